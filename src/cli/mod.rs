@@ -1,0 +1,50 @@
+//! The command line: flags in, a typed request out.
+
+pub mod etcd;
+pub mod inventory;
+pub mod options;
+pub mod playbook;
+pub mod run;
+
+use std::process::ExitCode;
+
+use clap::{Parser, Subcommand};
+
+use crate::error::Kind;
+use options::Options;
+
+/// Changes etcd membership safely and runs Ansible playbooks, over SSH alone
+#[derive(Parser)]
+#[command(name = "quorate", version)]
+pub struct Cli {
+    #[command(flatten)]
+    pub options: Options,
+    #[command(subcommand)]
+    pub command: Command,
+}
+
+#[derive(Subcommand)]
+pub enum Command {
+    #[command(flatten)]
+    Etcd(etcd::Command),
+    /// Show the inventory, as ansible-inventory does
+    Inventory(inventory::Arguments),
+    /// Run playbooks, as ansible-playbook does
+    Playbook(Box<playbook::Arguments>),
+    /// Run one command or module on many hosts, as ansible does
+    Run(Box<run::Arguments>),
+}
+
+impl Cli {
+    pub fn from_arguments() -> Self {
+        options::parse()
+    }
+}
+
+pub fn exit_code(kind: Kind) -> ExitCode {
+    ExitCode::from(match kind {
+        Kind::Failed => 1,
+        Kind::Input => 2,
+        Kind::Refused => 3,
+    })
+}

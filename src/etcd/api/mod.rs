@@ -1,0 +1,1 @@
+//! etcd's client and peer ports, reached through SSH.

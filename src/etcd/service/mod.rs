@@ -1,0 +1,1 @@
+//! How etcd is installed, configured and started on one host.

@@ -1,0 +1,1 @@
+//! Certificates: reading, checking and issuing them.

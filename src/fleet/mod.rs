@@ -1,0 +1,1 @@
+//! Joins the inventory to SSH: a host's variables in, a connection out.

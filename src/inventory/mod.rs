@@ -1,0 +1,1 @@
+//! Inventory sources in; hosts, groups and variables out.

@@ -1,0 +1,1 @@
+//! SSH, shells, become and tunnels.

@@ -1,0 +1,1 @@
+//! Plans, progress and findings of the etcd commands.

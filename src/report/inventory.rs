@@ -1,0 +1,1 @@
+//! The inventory as a list, a host or a graph.

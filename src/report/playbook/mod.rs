@@ -1,0 +1,1 @@
+//! Task results and the recap of a playbook.

@@ -1,0 +1,1 @@
+//! Real hosts, with sshd, systemd and etcd, for the tests.
