@@ -1,1 +1,21 @@
 //! SSH, shells, become and tunnels.
+//!
+//! Errors from here name the address at most: the caller knows the host by its inventory name, and adds it.
+
+mod connection;
+mod identity;
+mod launch;
+mod output;
+mod quote;
+mod session;
+mod shell;
+mod stream;
+mod transport;
+mod tunnel;
+
+pub use connection::{Connection, LoginError, Process};
+pub use identity::{Become, Escalation, Method, Secret};
+pub use output::Output;
+pub use quote::quote;
+pub use shell::Shell;
+pub use tunnel::Tunnel;

@@ -1,0 +1,67 @@
+# shellcheck shell=sh
+# Read once by every shell that stays open. Only builtins are used, so that a script costs one fork.
+
+# Ends a script's output on both streams. Arguments: its status, and the marker in two halves.
+quorate_finish() {
+    quorate_find_strays
+    printf '%s%s' "$2" "$3" >&2
+    printf '%s%s%s %s\n' "$2" "$3" "$1" "$quorate_state"
+}
+
+# A process that outlives its script and still holds our streams could write into a later script's output, so such
+# a shell is not used again. Only the process IDs given out since the last script need a look.
+quorate_find_strays() {
+    quorate_state=clean quorate_pid=$quorate_newest
+    quorate_note_newest
+    if [ "$quorate_newest" -lt "$quorate_pid" ] || [ $((quorate_newest - quorate_pid)) -gt 5000 ]; then
+        quorate_state=unknown
+        return
+    fi
+    while [ "$quorate_pid" -lt "$quorate_newest" ]; do
+        quorate_pid=$((quorate_pid + 1))
+        [ -d "/proc/$quorate_pid" ] || continue
+        for quorate_file in "/proc/$quorate_pid/fd/1" "/proc/$quorate_pid/fd/2"; do
+            # shellcheck disable=SC3013 # dash, bash and BusyBox all have -ef
+            if [ "$quorate_file" -ef "/proc/$$/fd/1" ] || [ "$quorate_file" -ef "/proc/$$/fd/2" ]; then
+                quorate_state=shared
+            fi
+        done
+    done
+}
+
+quorate_note_newest() {
+    quorate_newest=0
+    [ ! -r /proc/loadavg ] || read -r _ _ _ _ quorate_newest _ </proc/loadavg
+}
+
+# Copies blocks, each after a line with its size, until size 0. Input that is cut short must not look complete, so
+# the script is then killed before its stdin ends.
+quorate_feed() {
+    while read -r quorate_size; do
+        [ "$quorate_size" != 0 ] || return 0
+        dd bs="$quorate_size" count=1 iflag=fullblock 2>/dev/null
+    done
+    quorate_kill_below $$
+}
+
+# Kills the descendants of a process, parents first, except the caller.
+quorate_kill_below() {
+    read -r quorate_self _ </proc/self/stat
+    quorate_parents=" $1 " quorate_doomed=
+    while [ "$quorate_parents" != " " ]; do
+        quorate_children=" "
+        for quorate_file in /proc/[0-9]*/stat; do
+            read -r quorate_line <"$quorate_file" || continue
+            quorate_pid=${quorate_line%% *} quorate_line=${quorate_line##*) ? }
+            case $quorate_parents in *" ${quorate_line%% *} "*)
+                [ "$quorate_pid" = "$quorate_self" ] || quorate_children="$quorate_children$quorate_pid "
+            esac
+        done
+        quorate_parents=$quorate_children quorate_doomed=$quorate_doomed$quorate_children
+    done
+    # shellcheck disable=SC2086 # a list of numbers
+    kill -KILL $quorate_doomed
+} 2>/dev/null
+
+quorate_note_newest
+echo $$
