@@ -1,0 +1,114 @@
+#!/bin/sh
+# Makes what the lab's hosts are built from, once.
+#
+#   assets.sh CACHE image           a Debian root file system, in CACHE/image-1 (needs root)
+#   assets.sh CACHE etcd RELEASE    that release's programs, in CACHE/etcd-RELEASE/usr/bin
+#   assets.sh CACHE ansible         ansible-core, in CACHE/ansible/bin
+#   assets.sh CACHE ansible-1.9     Ansible 1.9.6, in CACHE/ansible-1.9/bin
+#
+# Exits 3 if the asset comes from conda-forge and this machine has no client for it.
+set -eu
+
+cache=$1
+mkdir -p "$cache"
+# Raise this number, here and in src/assets.rs, with every change to make_image.
+image=$cache/image-1
+
+# Work that would cost every boot CPU time, and that no test looks at.
+masked_units='
+    apt-daily.timer apt-daily-upgrade.timer dpkg-db-backup.timer e2scrub_all.timer e2scrub_reap.service
+    fstrim.timer systemd-tmpfiles-clean.timer console-getty.service getty-static.service getty.target
+    systemd-logind.service systemd-user-sessions.service systemd-journal-flush.service
+    systemd-journal-catalog-update.service systemd-update-utmp.service systemd-update-utmp-runlevel.service
+    systemd-sysusers.service systemd-remount-fs.service systemd-network-generator.service
+    systemd-update-done.service ldconfig.service dev-hugepages.mount sys-fs-fuse-connections.mount
+    modprobe@.service'
+
+make_image() {
+    mmdebstrap --quiet --variant=minbase \
+        --include=systemd,systemd-sysv,dbus,openssh-server,sudo,iproute2,procps,curl,cron,python3,python3-apt \
+        bookworm "$1"
+    chroot "$1" useradd --system --home-dir /var/lib/etcd etcd
+    chroot "$1" useradd --create-home --shell /bin/bash --password '*' ops
+    chroot "$1" install -d -o ops -g ops -m 700 /home/ops/.ssh
+    echo 'ops ALL=(ALL) NOPASSWD: ALL' >"$1/etc/sudoers.d/ops"
+    chmod 440 "$1/etc/sudoers.d/ops"
+    for unit in $masked_units; do
+        ln -sf /dev/null "$1/etc/systemd/system/$unit"
+    done
+    rm "$1/etc/systemd/system/multi-user.target.wants/cron.service" "$1/etc/resolv.conf"
+    # Nothing would lift the ban on logins during boot, now that systemd-user-sessions is masked.
+    ln -s /dev/null "$1/etc/tmpfiles.d/systemd-nologin.conf"
+    sed -i /pam_motd/d "$1/etc/pam.d/sshd"
+    echo 'nameserver 127.0.0.1' >"$1/etc/resolv.conf"
+}
+
+conda_create() {
+    client=$(command -v micromamba || command -v mamba || command -v conda) || exit 3
+    prefix=$1
+    shift
+    "$client" create --quiet --yes --override-channels --channel conda-forge --prefix "$prefix" "$@" >/dev/null
+}
+
+# Downloads from another suite with lists of its own, leaving this machine's apt as it is.
+unpack_debian_etcd() (
+    cd "$2"
+    mkdir -p lists/partial
+    mirror=$(awk '$1 == "deb" && $3 == "bookworm" { print $2; exit }' "$image/etc/apt/sources.list")
+    echo "deb [signed-by=$image/usr/share/keyrings/debian-archive-keyring.gpg] $mirror $1 main" >sources.list
+    set -- -qq -o "Dir::Etc::SourceList=$PWD/sources.list" -o Dir::Etc::SourceParts=/dev/null \
+        -o "Dir::State::Lists=$PWD/lists" -o Dir::State::Status=/dev/null -o "Dir::Cache=$PWD" \
+        -o Acquire::Languages=none -o "APT::Sandbox::User=$(id -un)"
+    apt-get "$@" update
+    apt-get "$@" download etcd-server etcd-client
+    for package in ./*.deb; do
+        dpkg-deb --extract "$package" .
+    done
+)
+
+make_etcd() {
+    scratch=$1/scratch
+    mkdir -p "$scratch" "$1/usr/bin"
+    case $2 in
+    3.1) conda_create "$scratch/usr" etcd=3.1.16 ;;
+    3.2) conda_create "$scratch/usr" etcd=3.2.21 ;;
+    3.3) conda_create "$scratch/usr" etcd=3.3.15 ;;
+    3.4) unpack_debian_etcd bookworm "$scratch" ;;
+    3.5) unpack_debian_etcd trixie "$scratch" ;;
+    newest) unpack_debian_etcd forky "$scratch" ;;
+    *) echo "no source is known for etcd $2" >&2 && exit 2 ;;
+    esac
+    cp "$scratch"/usr/bin/etcd* "$1/usr/bin"
+    rm -r "$scratch"
+}
+
+make_ansible() {
+    python3 -m venv "$1"
+    "$1/bin/pip" install --quiet ansible-core
+}
+
+make_old_ansible() {
+    conda_create "$1" python=2.7 pip pycrypto pyyaml jinja2 paramiko
+    "$1/bin/pip" install --quiet --no-deps ansible==1.9.6
+}
+
+# Python environments cannot be moved once made, so a stamp marks the finished ones.
+once() {
+    folder=$1 maker=$2
+    shift 2
+    exec 9>"$folder.lock"
+    flock 9
+    [ ! -e "$folder.made" ] || return 0
+    echo "Making $folder" >&2
+    rm -rf --one-file-system "$folder"
+    "$maker" "$folder" "$@"
+    touch "$folder.made"
+}
+
+case $2 in
+image) once "$image" make_image ;;
+etcd) once "$cache/etcd-$3" make_etcd "$3" ;;
+ansible) once "$cache/ansible" make_ansible ;;
+ansible-1.9) once "$cache/ansible-1.9" make_old_ansible ;;
+*) echo "no such asset: $2" >&2 && exit 2 ;;
+esac

@@ -1,0 +1,111 @@
+#!/bin/sh
+# Holds one lab's namespaces open, and removes all that the lab made.
+#
+#   site.sh hold FOLDER namespaces|loopback   lives until its stdin ends, then sweeps
+#   site.sh sweep FOLDER                      removes what is left of a lab whose holder is gone
+#   site.sh probe                             succeeds if this machine can run hosts in namespaces
+#
+# Every process, mount and link of a lab is inside namespaces that end with `init` below. Its stdin is a
+# pipe from the test, so they end however the test does. Only the folder and the cgroups need sweeping.
+set -eu
+
+folder=${2-}
+
+cgroup_roots() {
+    for root in /sys/fs/cgroup /sys/fs/cgroup/unified /sys/fs/cgroup/systemd; do
+        [ ! -e "$root/cgroup.procs" ] || echo "$root"
+    done
+}
+
+await_release() {
+    echo ready
+    # A child reads, because this shell reaps the namespace's orphans only while it waits for one.
+    if [ "$(head -n 1)" = keep ]; then
+        cat "$folder/release"
+    fi
+}
+
+init() {
+    mount -t tmpfs -o mode=755 tmpfs /run
+    ip link add switch address 02:00:00:00:00:01 type bridge
+    ip address add 10.80.0.1/16 dev switch
+    ip link set switch up
+    ip link set lo up
+    # An overlay cannot keep its changes on another overlay, which is what a container's /tmp is.
+    [ "$(stat -f -c %T "$folder")" != overlayfs ] || mount -t tmpfs tmpfs "$folder/hosts"
+    await_release
+}
+
+# plug NAME LINK ADDRESS: a new network namespace on the lab's switch.
+plug() {
+    ip netns add "$1"
+    printf '%s\n' "link add $2 type veth peer name eth0 netns $1" "link set $2 master switch up" | ip -batch -
+    printf '%s\n' "address add $3/16 dev eth0" 'link set eth0 up' 'link set lo up' | ip -n "$1" -batch -
+}
+
+# boot NAME CGROUP: becomes the host. Its systemd needs a cgroup of its own to manage.
+boot() {
+    for root in $(cgroup_roots); do
+        mkdir -p "$root/${folder##*/}/$2"
+        echo $$ >"$root/${folder##*/}/$2/cgroup.procs"
+    done
+    exec systemd-nspawn --quiet --boot --directory="$folder/hosts/$1/root" --machine="$2" --hostname="$1" \
+        --register=no --keep-unit --console=pipe --resolv-conf=off --timezone=off --link-journal=no \
+        --network-namespace-path="/run/netns/$1"
+}
+
+# Loopback hosts have no namespace to end. Their daemons' command lines name the folder, which a reused pid's would not.
+kill_daemons() {
+    for file in "$1"/root/run/*.pid; do
+        pid=$(cat "$file" 2>/dev/null) || continue
+        if grep -qsF "$1" "/proc/$pid/cmdline"; then
+            kill -KILL "$pid" || true
+        fi
+    done
+}
+
+sweep() {
+    case $folder in
+    */quorate-lab-*) ;;
+    *) echo "not a lab: $folder" >&2 && exit 2 ;;
+    esac
+    for host in "$folder"/hosts/*; do
+        kill_daemons "$host"
+    done
+    for root in $(cgroup_roots); do
+        # A cgroup stays busy for a moment after its last process dies.
+        for _ in $(seq 100); do
+            [ -d "$root/${folder##*/}" ] || break
+            find "$root/${folder##*/}" -depth -type d -exec rmdir {} + 2>/dev/null || sleep 0.1
+        done
+    done
+    rm -rf --one-file-system "$folder"
+}
+
+probe() {
+    for tool in systemd-nspawn nft ip nsenter; do
+        command -v "$tool" || { echo "$tool is not installed" >&2 && exit 1; }
+    done
+    unshare --mount --net --pid --fork --mount-proc ip link add port0 type veth peer name port1
+    root=$(cgroup_roots | head -n 1)
+    [ -w "$root" ] || { echo 'cgroups are not writable' >&2 && exit 1; }
+}
+
+case $1 in
+hold)
+    trap '' HUP INT TERM PIPE
+    if [ "$3" = namespaces ]; then
+        unshare --mount --net --pid --fork --kill-child --mount-proc sh "$0" init "$folder" || true
+    else
+        await_release || true
+    fi
+    sweep
+    ;;
+init) init ;;
+plug) plug "$3" "$4" "$5" ;;
+boot) boot "$3" "$4" ;;
+kill-daemons) kill_daemons "$folder/hosts/$3" ;;
+sweep) sweep ;;
+probe) probe ;;
+*) echo "no such command: $1" >&2 && exit 2 ;;
+esac

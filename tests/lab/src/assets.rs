@@ -1,0 +1,70 @@
+//! The host image, etcd builds and Ansible installations that `scripts/assets.sh` keeps in a cache.
+
+use std::env;
+use std::fs::OpenOptions;
+use std::io::Write;
+use std::path::PathBuf;
+
+/// The etcd releases that the lab knows, oldest first.
+pub const RELEASES: [&str; 5] = ["3.1", "3.2", "3.3", "3.4", "3.5"];
+
+fn cache() -> PathBuf {
+    let path = |name| env::var_os(name).map(PathBuf::from);
+    path("QUORATE_LAB_CACHE").unwrap_or_else(|| {
+        let caches = path("XDG_CACHE_HOME").or_else(|| path("HOME").map(|home| home.join(".cache")));
+        caches.expect("HOME is set").join("quorate-lab")
+    })
+}
+
+fn made(name: &str) -> Option<PathBuf> {
+    cache().join(format!("{name}.made")).exists().then(|| cache().join(name))
+}
+
+pub(crate) fn image() -> Option<PathBuf> {
+    made("image-1")
+}
+
+pub(crate) fn etcd_layer(release: &str) -> Option<PathBuf> {
+    made(&format!("etcd-{release}"))
+}
+
+/// The folder with `etcd` and `etcdctl` of one of [`RELEASES`], or of `newest`, which is Debian testing's.
+pub fn etcd(release: &str) -> Option<PathBuf> {
+    or_left_out(etcd_layer(release).map(|layer| layer.join("usr/bin")), &format!("etcd {release}"))
+}
+
+/// The folder with ansible-core's programs.
+pub fn ansible() -> Option<PathBuf> {
+    or_left_out(programs("QUORATE_TEST_ANSIBLE", "ansible"), "ansible-core")
+}
+
+/// The folder with Ansible 1.9's programs.
+pub fn ansible_1_9() -> Option<PathBuf> {
+    or_left_out(programs("QUORATE_TEST_ANSIBLE19", "ansible-1.9"), "Ansible 1.9")
+}
+
+fn programs(variable: &str, asset: &str) -> Option<PathBuf> {
+    env::var_os(variable).map(PathBuf::from).or_else(|| made(asset).map(|folder| folder.join("bin")))
+}
+
+fn or_left_out(found: Option<PathBuf>, what: &str) -> Option<PathBuf> {
+    if found.is_none() {
+        leave_out(&format!("it needs {what}"));
+    }
+    found
+}
+
+pub(crate) fn in_ci() -> bool {
+    env::var("CI").is_ok_and(|value| value == "true")
+}
+
+/// Notes, for `./dev test` to report, that the calling test cannot run on this machine.
+///
+/// Panics in CI, and wherever nobody would read the note: a test that did not run must not look like one that passed.
+pub fn leave_out(reason: &str) {
+    let test = std::thread::current().name().unwrap_or("a test").to_owned();
+    assert!(!in_ci(), "CI may leave out no test, but {test} cannot run: {reason}");
+    let path = env::var_os("QUORATE_LAB_LEFT_OUT").unwrap_or_else(|| panic!("{reason}; run `./dev test` instead"));
+    let mut list = OpenOptions::new().append(true).open(path).expect("the list of tests left out opens");
+    list.write_all(format!("{test}: {reason}\n").as_bytes()).expect("the list of tests left out is writable");
+}

@@ -1,0 +1,56 @@
+//! A certificate authority for clusters with mutual TLS.
+
+use std::sync::Arc;
+
+use rcgen::{
+    BasicConstraints, CertificateParams, CertifiedIssuer, DnType, ExtendedKeyUsagePurpose, IsCa, KeyPair,
+    KeyUsagePurpose,
+};
+use rustls::pki_types::pem::PemObject;
+use rustls::pki_types::{CertificateDer, PrivateKeyDer};
+use rustls::{ClientConfig, RootCertStore};
+
+pub struct Authority {
+    issuer: CertifiedIssuer<'static, KeyPair>,
+}
+
+impl Authority {
+    pub fn new(name: &str) -> Authority {
+        let mut parameters = CertificateParams::default();
+        parameters.distinguished_name.push(DnType::CommonName, name);
+        parameters.is_ca = IsCa::Ca(BasicConstraints::Unconstrained);
+        parameters.key_usages = vec![KeyUsagePurpose::KeyCertSign];
+        let key = KeyPair::generate().expect("a key");
+        Authority { issuer: CertifiedIssuer::self_signed(parameters, key).expect("a CA certificate") }
+    }
+
+    pub fn certificate_pem(&self) -> String {
+        self.issuer.pem()
+    }
+
+    pub fn key_pem(&self) -> String {
+        self.issuer.key().serialize_pem()
+    }
+
+    /// A certificate for servers and clients with these names and addresses, and its key, both as PEM.
+    pub fn issue(&self, names: &[&str]) -> (String, String) {
+        let names: Vec<_> = names.iter().map(|&name| name.to_owned()).collect();
+        let mut parameters = CertificateParams::new(names.clone()).expect("valid names");
+        parameters.distinguished_name.push(DnType::CommonName, &names[0]);
+        parameters.extended_key_usages = vec![ExtendedKeyUsagePurpose::ServerAuth, ExtendedKeyUsagePurpose::ClientAuth];
+        let key = KeyPair::generate().expect("a key");
+        (parameters.signed_by(&key, &self.issuer).expect("a certificate").pem(), key.serialize_pem())
+    }
+
+    pub(super) fn client_config(&self) -> Arc<ClientConfig> {
+        let (certificate, key) = self.issue(&["observer"]);
+        let certificate = CertificateDer::from_pem_slice(certificate.as_bytes()).expect("our own PEM");
+        let key = PrivateKeyDer::from_pem_slice(key.as_bytes()).expect("our own PEM");
+        let mut roots = RootCertStore::empty();
+        roots.add(self.issuer.der().clone()).expect("our own CA");
+        let builder = ClientConfig::builder_with_provider(Arc::new(rustls::crypto::ring::default_provider()));
+        let builder = builder.with_safe_default_protocol_versions().expect("ring has them");
+        let config = builder.with_root_certificates(roots).with_client_auth_cert(vec![certificate], key);
+        Arc::new(config.expect("a matching key"))
+    }
+}

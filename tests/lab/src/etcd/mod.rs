@@ -1,0 +1,22 @@
+//! etcd as operators have set it up, and a view of it that owes nothing to quorate.
+
+mod authority;
+mod client;
+mod cluster;
+mod layout;
+mod ledger;
+
+pub use authority::Authority;
+pub use client::{Client, Identity, Member};
+pub use cluster::Cluster;
+pub use layout::Layout;
+pub use ledger::{Ledger, Writes};
+
+use crate::{Host, Kind};
+
+/// All that etcd has logged on a host, however it was started.
+pub(crate) fn log(host: &Host) -> String {
+    let file = host.locate("/var/log/etcd.log");
+    let journal = if host.kind() == Kind::Namespaces { "journalctl --unit etcd --output cat" } else { "true" };
+    host.try_sh(&format!("cat {file} || {journal}")).stdout
+}

@@ -1,0 +1,61 @@
+//! A host in namespaces: an overlay on the image, booted by systemd-nspawn.
+
+use std::fs;
+use std::path::{Path, PathBuf};
+use std::process::Child;
+
+use crate::host::Image;
+use crate::process::{children, start_daemon};
+use crate::site::Site;
+use crate::{assets, wait_for, wait_until};
+
+/// Mounts the host's disk on `root` in its folder.
+pub(crate) fn make_disk(site: &Site, folder: &Path, name: &str, image: Image) {
+    for part in ["root", "changes", "work"] {
+        fs::create_dir_all(site.reach(&folder.join(part))).expect("the lab's folder is writable");
+    }
+    let etcd = image.etcd.map(|release| assets::etcd_layer(release).expect("that etcd release has been fetched"));
+    let layers: Vec<_> = etcd.into_iter().chain(assets::image()).map(|layer| layer.display().to_string()).collect();
+    let at = folder.display();
+    let mut options = format!("lowerdir={},upperdir={at}/changes,workdir={at}/work", layers.join(":"));
+    if !site.durable {
+        options.push_str(",volatile");
+    }
+    site.tool(None, &["mount", "-t", "overlay", "-o", &options, "overlay", &format!("{at}/root")], "");
+
+    let root = site.reach(&folder.join("root"));
+    let write = |path, text: &[u8]| fs::write(root.join(path), text).expect("the host's disk is writable");
+    write("etc/hostname", format!("{name}\n").as_bytes());
+    write("etc/hosts", b"127.0.0.1 localhost\n");
+    write("etc/machine-id", format!("{:032x}\n", site.next_serial()).as_bytes());
+    write("home/ops/.ssh/authorized_keys", &fs::read(site.home().join(".ssh/id_ed25519.pub")).expect("the key exists"));
+    for key in ["etc/ssh/ssh_host_ed25519_key", "etc/ssh/ssh_host_ed25519_key.pub"] {
+        fs::remove_file(root.join(key)).expect("the image has host keys");
+    }
+    if !image.python {
+        let programs = fs::read_dir(root.join("usr/bin")).expect("the image has programs").flatten();
+        for program in programs.filter(|program| program.file_name().to_string_lossy().starts_with("python")) {
+            fs::remove_file(program.path()).expect("the host's disk is writable");
+        }
+    }
+}
+
+/// Boots the host until sshd listens. Gives the process that holds it, and its systemd.
+pub(crate) fn boot(site: &Site, name: &str) -> (Child, u32) {
+    let log = site.folder.join(format!("{name}.boot.log"));
+    let mut nsenter = start_daemon(site.script("boot").args([name, &format!("boot{}", site.next_serial())]), &log);
+    let init = wait_for(&format!("{name} runs systemd"), || {
+        if let Ok(Some(_)) = nsenter.try_wait() {
+            panic!("{name} did not boot: {}", fs::read_to_string(&log).unwrap_or_default());
+        }
+        let is_systemd = |pid: &u32| fs::read(format!("/proc/{pid}/comm")).is_ok_and(|name| name == b"systemd\n");
+        children(nsenter.id()).into_iter().flat_map(children).find(is_systemd).ok_or("it has not started")
+    });
+    wait_until(&format!("{name} runs sshd"), || live_root(init).join("run/sshd.pid").exists());
+    (nsenter, init)
+}
+
+/// The file system as the running host sees it, with its own /run and /tmp.
+pub(crate) fn live_root(init: u32) -> PathBuf {
+    format!("/proc/{init}/root").into()
+}
