@@ -1,1 +1,19 @@
 //! Inventory sources in; hosts, groups and variables out.
+
+mod config;
+mod extra_vars;
+mod hosts;
+mod pattern;
+mod precedence;
+mod project;
+mod source;
+pub mod text;
+pub mod value;
+mod vault;
+pub mod yaml;
+
+pub use config::Config;
+pub use hosts::Inventory;
+pub use project::{Project, Request};
+pub use value::{Unsafe, Value, Vars};
+pub use vault::{PasswordRequest, Vault, Vaulted};

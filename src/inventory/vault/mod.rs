@@ -1,0 +1,171 @@
+//! Ansible Vault: encrypted files and values, and a record of what they hid.
+
+mod envelope;
+mod password;
+
+use std::borrow::Cow;
+use std::collections::HashSet;
+use std::fmt;
+use std::path::Path;
+use std::sync::{Arc, OnceLock, PoisonError, RwLock};
+
+use itertools::Itertools;
+use minijinja::value::{Object, ObjectRepr, ValueKind};
+
+use super::{Config, Unsafe, Value, text, value};
+use crate::ask::Ask;
+use crate::error::{Error, Result};
+use envelope::{Envelope, MAGIC};
+use password::Password;
+pub use password::PasswordRequest;
+
+/// Masking anything shorter would garble ordinary output, and so give the secret away.
+const SHORTEST_SECRET: usize = 4;
+
+/// Cheap to clone. The default has no passwords.
+#[derive(Clone, Default)]
+pub struct Vault {
+    passwords: Arc<[Password]>,
+    revealed: Arc<RwLock<HashSet<Arc<str>>>>,
+}
+
+pub struct Opened {
+    pub text: String,
+    pub encrypted: bool,
+}
+
+impl Vault {
+    pub const MASK: &str = "********";
+
+    pub fn unlock(request: &PasswordRequest, config: &Config, ask: &dyn Ask) -> Result<Self> {
+        Ok(Self { passwords: password::gather(request, config, ask)?.into(), ..Self::default() })
+    }
+
+    pub fn is_encrypted(bytes: &[u8]) -> bool {
+        bytes.strip_prefix("\u{feff}".as_bytes()).unwrap_or(bytes).trim_ascii_start().starts_with(MAGIC.as_bytes())
+    }
+
+    /// The exact bytes of a file of any size, decrypted if need be, as `copy` and `template` want them.
+    pub fn read(&self, path: &Path) -> Result<Vec<u8>> {
+        let bytes = std::fs::read(path).map_err(|cause| text::unreadable(path, &cause))?;
+        if !Self::is_encrypted(&bytes) {
+            return Ok(bytes);
+        }
+        let plain = self.decrypt(&text::decode(bytes, path)?).map_err(|error| error.at(path, 1))?;
+        self.remember_text(&String::from_utf8_lossy(&plain));
+        Ok(plain)
+    }
+
+    /// A file that is about to be parsed. If it was encrypted, the caller [remembers](Self::remember) its values.
+    pub(super) fn read_text(&self, path: &Path) -> Result<Opened> {
+        let text = text::read(path)?;
+        if !Self::is_encrypted(text.as_bytes()) {
+            return Ok(Opened { text, encrypted: false });
+        }
+        let plain = self.decrypt(&text).map_err(|error| error.at(path, 1))?;
+        Ok(Opened { text: text::decode(plain, path)?, encrypted: true })
+    }
+
+    pub(super) fn inline(&self, ciphertext: &str, path: &Path, line: usize) -> Value {
+        let place = format!("{}:{line}", path.display());
+        Value::from_object(Vaulted {
+            ciphertext: ciphertext.into(),
+            place,
+            vault: self.clone(),
+            plain: OnceLock::new(),
+        })
+    }
+
+    fn decrypt(&self, text: &str) -> Result<Vec<u8>> {
+        let envelope = Envelope::parse(text)?;
+        let id = envelope.label.as_ref().map(|label| format!(" (vault ID `{label}`)")).unwrap_or_default();
+        if self.passwords.is_empty() {
+            return Err(Error::input(format!("this is encrypted{id}, and no vault password was given"))
+                .hint("pass --ask-vault-pass, --vault-password-file FILE or --vault-id LABEL@SOURCE"));
+        }
+        let labelled_first =
+            self.passwords.iter().sorted_by_key(|password| Some(&password.label) != envelope.label.as_ref());
+        let plain = labelled_first.into_iter().find_map(|password| envelope.open(&password.bytes));
+        plain.ok_or_else(|| Error::input(format!("no vault password that was given decrypts this{id}")))
+    }
+
+    /// Counts every string inside `value` as a secret from now on.
+    pub fn remember(&self, value: &Value) {
+        match value.kind() {
+            ValueKind::Map => value::entries(value).for_each(|(_, item)| self.remember(&item)),
+            ValueKind::Seq => value.try_iter().into_iter().flatten().for_each(|item| self.remember(&item)),
+            ValueKind::String | ValueKind::Number => self.remember_text(&value.to_string()),
+            _ => value.downcast_object_ref::<Unsafe>().into_iter().for_each(|text| self.remember_text(&text.0)),
+        }
+    }
+
+    /// Line by line, since diffs and JSON break up and escape longer text.
+    fn remember_text(&self, text: &str) {
+        let lines = text.lines().map(str::trim).filter(|line| line.len() >= SHORTEST_SECRET);
+        let mut revealed = self.revealed.write().unwrap_or_else(PoisonError::into_inner);
+        for line in lines {
+            let escaped = serde_json::Value::from(line).to_string();
+            revealed.extend([line.into(), escaped[1..escaped.len() - 1].into()]);
+        }
+    }
+
+    /// Replaces every secret revealed so far.
+    pub fn mask<'a>(&self, text: &'a str) -> Cow<'a, str> {
+        let revealed = self.revealed.read().unwrap_or_else(PoisonError::into_inner);
+        let found = revealed.iter().flat_map(|secret| text.match_indices(&**secret));
+        let (mut masked, mut done) = (String::new(), 0);
+        for (start, secret) in found.sorted_unstable() {
+            if start >= done {
+                masked.extend([&text[done..start], Self::MASK]);
+            }
+            done = done.max(start + secret.len());
+        }
+        if done == 0 { Cow::Borrowed(text) } else { Cow::Owned(masked + &text[done..]) }
+    }
+}
+
+/// A `!vault` scalar. It prints as its ciphertext, so only [`Vaulted::reveal`] can give the secret away.
+pub struct Vaulted {
+    ciphertext: Arc<str>,
+    place: String,
+    vault: Vault,
+    plain: OnceLock<Result<Arc<str>>>,
+}
+
+impl Vaulted {
+    pub fn reveal(&self) -> Result<Arc<str>> {
+        let decrypt = || {
+            let plain = String::from_utf8(self.vault.decrypt(&self.ciphertext)?);
+            let plain = plain.map_err(|_| Error::input("the decrypted value is not UTF-8 text"))?;
+            self.vault.remember_text(&plain);
+            Ok(plain.into())
+        };
+        self.plain.get_or_init(|| decrypt().map_err(|error: Error| error.within(&self.place))).clone()
+    }
+}
+
+impl fmt::Debug for Vaulted {
+    fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
+        formatter.write_str(&self.ciphertext)
+    }
+}
+
+impl Object for Vaulted {
+    fn repr(self: &Arc<Self>) -> ObjectRepr {
+        ObjectRepr::Plain
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn overlapping_secrets_leave_nothing_showing() {
+        let vault = Vault::default();
+        vault.remember(&Value::from(vec!["hunter2", "ter2000", "no", "line \"one\"\nline two"]));
+        assert_eq!(vault.mask("no: hunter2000, hunter2."), "no: ********, ********.");
+        assert_eq!(vault.mask(r#""line \"one\"\nline two""#), r#""********\n********""#);
+        assert_eq!(vault.mask("plain"), "plain");
+    }
+}
