@@ -1,1 +1,143 @@
-//! etcd's client and peer ports, reached through SSH.
+//! Talks to a running etcd through its host's SSH connection.
+
+mod contents;
+pub mod discovery;
+mod error;
+mod grpc;
+mod http;
+mod maintenance;
+mod membership;
+#[cfg(test)]
+pub mod tests;
+mod transport;
+mod v2;
+
+use std::fmt;
+use std::sync::Arc;
+use std::time::Duration;
+
+use super::member::{ClusterId, Member, MemberId, Url};
+use super::tls;
+use super::version::Version;
+use crate::remote::Connection;
+use grpc::Grpc;
+use http::{Request, Session};
+use transport::Endpoint;
+
+pub use super::disk::{Api, Key, Keys, Stamp};
+pub use error::ApiError;
+pub use v2::export::V2Export;
+
+const DEFAULT_TIMEOUT: Duration = Duration::from_secs(5);
+
+/// What it takes to be let in.
+#[derive(Clone, Default, PartialEq, Eq)]
+pub struct Access {
+    pub tls: Option<tls::Identity>,
+    /// Any of these may match the server's certificate, besides the URL's host.
+    pub server_names: Vec<String>,
+    /// A name and password for etcd's own authentication, v2 and v3.
+    pub user: Option<(String, String)>,
+    /// Accepts any name in a certificate that the CA signed, for those that carry none.
+    pub chain_only: bool,
+}
+
+impl fmt::Debug for Access {
+    fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
+        formatter
+            .debug_struct("Access")
+            .field("tls", &self.tls)
+            .field("server_names", &self.server_names)
+            .field("user", &self.user.as_ref().map(|(name, _)| name))
+            .field("chain_only", &self.chain_only)
+            .finish()
+    }
+}
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Status {
+    pub member: MemberId,
+    pub cluster: ClusterId,
+    pub version: Version,
+    pub leader: Option<MemberId>,
+    pub term: u64,
+    pub index: u64,
+    /// Reported from 3.4.
+    pub applied: Option<u64>,
+    /// The v2 store's index, on etcd 2.
+    pub revision: i64,
+    /// Of the backend, in bytes. etcd 2 has none.
+    pub size: u64,
+    pub size_in_use: Option<u64>,
+    pub is_learner: bool,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub struct Alarm {
+    pub member: MemberId,
+    pub kind: AlarmKind,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub enum AlarmKind {
+    NoSpace,
+    Corrupt,
+}
+
+/// Hashes can be compared only between members with the same `compact_revision`.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct KvHash {
+    pub hash: u32,
+    pub compact_revision: i64,
+}
+
+/// One member's client port. It connects on first use, and again after etcd restarts; it repeats no request that etcd
+/// may have acted on.
+#[derive(Clone)]
+pub struct Client {
+    endpoint: Endpoint,
+    grpc: Arc<Grpc>,
+    version: Version,
+    timeout: Duration,
+    hidden_keys: Arc<[String]>,
+}
+
+impl Client {
+    pub fn new(connection: Connection, url: Url, version: Version, access: Access) -> Self {
+        let endpoint = Endpoint::new(connection, url, access);
+        let grpc = Arc::new(Grpc::new(endpoint.clone()));
+        Self { endpoint, grpc, version, timeout: DEFAULT_TIMEOUT, hidden_keys: Arc::default() }
+    }
+
+    /// The same connection with another limit on each request.
+    pub fn with_timeout(&self, timeout: Duration) -> Self {
+        Self { timeout, ..self.clone() }
+    }
+
+    pub fn version(&self) -> Version {
+        self.version
+    }
+
+    fn http(&self) -> Session<'_> {
+        Session::new(&self.endpoint, self.timeout)
+    }
+
+    /// Old servers ignore what they do not know, so a feature is refused here and not left to them.
+    fn require(&self, is_supported: bool, feature: &str) -> Result<(), ApiError> {
+        if is_supported { Ok(()) } else { Err(ApiError::Other(format!("etcd {} has no {feature}", self.version))) }
+    }
+}
+
+/// The cluster as a member's peer port tells it. This needs no quorum, and may be stale.
+pub async fn peer_view(
+    connection: &Connection,
+    url: &Url,
+    access: &Access,
+) -> Result<(ClusterId, Vec<Member>), ApiError> {
+    // The peer port has no use for a password.
+    let access = Access { user: None, ..access.clone() };
+    let endpoint = Endpoint::new(connection.clone(), url.clone(), access);
+    let answer = Session::new(&endpoint, DEFAULT_TIMEOUT).send(Request::get("/members")).await?;
+    let members = answer.json::<Vec<super::disk::StoredMember>>("member list")?;
+    Ok((answer.cluster()?, membership::sorted(members.into_iter().map(|member| Ok(member.into())))?))
+}

@@ -1,0 +1,118 @@
+//! The file in which v2 keys are saved beside a snapshot.
+
+use hyper::StatusCode;
+use itertools::Itertools;
+use serde::{Deserialize, Deserializer, Serialize, de};
+
+use super::{Node, key_target};
+use crate::etcd::api::ApiError;
+use crate::etcd::api::http::{Request, Session};
+
+const FORMAT_VERSION: u32 = 1;
+/// etcd syncs concurrent writes together. Each writer takes a channel, and sshd allows ten where it cannot forward.
+const WRITERS: usize = 4;
+
+/// A stored format: later releases must go on reading it.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct V2Export {
+    #[serde(deserialize_with = "known_version")]
+    pub version: u32,
+    pub nodes: Vec<ExportedNode>,
+}
+
+#[derive(Clone, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct ExportedNode {
+    #[serde(deserialize_with = "absolute_key")]
+    pub key: String,
+    /// A directory has none.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub value: Option<String>,
+    /// The seconds it had left, which start again on import, as a lease's do.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub ttl: Option<u64>,
+}
+
+impl std::fmt::Debug for ExportedNode {
+    fn fmt(&self, formatter: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        formatter.debug_struct("ExportedNode").field("key", &self.key).field("ttl", &self.ttl).finish_non_exhaustive()
+    }
+}
+
+fn known_version<'de, D: Deserializer<'de>>(deserializer: D) -> Result<u32, D::Error> {
+    match u32::deserialize(deserializer)? {
+        FORMAT_VERSION => Ok(FORMAT_VERSION),
+        other => {
+            Err(de::Error::custom(format!("this release reads version {FORMAT_VERSION} of the file, not {other}")))
+        }
+    }
+}
+
+/// A key goes into a URL, where `..` would lead out of the key space and into the rest of the API.
+fn absolute_key<'de, D: Deserializer<'de>>(deserializer: D) -> Result<String, D::Error> {
+    let key = String::deserialize(deserializer)?;
+    match key.strip_prefix('/') {
+        Some(path) if path.split('/').all(|part| !matches!(part, "" | "." | "..")) => Ok(key),
+        _ => Err(de::Error::custom(format!("{key:?} is not a v2 key"))),
+    }
+}
+
+impl V2Export {
+    pub(in crate::etcd::api) fn new(nodes: Vec<Node>) -> Self {
+        let export = |node: Node| ExportedNode {
+            key: node.key,
+            value: (!node.dir).then_some(node.value),
+            ttl: node.ttl.map(|seconds| seconds.max(1).unsigned_abs()),
+        };
+        Self { version: FORMAT_VERSION, nodes: nodes.into_iter().map(export).collect() }
+    }
+
+    /// Counts keys and directories.
+    pub fn len(&self) -> usize {
+        self.nodes.len()
+    }
+
+    pub fn is_empty(&self) -> bool {
+        self.nodes.is_empty()
+    }
+
+    pub(in crate::etcd::api) async fn import<'a>(&self, session: impl Fn() -> Session<'a>) -> Result<(), ApiError> {
+        // A directory's TTL is set last, or it could expire half-way and come back without one.
+        let (keys, directories): (Vec<_>, Vec<_>) = self.nodes.iter().partition(|node| node.value.is_some());
+        let (expiring, lasting): (Vec<_>, Vec<_>) = directories.into_iter().partition(|node| node.ttl.is_some());
+        for nodes in [keys, lasting] {
+            let shares = nodes.chunks(nodes.len().div_ceil(WRITERS).max(1));
+            let writers = shares.map(|share| write_all(session(), share)).collect_vec();
+            futures::future::try_join_all(writers).await?;
+        }
+        let innermost_first = expiring.into_iter().sorted_by(|left, right| right.key.cmp(&left.key)).collect_vec();
+        write_all(session(), &innermost_first).await
+    }
+}
+
+async fn write_all(mut session: Session<'_>, nodes: &[&ExportedNode]) -> Result<(), ApiError> {
+    for node in nodes {
+        write(&mut session, node).await.map_err(|error| match error {
+            ApiError::Other(message) => ApiError::Other(format!("v2 key {:?}: {message}", node.key)),
+            other => other,
+        })?;
+    }
+    Ok(())
+}
+
+async fn write(session: &mut Session<'_>, node: &ExportedNode) -> Result<(), ApiError> {
+    let ttl = node.ttl.map(|seconds| seconds.to_string()).unwrap_or_default();
+    let put = |fields: &[(&str, &str)]| Request::put_form(key_target(&node.key), &[fields, &[("ttl", &ttl)]].concat());
+    let mut answer = match &node.value {
+        Some(value) => session.send(put(&[("value", value)])).await?,
+        None => session.send(put(&[("dir", "true")])).await?,
+    };
+    // The directory is there already, and an update keeps what is in it.
+    if node.value.is_none() && answer.status == StatusCode::FORBIDDEN {
+        answer = session.send(put(&[("dir", "true"), ("prevExist", "true")])).await?;
+    }
+    if answer.is_missing() && answer.cluster().is_err() {
+        return Err(ApiError::Other("the v2 API is off on this member".to_owned()));
+    }
+    answer.success().map(drop)
+}

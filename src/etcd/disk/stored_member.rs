@@ -1,0 +1,31 @@
+//! A member as etcd writes it in its log, its stores and on its peer port.
+
+use serde::Deserialize;
+
+use crate::etcd::member::{Member, MemberId, Url};
+
+/// Any part may be absent: the v2 store keeps the halves apart, and a promotion carries only the ID.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+pub struct StoredMember {
+    pub id: u64,
+    pub name: String,
+    #[serde(rename = "peerURLs")]
+    pub peer_urls: Option<Vec<Url>>,
+    #[serde(rename = "clientURLs")]
+    pub client_urls: Option<Vec<Url>>,
+    pub is_learner: bool,
+    pub is_promote: bool,
+}
+
+impl From<StoredMember> for Member {
+    fn from(stored: StoredMember) -> Self {
+        Self {
+            id: MemberId(stored.id),
+            name: stored.name,
+            peer_urls: stored.peer_urls.unwrap_or_default(),
+            client_urls: stored.client_urls.unwrap_or_default(),
+            is_learner: stored.is_learner,
+        }
+    }
+}

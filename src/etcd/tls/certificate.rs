@@ -1,0 +1,117 @@
+//! What a certificate says, and who signed it.
+
+use std::net::IpAddr;
+
+use jiff::Timestamp;
+use x509_parser::prelude::{ASN1Time, FromDer, GeneralName, X509Certificate, X509Version};
+
+use super::certificates;
+use crate::error::{Error, Result};
+
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+pub struct Certificate {
+    pub subject: String,
+    pub common_name: Option<String>,
+    /// The DNS names and addresses among its subject alternative names.
+    pub names: Vec<String>,
+    pub not_after: Timestamp,
+    /// False if its extended key usage is for servers only.
+    pub usable_as_client: bool,
+    /// The certificate itself and then the intermediates that came with it, in DER.
+    pub chain: Vec<Vec<u8>>,
+}
+
+impl Certificate {
+    /// Reads the first certificate of a PEM file, and keeps the others as its intermediates.
+    pub fn parse(pem: &[u8]) -> Result<Self> {
+        Self::from_chain(certificates(pem)?.iter().map(|der| der.to_vec()).collect())
+    }
+
+    pub(super) fn from_chain(chain: Vec<Vec<u8>>) -> Result<Self> {
+        let leaf = decode(chain.first().map_or(&[], Vec::as_slice))?;
+        let subject = leaf.subject().to_string();
+        if leaf.version() != X509Version::V3 {
+            return Err(Error::input(format!(
+                "the certificate {subject} is X.509 version {}, and only version 3 is supported",
+                leaf.version().0.saturating_add(1)
+            ))
+            .hint("issue it again with a subjectAltName extension"));
+        }
+        let common_name = leaf.subject().iter_common_name().find_map(|name| name.as_str().ok()).map(str::to_owned);
+        let names = alternative_names(&leaf)?;
+        let not_after = timestamp(leaf.validity().not_after);
+        let usable_as_client = leaf
+            .extended_key_usage()
+            .is_ok_and(|usage| usage.is_none_or(|usage| usage.value.any || usage.value.client_auth));
+        Ok(Self { subject, common_name, names, not_after, usable_as_client, chain })
+    }
+
+    /// Whether a client that dials `host` would accept this certificate's names.
+    pub fn covers(&self, host: &str) -> bool {
+        if let Ok(address) = host.parse::<IpAddr>() {
+            return self.names.iter().any(|name| name.parse() == Ok(address));
+        }
+        let host = host.trim_end_matches('.');
+        self.names.iter().any(|name| match (name.strip_prefix("*."), host.split_once('.')) {
+            (Some(domain), Some((label, rest))) => !label.is_empty() && domain.eq_ignore_ascii_case(rest),
+            _ => name.trim_end_matches('.').eq_ignore_ascii_case(host),
+        })
+    }
+
+    /// Whether signatures lead from this certificate to any in the bundle. Dates play no part: expiry has another cure.
+    pub fn chains_to(&self, ca_pem: &[u8]) -> bool {
+        let bundle = certificates(ca_pem).unwrap_or_default();
+        let anchors: Vec<_> = bundle.iter().filter_map(|der| decode(der).ok()).collect();
+        let mut chain = self.chain.iter().map(|der| decode(der));
+        let Some(Ok(leaf)) = chain.next() else { return false };
+        let mut unused: Vec<_> = chain.flatten().filter(|intermediate| intermediate.is_ca()).collect();
+        let mut reached = vec![leaf];
+        while let Some(certificate) = reached.pop() {
+            if anchors.iter().any(|anchor| *anchor == certificate || has_signed(anchor, &certificate)) {
+                return true;
+            }
+            reached.extend(unused.extract_if(.., |intermediate| has_signed(intermediate, &certificate)));
+        }
+        false
+    }
+}
+
+pub(super) fn decode(der: &[u8]) -> Result<X509Certificate<'_>> {
+    X509Certificate::from_der(der)
+        .map(|(_, certificate)| certificate)
+        .map_err(|error| Error::input(format!("not an X.509 certificate: {error}")))
+}
+
+pub(super) fn timestamp(time: ASN1Time) -> Timestamp {
+    // "No expiry" is written as the last second of 9999, which is just past what a timestamp holds.
+    Timestamp::from_second(time.timestamp()).unwrap_or(Timestamp::MAX)
+}
+
+/// Version 1 has no way to mark a CA, and old roots are often version 1.
+pub(super) fn may_sign(certificate: &X509Certificate) -> bool {
+    certificate.is_ca() || certificate.version() == X509Version::V1
+}
+
+fn has_signed(issuer: &X509Certificate, certificate: &X509Certificate) -> bool {
+    may_sign(issuer)
+        && issuer.subject().as_raw() == certificate.issuer().as_raw()
+        && certificate.verify_signature(Some(issuer.public_key())).is_ok()
+}
+
+fn alternative_names(certificate: &X509Certificate) -> Result<Vec<String>> {
+    let extension = certificate
+        .subject_alternative_name()
+        .map_err(|error| Error::input(format!("the certificate's subjectAltName is malformed: {error}")))?;
+    let names = extension.iter().flat_map(|extension| &extension.value.general_names);
+    Ok(names
+        .filter_map(|name| match *name {
+            GeneralName::DNSName(name) => Some(name.to_owned()),
+            GeneralName::IPAddress(bytes) => <[u8; 4]>::try_from(bytes)
+                .map(IpAddr::from)
+                .or_else(|_| <[u8; 16]>::try_from(bytes).map(IpAddr::from))
+                .ok()
+                .map(|address| address.to_canonical().to_string()),
+            _ => None,
+        })
+        .collect())
+}
