@@ -1,0 +1,144 @@
+//! Compiles each distinct template once.
+
+use std::collections::HashMap;
+use std::error::Error as _;
+use std::iter::successors;
+use std::path::{Path, PathBuf};
+use std::sync::{Arc, PoisonError, RwLock};
+
+use minijinja::machinery::{parse, parse_expr};
+use minijinja::{AutoEscape, Environment, Value};
+
+use super::fault::{Fault, Outcome};
+use super::runtime;
+use super::syntax::{Syntax, protect_backslashes};
+use super::translate::{self, Translation};
+
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+pub enum Form {
+    /// A string in YAML.
+    Inline,
+    /// An expression without braces.
+    Expression,
+    File(PathBuf, Box<Syntax>),
+}
+
+pub struct Program {
+    /// What minijinja knows it by: its position in `Programs::all`.
+    pub name: String,
+    pub syntax: Syntax,
+    pub trailing_newlines: usize,
+    pub mutates: bool,
+    pub recurses: bool,
+    /// A filter, test or lookup that it names and that does not exist.
+    pub unknown: Option<Fault>,
+    path: Option<PathBuf>,
+    header_lines: usize,
+    translated: String,
+}
+
+#[derive(Default)]
+struct Programs {
+    by_source: HashMap<Form, HashMap<Box<str>, Arc<Program>>>,
+    all: Vec<Arc<Program>>,
+}
+
+impl Programs {
+    fn named(&self, name: &str) -> Option<&Arc<Program>> {
+        self.all.get(name.parse::<usize>().ok()?)
+    }
+}
+
+pub struct Compiler {
+    environment: Environment<'static>,
+    programs: Arc<RwLock<Programs>>,
+}
+
+impl Compiler {
+    pub fn new() -> Self {
+        let programs = Arc::new(RwLock::new(Programs::default()));
+        let mut environment = Environment::empty();
+        environment.set_debug(false);
+        environment.set_auto_escape_callback(|_| AutoEscape::None);
+        environment.set_loader({
+            let programs = programs.clone();
+            move |name: &str| {
+                let programs = programs.read().unwrap_or_else(PoisonError::into_inner);
+                Ok(programs.named(name).map(|program| program.translated.clone()))
+            }
+        });
+        runtime::install(&mut environment);
+        Self { environment, programs }
+    }
+
+    pub fn compile(&self, source: &str, form: &Form) -> Outcome<Arc<Program>> {
+        let programs = self.programs.read().unwrap_or_else(PoisonError::into_inner);
+        if let Some(program) = programs.by_source.get(form).and_then(|known| known.get(source)) {
+            return Ok(program.clone());
+        }
+        drop(programs);
+
+        let program = build(source, form)?;
+        let mut programs = self.programs.write().unwrap_or_else(PoisonError::into_inner);
+        let program = Arc::new(Program { name: programs.all.len().to_string(), ..program });
+        programs.all.push(program.clone());
+        programs.by_source.entry(form.clone()).or_default().insert(source.into(), program.clone());
+        Ok(program)
+    }
+
+    pub fn execute(&self, program: &Program, root: Value) -> Outcome<String> {
+        let rendered = self.environment.get_template(&program.name).and_then(|template| template.render(root));
+        rendered.map_err(|error| self.explain(&error))
+    }
+
+    /// The innermost cause, at its place in the operator's file.
+    fn explain(&self, error: &minijinja::Error) -> Fault {
+        let chain = successors(Some(error), |&error| error.source()?.downcast_ref::<minijinja::Error>());
+        let cause = chain.last().unwrap_or(error);
+        let programs = self.programs.read().unwrap_or_else(PoisonError::into_inner);
+        match cause.name().and_then(|name| programs.named(name)) {
+            Some(program) => locate(cause.into(), program.path.as_deref(), program.header_lines, cause.line()),
+            None => cause.into(),
+        }
+    }
+}
+
+fn build(source: &str, form: &Form) -> Outcome<Program> {
+    let (path, mut syntax) = match form {
+        Form::File(path, syntax) => (Some(path.as_path()), (**syntax).clone()),
+        _ => (None, Syntax::default()),
+    };
+    let body = syntax.read_header(source).map_err(|fault| locate(fault, path, 0, None))?;
+    let header_lines = usize::from(body.len() < source.len());
+    let body = body.replace("\r\n", "\n");
+    let trailing_newlines = body.len() - body.trim_end_matches('\n').len();
+    let body = if *form == Form::Inline && body.contains('\\') { protect_backslashes(&body) } else { body };
+
+    let translation = match form {
+        Form::Expression => parse_expr(&body).map(|root| translate::expression(&root)),
+        _ => parse(&body, "", syntax.configuration()?)
+            .map(|root| translate::template(&root, &syntax.newline_sequence, path.is_some())),
+    };
+    let Translation { source: translated, mutates, recurses, unknown } =
+        translation.map_err(|error| locate((&error).into(), path, header_lines, error.line()))?;
+    let unknown = unknown.map(|(line, message)| locate(Fault::new(message), path, header_lines, Some(line)));
+    let path = path.map(Path::to_owned);
+    Ok(Program {
+        name: String::new(),
+        syntax,
+        trailing_newlines,
+        mutates,
+        recurses,
+        unknown,
+        path,
+        header_lines,
+        translated,
+    })
+}
+
+fn locate(fault: Fault, path: Option<&Path>, header_lines: usize, line: Option<usize>) -> Fault {
+    match path {
+        Some(path) => fault.within(format_args!("{}:{}", path.display(), header_lines + line.unwrap_or(1))),
+        None => fault,
+    }
+}
