@@ -1,1 +1,3 @@
 //! Loads and runs Ansible playbooks.
+
+pub mod modules;

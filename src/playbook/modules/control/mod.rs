@@ -1,0 +1,5 @@
+//! Modules that act on the run itself.
+
+use super::Module;
+
+pub static MODULES: &[&Module] = &[];

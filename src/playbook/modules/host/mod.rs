@@ -1,0 +1,17 @@
+//! Files on a host: looking at them, setting their attributes and replacing them.
+
+pub mod attributes;
+pub mod directory;
+mod file;
+mod mode;
+pub mod path;
+mod status;
+pub mod tree;
+
+pub use attributes::Attributes;
+pub use file::{Content, HostFile, Save, Source, switch};
+pub use mode::Mode;
+pub use status::{Fields, FileKind, STATUS_FUNCTIONS, Status};
+
+/// A script that makes `$quorate_workspace`, a private directory that goes when the script ends.
+pub const WORKSPACE: &str = include_str!("workspace.sh");

@@ -1,0 +1,44 @@
+//! The modules that tasks call.
+//!
+//! A native module asks the host's shell for what is there, decides in Rust, and only then changes
+//! anything. Each program started on a host costs more than a round trip, so scripts prefer builtins.
+
+mod call;
+mod commands;
+pub mod control;
+mod files;
+mod host;
+mod library;
+mod module;
+mod outcome;
+mod parameters;
+mod source;
+mod system;
+mod text;
+
+pub use call::{Call, Job};
+pub use commands::job;
+pub use host::{Attributes, HostFile, Mode, Save};
+pub use library::Library;
+pub use module::Module;
+pub use outcome::{Diff, Outcome};
+pub use parameters::{FREE_FORM, Parameter, Parameters};
+
+/// The collections that the native modules stand in for.
+const COLLECTIONS: [&str; 4] = ["ansible.builtin.", "ansible.legacy.", "ansible.posix.", "community.general."];
+
+fn native() -> impl Iterator<Item = &'static Module> {
+    [commands::MODULES, control::MODULES, files::MODULES, system::MODULES].into_iter().flatten().copied()
+}
+
+/// The native module of that short or fully qualified name.
+pub fn find(name: &str) -> Option<&'static Module> {
+    let short = COLLECTIONS.iter().find_map(|collection| name.strip_prefix(collection)).unwrap_or(name);
+    native().find(|module| module.names().any(|known| known == short))
+}
+
+/// The known name that a mistyped one was probably meant to be.
+fn suggest<'a>(typed: &str, known: impl Iterator<Item = &'a str>) -> Option<&'a str> {
+    let distances = known.map(|name| (strsim::damerau_levenshtein(typed, name), name));
+    distances.min().filter(|&(distance, _)| distance <= typed.len().div_ceil(4)).map(|(_, name)| name)
+}
