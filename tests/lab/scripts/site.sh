@@ -3,6 +3,8 @@
 #
 #   site.sh hold FOLDER namespaces|loopback   lives until its stdin ends, then sweeps
 #   site.sh sweep FOLDER                      removes what is left of a lab whose holder is gone
+#   site.sh enter - PROGRAMS [COMMAND...]     a shell on a kept lab's operator machine, with PROGRAMS on its PATH
+#   site.sh release                           takes every kept lab down
 #   site.sh probe                             succeeds if this machine can run hosts in namespaces
 #
 # Every process, mount and link of a lab is inside namespaces that end with `init` below. Its stdin is a
@@ -82,6 +84,117 @@ sweep() {
     rm -rf --one-file-system "$folder"
 }
 
+enter() {
+    programs=$1
+    shift
+    [ $# -gt 0 ] || set -- bash --norc
+    for kept in "${TMPDIR:-/tmp}"/quorate-lab-*/release; do
+        folder=${kept%/*}
+    done
+    [ -p "$kept" ] || { echo 'no lab is up: run ./dev demo --keep' >&2 && exit 1; }
+    cd "$folder/home"
+    set -- env HOME="$PWD" PATH="$programs:$PATH" PS1='operator$ ' "$@"
+    if [ -e "$folder/init" ]; then
+        init=$(cat "$folder/init")
+        grep -qsF "$folder" "/proc/$init/cmdline" || { echo 'the lab is gone: run ./dev demo --keep' >&2 && exit 1; }
+        set -- nsenter --target "$init" --mount --pid --net="/proc/$init/root/run/netns/_operator" \
+            --wd="/proc/$init/root$PWD" "$@"
+    fi
+    exec "$@"
+}
+
+release() {
+    echo ready
+    # A child reads, because this shell reaps the namespace's orphans only while it waits for one.
+    if [ "$(head -n 1)" = keep ]; then
+        cat "$folder/release"
+    fi
+}
+
+init() {
+    mount -t tmpfs -o mode=755 tmpfs /run
+    ip link add switch address 02:00:00:00:00:01 type bridge
+    ip address add 10.80.0.1/16 dev switch
+    ip link set switch up
+    ip link set lo up
+    # An overlay cannot keep its changes on another overlay, which is what a container's /tmp is.
+    [ "$(stat -f -c %T "$folder")" != overlayfs ] || mount -t tmpfs tmpfs "$folder/hosts"
+    await_release
+}
+
+# plug NAME LINK ADDRESS: a new network namespace on the lab's switch.
+plug() {
+    ip netns add "$1"
+    printf '%s\n' "link add $2 type veth peer name eth0 netns $1" "link set $2 master switch up" | ip -batch -
+    printf '%s\n' "address add $3/16 dev eth0" 'link set eth0 up' 'link set lo up' | ip -n "$1" -batch -
+}
+
+# boot NAME CGROUP: becomes the host. Its systemd needs a cgroup of its own to manage.
+boot() {
+    for root in $(cgroup_roots); do
+        mkdir -p "$root/${folder##*/}/$2"
+        echo $$ >"$root/${folder##*/}/$2/cgroup.procs"
+    done
+    exec systemd-nspawn --quiet --boot --directory="$folder/hosts/$1/root" --machine="$2" --hostname="$1" \
+        --register=no --keep-unit --console=pipe --resolv-conf=off --timezone=off --link-journal=no \
+        --network-namespace-path="/run/netns/$1"
+}
+
+# Loopback hosts have no namespace to end. Their daemons' command lines name the folder, which a reused pid's would not.
+kill_daemons() {
+    for file in "$1"/root/run/*.pid; do
+        pid=$(cat "$file" 2>/dev/null) || continue
+        if grep -qsF "$1" "/proc/$pid/cmdline"; then
+            kill -KILL "$pid" || true
+        fi
+    done
+}
+
+sweep() {
+    case $folder in
+    */quorate-lab-*) ;;
+    *) echo "not a lab: $folder" >&2 && exit 2 ;;
+    esac
+    for host in "$folder"/hosts/*; do
+        kill_daemons "$host"
+    done
+    for root in $(cgroup_roots); do
+        # A cgroup stays busy for a moment after its last process dies.
+        for _ in $(seq 100); do
+            [ -d "$root/${folder##*/}" ] || break
+            find "$root/${folder##*/}" -depth -type d -exec rmdir {} + 2>/dev/null || sleep 0.1
+        done
+    done
+    rm -rf --one-file-system "$folder"
+}
+
+enter() {
+    programs=$1
+    shift
+    [ $# -gt 0 ] || set -- bash --norc
+    for kept in "${TMPDIR:-/tmp}"/quorate-lab-*/release; do
+        [ -p "$kept" ] || continue
+        folder=${kept%/*}
+        set -- env HOME="$folder/home" PATH="$programs:$PATH" PS1='operator$ ' "$@"
+        [ -e "$folder/init" ] || { cd "$folder/home" && exec "$@"; }
+        init=$(cat "$folder/init")
+        grep -qsF "$folder" "/proc/$init/cmdline" || break
+        exec nsenter --target "$init" --mount --pid --net="/proc/$init/root/run/netns/_operator" --wd="$folder/home" "$@"
+    done
+    echo 'no lab is up: run ./dev demo --keep' >&2
+    exit 1
+}
+
+release() {
+    for kept in "${TMPDIR:-/tmp}"/quorate-lab-*/release; do
+        [ -p "$kept" ] || continue
+        folder=${kept%/*}
+        # Opening it for reading too does not block when the holder is gone.
+        echo 1<>"$kept"
+        sweep
+    done
+}
+
 probe() {
     for tool in systemd-nspawn nft ip nsenter; do
         command -v "$tool" || { echo "$tool is not installed" >&2 && exit 1; }
@@ -106,6 +219,8 @@ plug) plug "$3" "$4" "$5" ;;
 boot) boot "$3" "$4" ;;
 kill-daemons) kill_daemons "$folder/hosts/$3" ;;
 sweep) sweep ;;
+enter) shift 2 && enter "$@" ;;
+release) release ;;
 probe) probe ;;
 *) echo "no such command: $1" >&2 && exit 2 ;;
 esac

@@ -21,6 +21,7 @@ mod loopback;
 mod machine;
 mod operator;
 mod process;
+mod scene;
 mod site;
 
 use std::thread::sleep;
@@ -30,6 +31,7 @@ pub use etcd::{Authority, Client, Cluster, Identity, Layout, Ledger, Member, Wri
 pub use host::{Host, Image, names};
 pub use operator::Lab;
 pub use process::{Finished, Running};
+pub use scene::Scene;
 pub use site::Kind;
 
 /// Raises a lab in namespaces that has the given etcd releases, or notes that the test is left out and returns from it.

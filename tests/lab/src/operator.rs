@@ -173,11 +173,10 @@ impl Lab {
         self.site.enter(Some(OPERATOR)).expect("the lab is up");
     }
 
-    /// Leaves the lab up when this process ends, and gives its folder. Writing to `release` in it takes the lab down.
-    pub fn keep(self) -> PathBuf {
+    /// Leaves the lab up when this process ends, for `./dev shell` to enter and `./dev down` to remove.
+    pub fn keep(self) {
         self.site.keep();
         self.hosts.lock().unwrap().clear();
-        self.site.folder.clone()
     }
 }
 

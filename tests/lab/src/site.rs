@@ -107,9 +107,12 @@ impl Site {
         }
     }
 
-    /// Lets the lab outlive this process, until something is written to `release` in its folder.
+    /// Lets the lab outlive this process, until `site.sh release`.
     pub fn keep(&self) {
         run(Command::new("mkfifo").arg(self.folder.join("release")), b"").assert_code(0);
+        if let Some(init) = self.init {
+            fs::write(self.folder.join("init"), init.to_string()).expect("the lab's folder is writable");
+        }
         fs::remove_file(self.folder.join(OWNED)).expect("the lab is still owned");
         let holder = self.holder.lock().unwrap().take();
         holder

@@ -48,8 +48,10 @@ impl Authority {
         let key = PrivateKeyDer::from_pem_slice(key.as_bytes()).expect("our own PEM");
         let mut roots = RootCertStore::empty();
         roots.add(self.issuer.der().clone()).expect("our own CA");
-        let builder = ClientConfig::builder_with_provider(Arc::new(rustls::crypto::ring::default_provider()));
-        let builder = builder.with_safe_default_protocol_versions().expect("ring has them");
+        #[expect(deprecated, reason = "ring lacks post-quantum key exchange, as do these etcd releases")]
+        let provider = Arc::new(rustls::crypto::ring::default_provider());
+        let builder = ClientConfig::builder_with_provider(provider).with_safe_default_protocol_versions();
+        let builder = builder.expect("ring has them");
         let config = builder.with_root_certificates(roots).with_client_auth_cert(vec![certificate], key);
         Arc::new(config.expect("a matching key"))
     }
