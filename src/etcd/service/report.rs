@@ -1,0 +1,74 @@
+//! Reads the records that `scripts/probe.sh` prints.
+
+use base64::Engine;
+use base64::engine::general_purpose::STANDARD;
+
+use super::host::{File, Host, Process, Unit, property};
+use super::text;
+use crate::error::{Error, Result};
+
+#[derive(Debug, Default)]
+pub struct Report {
+    pub host: Host,
+    pub units: Vec<Unit>,
+    pub processes: Vec<Process>,
+    /// The user that ran the probe.
+    pub login: String,
+}
+
+impl Report {
+    pub fn add(&mut self, output: &str) -> Result<()> {
+        for record in format!("\n{output}").split("\n@").skip(1) {
+            let (heading, body) = record.split_once('\n').unwrap_or((record, ""));
+            let (kind, name) = heading.split_once(' ').unwrap_or((heading, ""));
+            let bytes = STANDARD
+                .decode(body.replace(['\r', '\n'], ""))
+                .map_err(|error| Error::failed(format!("the host's report on {heading} is garbled: {error}")))?;
+            self.add_record(kind, name, &text::decode(&bytes));
+        }
+        Ok(())
+    }
+
+    fn add_record(&mut self, kind: &str, name: &str, content: &str) {
+        let line = || content.trim().to_owned();
+        let items = |separator| content.split_terminator(separator).map(str::to_owned).collect();
+        let field = |name| property(content, name).to_owned();
+        match (kind, self.units.last_mut(), self.processes.last_mut()) {
+            ("hostname", ..) => self.host.name = line(),
+            ("machine-id", ..) => self.host.machine_id = line(),
+            ("login", ..) => self.login = line(),
+            ("systemd", ..) => {
+                self.host.systemd = content.split_whitespace().find_map(|word| word.parse().ok()).unwrap_or(0)
+            }
+            ("etcd-on-path", ..) => self.host.etcd_on_path = Some(line()),
+            ("file", ..) => self.host.write(name, Some(content)),
+            ("missing", ..) => self.host.write(name, None),
+            ("program", ..) => {
+                let words = content.starts_with("etcd").then(|| content.split_whitespace());
+                let version = words.and_then(|mut words| words.find_map(|word| word.parse().ok()));
+                self.host.files.insert(name.to_owned(), File::Program(version));
+            }
+            ("unit", ..) => self.units.push(Unit {
+                name: name.to_owned(),
+                fragment: field("FragmentPath"),
+                properties: content.to_owned(),
+                ..Unit::default()
+            }),
+            ("group", Some(unit), _) => unit.group = line(),
+            ("dependents", Some(unit), _) => unit.dependents = items('\n'),
+            ("drop-in", Some(unit), _) => unit.drop_ins.push(name.to_owned()),
+            ("process", ..) => self.processes.push(Process {
+                pid: name.parse().unwrap_or(0),
+                binary: field("binary"),
+                directory: field("directory"),
+                user: field("user"),
+                group: field("group"),
+                cgroup: field("cgroup"),
+                ..Process::default()
+            }),
+            ("arguments", _, Some(process)) => process.arguments = items('\0'),
+            ("environment", _, Some(process)) => process.environment = items('\0'),
+            _ => {}
+        }
+    }
+}

@@ -1,0 +1,132 @@
+# shellcheck shell=sh disable=SC2154
+# Starts, stops and watches etcd. The caller sets these, and then calls one function:
+#   unit, or else start_command and stop_command
+#   user, binary_name, data_dir, wal_dir, run_dir, ticket, log
+#   marks: the arguments and variables, one a line, by which this host's etcd can be told from another
+
+fail() {
+  printf '%s\n' "$*" >&2
+  exit 1
+}
+
+show() {
+  systemctl show -p "$1" -- "$unit" | cut -d = -f 2-
+}
+
+# The etcd processes that use this host's data directory.
+etcd_pids() {
+  grep -slxF -e etcd -e "$binary_name" /proc/[0-9]*/comm | while read -r comm; do
+    process=${comm%/comm}
+    if cat "$process/cmdline" "$process/environ" 2>/dev/null | tr '\0' '\n' | grep -qxF -e "$marks" ||
+      readlink "$process"/fd/* 2>/dev/null | grep -qF -e "$data_dir/member/"; then
+      echo "${process#/proc/}"
+    fi
+  done
+}
+
+has_wal() {
+  set -- "$wal_dir"/*.wal
+  [ -e "$1" ]
+}
+
+make_run_dir() {
+  mkdir -p -- "$run_dir" && chmod a+x -- "$run_dir"
+}
+
+# The service's user owns the ticket, since old systemd runs the guard as that user.
+leave_ticket() {
+  has_wal && return
+  make_run_dir && rm -f -- "$ticket" && date -u >"$ticket" && chown -- "$user" "$ticket" || exit
+}
+
+drop_ticket() {
+  rm -f -- "$ticket"
+}
+
+unit_state() {
+  systemctl show -p ActiveState -p MainPID -- "$unit"
+}
+
+start_unit() {
+  if [ "$(show NeedDaemonReload)" = yes ]; then systemctl daemon-reload; fi
+  systemctl reset-failed -- "$unit" 2>/dev/null
+  systemctl start --no-block -- "$unit" || exit
+  # Until the job has run, the unit looks as it did before.
+  tries=0
+  while [ $((tries += 1)) -le 100 ]; do
+    case $(systemctl show -p MainPID -p SubState -p Job -- "$unit" | tr '\n' ' ') in
+      *MainPID=[1-9]* | *SubState=auto-restart*) return ;;
+      *Job=[1-9]* | *SubState=start*) sleep 0.05 ;;
+      *) return 0 ;;
+    esac
+  done
+}
+
+unit_is_down() {
+  case $(systemctl show -p ActiveState -p Job -- "$unit" | tr '\n' ' ') in
+    *Job=[1-9]*) return 1 ;;
+    *ActiveState=inactive* | *ActiveState=failed*) return 0 ;;
+    *) return 1 ;;
+  esac
+}
+
+stop_unit() {
+  # etcd survives being killed. One that never became ready has nothing to finish, and may not listen.
+  if [ "$(show ActiveState)" = activating ]; then patience=20; else patience=300; fi
+  systemctl stop --no-block -- "$unit" || exit
+  tries=0
+  until unit_is_down; do
+    tries=$((tries + 1))
+    if [ "$tries" -eq "$patience" ]; then systemctl kill -s KILL -- "$unit"; fi
+    [ "$tries" -le $((patience + 200)) ] || fail "$unit does not stop: it is $(show ActiveState)"
+    sleep 0.05
+  done
+  sleep 0.2
+  unit_is_down || fail "$unit was stopped, and something started it again"
+  confirm_no_process
+}
+
+confirm_no_process() {
+  pids=$(etcd_pids | paste -s -d ' ' -)
+  [ -z "$pids" ] || fail "etcd was stopped, but process $pids still uses $data_dir"
+}
+
+unit_log() {
+  # Both match the service's own output. The first leaves out what systemd says about it.
+  lines=$(journalctl -q --no-pager -o cat -n "$1" "_SYSTEMD_UNIT=$unit" 2>/dev/null)
+  [ -n "$lines" ] || lines=$(journalctl -q --no-pager -o cat -n "$1" -u "$unit" 2>/dev/null)
+  printf '%s\n' "$lines"
+}
+
+process_state() {
+  pid=$(etcd_pids | head -n 1)
+  printf 'ActiveState=active\nMainPID=%s\n' "${pid:-0}"
+}
+
+# The command may return at once or stay in the foreground. Either way it must outlive this connection.
+start_process() {
+  [ -z "$(etcd_pids)" ] || return 0
+  make_run_dir && rm -f -- "$log.status" || exit
+  # shellcheck disable=SC2016
+  (cd / && QUORATE_COMMAND=$start_command setsid sh -c \
+    'command=$QUORATE_COMMAND; unset QUORATE_COMMAND; (eval "$command"); echo $? >"$0"' "$log.status" \
+    </dev/null >>"$log" 2>&1 &)
+  tries=0
+  while [ -z "$(etcd_pids)" ] && [ $((tries += 1)) -le 60 ]; do
+    status=$(cat -- "$log.status" 2>/dev/null)
+    [ "${status:-0}" -eq 0 ] || fail "the start command exited with status $status: $(tail -n 5 -- "$log")"
+    sleep 0.05
+  done
+}
+
+# The stop command runs even with no process, since a supervisor may be about to start one.
+stop_process() {
+  output=$(cd / && eval "$stop_command" 2>&1)
+  tries=0
+  while [ -n "$(etcd_pids)" ]; do
+    [ $((tries += 1)) -le 300 ] || fail "the stop command left etcd running${output:+: $output}"
+    sleep 0.05
+  done
+  sleep 0.2
+  confirm_no_process
+}

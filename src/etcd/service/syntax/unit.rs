@@ -1,0 +1,216 @@
+//! systemd unit files: directives, quoting, specifiers and the variables of a command line.
+
+use super::traced::{Traced, UNKNOWN};
+use super::{Variables, Word, after_character, is_name, next_of, skip};
+
+const BLANKS: &[u8] = b" \t\r\n";
+
+/// The `Key=value` lines of the `[Service]` section, with continued lines joined.
+pub fn directives(file: &Traced) -> Vec<(String, Traced)> {
+    let mut directives = Vec::new();
+    let mut in_service = false;
+    for line in logical_lines(file) {
+        let text = line.text().trim_end();
+        if text.trim_start().starts_with('[') {
+            in_service = text.trim_start() == "[Service]";
+        } else if let (true, Some((key, _))) = (in_service, text.split_once('=')) {
+            directives.push((key.trim().to_owned(), line.slice(skip(text, key.len() + 1, BLANKS)..text.len())));
+        }
+    }
+    directives
+}
+
+fn logical_lines(file: &Traced) -> Vec<Traced> {
+    let text = file.text();
+    let mut lines = Vec::new();
+    let mut joined = Traced::default();
+    let mut next = text.len() - text.trim_start_matches('\u{feff}').len();
+    while next < text.len() {
+        let start = next;
+        next = next_of(text, start, b"\n") + 1;
+        let line = text[start..next - 1].trim_end_matches('\r');
+        let end = start + line.len();
+        if line.trim_start().starts_with(['#', ';']) {
+            continue;
+        }
+        if (line.len() - line.trim_end_matches('\\').len()) % 2 == 1 {
+            joined.push(file, start..end - 1);
+            joined.push_meaning(" ", &file.slice(end - 1..end));
+        } else {
+            joined.push(file, start..end);
+            lines.push(std::mem::take(&mut joined));
+        }
+    }
+    lines.push(joined);
+    lines
+}
+
+/// Splits at blanks, removing quotes and resolving C escapes.
+pub fn words(line: &Traced) -> Vec<Word> {
+    let text = line.text();
+    let mut words = Vec::new();
+    let mut at = skip(text, 0, BLANKS);
+    while at < text.len() {
+        let start = at;
+        let mut value = Traced::default();
+        let mut quote = None;
+        loop {
+            let stop = match quote {
+                Some(quote) => next_of(text, at, &[quote, b'\\']),
+                None => next_of(text, at, b" \t\r\n\"'\\"),
+            };
+            value.push(line, at..stop);
+            at = stop;
+            match text.as_bytes().get(stop) {
+                Some(b'\\') => at = push_escape(line, stop, &mut value),
+                Some(&mark @ (b'"' | b'\'')) => (quote, at) = (quote.xor(Some(mark)), stop + 1),
+                _ => break,
+            }
+        }
+        words.push(Word { value, written: line.slice(start..at).place() });
+        at = skip(text, at, BLANKS);
+    }
+    words
+}
+
+fn push_escape(line: &Traced, at: usize, value: &mut Traced) -> usize {
+    let text = line.text();
+    let coded = text.get(at + 1..at + 4).and_then(|code| match code.strip_prefix('x') {
+        Some(digits) => u8::from_str_radix(digits, 16).ok(),
+        None => u8::from_str_radix(code, 8).ok(),
+    });
+    if let Some(byte) = coded {
+        let meaning = if byte.is_ascii() { char::from(byte).to_string() } else { UNKNOWN.to_owned() };
+        value.push_meaning(&meaning, &line.slice(at..at + 4));
+        return at + 4;
+    }
+    let end = after_character(text, at + 1);
+    let meaning = match &text[at + 1..end] {
+        "n" => "\n",
+        "t" => "\t",
+        "s" => " ",
+        itself @ ("\\" | "\"" | "'" | " " | ";") => itself,
+        _ => &text[at..end],
+    };
+    value.push_meaning(meaning, &line.slice(at..end));
+    end
+}
+
+/// What `%n`, `%H` and the like stand for.
+pub struct Specifiers<'a> {
+    pub unit: &'a str,
+    pub hostname: &'a str,
+    pub machine_id: &'a str,
+}
+
+impl Specifiers<'_> {
+    pub fn resolve(&self, source: &Traced) -> Traced {
+        let text = source.text();
+        let mut resolved = Traced::default();
+        let mut at = 0;
+        while at < text.len() {
+            let mark = next_of(text, at, b"%");
+            resolved.push(source, at..mark);
+            at = after_character(text, after_character(text, mark));
+            resolved.push_meaning(&self.meaning(&text[mark..at]), &source.slice(mark..at));
+        }
+        resolved
+    }
+
+    fn meaning(&self, specifier: &str) -> String {
+        let stem = self.unit.trim_end_matches(".service");
+        let (prefix, instance) = stem.split_once('@').unwrap_or((stem, ""));
+        match specifier {
+            "" => "",
+            "%" | "%%" => "%",
+            "%n" => self.unit,
+            "%N" => stem,
+            "%p" => prefix,
+            "%i" => instance,
+            "%P" => return prefix.replace('-', "/"),
+            "%I" => return instance.replace('-', "/"),
+            "%j" => prefix.rsplit('-').next().unwrap_or(prefix),
+            "%H" => self.hostname,
+            "%l" => self.hostname.split('.').next().unwrap_or_default(),
+            "%m" => self.machine_id,
+            "%t" => "/run",
+            "%C" => "/var/cache",
+            "%E" => "/etc",
+            "%L" => "/var/log",
+            "%S" => "/var/lib",
+            _ => UNKNOWN,
+        }
+        .to_owned()
+    }
+}
+
+/// Expands a command line: a word `$NAME` becomes any number of words, and `${NAME}` is replaced within its word.
+pub fn expand(command: Vec<Word>, variables: &Variables) -> Vec<Word> {
+    let mut expanded = Vec::new();
+    for word in command {
+        match word.text().strip_prefix('$').filter(|name| is_name(name)) {
+            Some(name) => expanded.extend(variables.get(name).into_iter().flat_map(|variable| words(&variable.value))),
+            None => expanded.push(Word { value: substitute(&word.value, variables), written: word.written }),
+        }
+    }
+    expanded
+}
+
+fn substitute(word: &Traced, variables: &Variables) -> Traced {
+    let text = word.text();
+    let mut value = Traced::default();
+    let mut at = 0;
+    while at < text.len() {
+        let mark = next_of(text, at, b"$");
+        value.push(word, at..mark);
+        let rest = &text[mark..];
+        if let Some((name, _)) = rest.strip_prefix("${").and_then(|inner| inner.split_once('}')) {
+            at = mark + name.len() + "${}".len();
+            if let Some(variable) = variables.get(name) {
+                value.push_expansion(&variable.value, &word.slice(mark..at));
+            }
+        } else if rest.starts_with("$$") {
+            at = mark + 2;
+            value.push_meaning("$", &word.slice(mark..at));
+        } else {
+            at = after_character(text, mark);
+            value.push(word, mark..at);
+        }
+    }
+    value
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn texts(words: &[Word]) -> Vec<&str> {
+        words.iter().map(Word::text).collect()
+    }
+
+    #[test]
+    fn joins_continued_lines_around_comments() {
+        let file = "\u{feff}[Unit]\r\nUser=no\r\n[Service]\r\nExecStart = /a \\\r\n# note\r\n  b\r\nUser=etcd";
+        let found = directives(&Traced::file("unit", file));
+        assert_eq!(found.iter().map(|(key, _)| key).collect::<Vec<_>>(), ["ExecStart", "User"]);
+        assert_eq!(texts(&words(&found[0].1)), ["/a", "b"]);
+    }
+
+    #[test]
+    fn expands_as_the_manual_says() {
+        let environment = words(&Traced::untraced(r#"ONE='one' "TWO='two two' too" THREE="#));
+        let variables = environment.iter().filter_map(Word::assignment).collect();
+        let command = words(&Traced::untraced(r"${TWO} ${THREE} $TWO $THREE x$ONE $$ONE a\x20b"));
+        assert_eq!(
+            texts(&expand(command, &variables)),
+            ["'two two' too", "", "two two", "too", "x$ONE", "$ONE", "a b"]
+        );
+    }
+
+    #[test]
+    fn resolves_specifiers() {
+        let specifiers = Specifiers { unit: "etcd@main.service", hostname: "a.example", machine_id: "01" };
+        assert_eq!(specifiers.resolve(&Traced::untraced("%p-%i %l %H %m 5%%")).text(), "etcd-main a a.example 01 5%");
+        assert!(specifiers.resolve(&Traced::untraced("%b")).is_unknown());
+    }
+}
