@@ -15,6 +15,7 @@
 //! What goes wrong in the lab itself is a panic, since its callers are tests. Dropping the [`Lab`] removes it.
 
 pub mod assets;
+pub mod bench;
 mod etcd;
 mod host;
 mod loopback;

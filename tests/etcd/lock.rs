@@ -1,0 +1,51 @@
+//! One operator at a time.
+
+use lab::{Running, Scene, wait_for};
+
+use crate::support::*;
+
+const ADD: &str = "add node4 node5 --yes";
+
+/// Starts a run as alice, and freezes it at its first step. Two joins take over five seconds, so it cannot be done yet.
+fn frozen_run(scene: &Scene) -> Running {
+    let mut command = scene.lab.quorate_command(&ADD.split(' ').collect::<Vec<_>>());
+    let mut run = Running::start(command.env("USER", "alice").env("LOGNAME", "alice"), b"");
+    if run.wait_for_line(is_step).is_none() {
+        panic!("no step began in {}", run.wait());
+    }
+    run.pause();
+    run
+}
+
+#[test]
+fn a_second_operator_is_refused_and_told_who_holds_the_lock() {
+    let scene = spares!(Debian, "3.5", 3 + 2);
+    let first = frozen_run(&scene);
+    scene.quorate("remove node3 --yes").assert_code(REFUSED).assert_says("alice");
+    first.resume();
+    first.wait().assert_code(DONE);
+    scene.assert_whole(&scene.hosts(), &[]);
+
+    let keys = scene.cluster.client(&scene.members[0]).keys("").unwrap();
+    assert_eq!(keys, [Scene::KEY.to_owned()].into(), "quorate wrote keys of its own");
+    scene.others[0].sh("journalctl --identifier quorate | grep alice");
+    // The etcd processes that the first run started did not inherit its lock.
+    scene.succeed("remove node5 --yes");
+}
+
+#[test]
+fn a_silent_run_loses_the_lock_and_then_does_nothing() {
+    let scene = spares!(Debian, "3.5", 3 + 2);
+    let first = frozen_run(&scene);
+    scene.succeed("status");
+    wait_for("the lock lapses", || {
+        let second = scene.quorate(ADD);
+        if second.code == Some(REFUSED) { Err(second) } else { Ok(second.assert_code(DONE)) }
+    });
+
+    let before = Fingerprint::of(&scene);
+    first.resume();
+    let woken = first.wait().assert_code(FAILED).assert_says("lock");
+    before.assert_unchanged(&scene, &woken);
+    scene.assert_whole(&scene.hosts(), &[]);
+}

@@ -1,0 +1,22 @@
+//! The etcd commands from outside: the real binary, against real sshd, systemd and etcd.
+
+#![cfg(test)]
+
+mod add;
+mod bad_input;
+mod bootstrap;
+mod damage;
+mod discovery;
+mod doctor;
+mod dry_run;
+mod failed_join;
+mod foreign_data;
+mod killed;
+mod layouts;
+mod lock;
+mod membership;
+mod moved;
+mod rebuild;
+mod recover;
+mod start_script;
+mod support;
