@@ -22,6 +22,10 @@ pub type GroupId = usize;
 pub const ALL: GroupId = 0;
 pub const UNGROUPED: GroupId = 1;
 
+/// Orders groups of the same depth. It is read only from a source, where it is not a variable.
+pub const PRIORITY: &str = "ansible_group_priority";
+pub const DEFAULT_PRIORITY: i64 = 1;
+
 #[derive(Clone)]
 pub struct Inventory {
     pub(super) hosts: IndexMap<Arc<str>, Host>,
@@ -55,11 +59,17 @@ pub struct Group {
     pub priority: i64,
 }
 
+impl Group {
+    fn at_depth(depth: usize) -> Self {
+        Self { depth, priority: DEFAULT_PRIORITY, ..Self::default() }
+    }
+}
+
 impl Inventory {
     pub(super) fn new(overlap: Overlap, vault: Vault, ask: Arc<dyn Ask>) -> Self {
         let mut inventory = Self {
             hosts: IndexMap::new(),
-            groups: IndexMap::from([("all".into(), Group::default())]),
+            groups: IndexMap::from([("all".into(), Group::at_depth(0))]),
             directories: Vec::new(),
             playbook_directory: None,
             limit: None,
@@ -139,7 +149,7 @@ impl Inventory {
     pub(super) fn declare_group(&mut self, name: &str) -> GroupId {
         self.groups.get_index_of(name).unwrap_or_else(|| {
             self.members.take();
-            self.groups.insert_full(name.into(), Group { depth: 1, priority: 1, ..Group::default() }).0
+            self.groups.insert_full(name.into(), Group::at_depth(1)).0
         })
     }
 
@@ -185,15 +195,8 @@ impl Inventory {
         self.overlap.set(&mut self.hosts[host].vars, name, value);
     }
 
-    pub(super) fn set_group_var(&mut self, group: GroupId, name: Arc<str>, value: Value) -> Result<()> {
-        let group = &mut self.groups[group];
-        if &*name == "ansible_group_priority" {
-            let priority = value.as_i64().or_else(|| value.as_str()?.trim().parse().ok());
-            group.priority = priority.ok_or_else(|| Error::input("ansible_group_priority must be a whole number"))?;
-        } else {
-            self.overlap.set(&mut group.vars, name, value);
-        }
-        Ok(())
+    pub(super) fn set_group_var(&mut self, group: GroupId, name: Arc<str>, value: Value) {
+        self.overlap.set(&mut self.groups[group].vars, name, value);
     }
 
     /// Once every source is read: top groups go under `all`, and `ungrouped` gets exactly the hosts with no group.

@@ -3,6 +3,7 @@
 mod config;
 mod extra_vars;
 mod hosts;
+mod outline;
 mod pattern;
 mod precedence;
 mod project;
@@ -14,6 +15,7 @@ pub mod yaml;
 
 pub use config::Config;
 pub use hosts::Inventory;
+pub use outline::Outline;
 pub use project::{Project, Request};
 pub use value::{Unsafe, Value, Vars};
 pub use vault::{PasswordRequest, Vault, Vaulted};

@@ -36,7 +36,7 @@ impl Inventory {
         Ok(self.evaluate(&split(pattern), &|_| ())?.into_iter().collect())
     }
 
-    pub(super) fn within_limit(&self, host: &str) -> bool {
+    pub fn within_limit(&self, host: &str) -> bool {
         self.limit.as_ref().is_none_or(|limit| limit.hosts.contains(host))
     }
 

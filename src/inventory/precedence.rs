@@ -7,7 +7,7 @@ use std::sync::{Arc, OnceLock};
 
 use itertools::Itertools;
 
-use super::hosts::{ALL, Host, is_localhost};
+use super::hosts::{ALL, DEFAULT_PRIORITY, GroupId, Host, PRIORITY, is_localhost};
 use super::source::MAX_DIRECTORY_DEPTH;
 use super::{Inventory, Value, Vars, text, yaml};
 use crate::error::{Error, Result};
@@ -17,6 +17,7 @@ const EXTENSIONS: [&str; 4] = ["", ".yml", ".yaml", ".json"];
 
 /// The `group_vars` and `host_vars` beside an inventory or a playbook.
 pub struct VarsDirectory {
+    real_path: Option<PathBuf>,
     groups: Listing,
     hosts: Listing,
 }
@@ -32,8 +33,13 @@ struct Entry {
 
 impl VarsDirectory {
     pub fn list(base: &Path) -> Result<Arc<Self>> {
-        Ok(Arc::new(Self { groups: listing(&base.join("group_vars"))?, hosts: listing(&base.join("host_vars"))? }))
+        let (groups, hosts) = (listing(&base.join("group_vars"))?, listing(&base.join("host_vars"))?);
+        Ok(Arc::new(Self { real_path: real_path(base), groups, hosts }))
     }
+}
+
+fn real_path(directory: &Path) -> Option<PathBuf> {
+    Path::new(".").join(directory).canonicalize().ok()
 }
 
 fn listing(directory: &Path) -> Result<Listing> {
@@ -52,7 +58,9 @@ fn listing(directory: &Path) -> Result<Listing> {
 impl Inventory {
     /// Adds the `group_vars` and `host_vars` beside a playbook, in place of the previous playbook's.
     pub fn set_playbook_directory(&mut self, directory: &Path) -> Result<()> {
-        self.playbook_directory = Some(VarsDirectory::list(directory)?);
+        let real_path = real_path(directory);
+        let listed = self.vars_directories().find(|listed| listed.real_path == real_path).cloned();
+        self.playbook_directory = Some(listed.map_or_else(|| VarsDirectory::list(directory), Ok)?);
         Ok(())
     }
 
@@ -85,9 +93,27 @@ impl Inventory {
             }
             None => return Err(self.unknown_host(name)),
         };
-        let mut vars = Vars::new();
-        self.layers(name, host)?.into_iter().for_each(|layer| self.overlap.extend(&mut vars, layer));
+        Ok(self.merge(self.layers(name, host)?))
+    }
+
+    /// What is set on the host itself, and not on its groups.
+    pub fn own_host_vars(&self, name: &str) -> Result<Vars> {
+        let inline = self.hosts.get(name).map(|host| &host.vars);
+        Ok(self.merge(inline.into_iter().chain(self.files(name, |directory| &directory.hosts)?)))
+    }
+
+    pub(super) fn own_group_vars(&self, id: GroupId) -> Result<Vars> {
+        let group = &self.groups[id];
+        let files = self.files(self.group_name(id), |directory| &directory.groups)?;
+        let mut vars = self.merge([&group.vars].into_iter().chain(files));
+        vars.extend((group.priority != DEFAULT_PRIORITY).then(|| (PRIORITY.into(), group.priority.into())));
         Ok(vars)
+    }
+
+    fn merge<'a>(&self, layers: impl IntoIterator<Item = &'a Vars>) -> Vars {
+        let mut vars = Vars::new();
+        layers.into_iter().for_each(|layer| self.overlap.extend(&mut vars, layer));
+        vars
     }
 
     /// Reads the files of the hosts within `--limit`, so that a broken one stops a run before it starts.
@@ -111,10 +137,12 @@ impl Inventory {
             }
         }
         layers.push(&host.vars);
-        for directory in self.vars_directories() {
-            layers.extend(self.read(&directory.hosts, name)?);
-        }
+        layers.extend(self.files(name, |directory| &directory.hosts)?);
         Ok(layers)
+    }
+
+    fn files(&self, name: &str, listing: fn(&VarsDirectory) -> &Listing) -> Result<Vec<&Vars>> {
+        self.vars_directories().filter_map(|directory| self.read(listing(directory), name).transpose()).collect()
     }
 
     fn vars_directories(&self) -> impl Iterator<Item = &Arc<VarsDirectory>> {

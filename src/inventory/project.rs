@@ -24,6 +24,8 @@ pub struct Request<'a> {
     pub inventories: &'a [String],
     pub limit: Option<&'a str>,
     pub extra_vars: &'a [String],
+    /// Whose `group_vars` and `host_vars` count besides the inventory's. By default the current one, as in `ansible`.
+    pub playbook_directory: Option<&'a Path>,
     pub passwords: PasswordRequest<'a>,
 }
 
@@ -35,6 +37,7 @@ impl Project {
         let extra_vars = extra_vars::load(request.extra_vars, overlap, &vault)?;
         let mut inventory = Inventory::new(overlap, vault.clone(), ask);
         source::read_all(&mut inventory, &sources(request, &config), &config)?;
+        inventory.set_playbook_directory(request.playbook_directory.unwrap_or(Path::new("")))?;
         if let Some(limit) = request.limit {
             inventory.set_limit(limit)?;
         }

@@ -19,6 +19,8 @@ pub type Vars = IndexMap<Arc<str>, Value>;
 pub struct Unsafe(pub Arc<str>);
 
 impl Unsafe {
+    pub const JSON_KEY: &str = "__ansible_unsafe";
+
     pub fn value(text: impl Into<Arc<str>>) -> Value {
         Value::from_object(Self(text.into()))
     }

@@ -31,10 +31,12 @@ impl Sources {
             inventories: &self.inventory,
             limit: self.limit.as_deref(),
             extra_vars: &self.extra_vars,
+            playbook_directory: None,
             passwords: PasswordRequest {
                 ids: &self.vault_id,
                 files: &self.vault_password_file,
                 prompt: self.ask_vault_pass,
+                conceal: false,
             },
         }
     }

@@ -27,12 +27,11 @@ struct Parser<'a, 'b> {
     group: GroupId,
     section: Section,
     awaited: IndexMap<&'a str, Awaited>,
-    encrypted: bool,
 }
 
-pub(super) fn read<'a>(reader: &'a mut Reader, text: &'a str, encrypted: bool) -> Result<()> {
+pub(super) fn read<'a>(reader: &'a mut Reader, text: &'a str) -> Result<()> {
     let path = reader.path;
-    let mut parser = Parser { reader, group: UNGROUPED, section: Section::Hosts, awaited: IndexMap::new(), encrypted };
+    let mut parser = Parser { reader, group: UNGROUPED, section: Section::Hosts, awaited: IndexMap::new() };
     for (content, line) in text.lines().map(str::trim).zip(1..) {
         if !content.is_empty() && !content.starts_with(['#', ';']) {
             parser.line(content, line).map_err(|error| error.at(path, line))?;
@@ -55,8 +54,8 @@ impl<'a> Parser<'a, '_> {
             Section::Hosts => self.host(content),
             Section::Children => self.child(content, line),
             Section::Vars => {
-                let (name, value) = self.variable(content).ok_or_else(|| Error::input("expected name=value"))?;
-                self.reader.inventory.set_group_var(self.group, name, value)
+                let variable = self.variable(content).ok_or_else(|| Error::input("expected name=value"))?;
+                self.reader.set_group_vars(self.group, [variable])
             }
         }
     }
@@ -109,9 +108,6 @@ impl<'a> Parser<'a, '_> {
     fn variable(&self, assignment: &str) -> Option<(Arc<str>, Value)> {
         let (name, text) = assignment.split_once('=').filter(|(name, _)| !name.is_empty())?;
         let value = literal::parse(if self.section == Section::Vars { text.trim() } else { text });
-        if self.encrypted {
-            self.reader.inventory.vault.remember(&value);
-        }
         Some((name.trim().into(), value))
     }
 }

@@ -1,6 +1,6 @@
 //! INI values, which Ansible reads as Python literals, and as text where they are none.
 
-use indexmap::IndexMap;
+use itertools::Itertools;
 
 use crate::inventory::Value;
 
@@ -61,8 +61,7 @@ impl Cursor<'_> {
             let inside = if self.at_close() { Some(Value::from(Vec::<Value>::new())) } else { self.tuple() };
             inside.filter(|_| self.eat(")"))
         } else if self.eat("{") {
-            let entries = self.separated(Self::entry).filter(|_| self.eat("}"));
-            entries.map(|entries| Value::from_pairs(entries.into_iter().collect::<IndexMap<_, _>>()))
+            self.separated(Self::entry).filter(|_| self.eat("}")).and_then(mapping_or_set)
         } else {
             self.strings().or_else(|| self.word())
         };
@@ -70,9 +69,9 @@ impl Cursor<'_> {
         value
     }
 
-    fn entry(&mut self) -> Option<(Value, Value)> {
-        let key = self.value().filter(|key| key.as_object().is_none() && self.eat(":"))?;
-        Some((key, self.value()?))
+    fn entry(&mut self) -> Option<(Value, Option<Value>)> {
+        let key = self.value().filter(|key| key.as_object().is_none())?;
+        Some((key, if self.eat(":") { Some(self.value()?) } else { None }))
     }
 
     /// Strings side by side are one string.
@@ -107,6 +106,14 @@ impl Cursor<'_> {
             _ => number(word, if negative { -1 } else { 1 }),
         }
     }
+}
+
+/// A set becomes a list.
+fn mapping_or_set(entries: Vec<(Value, Option<Value>)>) -> Option<Value> {
+    if !entries.is_empty() && entries.iter().all(|(_, value)| value.is_none()) {
+        return Some(entries.into_iter().map(|(key, _)| key).unique().collect());
+    }
+    entries.into_iter().map(|(key, value)| Some((key, value?))).collect::<Option<Vec<_>>>().map(Value::from_pairs)
 }
 
 fn number(word: &str, sign: i8) -> Option<Value> {

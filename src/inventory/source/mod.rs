@@ -4,12 +4,13 @@ pub mod address;
 mod ini;
 pub mod literal;
 pub mod script;
+mod terraform;
 mod yaml;
 
-use std::path::{Path, PathBuf};
+use std::path::{Component, Path, PathBuf};
 use std::sync::Arc;
 
-use super::hosts::{GroupId, HostId};
+use super::hosts::{GroupId, HostId, PRIORITY, UNGROUPED};
 use super::precedence::VarsDirectory;
 use super::{Config, Inventory, Value, Vars, text};
 use crate::error::{Error, Result};
@@ -36,15 +37,18 @@ pub fn read_all(inventory: &mut Inventory, sources: &[PathBuf], config: &Config)
 
 fn read_list(inventory: &mut Inventory, list: &str) -> Result<()> {
     for item in list.split(',').map(str::trim).filter(|item| !item.is_empty()) {
-        Reader { inventory, path: Path::new(list), source: None }.hosts(item, super::hosts::UNGROUPED, &Vars::new())?;
+        Reader { inventory, path: Path::new(list), source: None, encrypted: false }.hosts(
+            item,
+            UNGROUPED,
+            &Vars::new(),
+        )?;
     }
     Ok(())
 }
 
 fn read_path(inventory: &mut Inventory, path: &Path, ignored: &Ignored, depth: usize) -> Result<()> {
     if !path.is_dir() {
-        let source = std::path::absolute(path).ok().map(Arc::from);
-        return Reader { inventory, path, source }.read();
+        return Reader { inventory, path, source: absolute(path), encrypted: false }.read();
     }
     if depth == MAX_DIRECTORY_DEPTH {
         return Err(too_deep(path));
@@ -52,6 +56,17 @@ fn read_path(inventory: &mut Inventory, path: &Path, ignored: &Ignored, depth: u
     let entries = text::list(path)?;
     let mut wanted = entries.iter().filter(|entry| !ignored.covers(entry));
     wanted.try_for_each(|entry| read_path(inventory, entry, ignored, depth + 1))
+}
+
+/// Leaves symbolic links as they are, as Ansible does for `inventory_dir`.
+fn absolute(path: &Path) -> Option<Arc<Path>> {
+    let mut plain = PathBuf::new();
+    for component in std::path::absolute(path).ok()?.components() {
+        if component != Component::ParentDir || !plain.pop() {
+            plain.push(component);
+        }
+    }
+    Some(plain.into())
 }
 
 pub fn too_deep(path: &Path) -> Error {
@@ -83,6 +98,7 @@ impl Ignored {
     fn covers(&self, path: &Path) -> bool {
         let name = path.file_name().unwrap_or_default().to_string_lossy();
         name.starts_with('.')
+            || name.ends_with(".tfstate.backup")
             || matches!(&*name, "group_vars" | "host_vars" | "vars_plugins")
             || self.endings.iter().any(|ending| name.ends_with(ending))
             || self.patterns.is_match(&name)
@@ -95,10 +111,14 @@ struct Reader<'a> {
     /// As the operator wrote it, for errors.
     path: &'a Path,
     source: Option<Arc<Path>>,
+    encrypted: bool,
 }
 
 impl Reader<'_> {
     fn read(&mut self) -> Result<()> {
+        if terraform::is_mantl_script(self.path) {
+            return terraform::read_for_script(self);
+        }
         if script::is_program(self.path) {
             return script::read(self);
         }
@@ -108,10 +128,13 @@ impl Reader<'_> {
         }
         let vault = self.inventory.vault.clone();
         let file = vault.read_text(self.path)?;
-        if is_yaml(&file.text, extension) {
-            yaml::read(self, &super::yaml::parse(&file.text, self.path, &vault)?, file.encrypted)
+        self.encrypted = file.encrypted;
+        if terraform::is_state(&file.text, extension) {
+            terraform::read(self, &file.text)
+        } else if is_yaml(&file.text, extension) {
+            yaml::read(self, &super::yaml::parse(&file.text, self.path, &vault)?)
         } else {
-            ini::read(self, &file.text, file.encrypted)
+            ini::read(self, &file.text)
         }
     }
 
@@ -124,8 +147,8 @@ impl Reader<'_> {
             let port = port.filter(|_| !self.inventory.contains(&name));
             let host = self.host(&name)?;
             self.inventory.join(host, group);
-            self.set_vars(host, port.map(|port| ("ansible_port".into(), Value::from(port))));
-            self.set_vars(host, vars.iter().map(|(name, value)| (name.clone(), value.clone())));
+            self.inventory.hosts[host].vars.extend(port.map(|port| ("ansible_port".into(), Value::from(port))));
+            self.set_host_vars(host, vars.iter().map(|(name, value)| (name.clone(), value.clone())));
         }
         Ok(())
     }
@@ -134,8 +157,27 @@ impl Reader<'_> {
         self.inventory.declare_host(name, self.source.as_ref())
     }
 
-    fn set_vars(&mut self, host: HostId, vars: impl IntoIterator<Item = (Arc<str>, Value)>) {
-        vars.into_iter().for_each(|(name, value)| self.inventory.set_host_var(host, name, value));
+    fn set_host_vars(&mut self, host: HostId, vars: impl IntoIterator<Item = (Arc<str>, Value)>) {
+        for (name, value) in vars {
+            self.inventory.set_host_var(host, name, self.protect(value));
+        }
+    }
+
+    fn set_group_vars(&mut self, group: GroupId, vars: impl IntoIterator<Item = (Arc<str>, Value)>) -> Result<()> {
+        for (name, value) in vars {
+            if &*name == PRIORITY {
+                let priority = value.as_i64().or_else(|| value.as_str()?.trim().parse().ok());
+                let priority = priority.ok_or_else(|| Error::input(format!("{PRIORITY} must be a whole number")))?;
+                self.inventory.groups[group].priority = priority;
+            } else {
+                self.inventory.set_group_var(group, name, self.protect(value));
+            }
+        }
+        Ok(())
+    }
+
+    fn protect(&self, value: Value) -> Value {
+        if self.encrypted { self.inventory.vault.protect(&value) } else { value }
     }
 }
 
@@ -146,7 +188,8 @@ fn is_yaml(text: &str, extension: &str) -> bool {
     let mut lines = text.lines().map(str::trim).filter(|line| !line.is_empty() && !line.starts_with(['#', ';']));
     let Some(first) = lines.next() else { return false };
     let word = first.split_whitespace().next().unwrap_or_default();
-    if word == "---" || word == "-" || word.ends_with(':') || word.starts_with(['{', '%']) {
+    let is_key = word.ends_with(':') && !word.ends_with("::");
+    if word == "---" || word == "-" || is_key || word.starts_with(['{', '%']) {
         return true;
     }
     matches!(extension, "yml" | "yaml" | "json") && !word.starts_with('[') && !first.contains('=')

@@ -11,7 +11,7 @@ use serde_json::{Map, Value as Json};
 use super::Reader;
 use crate::error::{Error, Result};
 use crate::inventory::hosts::HostId;
-use crate::inventory::{Unsafe, Value, Vars, text};
+use crate::inventory::{Value, Vars, text};
 
 /// The execute bit is not enough: on some mounts every file has it.
 pub fn is_program(path: &Path) -> bool {
@@ -54,7 +54,7 @@ pub(super) fn read(reader: &mut Reader) -> Result<()> {
             Some(known) => vars(reader, known.get(&*name)),
             None => vars(reader, Some(&Json::Object(call(path, &["--host", &name])?))),
         };
-        reader.set_vars(host, vars.map_err(|error| within(error.within(format_args!("host `{name}`"))))?);
+        reader.set_host_vars(host, vars.map_err(|error| within(error.within(format_args!("host `{name}`"))))?);
     }
     Ok(())
 }
@@ -87,9 +87,7 @@ fn group(reader: &mut Reader, name: &str, body: &Json) -> Result<Vec<HostId>> {
     };
     let hosts: Vec<HostId> = hosts.into_iter().map(|host| reader.host(host)).collect::<Result<_>>()?;
     hosts.iter().for_each(|&host| reader.inventory.join(host, group));
-    for (name, value) in vars(reader, variables)? {
-        reader.inventory.set_group_var(group, name, value)?;
-    }
+    reader.set_group_vars(group, vars(reader, variables)?)?;
     for child in names(body.get("children"), "children")? {
         let child = reader.inventory.declare_group(child);
         reader.inventory.nest(group, child)?;
@@ -113,12 +111,9 @@ fn vars(reader: &Reader, object: Option<&Json>) -> Result<Vars> {
 }
 
 fn value(reader: &Reader, json: &Json) -> Value {
-    let tagged = |tag| json.get(tag).and_then(Json::as_str);
+    let untag = |(key, text): (&String, &Json)| reader.inventory.vault.untag(key, text.as_str()?, reader.path, 1);
     match json {
-        _ if let Some(text) = tagged("__ansible_unsafe") => Unsafe::value(text),
-        _ if let Some(ciphertext) = tagged("__ansible_vault") => {
-            reader.inventory.vault.inline(ciphertext, reader.path, 1)
-        }
+        Json::Object(entries) if let Some(tagged) = entries.iter().find_map(untag) => tagged,
         Json::Object(entries) => Value::from_pairs(entries.iter().map(|(key, item)| (key, value(reader, item)))),
         Json::Array(items) => items.iter().map(|item| value(reader, item)).collect(),
         scalar => Value::from(minijinja::value::Serde(scalar)),

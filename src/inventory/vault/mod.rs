@@ -7,6 +7,7 @@ use std::borrow::Cow;
 use std::collections::HashSet;
 use std::fmt;
 use std::path::Path;
+use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::{Arc, OnceLock, PoisonError, RwLock};
 
 use itertools::Itertools;
@@ -27,6 +28,8 @@ const SHORTEST_SECRET: usize = 4;
 pub struct Vault {
     passwords: Arc<[Password]>,
     revealed: Arc<RwLock<HashSet<Arc<str>>>>,
+    /// Present when variables from encrypted files load as [`Vault::MASK`], and set once one has.
+    concealed: Option<Arc<AtomicBool>>,
 }
 
 pub struct Opened {
@@ -38,7 +41,22 @@ impl Vault {
     pub const MASK: &str = "********";
 
     pub fn unlock(request: &PasswordRequest, config: &Config, ask: &dyn Ask) -> Result<Self> {
-        Ok(Self { passwords: password::gather(request, config, ask)?.into(), ..Self::default() })
+        let passwords = password::gather(request, config, ask)?.into();
+        Ok(Self { passwords, revealed: Arc::default(), concealed: request.conceal.then(Arc::default) })
+    }
+
+    pub fn has_concealed(&self) -> bool {
+        self.concealed.as_ref().is_some_and(|concealed| concealed.load(Ordering::Relaxed))
+    }
+
+    /// Every variable from an encrypted file passes through here.
+    pub(super) fn protect(&self, value: &Value) -> Value {
+        let Some(concealed) = &self.concealed else {
+            self.remember(value);
+            return value.clone();
+        };
+        concealed.store(true, Ordering::Relaxed);
+        Value::from(Self::MASK)
     }
 
     pub fn is_encrypted(bytes: &[u8]) -> bool {
@@ -56,7 +74,7 @@ impl Vault {
         Ok(plain)
     }
 
-    /// A file that is about to be parsed. If it was encrypted, the caller [remembers](Self::remember) its values.
+    /// A file that is about to be parsed. If it was encrypted, the caller [protects](Self::protect) its values.
     pub(super) fn read_text(&self, path: &Path) -> Result<Opened> {
         let text = text::read(path)?;
         if !Self::is_encrypted(text.as_bytes()) {
@@ -74,6 +92,15 @@ impl Vault {
             vault: self.clone(),
             plain: OnceLock::new(),
         })
+    }
+
+    /// Reads `{"__ansible_vault": …}` and `{"__ansible_unsafe": …}`.
+    pub(super) fn untag(&self, key: &str, text: &str, path: &Path, line: usize) -> Option<Value> {
+        match key {
+            Vaulted::JSON_KEY => Some(self.inline(text, path, line)),
+            Unsafe::JSON_KEY => Some(Unsafe::value(text)),
+            _ => None,
+        }
     }
 
     fn decrypt(&self, text: &str) -> Result<Vec<u8>> {
@@ -133,6 +160,8 @@ pub struct Vaulted {
 }
 
 impl Vaulted {
+    pub const JSON_KEY: &str = "__ansible_vault";
+
     pub fn reveal(&self) -> Result<Arc<str>> {
         let decrypt = || {
             let plain = String::from_utf8(self.vault.decrypt(&self.ciphertext)?);

@@ -17,6 +17,8 @@ pub struct PasswordRequest<'a> {
     pub ids: &'a [String],
     pub files: &'a [String],
     pub prompt: bool,
+    /// Load the variables in encrypted files as a mask, because they are going to be printed.
+    pub conceal: bool,
 }
 
 pub struct Password {

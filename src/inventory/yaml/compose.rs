@@ -105,10 +105,12 @@ impl<'a> Composer<'a> {
                 self.size += text.len() / BYTES_PER_VALUE;
                 Content::Scalar(self.scalar(text, style, tag, line, inner)?)
             }
-            (None, None | Some("!" | "!unsafe" | "!!seq" | "!!map" | "!!omap" | "!!pairs" | "!!set")) => {
+            (None, None | Some("!" | "!unsafe" | "!!seq" | "!!map")) => {
                 if matches!(event, Event::SequenceStart { .. }) { self.sequence(inner)? } else { self.mapping(inner)? }
             }
-            (None, Some(tag)) => return Err(self.error(line, format!("a list or mapping cannot have the tag {tag}"))),
+            (None, Some(tag)) => {
+                return Err(self.error(line, format!("the tag {tag} is not supported on a list or mapping")));
+            }
         };
         let node = Node { line, content };
         if let Some(anchor) = event.anchor_id() {
@@ -170,13 +172,22 @@ impl<'a> Composer<'a> {
                 merged.extend_from_slice(entries);
             }
         }
+        if let Some(tagged) = self.tagged_in_json(&own) {
+            return Ok(Content::Scalar(tagged));
+        }
         let distinct: IndexMap<_, _> = merged.into_iter().chain(own).map(|entry| (entry.0.to_value(), entry)).collect();
         Ok(Content::Mapping(distinct.into_values().collect()))
     }
 
+    /// JSON has no tags, so Ansible writes them as mappings with one key.
+    fn tagged_in_json(&self, entries: &[(Node, Node)]) -> Option<Value> {
+        let [(key, node)] = entries else { return None };
+        self.json.then(|| self.vault.untag(key.as_str()?, node.as_str()?, self.path, node.line)).flatten()
+    }
+
     fn scalar(&self, text: &str, style: ScalarStyle, tag: Option<&str>, line: usize, at: Context) -> Result<Value> {
         let typed = match tag {
-            None if matches!(style, ScalarStyle::Plain { .. }) => Some(self.plain(text)),
+            None | Some("!" | "!unsafe") if matches!(style, ScalarStyle::Plain { .. }) => Some(self.plain(text)),
             None | Some("!" | "!unsafe" | "!!str" | "!!python/unicode" | "!!timestamp") => Some(Value::from(text)),
             Some("!vault" | "!vault-encrypted") => Some(self.vault.inline(text, self.path, line)),
             Some("!!null") => Some(Value::from(())),

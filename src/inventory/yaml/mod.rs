@@ -41,7 +41,12 @@ pub fn parse(text: &str, path: &Path, vault: &Vault) -> Result<Node> {
 
 /// Reads a file that holds a mapping of variables, or nothing.
 pub fn load_vars(path: &Path, vault: &Vault) -> Result<Vars> {
-    load(path, vault)?.to_vars(path)
+    let file = vault.read_text(path)?;
+    let mut vars = parse(&file.text, path, vault)?.to_vars(path)?;
+    if file.encrypted {
+        vars.values_mut().for_each(|value| *value = vault.protect(value));
+    }
+    Ok(vars)
 }
 
 impl Node {
