@@ -1,0 +1,2 @@
+ansible_user: deploy
+ansible_ssh_common_args: -o ProxyJump=bastion.example.com
