@@ -59,9 +59,12 @@ pub struct Stamp {
 
 impl Stamp {
     pub fn new(value: &[u8], revision: i64) -> Self {
-        let digest = Sha256::digest(value).iter().take(8).fold(0, |digest, &byte| digest << 8 | u64::from(byte));
-        Self { digest, revision, index: None }
+        Self { digest: digest(value), revision, index: None }
     }
+}
+
+pub fn digest(value: &[u8]) -> u64 {
+    Sha256::digest(value).iter().take(8).fold(0, |digest, &byte| digest << 8 | u64::from(byte))
 }
 
 #[cfg(test)]

@@ -1,7 +1,112 @@
-//! Reads a member's data directory without etcd's help.
+//! Reads a member's data directory without etcd's help, whether or not etcd is running.
+//!
+//! The files are treated as hostile. `Err` always means that they could not be seen, never that they are damaged.
 
+mod backend;
+mod bolt;
+mod change;
+mod contents;
+mod files;
+mod frames;
+mod inspect;
 mod keys;
+mod listing;
+mod log;
+mod membership;
+mod proto;
+mod raft_snapshot;
+pub mod snapshot;
 mod stored_member;
+mod tail;
+#[cfg(test)]
+mod tests;
+mod v2_store;
+mod v3_store;
+mod wal;
+
+use super::member::{ClusterId, MemberId};
+use crate::error::{Error, Result};
+use crate::remote::Shell;
+use files::{Fault, Files};
+use listing::Listing;
 
 pub use keys::{Api, Key, Keys, Stamp};
+pub use log::{Log, Position};
 pub use stored_member::StoredMember;
+pub use tail::Patch;
+
+const ATTEMPTS: usize = 4;
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Paths {
+    pub data_dir: String,
+    pub wal_dir: String,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub enum Disk {
+    /// No log and no data. The empty backend that a failed start leaves does not count.
+    Empty,
+    Data(Data),
+    Damaged {
+        identity: Option<Identity>,
+        /// The file, the offset where there is one, and the cause.
+        problem: String,
+    },
+}
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Data {
+    pub identity: Identity,
+    /// `None` if only the identity was read.
+    pub log: Option<Log>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub struct Identity {
+    pub member: MemberId,
+    pub cluster: ClusterId,
+}
+
+/// Reads only the IDs, in two round trips.
+pub async fn identify(shell: &Shell, paths: &Paths) -> Result<Disk> {
+    settle(shell, paths, inspect::identify).await
+}
+
+/// Reads the log since the newest usable raft snapshot, and checks that etcd could start on it and its backend.
+pub async fn read(shell: &Shell, paths: &Paths) -> Result<Disk> {
+    settle(shell, paths, inspect::read).await
+}
+
+/// The client keys that this disk holds. Where an uncommitted entry leaves a key in doubt, it is listed.
+pub async fn keys(shell: &Shell, paths: &Paths) -> Result<Keys> {
+    match examine(shell, paths, contents::keys).await? {
+        Ok(keys) if keys.complete => Ok(keys),
+        // A running etcd may have written just then.
+        _ => examine(shell, paths, contents::keys).await?,
+    }
+}
+
+/// What to write to a stopped member's log so that `--force-new-cluster` keeps all of it; `None` if it would already.
+pub async fn commit_tail(shell: &Shell, staged: &Paths) -> Result<Option<Patch>> {
+    examine(shell, staged, tail::commit).await?
+}
+
+/// The outer error says that the host or its directories are out of reach, which looking again will not mend.
+async fn examine<T: Send + 'static>(shell: &Shell, paths: &Paths, look: fn(&dyn Files, &Listing) -> T) -> Result<T> {
+    let listing = Listing::fetch(shell, paths).await?;
+    files::through(shell, move |files| look(files, &listing)).await
+}
+
+/// A running etcd writes, cuts and purges files under the reader, so bad news counts only when it comes twice alike.
+async fn settle(shell: &Shell, paths: &Paths, look: fn(&dyn Files, &Listing) -> Result<Disk>) -> Result<Disk> {
+    let mut previous = None;
+    for _ in 0..ATTEMPTS {
+        let outcome = examine(shell, paths, look).await?;
+        if matches!(outcome, Ok(Disk::Empty | Disk::Data(_))) || previous.as_ref() == Some(&outcome) {
+            return outcome;
+        }
+        previous = Some(outcome);
+    }
+    Err(Error::from(Fault::Changed).within(&paths.data_dir))
+}

@@ -21,6 +21,7 @@ pub enum Names {
 }
 
 pub fn client_config(identity: &Identity, names: Names) -> Result<ClientConfig> {
+    #[expect(deprecated, reason = "ring lacks only post-quantum key exchange, and this TLS runs inside SSH")]
     let provider = Arc::new(rustls::crypto::ring::default_provider());
     let read = |pem: &Option<Vec<u8>>, file| pem.as_deref().map(certificates).transpose().map_err(|e| e.within(file));
     let bundle = read(&identity.ca, "the CA file")?.unwrap_or_default();

@@ -1,0 +1,35 @@
+# shellcheck shell=sh
+# list KIND DIRECTORY prints "KIND SIZE NAME" for each of etcd's files there.
+# It succeeds with no output only if the directory is known not to exist.
+list() {
+    if ! complaint=$(LC_ALL=C ls -d -- "$2/." 2>&1); then
+        case $complaint in
+        *"No such file or directory") ;;
+        *) printf '%s\n' "$complaint" >&2 && return 1 ;;
+        esac
+        # A link to nowhere is more likely a volume that is not mounted than a directory that was emptied.
+        part=$2
+        while [ ! -e "$part" ]; do
+            if [ -L "$part" ]; then
+                printf '%s is a link to something that does not exist\n' "$part" >&2
+                return 1
+            fi
+            part=$(dirname -- "$part")
+        done
+        return 0
+    fi
+    if [ ! -r "$2" ]; then
+        printf '%s: Permission denied\n' "$2" >&2
+        return 1
+    fi
+    for file in "$2"/*.wal "$2"/*.snap "$2"/*.snap.db "$2"/db; do
+        if [ -f "$file" ] || [ -L "$file" ]; then
+            # etcd may purge a file at any moment.
+            if size=$(wc -c <"$file"); then
+                printf '%s %s %s\n' "$1" "$((size))" "${file##*/}"
+            elif [ -e "$file" ] || [ -L "$file" ]; then
+                return 1
+            fi
+        fi
+    done
+}
