@@ -7,6 +7,7 @@ use std::time::Duration;
 use tokio::sync::Mutex;
 use tokio::time::timeout;
 
+use super::account::local_user;
 use super::launch::Launcher;
 use super::session::hand_over;
 use super::stream::{Pipes, Reader, Writer};
@@ -50,7 +51,7 @@ struct Inner {
 impl Connection {
     /// The machine that quorate runs on.
     pub fn local(timeout: Duration) -> Self {
-        let user = std::env::var("USER").unwrap_or_default();
+        let user = local_user().to_owned();
         Self::new(Launcher::new(Transport::Local, timeout, Duration::ZERO), "127.0.0.1".to_owned(), user)
     }
 

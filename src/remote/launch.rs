@@ -76,6 +76,9 @@ impl Launcher {
     }
 
     async fn escalated_shell(&self, escalation: &Escalation) -> Result<Pipes, Failure> {
+        if escalation.password.is_some() && self.transport.is_distrusted() {
+            return Err(Failure::Ended("no password is sent to a host whose key has changed".to_owned()));
+        }
         let marker = marker();
         let command = format!("exec {}", escalation.command(&announce(&marker)));
         if !self.sudo_needs_terminal.load(Ordering::Relaxed) {

@@ -2,6 +2,7 @@
 //!
 //! Errors from here name the address at most: the caller knows the host by its inventory name, and adds it.
 
+mod account;
 mod connection;
 mod identity;
 mod launch;
@@ -9,6 +10,7 @@ mod output;
 mod quote;
 mod session;
 mod shell;
+mod ssh;
 mod stream;
 mod transport;
 mod tunnel;
@@ -18,4 +20,5 @@ pub use identity::{Become, Escalation, Method, Secret};
 pub use output::Output;
 pub use quote::quote;
 pub use shell::Shell;
+pub use ssh::{Connector, Target};
 pub use tunnel::Tunnel;

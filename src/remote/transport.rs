@@ -6,11 +6,13 @@ use tokio::net::TcpStream;
 use tokio::process::Command;
 
 use super::Tunnel;
+use super::ssh::Client;
 use super::stream::{Pipes, Scanner};
 use crate::error::{Error, Result};
 
 pub enum Transport {
     Local,
+    Ssh(Client),
 }
 
 impl Transport {
@@ -19,24 +21,43 @@ impl Transport {
     }
 
     pub fn is_lost(&self) -> bool {
-        false
+        matches!(self, Self::Ssh(client) if client.is_lost())
+    }
+
+    /// Whether the host key has changed and was let through.
+    pub fn is_distrusted(&self) -> bool {
+        matches!(self, Self::Ssh(client) if client.is_distrusted())
     }
 
     pub async fn execute(&self, command: &str) -> Result<Pipes> {
-        execute_locally(command)
+        match self {
+            Self::Local => execute_locally(command),
+            Self::Ssh(client) => client.execute(command, false).await,
+        }
     }
 
-    pub async fn execute_on_terminal(&self, _: &str) -> Result<()> {
-        Err(Error::failed("the local connection has no terminal to give"))
+    /// Starts a command whose terminal stays open, and unread, until it ends.
+    pub async fn execute_on_terminal(&self, command: &str) -> Result<()> {
+        let Self::Ssh(client) = self else {
+            return Err(Error::failed("the local connection has no terminal to give"));
+        };
+        client.execute(command, true).await?.stdout.drain();
+        Ok(())
     }
 
+    /// Gives `None` if sshd forbids TCP forwarding.
     pub async fn forward(&self, host: &str, port: u16) -> Result<Option<Tunnel>> {
-        let (reader, writer) = TcpStream::connect((host, port)).await.map_err(Error::failed)?.into_split();
-        Ok(Some(Tunnel::new(Box::new(reader), Box::new(writer))))
+        match self {
+            Self::Local => {
+                let socket = TcpStream::connect((host, port)).await.map_err(Error::failed)?;
+                Tunnel::over(socket).map(Some).map_err(Error::failed)
+            }
+            Self::Ssh(client) => client.forward(host, port).await,
+        }
     }
 }
 
-pub fn execute_locally(command: &str) -> Result<Pipes> {
+fn execute_locally(command: &str) -> Result<Pipes> {
     let mut shell = Command::new("/bin/sh");
     shell.args(["-c", command]).stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(Stdio::piped());
     let mut child = shell.spawn().map_err(|cause| Error::failed(cause).within("cannot start /bin/sh"))?;

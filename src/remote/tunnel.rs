@@ -5,6 +5,7 @@ use std::pin::Pin;
 use std::task::{Context, Poll};
 
 use tokio::io::{AsyncRead, AsyncWrite, ReadBuf};
+use tokio::net::TcpStream;
 
 use super::launch::Launcher;
 use super::session::hand_over;
@@ -20,6 +21,12 @@ pub struct Tunnel {
 impl Tunnel {
     pub(super) fn new(reader: Reader, writer: Writer) -> Self {
         Self { reader, writer }
+    }
+
+    pub(super) fn over(socket: TcpStream) -> io::Result<Self> {
+        socket.set_nodelay(true)?;
+        let (reader, writer) = socket.into_split();
+        Ok(Self::new(Box::new(reader), Box::new(writer)))
     }
 
     /// For hosts whose sshd forbids TCP forwarding.

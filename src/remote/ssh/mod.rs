@@ -1,0 +1,20 @@
+//! The SSH client: OpenSSH's options and files, on russh.
+
+mod algorithms;
+mod arguments;
+mod authenticate;
+mod backlog;
+mod channel;
+mod client;
+mod config;
+mod connector;
+mod jump;
+mod keys;
+mod known_hosts;
+mod link;
+mod pattern;
+mod settings;
+mod trust;
+
+pub use client::Client;
+pub use connector::{Connector, Target};
