@@ -1,1 +1,154 @@
 //! Joins the inventory to SSH: a host's variables in, a connection out.
+//!
+//! A setting is taken from a variable, else a playbook keyword, else a flag, else `ansible.cfg`, as in Ansible.
+
+mod defaults;
+mod escalation;
+mod password;
+mod route;
+mod variables;
+
+use std::collections::HashMap;
+use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+
+use futures::future::{BoxFuture, Shared};
+use futures::{FutureExt, TryFutureExt};
+
+pub use defaults::Flags;
+pub use route::Route;
+pub use variables::Lookup;
+
+use crate::ask::Ask;
+use crate::error::{Error, Result};
+use crate::inventory::{Project, Value};
+pub use crate::remote::LoginError;
+use crate::remote::{Become, Connection, Connector, Shell};
+use crate::template::Templar;
+use defaults::Defaults;
+use variables::{InventoryScopes, Variables};
+
+/// What a play, role or task says about reaching its hosts, already templated.
+#[derive(Clone, Debug, Default)]
+pub struct Keywords {
+    pub connection: Option<String>,
+    pub remote_user: Option<String>,
+    pub port: Option<u16>,
+    /// `become`
+    pub escalate: Option<bool>,
+    pub become_user: Option<String>,
+    pub become_method: Option<String>,
+    pub become_flags: Option<String>,
+    pub become_exe: Option<String>,
+}
+
+#[derive(Clone)]
+pub struct Login {
+    pub connection: Connection,
+    pub shell: Shell,
+    /// Whom `shell` runs as.
+    pub identity: Become,
+}
+
+type Attempt = Shared<BoxFuture<'static, Result<Connection, LoginError>>>;
+
+#[derive(Clone)]
+pub struct Fleet(Arc<Inner>);
+
+struct Inner {
+    project: Arc<Project>,
+    templar: Templar,
+    scopes: Arc<InventoryScopes>,
+    defaults: Defaults,
+    connector: Connector,
+    attempts: Mutex<HashMap<Route, Attempt>>,
+}
+
+impl Fleet {
+    /// Asks for the passwords that the flags promise. No host is touched.
+    pub fn new(project: Project, flags: Flags, ask: Arc<dyn Ask>) -> Result<Self> {
+        let defaults = Defaults::new(flags, &project, ask.as_ref())?;
+        let project = Arc::new(project);
+        Ok(Self(Arc::new(Inner {
+            templar: Templar::new(&project.config, &project.vault),
+            scopes: Arc::new(InventoryScopes::new(project.clone())),
+            project,
+            defaults,
+            connector: Connector::new(ask),
+            attempts: Mutex::default(),
+        })))
+    }
+
+    pub fn project(&self) -> &Project {
+        &self.0.project
+    }
+
+    pub fn templar(&self) -> &Templar {
+        &self.0.templar
+    }
+
+    /// How many hosts to work on at once, if the operator has set a limit.
+    pub fn forks(&self) -> Option<usize> {
+        self.0.defaults.forks
+    }
+
+    /// An inventory variable, templated. Extra variables win.
+    pub fn variable(&self, host: &str, name: &str) -> Result<Option<Value>> {
+        self.0.templar.variable(name, &self.0.scopes.scope_of(host)?)
+    }
+
+    /// Works out how to reach a host, without touching it.
+    pub fn route(&self, host: &str, keywords: &Keywords, lookup: Lookup<'_>) -> Result<Route> {
+        Route::new(host, &Variables::new(lookup, &self.0.project.vault), keywords, &self.0.defaults)
+    }
+
+    /// Works out whom to run as.
+    pub fn identity(&self, keywords: &Keywords, lookup: Lookup<'_>) -> Result<Become> {
+        escalation::for_task(&Variables::new(lookup, &self.0.project.vault), keywords, &self.0.defaults)
+    }
+
+    /// Callers share one login for a route, and a new one once that is lost. A failure stands until
+    /// [`Self::disconnect`], so a dead host costs one time-out however often it is asked for.
+    pub async fn connect(&self, route: &Route) -> Result<Connection, LoginError> {
+        self.attempt(route).await
+    }
+
+    /// The next [`Self::connect`] logs in again. The old connection closes when its last user drops it.
+    pub fn disconnect(&self, route: &Route) {
+        self.attempts().remove(route);
+    }
+
+    /// Uses sudo unless the login is root or `ansible_become` is false. A host that failed before is tried again.
+    pub async fn login_as_root(&self, host: &str) -> Result<Login, LoginError> {
+        let (route, identity) = self.way_to_root(host).map_err(LoginError::Rejected)?;
+        let login = async {
+            let connection = self.connect(&route).await?;
+            let shell = connection.try_shell(&identity).await?;
+            Ok(Login { connection, shell, identity })
+        };
+        login.await.inspect_err(|_| self.disconnect(&route))
+    }
+
+    fn way_to_root(&self, host: &str) -> Result<(Route, Become)> {
+        let scope = self.0.scopes.scope_of(host)?;
+        let lookup = |name: &str| self.0.templar.variable(name, &scope);
+        let identity = escalation::to_root(&Variables::new(&lookup, &self.0.project.vault), &self.0.defaults)?;
+        Ok((self.route(host, &Keywords::default(), &lookup)?, identity))
+    }
+
+    fn attempt(&self, route: &Route) -> Attempt {
+        let mut attempts = self.attempts();
+        let is_lost = |attempt: &Attempt| matches!(attempt.peek(), Some(Ok(connection)) if connection.is_lost());
+        if let Some(attempt) = attempts.get(route).filter(|attempt| !is_lost(attempt)) {
+            return attempt.clone();
+        }
+        // A task of its own spreads key exchange over the cores, and goes on if the first caller gives up.
+        let task = tokio::spawn(route.clone().follow(self.0.connector.clone()));
+        let attempt = task.unwrap_or_else(|cause| Err(LoginError::Rejected(Error::failed(cause)))).boxed().shared();
+        attempts.insert(route.clone(), attempt.clone());
+        attempt
+    }
+
+    fn attempts(&self) -> MutexGuard<'_, HashMap<Route, Attempt>> {
+        self.0.attempts.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+}

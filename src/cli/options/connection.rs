@@ -1,4 +1,80 @@
 //! Flags that say how hosts are reached.
 
-#[derive(clap::Args)]
-pub struct Connection {}
+use std::num::{NonZeroU32, NonZeroUsize};
+use std::path::PathBuf;
+use std::sync::Arc;
+
+use super::Options;
+use crate::error::Result;
+use crate::fleet::{Flags, Fleet};
+use crate::report::Terminal;
+
+#[derive(Clone, clap::Args)]
+#[group(skip)]
+#[command(next_help_heading = "Connection")]
+pub struct Connection {
+    /// Log in as this user
+    #[arg(short, long, global = true)]
+    user: Option<String>,
+    /// Log in with this key
+    #[arg(long, alias = "key-file", global = true, value_name = "FILE")]
+    private_key: Option<PathBuf>,
+    /// Ask for the login password
+    #[arg(short = 'k', long, global = true)]
+    ask_pass: bool,
+    /// A file that holds the login password, or a script that prints it
+    #[arg(long, alias = "conn-pass-file", global = true, value_name = "FILE")]
+    connection_password_file: Option<PathBuf>,
+    /// ssh or local [default: ssh]
+    #[arg(short, long, global = true, value_name = "TYPE")]
+    connection: Option<String>,
+    /// Give up on a host that has not let us in after this long [default: 10]
+    #[arg(short = 'T', long, global = true, value_name = "SECONDS")]
+    timeout: Option<NonZeroU32>,
+    /// Run tasks on at most this many hosts at once [default: all]
+    #[arg(short, long, global = true, value_name = "HOSTS")]
+    forks: Option<NonZeroUsize>,
+    /// Options as for ssh, such as '-o ProxyJump=bastion'
+    #[arg(long, global = true, value_name = "OPTIONS", allow_hyphen_values = true)]
+    ssh_common_args: Option<String>,
+    /// More options as for ssh
+    #[arg(long, global = true, value_name = "OPTIONS", allow_hyphen_values = true)]
+    ssh_extra_args: Option<String>,
+    /// Run tasks as another user; the etcd commands become root without it
+    #[arg(short = 'b', long = "become", global = true)]
+    escalate: bool,
+    /// The user that tasks become [default: root]
+    #[arg(long, global = true, value_name = "USER")]
+    become_user: Option<String>,
+    /// sudo or su [default: sudo]
+    #[arg(long, global = true, value_name = "METHOD")]
+    become_method: Option<String>,
+    /// Ask for the become password
+    #[arg(short = 'K', long, alias = "ask-sudo-pass", global = true)]
+    ask_become_pass: bool,
+    /// A file that holds the become password, or a script that prints it
+    #[arg(long, alias = "become-pass-file", global = true, value_name = "FILE")]
+    become_password_file: Option<PathBuf>,
+}
+
+/// Loads the project and asks for passwords, so call it once.
+pub fn fleet(options: &Options) -> Result<Fleet> {
+    let given = options.connection.clone();
+    let flags = Flags {
+        connection: given.connection,
+        user: given.user,
+        private_key: given.private_key,
+        forks: given.forks,
+        timeout: given.timeout,
+        common_arguments: given.ssh_common_args,
+        extra_arguments: given.ssh_extra_args,
+        ask_password: given.ask_pass,
+        password_file: given.connection_password_file,
+        escalate: given.escalate,
+        become_user: given.become_user,
+        become_method: given.become_method,
+        ask_become_password: given.ask_become_pass,
+        become_password_file: given.become_password_file,
+    };
+    Fleet::new(options.project()?, flags, Arc::new(Terminal))
+}

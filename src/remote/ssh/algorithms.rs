@@ -19,8 +19,14 @@ const KEY_EXCHANGES: &[&str] = &[
 ];
 const WEAK_KEY_EXCHANGES: &[&str] = &["diffie-hellman-group14-sha1", "diffie-hellman-group-exchange-sha1"];
 
-const HOST_KEYS: &[&str] =
-    &["ssh-ed25519", "ecdsa-sha2-nistp256", "ecdsa-sha2-nistp384", "ecdsa-sha2-nistp521", "rsa-sha2-512", "rsa-sha2-256"];
+const HOST_KEYS: &[&str] = &[
+    "ssh-ed25519",
+    "ecdsa-sha2-nistp256",
+    "ecdsa-sha2-nistp384",
+    "ecdsa-sha2-nistp521",
+    "rsa-sha2-512",
+    "rsa-sha2-256",
+];
 const WEAK_HOST_KEYS: &[&str] = &["ssh-rsa"];
 
 const CIPHERS: &[&str] = &[
@@ -33,7 +39,8 @@ const CIPHERS: &[&str] = &[
 ];
 const WEAK_CIPHERS: &[&str] = &["aes256-cbc", "aes192-cbc", "aes128-cbc"];
 
-const MACS: &[&str] = &["hmac-sha2-256-etm@openssh.com", "hmac-sha2-512-etm@openssh.com", "hmac-sha2-256", "hmac-sha2-512"];
+const MACS: &[&str] =
+    &["hmac-sha2-256-etm@openssh.com", "hmac-sha2-512-etm@openssh.com", "hmac-sha2-256", "hmac-sha2-512"];
 const WEAK_MACS: &[&str] = &["hmac-sha1-etm@openssh.com", "hmac-sha1"];
 
 /// The user's lists, as OpenSSH spells them.
@@ -48,16 +55,19 @@ pub struct Algorithms {
 impl Algorithms {
     /// A host has keys of several types, so it is asked for one that known_hosts can vouch for.
     pub fn preferred(&self, is_known: impl Fn(&Algorithm) -> bool, wants_certificate: bool) -> Preferred {
-        let mut host_keys = choose(self.host_key.as_deref(), HOST_KEYS, WEAK_HOST_KEYS, |name| Algorithm::new(name).ok());
+        let mut host_keys =
+            choose(self.host_key.as_deref(), HOST_KEYS, WEAK_HOST_KEYS, |name| Algorithm::new(name).ok());
         host_keys.sort_by_key(|algorithm| !is_known(algorithm));
-        let mut key_exchanges =
-            choose(self.key_exchange.as_deref(), KEY_EXCHANGES, WEAK_KEY_EXCHANGES, |name| kex::Name::try_from(name).ok());
+        let mut key_exchanges = choose(self.key_exchange.as_deref(), KEY_EXCHANGES, WEAK_KEY_EXCHANGES, |name| {
+            kex::Name::try_from(name).ok()
+        });
         key_exchanges.extend([kex::EXTENSION_SUPPORT_AS_CLIENT, kex::EXTENSION_OPENSSH_STRICT_KEX_AS_CLIENT]);
         Preferred {
             kex: key_exchanges.into(),
             host_key_certificates: if wants_certificate { host_keys.clone() } else { Vec::new() }.into(),
             key: host_keys.into(),
-            cipher: choose(self.cipher.as_deref(), CIPHERS, WEAK_CIPHERS, |name| cipher::Name::try_from(name).ok()).into(),
+            cipher: choose(self.cipher.as_deref(), CIPHERS, WEAK_CIPHERS, |name| cipher::Name::try_from(name).ok())
+                .into(),
             mac: choose(self.mac.as_deref(), MACS, WEAK_MACS, |name| mac::Name::try_from(name).ok()).into(),
             ..Preferred::DEFAULT
         }

@@ -81,7 +81,8 @@ impl Arguments {
                 }
                 let attached = Some(&cluster[index + 1..]).filter(|rest| !rest.is_empty());
                 let value = attached.or_else(|| words.next().map(String::as_str));
-                arguments.add(flag, value.ok_or_else(|| Error::input(format!("the ssh option -{flag} has no value")))?)?;
+                arguments
+                    .add(flag, value.ok_or_else(|| Error::input(format!("the ssh option -{flag} has no value")))?)?;
                 break;
             }
         }

@@ -53,7 +53,17 @@ impl<'a> Authentication<'a> {
             settings.certificate_files.iter().map(|path| read_certificate(path)).partition_result();
         problems.extend(unreadable);
         let methods = MethodSet::client_supported();
-        Self { handle, settings, files, certificates, methods, rsa_hash: None, made_progress: false, tried: Vec::new(), problems }
+        Self {
+            handle,
+            settings,
+            files,
+            certificates,
+            methods,
+            rsa_hash: None,
+            made_progress: false,
+            tried: Vec::new(),
+            problems,
+        }
     }
 
     pub async fn run(mut self, password: Option<&Secret>) -> Stop {
@@ -110,7 +120,9 @@ impl<'a> Authentication<'a> {
             let user = &self.settings.destination.user;
             let result = match form {
                 AgentIdentity::PublicKey { .. } => self.handle.authenticate_publickey_direct(user, key).await,
-                AgentIdentity::Certificate { certificate, .. } => self.handle.authenticate_openssh_cert(user, key, certificate).await,
+                AgentIdentity::Certificate { certificate, .. } => {
+                    self.handle.authenticate_openssh_cert(user, key, certificate).await
+                }
             };
             self.note(file.path.display().to_string(), result)?;
         }
@@ -125,7 +137,8 @@ impl<'a> Authentication<'a> {
             return Ok(Vec::new());
         };
         let held = agent.request_identities().await.unwrap_or_default();
-        let (named, others): (Vec<_>, Vec<_>) = held.iter().partition(|held| self.file_of(&held.public_key()).is_some());
+        let (named, others): (Vec<_>, Vec<_>) =
+            held.iter().partition(|held| self.file_of(&held.public_key()).is_some());
         for identity in named.into_iter().chain(others.into_iter().filter(|_| !self.settings.identities_only)) {
             let forms = match identity {
                 AgentIdentity::PublicKey { key, .. } => self.forms(key),
@@ -166,7 +179,9 @@ impl<'a> Authentication<'a> {
         let hash = self.hash_for(&form.public_key()).await;
         let user = &self.settings.destination.user;
         Some(match form {
-            AgentIdentity::PublicKey { key, .. } => self.handle.authenticate_publickey_with(user, key, hash, signer).await,
+            AgentIdentity::PublicKey { key, .. } => {
+                self.handle.authenticate_publickey_with(user, key, hash, signer).await
+            }
             AgentIdentity::Certificate { certificate, .. } => {
                 self.handle.authenticate_certificate_with(user, certificate, hash, signer).await
             }
@@ -195,7 +210,8 @@ impl<'a> Authentication<'a> {
 
     async fn answer_challenges(&mut self, password: &Secret) -> Result<AuthResult, russh::Error> {
         let mut password = Some(password.reveal());
-        let mut challenge = self.handle.authenticate_keyboard_interactive_start(&self.settings.destination.user, None).await?;
+        let mut challenge =
+            self.handle.authenticate_keyboard_interactive_start(&self.settings.destination.user, None).await?;
         loop {
             let prompts = match challenge {
                 Challenge::Success => return Ok(AuthResult::Success),
@@ -218,7 +234,9 @@ impl<'a> Authentication<'a> {
     fn learn(&mut self, result: Result<AuthResult, russh::Error>) -> Step {
         match result {
             Ok(AuthResult::Success) => Err(Stop::Authenticated),
-            Ok(AuthResult::Failure { remaining_methods, .. }) if remaining_methods.is_empty() && self.handle.is_closed() => {
+            Ok(AuthResult::Failure { remaining_methods, .. })
+                if remaining_methods.is_empty() && self.handle.is_closed() =>
+            {
                 Err(Stop::Disconnected)
             }
             Ok(AuthResult::Failure { remaining_methods, partial_success }) => {
@@ -240,7 +258,8 @@ impl<'a> Authentication<'a> {
 
     /// The key's certificates, then the key itself.
     fn forms(&self, key: &PublicKey) -> Vec<AgentIdentity> {
-        let certificates = self.certificates.iter().chain(self.files.iter().filter_map(|file| file.certificate.as_ref()));
+        let certificates =
+            self.certificates.iter().chain(self.files.iter().filter_map(|file| file.certificate.as_ref()));
         let certificates = certificates.filter(|certificate| certificate.public_key() == key.key_data());
         certificates.cloned().map(AgentIdentity::from).chain([key.clone().into()]).collect()
     }
@@ -264,10 +283,15 @@ impl<'a> Authentication<'a> {
         };
         let details = [tried].into_iter().chain(self.problems.iter().map(Error::to_string)).unique().join("; ");
         let error = Error::input(format!("{DENIAL} for {}@{}: {details}", destination.user, destination.host));
-        let takes_password = [MethodKind::Password, MethodKind::KeyboardInteractive].iter().any(|it| self.methods.contains(it));
+        let takes_password =
+            [MethodKind::Password, MethodKind::KeyboardInteractive].iter().any(|it| self.methods.contains(it));
         error.hint(match password {
-            None if takes_password => "name the user with -u and the key with --private-key, or give a password with -k",
-            _ => "name the user with -u or ansible_user, and the key with --private-key or ansible_ssh_private_key_file",
+            None if takes_password => {
+                "name the user with -u and the key with --private-key, or give a password with -k"
+            }
+            _ => {
+                "name the user with -u or ansible_user, and the key with --private-key or ansible_ssh_private_key_file"
+            }
         })
     }
 }
@@ -282,7 +306,12 @@ struct AgentSigner<'a>(&'a mut AgentClient<UnixStream>, &'a AgentIdentity);
 impl Signer for AgentSigner<'_> {
     type Error = russh::AgentAuthError;
 
-    async fn auth_sign(&mut self, _: &AgentIdentity, hash: Option<HashAlg>, data: Vec<u8>) -> Result<Vec<u8>, Self::Error> {
+    async fn auth_sign(
+        &mut self,
+        _: &AgentIdentity,
+        hash: Option<HashAlg>,
+        data: Vec<u8>,
+    ) -> Result<Vec<u8>, Self::Error> {
         self.0.auth_sign(self.1, hash, data).await
     }
 }

@@ -25,7 +25,13 @@ pub struct Client {
 
 impl Client {
     pub(super) fn new(link: Link, connector: Connector, plan: Plan) -> Self {
-        Self { link: Arc::new(link), extra_links: Mutex::default(), connector, plan, forwarding_forbidden: AtomicBool::new(false) }
+        Self {
+            link: Arc::new(link),
+            extra_links: Mutex::default(),
+            connector,
+            plan,
+            forwarding_forbidden: AtomicBool::new(false),
+        }
     }
 
     pub fn is_lost(&self) -> bool {
@@ -88,7 +94,9 @@ impl Client {
                 self.forwarding_forbidden.store(true, Ordering::Relaxed);
                 Ok(None)
             }
-            Err(russh::Error::ChannelOpenFailure(_)) => Err(Error::failed("connection refused, or no route or such name")),
+            Err(russh::Error::ChannelOpenFailure(_)) => {
+                Err(Error::failed("connection refused, or no route or such name"))
+            }
             Err(_) => Err(self.link.loss()),
         }
     }

@@ -145,7 +145,9 @@ async fn ask_openssh(host: &str, arguments: &Arguments) -> Result<Vec<Directive>
     let mut command = Command::new("ssh");
     command.arg("-G").args(&arguments.options).args(["--", host]).stdin(Stdio::null()).kill_on_drop(true);
     let output = command.output().await.map_err(|cause| {
-        Error::input(format!("cannot run ssh, which evaluates Match and CanonicalizeHostname in the ssh config: {cause}"))
+        Error::input(format!(
+            "cannot run ssh, which evaluates Match and CanonicalizeHostname in the ssh config: {cause}"
+        ))
     })?;
     if !output.status.success() {
         return Err(Error::input(String::from_utf8_lossy(&output.stderr).trim().replace("\r\n", "; ")).within("ssh -G"));
@@ -154,7 +156,10 @@ async fn ask_openssh(host: &str, arguments: &Arguments) -> Result<Vec<Directive>
     let directive = |(keyword, value): (&str, &str)| {
         // Values are printed without quotes, so only those that are lists may be split.
         let is_one_word = !matches!(keyword, "proxycommand" | "userknownhostsfile" | "globalknownhostsfile");
-        Directive { keyword: keyword.to_owned(), text: if is_one_word { crate::remote::quote(value) } else { value.to_owned() } }
+        Directive {
+            keyword: keyword.to_owned(),
+            text: if is_one_word { crate::remote::quote(value) } else { value.to_owned() },
+        }
     };
     Ok(text.lines().filter_map(|line| line.split_once(' ')).map(directive).collect())
 }

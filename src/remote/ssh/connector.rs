@@ -68,7 +68,13 @@ impl Connector {
     pub fn new(ask: Arc<dyn Ask>) -> Self {
         allow_many_sockets();
         let trust = Arc::new(Trust::new(ask.clone()));
-        Self(Arc::new(Inner { ask, configs: Configs::new(), trust, key_files: KeyFiles::default(), bastions: Mutex::default() }))
+        Self(Arc::new(Inner {
+            ask,
+            configs: Configs::new(),
+            trust,
+            key_files: KeyFiles::default(),
+            bastions: Mutex::default(),
+        }))
     }
 
     pub async fn connect(&self, target: &Target) -> Result<Connection, LoginError> {
@@ -102,8 +108,9 @@ impl Connector {
                 _ => return Ok(()),
             }
         }
-        Err(Error::input(format!("the jump hosts go in a circle, or are more than {MOST_JUMPS}"))
-            .hint("give the bastion `ProxyJump none` in the ssh config, above the lines that send other hosts through it"))
+        Err(Error::input(format!("the jump hosts go in a circle, or are more than {MOST_JUMPS}")).hint(
+            "give the bastion `ProxyJump none` in the ssh config, above the lines that send other hosts through it",
+        ))
     }
 
     /// Gives the link and how much of the time-out it took. The operator is asked only between attempts, so that
@@ -127,7 +134,9 @@ impl Connector {
                         sleep(pause).await;
                         continue;
                     }
-                    Err(Setback::UnknownKey(key)) => self.0.trust.confirm(settings, &key).await.map_err(LoginError::Rejected)?,
+                    Err(Setback::UnknownKey(key)) => {
+                        self.0.trust.confirm(settings, &key).await.map_err(LoginError::Rejected)?
+                    }
                     Err(Setback::LockedKey(file)) => {
                         let _keyboard = self.0.trust.keyboard.lock().await;
                         let ask = self.0.ask.clone();
@@ -191,10 +200,15 @@ impl Connector {
                 let from_bastion = |error: Error| error.within(format_args!("from jump host {}", bastion.address()));
                 (tunnel.map_err(from_bastion).map_err(LoginError::Unreachable)?, None)
             }
-            Path::Command(command) => start_proxy(command).map(|(stream, child)| (stream, Some(child))).map_err(unreachable)?,
+            Path::Command(command) => {
+                start_proxy(command).map(|(stream, child)| (stream, Some(child))).map_err(unreachable)?
+            }
         };
         let stderr = proxy.as_mut().and_then(|child| child.stderr.take()).map(Scanner::new);
-        match (Link::establish(stream, settings, plan.password.as_ref(), &self.0.trust, &self.0.key_files).await, stderr) {
+        match (
+            Link::establish(stream, settings, plan.password.as_ref(), &self.0.trust, &self.0.key_files).await,
+            stderr,
+        ) {
             (Ok(mut link), stderr) => {
                 stderr.into_iter().for_each(Scanner::drain);
                 link.proxy = proxy;
@@ -203,7 +217,11 @@ impl Connector {
             (Err(Setback::Dropped(_)), Some(mut stderr)) => {
                 let words = timeout(Duration::from_secs(1), stderr.last_words()).await.unwrap_or_default();
                 let error = Error::failed(format!("the ProxyCommand ended: {words}").trim_end_matches([':', ' ']));
-                Err(if words.contains("exchange_identification") { Setback::Dropped(error) } else { unreachable(error).into() })
+                Err(if words.contains("exchange_identification") {
+                    Setback::Dropped(error)
+                } else {
+                    unreachable(error).into()
+                })
             }
             (Err(setback), _) => Err(setback),
         }
@@ -251,7 +269,8 @@ fn start_proxy(command: &str) -> Result<(Tunnel, Child)> {
     shell.arg("-c").arg(format!("exec {command}")).kill_on_drop(true);
     let child = shell.stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(Stdio::piped()).spawn();
     let mut child = child.map_err(|cause| Error::failed(cause).within("cannot start the ProxyCommand"))?;
-    let (stdout, stdin) = child.stdout.take().zip(child.stdin.take()).ok_or_else(|| Error::failed("the ProxyCommand has no pipes"))?;
+    let (stdout, stdin) =
+        child.stdout.take().zip(child.stdin.take()).ok_or_else(|| Error::failed("the ProxyCommand has no pipes"))?;
     Ok((Tunnel::new(Box::new(stdout), Box::new(stdin)), child))
 }
 

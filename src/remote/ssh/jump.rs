@@ -12,7 +12,10 @@ use crate::error::{Error, Result};
 pub enum Way {
     Direct,
     /// `command` is the ProxyCommand that this stands in for.
-    Jump { bastion: Target, command: Option<String> },
+    Jump {
+        bastion: Target,
+        command: Option<String>,
+    },
     Command(String),
 }
 
@@ -58,7 +61,8 @@ fn last_hop(hops: &str, config_file: Option<&str>, settings: &Settings) -> Resul
         return Err(Error::input(format!("ProxyJump {hops:?} lacks a host name")));
     }
     let options = [("-l", user), ("-p", port), ("-J", earlier), ("-F", config_file)];
-    let arguments = options.into_iter().filter_map(|(flag, value)| Some([flag.to_owned(), value?.to_owned()])).flatten();
+    let arguments =
+        options.into_iter().filter_map(|(flag, value)| Some([flag.to_owned(), value?.to_owned()])).flatten();
     Ok(target(host.trim_start_matches('[').trim_end_matches(']'), arguments.collect(), settings))
 }
 
@@ -71,12 +75,17 @@ fn bastion_of(command: &str, settings: &Settings) -> Option<Target> {
     let words = shlex::split(command)?;
     let (program, words) = words.split_first()?;
     let home = home().display();
-    let words: Vec<_> = words.iter().map(|word| word.strip_prefix("~/").map_or(word.clone(), |rest| format!("{home}/{rest}"))).collect();
+    let words: Vec<_> = words
+        .iter()
+        .map(|word| word.strip_prefix("~/").map_or(word.clone(), |rest| format!("{home}/{rest}")))
+        .collect();
     let Arguments { forward_to, operands, mut options, .. } = Arguments::parse(&words).ok()?;
     let (bastion, remote_command) = operands.split_first()?;
     let (host, port) = (&settings.destination.host, settings.destination.port);
     let reaches_host = match forward_to {
-        Some(address) => remote_command.is_empty() && [format!("{host}:{port}"), format!("[{host}]:{port}")].contains(&address),
+        Some(address) => {
+            remote_command.is_empty() && [format!("{host}:{port}"), format!("[{host}]:{port}")].contains(&address)
+        }
         None => remote_command.join(" ") == format!("nc {host} {port}"),
     };
     if Path::new(program).file_name()? != "ssh" || !reaches_host || bastion.contains("://") {

@@ -98,7 +98,8 @@ impl KeyFile {
 
 pub fn read_certificate(path: &Path) -> Result<Certificate> {
     let text = read_text(path).map_err(|cause| Error::input(cause).within(path.display()))?;
-    Certificate::from_openssh(&text).map_err(|cause| Error::input(format!("{}: not a certificate: {cause}", path.display())))
+    Certificate::from_openssh(&text)
+        .map_err(|cause| Error::input(format!("{}: not a certificate: {cause}", path.display())))
 }
 
 /// Without what editors add: a byte order mark, carriage returns and spaces around lines.

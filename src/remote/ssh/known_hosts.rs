@@ -74,7 +74,9 @@ impl Entry {
             names => (Role::HostKey, names),
         };
         let names = match names.strip_prefix("|1|").and_then(|rest| rest.split_once('|')) {
-            Some((salt, hash)) => Names::Hashed { salt: STANDARD.decode(salt).ok()?, hash: STANDARD.decode(hash).ok()? },
+            Some((salt, hash)) => {
+                Names::Hashed { salt: STANDARD.decode(salt).ok()?, hash: STANDARD.decode(hash).ok()? }
+            }
             None => Names::Patterns(names.to_lowercase()),
         };
         let key = PublicKey::from_bytes(&STANDARD.decode(words.nth(1)?).ok()?).ok()?.key_data().clone();

@@ -107,10 +107,16 @@ fn handshake_setback(cause: &russh::Error, decision: Option<&Decision>, settings
         (Some(Decision::Ask(key)), _) => Setback::UnknownKey(Box::new(key.clone())),
         (Some(Decision::Refuse(error)), _) => LoginError::Rejected(error.clone()).into(),
         (_, russh::Error::NoCommonAlgo { theirs, .. }) => {
-            let error = failure(&format!("no algorithm in common; the host offers {}", theirs.join(", ").escape_debug()));
-            LoginError::Rejected(error.hint("allow an old one as for ssh, for instance with -o HostKeyAlgorithms=+ssh-rsa")).into()
+            let error =
+                failure(&format!("no algorithm in common; the host offers {}", theirs.join(", ").escape_debug()));
+            LoginError::Rejected(
+                error.hint("allow an old one as for ssh, for instance with -o HostKeyAlgorithms=+ssh-rsa"),
+            )
+            .into()
         }
-        (_, russh::Error::Version) => LoginError::Unreachable(failure("what answers there is not an SSH server")).into(),
+        (_, russh::Error::Version) => {
+            LoginError::Unreachable(failure("what answers there is not an SSH server")).into()
+        }
         (_, russh::Error::Disconnect | russh::Error::IO(_) | russh::Error::HUP) => {
             Setback::Dropped(failure("the connection was closed before the login"))
         }

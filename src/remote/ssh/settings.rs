@@ -160,7 +160,9 @@ impl Settings {
 
 impl Destination {
     fn new(alias: &str, options: &Options<'_>) -> Result<Self> {
-        let host = options.word("hostname")?.map_or_else(|| alias.to_owned(), |name| name.replace("%h", alias).replace("%%", "%"));
+        let host = options
+            .word("hostname")?
+            .map_or_else(|| alias.to_owned(), |name| name.replace("%h", alias).replace("%%", "%"));
         Ok(Self {
             alias: alias.to_owned(),
             host: host.trim_start_matches('[').trim_end_matches(']').to_owned(),
@@ -273,7 +275,8 @@ impl Options<'_> {
 
     /// `none` and 0 count as not set, so that every wait keeps a bound.
     fn time(&self, keyword: &str) -> Result<Option<Duration>> {
-        let seconds = self.parsed(keyword, "a time such as 30 or 2m", |word| if word == "none" { Some(0) } else { seconds(word) })?;
+        let seconds = self
+            .parsed(keyword, "a time such as 30 or 2m", |word| if word == "none" { Some(0) } else { seconds(word) })?;
         Ok(seconds.filter(|&seconds| seconds > 0).map(|seconds| Duration::from_secs(seconds.into())))
     }
 

@@ -106,7 +106,8 @@ impl Trust {
                     quote(&name)
                 )))
             }
-            (Verdict::Unknown | Verdict::BadCertificate(_), Strictness::No) | (Verdict::Unknown, Strictness::AcceptNew) => {
+            (Verdict::Unknown | Verdict::BadCertificate(_), Strictness::No)
+            | (Verdict::Unknown, Strictness::AcceptNew) => {
                 self.remember(settings, &key);
                 Decision::Accept
             }
@@ -178,7 +179,9 @@ fn bare_name(settings: &Settings) -> String {
 
 fn lookup_name(settings: &Settings) -> String {
     match settings.destination.port {
-        port if port != 22 && settings.destination.host_key_alias.is_none() => format!("[{}]:{port}", bare_name(settings)),
+        port if port != 22 && settings.destination.host_key_alias.is_none() => {
+            format!("[{}]:{port}", bare_name(settings))
+        }
         _ => bare_name(settings),
     }
 }
@@ -215,7 +218,8 @@ fn append(path: &Path, line: &str) -> io::Result<()> {
 
 /// The file of RevokedHostKeys. One that cannot be read refuses every host, as it does in OpenSSH.
 fn revoked_keys(path: &Path) -> Result<Vec<Entry>> {
-    let unreadable = |cause: &dyn std::fmt::Display| Error::input(format!("RevokedHostKeys {}: {cause}", path.display()));
+    let unreadable =
+        |cause: &dyn std::fmt::Display| Error::input(format!("RevokedHostKeys {}: {cause}", path.display()));
     let bytes = fs::read(path).map_err(|cause| unreadable(&cause))?;
     if bytes.starts_with(b"SSHKRL") {
         return Err(unreadable(&"binary revocation lists are not supported; list the public keys, one a line"));
