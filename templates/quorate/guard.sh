@@ -26,6 +26,7 @@ if has_wal; then
   if [ -s "$ticket" ]; then rm -f "$ticket" 2>/dev/null || : >"$ticket"; fi
 elif [ "$moment" = check ] && [ ! -s "$ticket" ]; then
   echo "etcd was not started: $wal_dir holds no data, and a start without it could split the cluster or lose writes." >&2
-  echo "If a disk is missing, mount it. Otherwise join this host with: quorate add $(uname -n)" >&2
+  echo "If its disk is not mounted, mount it. If the data was moved, run: quorate fix-start-script" >&2
+  echo "Otherwise join this host with: quorate add $(uname -n)" >&2
   exit 1
 fi

@@ -57,7 +57,7 @@ impl Service {
         }
         let (what, place) = match (self.setup.computed.get(key), &self.setup.opaque) {
             (Some(place), _) => (key, place.as_ref()),
-            (None, Some(place)) => ("etcd's arguments", Some(place)),
+            (None, Some(place)) => ("etcd's settings", Some(place)),
             (None, None) => return Ok(()),
         };
         let error = Error::refused(format!("this works out {what} at each start, so {key} cannot be changed"));

@@ -91,7 +91,8 @@ impl Service {
     /// Names the directory by its variable where systemd sets that, so that the guard follows data that is moved.
     fn watched_directory(&self, unit: &Unit) -> String {
         let wal_dir = self.wal_dir();
-        let systemd_reads = |file: &str| unit.has_file(file) || unit.property("EnvironmentFiles").contains(file);
+        let systemd_reads =
+            |file: &str| unit.has_file(file) || unit.properties.contains(&format!("EnvironmentFiles={file} "));
         let variable = self.setup.variable("data-dir").filter(|variable| {
             self.setup.config_file.is_none()
                 && variable.written.as_ref().is_some_and(|place| systemd_reads(&place.file))

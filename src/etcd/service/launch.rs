@@ -45,6 +45,8 @@ pub struct Context {
     pub variables: Variables,
     pub directory: String,
     pub user: Option<String>,
+    /// A command of a script that could have set any variable.
+    pub opaque: Option<Place>,
 }
 
 /// One way in which etcd gets run.
@@ -65,7 +67,7 @@ impl Launch {
         Self {
             binary: process.binary.clone(),
             arguments: process.arguments.iter().skip(1).map(|argument| Word::untraced(argument)).collect(),
-            context: Context { variables, directory: process.directory.clone(), user: Some(process.user.clone()) },
+            context: Context { variables, directory: process.directory.clone(), ..Context::default() },
             ..Self::default()
         }
     }
@@ -73,7 +75,7 @@ impl Launch {
 
 pub struct Walk<'a> {
     pub host: &'a Host,
-    overrides: &'a Overrides,
+    pub overrides: &'a Overrides,
     depth: usize,
     /// More than one if a script runs etcd in several branches.
     pub launches: Vec<Launch>,
@@ -227,8 +229,10 @@ impl<'a> Walk<'a> {
         }
         let binary = match (&self.overrides.binary, &self.host.etcd_on_path) {
             (Some(binary), _) => binary.clone(),
-            _ if program.text().contains('/') => absolute(&context.directory, program.text()),
-            (None, found) => found.clone().unwrap_or_else(|| program.text().to_owned()),
+            _ if program.text().contains('/') && !program.value.is_unknown() => {
+                absolute(&context.directory, program.text())
+            }
+            (None, found) => found.clone().unwrap_or_else(|| file_name(program.text()).to_owned()),
         };
         self.read(&binary);
         let (written, arguments, context) = (program.written.clone(), arguments.to_vec(), context.clone());

@@ -17,12 +17,20 @@ const TIMEOUT: Duration = Duration::from_secs(60);
 
 /// Reads, and changes nothing. `None` means that the host has no etcd service.
 pub async fn probe(shell: &Shell, overrides: &Overrides) -> Result<Option<Service>> {
+    let run = |script: String| async move { shell.run_with(&script, &[], Some(TIMEOUT)).await?.text() };
+    probe_with(run, overrides).await
+}
+
+/// `run` gives the output of a script.
+pub(super) async fn probe_with<F>(run: impl Fn(String) -> F, overrides: &Overrides) -> Result<Option<Service>>
+where
+    F: Future<Output = Result<String>>,
+{
     let mut report = Report::default();
     let mut calls = first_calls(overrides)?;
+    let binary = quote(overrides.binary.as_deref().unwrap_or_default());
     for _ in 0..MOST_ROUND_TRIPS {
-        let binary = quote(overrides.binary.as_deref().unwrap_or_default());
-        let script = format!("binary={binary}\n{}{calls}", include_str!("scripts/probe.sh"));
-        report.add(&shell.run_with(&script, &[], Some(TIMEOUT)).await?.text()?)?;
+        report.add(&run(format!("binary={binary}\n{}{calls}", include_str!("scripts/probe.sh"))).await?)?;
         let mut recogniser = Recogniser { report: &report, overrides, unread: BTreeSet::new() };
         let found = recogniser.recognise();
         if recogniser.unread.is_empty() {

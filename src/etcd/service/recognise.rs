@@ -53,6 +53,7 @@ impl<'a> Recogniser<'a> {
             service.manager = Manager::Container { description: tool };
         }
         check_data_dir_is_known(&service)?;
+        check_data_dir_override(&service)?;
         service.version = self.version(&service, pid)?;
         service.guarded = service.finds_guard();
         Ok(Some(service))
@@ -243,4 +244,14 @@ fn check_data_dir_is_known(service: &Service) -> Result<()> {
         return Err(service.locate(error, doubt.and_then(Option::as_ref)));
     }
     Ok(())
+}
+
+/// Mantl and kubespray have an `etcd_data_dir` of their own, which may no longer be what a host uses.
+fn check_data_dir_override(service: &Service) -> Result<()> {
+    let used = service.get("data-dir").map(|path| service.resolve(path));
+    let Some(used) = used.filter(|used| *used != service.data_dir() && service.check_managed().is_ok()) else {
+        return Ok(());
+    };
+    let error = Error::input(format!("etcd keeps its data in {used}, but `etcd_data_dir` is {}", service.data_dir()));
+    Err(service.locate(error, service.definition("data-dir")).hint("correct or remove that variable in the inventory"))
 }

@@ -97,10 +97,15 @@ impl<'w, 'h> Interpreter<'w, 'h> {
             "read" => operands.iter().filter(|word| is_name(word.text())).for_each(|word| self.assign_unknown(word)),
             ":" => operands.iter().for_each(|word| self.assign_default(word)),
             "set" => self.set(operands),
+            "eval" => self.lose_track(program),
             builtin @ ("cd" | "." | "source") => {
                 let Some(operand) = self.fields(operands).into_iter().next() else { return };
                 let path = absolute(&self.context.directory, operand.text());
-                if builtin == "cd" { self.context.directory = path } else { self.source(&path) }
+                match builtin {
+                    "cd" => self.context.directory = path,
+                    _ if path.contains(UNKNOWN) => self.lose_track(program),
+                    _ => self.source(&path),
+                }
             }
             _ => {
                 let command = self.fields(rest);
@@ -122,6 +127,15 @@ impl<'w, 'h> Interpreter<'w, 'h> {
             self.assign_unknown(&written.slice(0..name.len()));
         } else if exports && is_name(word.text()) {
             self.context.variables.entry(word.text().to_owned()).or_default().exported = true;
+        } else if word.value.is_unknown() {
+            self.lose_track(written);
+        }
+    }
+
+    /// A command that could set anything is taken to read the operator's `etcd_env_file`, if there is one.
+    fn lose_track(&mut self, command: &Traced) {
+        if self.walk.overrides.env_file.is_none() {
+            self.context.opaque = command.place();
         }
     }
 

@@ -20,7 +20,7 @@ pub struct Setup {
     pub settings: BTreeMap<String, String>,
     /// Settings that a script works out at each start, and where.
     pub computed: BTreeMap<String, Option<Place>>,
-    /// Arguments that a script works out at each start, which could hold any setting.
+    /// Arguments or variables that a script works out at each start, which could hold any setting.
     pub opaque: Option<Place>,
     pub env_files: Vec<String>,
     pub exec_start: Option<Place>,
@@ -56,7 +56,7 @@ impl Setup {
     }
 
     fn of(launch: Launch, config_file: Option<String>, walk: &mut Walk) -> Result<Self> {
-        let mut setup = Self::default();
+        let mut setup = Self { opaque: launch.context.opaque.clone(), ..Self::default() };
         for (name, variable) in &launch.context.variables {
             if let (true, Some(key)) = (variable.exported, key_of(name)) {
                 setup.set(&key, &variable.value, &variable.written);

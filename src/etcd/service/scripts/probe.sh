@@ -116,6 +116,8 @@ report_unit() {
   properties=$(systemctl show -p Id -p Names -p LoadState -p ActiveState -p MainPID -p UnitFileState -p FragmentPath \
     -p DropInPaths -p EnvironmentFiles -p ExecStart -p User -p Group -- "$1" 2>/dev/null) || return
   [ "$(field LoadState)" != not-found ] || return
+  # systemd 219 prints this name in the singular.
+  properties=$(printf '%s\n' "$properties" | sed 's/^EnvironmentFile=/EnvironmentFiles=/')
   id=$(field Id)
   printf '%s\n' "$properties" | record unit "$id"
   user=$(field User)
