@@ -6,12 +6,14 @@
 mod call;
 mod commands;
 pub mod control;
+mod editing;
 mod files;
 mod host;
 mod library;
 mod module;
 mod outcome;
 mod parameters;
+mod setup;
 mod source;
 mod system;
 mod text;
@@ -28,7 +30,10 @@ pub use parameters::{FREE_FORM, Parameter, Parameters};
 const COLLECTIONS: [&str; 4] = ["ansible.builtin.", "ansible.legacy.", "ansible.posix.", "community.general."];
 
 fn native() -> impl Iterator<Item = &'static Module> {
-    [commands::MODULES, control::MODULES, files::MODULES, system::MODULES].into_iter().flatten().copied()
+    [commands::MODULES, control::MODULES, editing::MODULES, files::MODULES, setup::MODULES, system::MODULES]
+        .into_iter()
+        .flatten()
+        .copied()
 }
 
 /// The native module of that short or fully qualified name.

@@ -127,6 +127,10 @@ impl<'a> Fields<'a> {
         Self(fields)
     }
 
+    pub fn iter(&self) -> impl Iterator<Item = (&'a [u8], &'a [u8])> {
+        self.0.iter().map(|(&name, &value)| (name, value))
+    }
+
     pub fn has(&self, name: &str) -> bool {
         self.0.contains_key(name.as_bytes())
     }
