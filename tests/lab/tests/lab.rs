@@ -1,9 +1,10 @@
 //! The lab's own promises. Other tests prove nothing unless these hold.
 
 use std::path::Path;
+use std::process::Command;
 use std::time::Duration;
 
-use lab::{Cluster, Image, Kind, Lab, Layout};
+use lab::{Cluster, Image, Kind, Lab, Layout, Running};
 
 fn ssh(lab: &Lab, host: &lab::Host, script: &str) -> lab::Finished {
     let known_hosts = format!("UserKnownHostsFile={}", lab.write_known_hosts().display());
@@ -69,4 +70,26 @@ fn loopback_hosts_run_sshd_and_etcd() {
     let pid = cluster.pid(&hosts[0]);
     drop(lab);
     lab::wait_until("etcd is gone", || std::fs::read(format!("/proc/{pid}/cmdline")).unwrap_or_default().is_empty());
+}
+
+#[test]
+fn a_lab_goes_when_its_test_is_killed() {
+    const VICTIM: &str = "QUORATE_LAB_VICTIM";
+    let lab = lab::require!();
+    if std::env::var_os(VICTIM).is_some() {
+        let host = lab.boot(&["doomed"]).remove(0);
+        eprintln!("{}\n{}", lab.home().parent().unwrap().display(), host.path("/").display());
+        loop {
+            std::thread::park();
+        }
+    }
+
+    let mut this_test = Command::new(std::env::current_exe().unwrap());
+    this_test.args(["--exact", "--nocapture", "a_lab_goes_when_its_test_is_killed"]).env(VICTIM, "yes");
+    let mut victim = Running::start(&mut this_test, b"");
+    let traces = [(); 2].map(|()| victim.wait_for_line(|line| line.starts_with('/')).unwrap());
+    assert!(traces.iter().all(|path| Path::new(path).exists()));
+    victim.kill();
+    lab::wait_until("the lab is gone", || !traces.iter().any(|path| Path::new(path).exists()));
+    assert!(lab.private_key().exists(), "another lab went with it");
 }
