@@ -25,6 +25,7 @@ masked_units='
     modprobe@.service'
 
 make_image() {
+    echo "Making the host image in $1, which takes a minute or two" >&2
     mmdebstrap --quiet --variant=minbase \
         --include=systemd,systemd-sysv,dbus,openssh-server,sudo,iproute2,procps,curl,cron,python3,python3-apt \
         bookworm "$1"
@@ -47,11 +48,13 @@ conda_create() {
     client=$(command -v micromamba || command -v mamba || command -v conda) || exit 3
     prefix=$1
     shift
+    echo "Fetching $* from conda-forge" >&2
     "$client" create --quiet --yes --override-channels --channel conda-forge --prefix "$prefix" "$@" >/dev/null
 }
 
 # Downloads from another suite with lists of its own, leaving this machine's apt as it is.
 unpack_debian_etcd() (
+    echo "Fetching etcd from Debian $1" >&2
     cd "$2"
     mkdir -p lists/partial
     mirror=$(awk '$1 == "deb" && $3 == "bookworm" { print $2; exit }' "$image/etc/apt/sources.list")
@@ -83,6 +86,7 @@ make_etcd() {
 }
 
 make_ansible() {
+    echo 'Fetching ansible-core' >&2
     python3 -m venv "$1"
     "$1/bin/pip" install --quiet ansible-core
 }
@@ -99,7 +103,6 @@ once() {
     exec 9>"$folder.lock"
     flock 9
     [ ! -e "$folder.made" ] || return 0
-    echo "Making $folder" >&2
     rm -rf --one-file-system "$folder"
     "$maker" "$folder" "$@"
     touch "$folder.made"
