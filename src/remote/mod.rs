@@ -12,6 +12,8 @@ mod session;
 mod shell;
 mod ssh;
 mod stream;
+#[cfg(test)]
+mod tests;
 mod transport;
 mod tunnel;
 
