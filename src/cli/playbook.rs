@@ -1,13 +1,172 @@
 //! `quorate playbook`.
 
+use std::path::PathBuf;
 use std::process::ExitCode;
 
-use super::options::Options;
-use crate::error::{Error, Result};
+use super::options::{Options, connection};
+use crate::error::{Error, Kind, Result};
+use crate::fleet::Fleet;
+use crate::playbook::event::Observer;
+use crate::playbook::{self, Loader, Playbook, Request, Runner, Tags, Verdict};
+use crate::report;
+use crate::report::playbook::{Json, Listing, Text};
+
+/// Ansible's exit codes, besides those of a [`Verdict`].
+const ERROR: u8 = 1;
+const BAD_PLAYBOOK: u8 = 4;
+const INTERRUPTED: u8 = 99;
 
 #[derive(clap::Args)]
-pub struct Arguments {}
+pub struct Arguments {
+    #[arg(required = true, value_name = "PLAYBOOK")]
+    playbooks: Vec<PathBuf>,
+    /// Change nothing, and say what would change
+    #[arg(short = 'C', long)]
+    check: bool,
+    /// Show how files change
+    #[arg(short = 'D', long)]
+    diff: bool,
+    /// Run only the tasks with these tags; may be repeated
+    #[arg(short, long, value_delimiter = ',')]
+    tags: Vec<String>,
+    /// Leave out the tasks with these tags; may be repeated
+    #[arg(long, value_delimiter = ',', value_name = "TAGS")]
+    skip_tags: Vec<String>,
+    /// Start at the first task with this name, in which * and ? are wildcards
+    #[arg(long, value_name = "NAME")]
+    start_at_task: Option<String>,
+    /// Ask before each task
+    #[arg(long)]
+    step: bool,
+    /// Run handlers even on hosts that have failed
+    #[arg(long)]
+    force_handlers: bool,
+    /// Directories of modules, with colons between them; may be repeated
+    #[arg(short = 'M', long, value_delimiter = ':', value_name = "PATH")]
+    module_path: Vec<PathBuf>,
+    /// Facts are never cached, so every run starts as if this were given
+    #[arg(long, hide = true)]
+    flush_cache: bool,
+    /// Only check the playbooks, their modules, parameters and filters
+    #[arg(long)]
+    syntax_check: bool,
+    /// Only list each play's hosts
+    #[arg(long)]
+    list_hosts: bool,
+    /// Only list the tasks that would run
+    #[arg(long)]
+    list_tasks: bool,
+    /// Only list the tags
+    #[arg(long)]
+    list_tags: bool,
+    /// Print one JSON document at the end
+    #[arg(long)]
+    json: bool,
+}
 
-pub async fn run(_: &Options, _: Arguments) -> Result<ExitCode> {
-    Err(Error::input("`playbook` is not built yet"))
+/// Errors and the exit code that they give.
+struct Stop(u8, Vec<Error>);
+
+impl From<Error> for Stop {
+    fn from(error: Error) -> Self {
+        Self(ERROR, vec![error])
+    }
+}
+
+pub async fn run(options: &Options, arguments: Arguments) -> Result<ExitCode> {
+    let fleet = match connection::fleet(options) {
+        Ok(fleet) => fleet,
+        Err(error) => {
+            report::error(&error);
+            return Ok(ERROR.into());
+        }
+    };
+    let vault = &fleet.project().vault;
+    let json = Json::new(vault);
+    let outcome = tokio::select! {
+        outcome = perform(options, &arguments, &fleet, &json) => outcome,
+        Ok(()) = tokio::signal::ctrl_c() => Err(Stop(INTERRUPTED, vec![Error::failed("interrupted")])),
+    };
+    let Stop(code, errors) = outcome.map_or_else(|stop| stop, |verdict| Stop(verdict.exit_code(), Vec::new()));
+    for error in &errors {
+        report::error(&Error { message: vault.mask(&error.message).into(), ..error.clone() });
+    }
+    if arguments.json && (!errors.is_empty() || !arguments.only_looks()) {
+        json.print(errors.first());
+    }
+    Ok(code.into())
+}
+
+async fn perform(options: &Options, arguments: &Arguments, fleet: &Fleet, json: &Json) -> Result<Verdict, Stop> {
+    let project = fleet.project();
+    let request = arguments.request(options, fleet)?;
+    let text = Text::new(&project.vault, &project.config, options.verbose)?;
+    let observer: &dyn Observer = if arguments.json { json } else { &text };
+    let loader = Loader::new(fleet, arguments.module_path.clone());
+    let playbooks = arguments.playbooks.iter().map(|path| load(&loader, path)).collect::<Result<Vec<_>, _>>()?;
+    let runner = Runner::new(fleet, &loader, &request, observer)?;
+
+    let listing = arguments.listing();
+    if arguments.syntax_check || !listing.lists_anything() {
+        let mut findings = playbook::check(&loader, &playbooks, &request.tags);
+        let plays = playbooks.iter().flat_map(|playbook| &playbook.plays);
+        findings.errors.extend(plays.filter_map(|play| runner.check(play).err()));
+        findings.warnings.iter().for_each(|warning| report::warning(project.vault.mask(warning)));
+        if !findings.errors.is_empty() {
+            return Err(Stop(BAD_PLAYBOOK, findings.errors));
+        }
+    }
+    if arguments.only_looks() {
+        let mut outlines = Vec::new();
+        for Playbook { path, plays } in &playbooks {
+            let plays = plays.iter().filter(|_| listing.lists_anything());
+            outlines.push((path.as_path(), plays.map(|play| runner.outline(play)).collect::<Result<_>>()?));
+        }
+        report::playbook::list(&outlines, listing);
+        return Ok(Verdict::Succeeded);
+    }
+    let code = |error: &Error| if error.kind == Kind::Input { BAD_PLAYBOOK } else { ERROR };
+    runner.run(&playbooks).await.map_err(|error| Stop(code(&error), vec![error]))
+}
+
+fn load(loader: &Loader, path: &PathBuf) -> Result<Playbook, Stop> {
+    if !path.exists() || path.is_dir() {
+        return Err(Error::input(format!("there is no playbook at {}", path.display())).into());
+    }
+    loader.playbook(path).map_err(|error| Stop(BAD_PLAYBOOK, vec![error]))
+}
+
+impl Arguments {
+    fn listing(&self) -> Listing {
+        Listing { hosts: self.list_hosts, tasks: self.list_tasks, tags: self.list_tags, json: self.json }
+    }
+
+    fn only_looks(&self) -> bool {
+        self.syntax_check || self.listing().lists_anything()
+    }
+
+    fn request(&self, options: &Options, fleet: &Fleet) -> Result<Request> {
+        let config = &fleet.project().config;
+        let tags = |key, variable, given: &[String]| {
+            let configured = config.list("tags", key, &[variable]).unwrap_or_default();
+            configured.iter().chain(given).map(|tag| tag.trim().to_owned()).collect()
+        };
+        if self.step && !std::io::IsTerminal::is_terminal(&std::io::stdin()) {
+            return Err(Error::input("--step needs a terminal to ask on"));
+        }
+        Ok(Request {
+            check: self.check,
+            diff: self.diff || config.flag("diff", "always", &["ANSIBLE_DIFF_ALWAYS"])? == Some(true),
+            tags: Tags {
+                only: tags("run", "ANSIBLE_RUN_TAGS", &self.tags),
+                skip: tags("skip", "ANSIBLE_SKIP_TAGS", &self.skip_tags),
+            },
+            start_at_task: self.start_at_task.clone(),
+            step: self.step,
+            force_handlers: self.force_handlers,
+            verbosity: options.verbose,
+            limit: options.sources.limit.clone(),
+            inventory_sources: options.sources.inventory.clone(),
+        })
+    }
 }

@@ -1,1 +1,48 @@
 //! Task results and the recap of a playbook.
+
+pub mod diff;
+mod json;
+mod listing;
+mod text;
+
+use std::io::{self, BufRead, IsTerminal, Write};
+
+pub use json::Json;
+pub use listing::{Listing, list};
+pub use text::Text;
+
+use super::Terminal;
+use crate::ask::Ask;
+use crate::error::{Error, Result};
+use crate::inventory::value::{entries, is_mapping};
+use crate::inventory::{Value, Vault};
+use crate::playbook::values;
+
+/// Hides revealed secrets before JSON escapes them out of recognition.
+pub fn masked(value: &Value, vault: &Vault) -> Value {
+    if is_mapping(value) {
+        return Value::from_pairs(entries(value).map(|(key, item)| (masked(&key, vault), masked(&item, vault))));
+    } else if values::is_list(value) {
+        return values::list(value).iter().map(|item| masked(item, vault)).collect();
+    }
+    let text = value.to_string();
+    match vault.mask(&text) {
+        std::borrow::Cow::Owned(hidden) => Value::from(hidden),
+        _ if value.as_object().is_some() => Value::from(text),
+        _ => value.clone(),
+    }
+}
+
+pub fn prompt(question: &str, echo: bool) -> Result<Option<String>> {
+    if !io::stdin().is_terminal() {
+        return Ok(None);
+    } else if !echo {
+        return Terminal.secret(question).map(|typed| Some(typed.to_string()));
+    }
+    let mut line = String::new();
+    let asked = write!(io::stderr(), "{question}").and_then(|()| io::stdin().lock().read_line(&mut line));
+    match asked.map_err(|cause| Error::input(cause).within("cannot read an answer"))? {
+        0 => Err(Error::input("the input ended before an answer")),
+        _ => Ok(Some(line.trim_end_matches(['\r', '\n']).to_owned())),
+    }
+}

@@ -1,0 +1,53 @@
+//! The way to one host, as one user.
+
+use super::modules::Call;
+use crate::error::Error;
+use crate::fleet::{Fleet, Route};
+use crate::remote::{Become, LoginError};
+
+pub struct Link<'a> {
+    pub fleet: &'a Fleet,
+    pub route: Route,
+    pub identity: Become,
+}
+
+/// Why a module gave no outcome.
+pub enum Trouble {
+    Failed(Error),
+    Unreachable(Error),
+}
+
+impl From<Error> for Trouble {
+    fn from(error: Error) -> Self {
+        Self::Failed(error)
+    }
+}
+
+impl Trouble {
+    pub fn into_error(self) -> Error {
+        let (Self::Failed(error) | Self::Unreachable(error)) = self;
+        error
+    }
+}
+
+impl Link<'_> {
+    /// Gives a call its connection and shell. As in Ansible, a refused login counts as unreachable, and a refused
+    /// `become` as a failure.
+    pub async fn attach(&self, call: &mut Call) -> Result<(), Trouble> {
+        let connection = self.fleet.connect(&self.route).await.map_err(|error| {
+            // A task that ignores this, or waits for the host, deserves a new attempt next time.
+            self.close();
+            Trouble::Unreachable(error.into())
+        })?;
+        call.shell = Some(connection.try_shell(&self.identity).await.map_err(|error| match error {
+            LoginError::Unreachable(error) => Trouble::Unreachable(error),
+            LoginError::Rejected(error) => Trouble::Failed(error),
+        })?);
+        call.connection = Some(connection);
+        Ok(())
+    }
+
+    pub fn close(&self) {
+        self.fleet.disconnect(&self.route);
+    }
+}

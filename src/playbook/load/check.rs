@@ -1,0 +1,146 @@
+//! Finds what cannot run, before any host is touched.
+
+use std::collections::HashSet;
+
+use itertools::Itertools;
+
+use super::Loader;
+use crate::error::{Error, Result};
+use crate::inventory::Value;
+use crate::playbook::model::{Action, Additions, Play, Playbook, Setting, Step, Task, tasks_of};
+use crate::playbook::modules::control;
+use crate::playbook::selection::Tags;
+use crate::playbook::values;
+use crate::template::{self, Scope, Syntax};
+
+#[derive(Default)]
+pub struct Findings {
+    pub errors: Vec<Error>,
+    pub warnings: Vec<String>,
+}
+
+/// A fault is an error where the task will run, and a warning where a condition may pass it by:
+/// roles often carry tasks for other systems.
+pub fn check(loader: &Loader, playbooks: &[Playbook], tags: &Tags) -> Findings {
+    let mut findings = Findings::default();
+    for play in playbooks.iter().flat_map(|playbook| &playbook.plays) {
+        let mut checker = Checker { loader, play, tags, findings: &mut findings, visited: HashSet::new() };
+        if play.gather_facts.as_ref().is_none_or(|wanted| values::boolean(wanted) != Ok(false)) {
+            checker.task(&play.setup, false);
+        }
+        play.sections.iter().for_each(|steps| checker.steps(steps, false));
+        checker.handlers(&play.additions, false);
+    }
+    Findings {
+        errors: findings.errors.into_iter().unique_by(|error| error.message.clone()).collect(),
+        warnings: findings.warnings.into_iter().unique().collect(),
+    }
+}
+
+struct Checker<'a> {
+    loader: &'a Loader,
+    play: &'a Play,
+    tags: &'a Tags,
+    findings: &'a mut Findings,
+    /// The includes being followed, since one may include its own file.
+    visited: HashSet<String>,
+}
+
+impl Checker<'_> {
+    fn steps(&mut self, steps: &[Step], avoidable: bool) {
+        for task in tasks_of(steps).into_iter().filter(|task| self.tags.selects(&task.context.tags)) {
+            self.task(task, avoidable);
+        }
+    }
+
+    fn handlers(&mut self, additions: &Additions, avoidable: bool) {
+        for task in additions.handlers.iter().flat_map(|handlers| &handlers.tasks) {
+            self.task(task, avoidable);
+        }
+    }
+
+    fn task(&mut self, task: &Task, avoidable: bool) {
+        let forgiven = task.context.setting(Setting::IgnoreErrors).is_some_and(|it| values::boolean(it) != Ok(false));
+        let avoidable = avoidable || forgiven || !task.context.when.is_empty();
+        for fault in [self.module(task), self.templates(task), self.template_file(task)] {
+            if let Err(error) = fault {
+                self.report(task.place.locate(error), avoidable);
+            }
+        }
+        if matches!(task.action, Action::IncludeTasks(_) | Action::IncludeRole(_)) {
+            self.follow(task, avoidable);
+        }
+    }
+
+    fn report(&mut self, error: Error, avoidable: bool) {
+        if avoidable {
+            self.findings.warnings.push(format!("{error}; the task will fail if it is reached"));
+        } else {
+            self.findings.errors.push(error);
+        }
+    }
+
+    fn module(&mut self, task: &Task) -> Result<()> {
+        let Action::Module(module) = &task.action else { return Ok(()) };
+        let complete = task.arguments.spread.is_empty() && task.context.module_defaults.is_empty();
+        let warnings = module.clone()?.check(&task.arguments.named, complete)?;
+        self.findings.warnings.extend(warnings.iter().map(|warning| format!("{}: {warning}", task.place)));
+        if task.is("meta") {
+            control::Meta::of(&task.arguments.named)?;
+        }
+        Ok(())
+    }
+
+    fn templates(&self, task: &Task) -> Result<()> {
+        let templar = &self.loader.templar;
+        let context = &task.context;
+        let settings = context.settings.iter().map(|(_, value)| value);
+        let source = task.looping.as_ref().map(|looping| &looping.source);
+        for (name, value) in &task.arguments.named {
+            if task.is("assert") && &**name == "that" {
+                templar.check_condition(value)?;
+            } else {
+                templar.check(value)?;
+            }
+        }
+        for value in task.arguments.spread.iter().chain(&context.environment).chain(settings).chain(source) {
+            templar.check(value)?;
+        }
+        for condition in [&context.when, &task.retry.until, &task.changed_when, &task.failed_when].into_iter().flatten()
+        {
+            templar.check_condition(condition)?;
+        }
+        match task.looping.as_ref().and_then(|looping| looping.lookup.as_deref()) {
+            Some(lookup) if !template::has_lookup(lookup) => {
+                Err(Error::input(format!("`with_{lookup}` needs a lookup named `{lookup}`, and there is none")))
+            }
+            _ => Ok(()),
+        }
+    }
+
+    /// A file that is not there yet may be made by an earlier task.
+    fn template_file(&self, task: &Task) -> Result<()> {
+        let named = &task.arguments.named;
+        let usual_syntax = task.arguments.spread.is_empty() && !named.keys().any(|name| name.ends_with("_string"));
+        let source = named.get("src").and_then(Value::as_str).filter(|_| task.is("template") && usual_syntax);
+        let scope = Scope::default().with_search_path(task.search_path(&self.play.folder));
+        match source.and_then(|name| scope.find_file("templates", name).ok()) {
+            Some(path) => self.loader.templar.check_file(&path, &Syntax::default()),
+            None => Ok(()),
+        }
+    }
+
+    fn follow(&mut self, task: &Task, avoidable: bool) {
+        let named = &task.arguments.named;
+        if named.values().any(values::is_templated) || !self.visited.insert(format!("{} {named:?}", task.place)) {
+            return;
+        }
+        match self.loader.included(self.play, task, named, None, false) {
+            Ok((steps, additions)) => {
+                self.steps(&steps, avoidable);
+                self.handlers(&additions, avoidable);
+            }
+            Err(error) => self.report(error, avoidable),
+        }
+    }
+}

@@ -1,0 +1,57 @@
+//! `add_host` and `group_by`, which change the inventory for the rest of the run.
+
+use crate::error::Result;
+use crate::inventory::{Inventory, Value, Vars};
+use crate::playbook::modules::{Call, Module, Outcome, Parameter};
+use crate::playbook::values;
+use crate::template;
+
+const ADD_HOST_PARAMETERS: &[Parameter] = &[
+    Parameter::text("name").required().aliases(&["host", "hostname"]),
+    Parameter::raw("groups").aliases(&["group", "groupname"]),
+];
+pub static ADD_HOST: Module = Module::directive("add_host", ADD_HOST_PARAMETERS).open();
+
+const GROUP_BY_PARAMETERS: &[Parameter] =
+    &[Parameter::text("key").required(), Parameter::list("parents").default("all")];
+pub static GROUP_BY: Module = Module::directive("group_by", GROUP_BY_PARAMETERS);
+
+pub fn add_host(call: &Call, inventory: &mut Inventory) -> Result<Outcome> {
+    let (name, port) = split_port(call.parameters.required("name")?);
+    let groups = call.parameters.value("groups").map(values::names).unwrap_or_default();
+    let mut vars = call.parameters.all().clone();
+    vars.retain(|name, _| !matches!(&**name, "name" | "groups"));
+    vars.extend(port.map(|port| ("ansible_ssh_port".into(), Value::from(port))));
+
+    let describe = |inventory: &Inventory| inventory.contains(name).then(|| format!("{:?}", inventory.host_vars(name)));
+    let before = describe(inventory);
+    let literal: Vars = vars.iter().map(|(name, value)| (name.clone(), template::literal(value.clone()))).collect();
+    inventory.add_host(name, &literal)?;
+    groups.iter().try_for_each(|group| inventory.add_to_group(name, group))?;
+    let added =
+        [("host_name", name.into()), ("groups", groups.into_iter().collect()), ("host_vars", values::from_vars(&vars))];
+    Ok(Outcome::new(describe(inventory) != before).with("add_host", values::from_vars(&values::vars(added))))
+}
+
+pub fn group_by(call: &Call, inventory: &mut Inventory) -> Result<Outcome> {
+    let group = call.parameters.required("key")?.replace(' ', "-");
+    let parents: Vec<_> = call.parameters.texts("parents").iter().map(|parent| parent.replace(' ', "-")).collect();
+    let was_member = inventory.group(&group).is_some_and(|members| members.contains(&call.host));
+    if group != "all" {
+        parents.iter().try_for_each(|parent| inventory.add_child_group(parent, &group))?;
+    }
+    inventory.add_to_group(&call.host, &group)?;
+    Ok(Outcome::new(!was_member).with("add_group", group).with("parent_groups", parents))
+}
+
+/// `name:22` or `[::1]:22`. An address with several colons and no brackets has no port.
+fn split_port(text: &str) -> (&str, Option<u16>) {
+    let Some((host, Ok(port))) = text.rsplit_once(':').map(|(host, port)| (host, port.parse())) else {
+        return (text, None);
+    };
+    match host.strip_prefix('[').and_then(|host| host.strip_suffix(']')) {
+        Some(bracketed) => (bracketed, Some(port)),
+        None if host.contains(':') => (text, None),
+        None => (host, Some(port)),
+    }
+}

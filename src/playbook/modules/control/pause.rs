@@ -1,0 +1,50 @@
+//! `pause`.
+
+use std::time::{Duration, Instant};
+
+use crate::error::Result;
+use crate::playbook::event::{Event, Observer};
+use crate::playbook::modules::{Call, Module, Outcome, Parameter};
+use crate::playbook::values;
+
+const PARAMETERS: &[Parameter] = &[
+    Parameter::raw("minutes"),
+    Parameter::raw("seconds"),
+    Parameter::text("prompt"),
+    Parameter::flag("echo").default("yes"),
+];
+pub static PAUSE: Module = Module::directive("pause", PARAMETERS).exclusive(&[&["minutes", "seconds"]]);
+
+pub async fn pause(call: &Call, title: &str, observer: &dyn Observer) -> Result<Outcome> {
+    let number = |name| call.parameters.value(name).map(values::number).transpose();
+    let seconds = number("seconds")?;
+    let echo = call.parameters.flag("echo");
+    let hidden = if echo { "" } else { " (output is hidden)" };
+    let prompt = call.parameters.text("prompt");
+    let now = || jiff::ZonedDateTime::now().strftime("%Y-%m-%d %H:%M:%S.%6f").to_string();
+    let (start, clock) = (now(), Instant::now());
+    let mut typed = None;
+    if let Some(wait) = seconds.or(number("minutes")?.map(|minutes| minutes * 60.0)) {
+        let wait = (wait as u64).max(1);
+        observer.notice(Event::Note(&format!("Pausing for {wait} seconds")));
+        prompt.into_iter().for_each(|prompt| observer.notice(Event::Note(prompt)));
+        tokio::time::sleep(Duration::from_secs(wait)).await;
+    } else {
+        let question = prompt.unwrap_or("Press enter to continue, Ctrl+C to interrupt");
+        typed = observer.prompt(&format!("[{title}]\n{question}{hidden}: "), echo)?;
+        if typed.is_none() {
+            observer.notice(Event::Warning("not waiting for an answer, since there is no terminal"));
+        }
+    }
+    let took = clock.elapsed().as_secs_f64();
+    let (amount, unit) = if seconds.is_some() { (took, "seconds") } else { (took / 60.0, "minutes") };
+    Ok(Outcome::new(false)
+        .with("rc", 0)
+        .with("stdout", format!("Paused for {:?} {unit}", (amount * 100.0).round() / 100.0))
+        .with("stderr", "")
+        .with("start", start)
+        .with("stop", now())
+        .with("delta", took as u64)
+        .with("echo", echo)
+        .with("user_input", typed.unwrap_or_default()))
+}

@@ -1,0 +1,68 @@
+//! `async` for modules that run here and only send scripts to the host. Commands keep their jobs on the host.
+
+use std::collections::HashMap;
+use std::sync::{Arc, Mutex, OnceLock};
+
+use tokio::task::JoinSet;
+
+use crate::error::{Error, Result};
+use crate::playbook::lock;
+use crate::playbook::modules::{Call, Job, Module, Outcome};
+
+#[derive(Default)]
+pub struct Background {
+    running: Mutex<JoinSet<()>>,
+    outcomes: Mutex<HashMap<String, Arc<OnceLock<Outcome>>>>,
+}
+
+impl Background {
+    pub async fn run(&self, module: &'static Module, call: Call) -> Result<Outcome> {
+        let Some(job) = call.job.filter(|_| !module.runs_jobs() && module.needs_host()) else {
+            return module.run(call).await;
+        };
+        if call.check {
+            return Err(Error::input("check mode and async cannot be used on same task."));
+        }
+        let id = format!("j{}.{}", rand::random::<u32>(), std::process::id());
+        if !job.detached {
+            return Ok(progress(within_limit(module, call, job).await, &id, true));
+        }
+        let outcome = lock(&self.outcomes).entry(id.clone()).or_default().clone();
+        lock(&self.running).spawn(async move {
+            let finished = within_limit(module, call, job).await;
+            outcome.get_or_init(|| finished);
+        });
+        Ok(progress(Outcome::new(true), &id, false))
+    }
+
+    /// Answers an `async_status` that asks after one of these jobs.
+    pub fn status(&self, module: &Module, call: &Call) -> Option<Outcome> {
+        let id = call.parameters.text("jid").filter(|_| module.name == "async_status")?;
+        let outcome = lock(&self.outcomes).get(id)?.clone();
+        if call.parameters.text("mode") == Some("cleanup") {
+            lock(&self.outcomes).remove(id);
+            return Some(Outcome::new(false).with("ansible_job_id", id).with("erased", id));
+        }
+        Some(progress(outcome.get().cloned().unwrap_or_default(), id, outcome.get().is_some()))
+    }
+
+    /// These jobs would die with this process, so it waits for them.
+    pub async fn finish(&self) {
+        let mut running = std::mem::take(&mut *lock(&self.running));
+        while running.join_next().await.is_some() {}
+    }
+}
+
+async fn within_limit(module: &Module, call: Call, job: Job) -> Outcome {
+    match tokio::time::timeout(job.limit, module.run(call)).await {
+        Ok(outcome) => outcome.unwrap_or_else(Outcome::failure),
+        Err(_) => Outcome::failure(format!(
+            "async task did not complete within the requested time - {}s",
+            job.limit.as_secs()
+        )),
+    }
+}
+
+fn progress(outcome: Outcome, id: &str, finished: bool) -> Outcome {
+    outcome.with("ansible_job_id", id).with("started", true).with("finished", finished)
+}

@@ -1,0 +1,83 @@
+//! The tasks that act on the run itself, and so need the runner.
+
+use super::hosts::{Health, Host};
+use super::job::skipped;
+use super::steps::Split;
+use super::turn::Turn;
+use crate::error::{Error, Result};
+use crate::playbook::event::Event;
+use crate::playbook::link::{Link, Trouble};
+use crate::playbook::lock;
+use crate::playbook::modules::control::{self, Meta};
+use crate::playbook::modules::{Call, Module, Outcome};
+
+impl Turn<'_> {
+    pub(super) async fn directive(
+        &self,
+        module: &Module,
+        call: Call,
+        link: Option<&Link<'_>>,
+    ) -> Result<Outcome, Trouble> {
+        let runner = self.batch.runner;
+        Ok(match (module.name, link) {
+            ("add_host", _) => runner.hosts.change_inventory(|inventory| control::add_host(&call, inventory))?,
+            ("group_by", _) => runner.hosts.change_inventory(|inventory| control::group_by(&call, inventory))?,
+            ("pause", _) => control::pause(&call, &self.heading.title, runner.observer).await?,
+            ("reboot", Some(link)) => control::reboot(call, link).await?,
+            ("wait_for_connection", Some(link)) => control::wait_for_connection(call, link).await,
+            _ => module.run(call).await?,
+        })
+    }
+
+    pub(super) async fn meta(&self, hosts: Vec<Host>) -> Result<Split> {
+        let (batch, runner, place) = (self.batch, self.batch.runner, &self.task.place);
+        let meta = Meta::of(&self.task.arguments.named).map_err(|error| place.locate(error))?;
+        let asked = if meta.is_per_host() { &hosts[..] } else { &hosts[..1] };
+        let mut chosen = Vec::new();
+        for host in asked {
+            let scope = batch.scope(&self.variables, Some(host))?;
+            match self.unmet_condition(&scope).map_err(|error| place.locate(error))? {
+                None => chosen.push(host.clone()),
+                Some(unmet) => {
+                    runner.observer.notice(Event::TaskFinished { task: &self.heading, host, result: &skipped(unmet) })
+                }
+            }
+        }
+        if chosen.is_empty() {
+            return Ok(Split::alive(hosts));
+        }
+        let others = || hosts.iter().filter(|host| !chosen.contains(host)).cloned().collect();
+        match meta {
+            Meta::Noop => {}
+            Meta::FlushHandlers if self.at.in_handler => return Err(place.error("a handler cannot flush handlers")),
+            Meta::FlushHandlers => {
+                let mut split = Split::alive(others());
+                batch.merge(&mut split, batch.flush_handlers(chosen, self.at).await?);
+                return Ok(split);
+            }
+            Meta::EndRole if self.task.context.role.is_none() || self.at.in_handler => {
+                return Err(place.error("end_role works only among the tasks of a role"));
+            }
+            Meta::EndRole => return Ok(Split { alive: others(), left_role: chosen, ..Split::default() }),
+            Meta::EndHost | Meta::EndBatch | Meta::EndPlay => {
+                let mut state = lock(&batch.state);
+                state.ended.extend(if meta == Meta::EndHost { chosen } else { batch.hosts.iter().cloned().collect() });
+                state.play_has_ended |= meta == Meta::EndPlay;
+                state.magic = None;
+            }
+            Meta::ClearFacts => batch.hosts.iter().for_each(|host| runner.hosts.clear_facts(host)),
+            Meta::ClearHostErrors => batch.hosts.iter().for_each(|host| batch.set_health(host, Health::Well)),
+            Meta::RefreshInventory => self.refresh_inventory().map_err(|error| place.locate(error))?,
+            Meta::ResetConnection => {
+                for host in &chosen {
+                    batch.plain_link(self.task, &self.variables, host).map_err(|error| place.locate(error))?.close();
+                }
+            }
+        }
+        Ok(Split::alive(hosts))
+    }
+
+    fn refresh_inventory(&self) -> Result<()> {
+        Err(Error::input("refresh_inventory is not supported"))
+    }
+}

@@ -1,0 +1,268 @@
+//! What the run has learnt about each host, and the inventory as tasks have changed it.
+
+use std::collections::HashMap;
+use std::path::Path;
+use std::sync::{Arc, Mutex};
+
+use itertools::Itertools;
+
+use super::variables::Layers;
+use crate::error::Result;
+use crate::inventory::value::Overlap;
+use crate::inventory::{Inventory, Value, Vars};
+use crate::playbook::event::Tally;
+use crate::playbook::{lock, values};
+use crate::template::{self, Scope};
+
+pub type Host = Arc<str>;
+
+/// Variables that decide how a host is reached or what the run is. A host's facts must not set them.
+const RESERVED_FACTS: &[&str] = &[
+    "ansible_become",
+    "ansible_connection",
+    "ansible_host",
+    "ansible_password",
+    "ansible_port",
+    "ansible_private_key_file",
+    "ansible_shell_executable",
+    "ansible_su",
+    "ansible_sudo",
+    "ansible_user",
+];
+const RESERVED_FACT_PREFIXES: &[&str] = &["ansible_become_", "ansible_ssh_", "ansible_su_", "ansible_sudo_"];
+
+/// Where a task's new variables go, which decides their rank.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Shelf {
+    Facts,
+    Included,
+    Assigned,
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub enum Health {
+    #[default]
+    Well,
+    Failed,
+    Unreachable,
+}
+
+#[derive(Default)]
+pub struct Record {
+    pub health: Health,
+    pub tally: Tally,
+    pub has_gathered: bool,
+    /// Dropped when the inventory changes.
+    inventory: Option<Declared>,
+    /// Under the names that modules gave them.
+    facts: Vars,
+    /// `ansible_facts`, and each fact as a variable of its own.
+    fact_variables: Arc<Vars>,
+    included: Arc<Vars>,
+    assigned: Arc<Vars>,
+}
+
+#[derive(Clone)]
+struct Declared {
+    vars: Arc<Vars>,
+    /// The magic variables that name the host and its groups.
+    identity: Arc<Vars>,
+    /// `ansible_host` for an inventory that says `ansible_ssh_host`, and the like.
+    synonyms: Arc<Vars>,
+}
+
+/// One host's variables, shared rather than copied.
+#[derive(Clone, Default)]
+pub struct HostVariables {
+    pub synonyms: Arc<Vars>,
+    pub inventory: Arc<Vars>,
+    pub facts: Arc<Vars>,
+    pub included: Arc<Vars>,
+    pub assigned: Arc<Vars>,
+    pub identity: Arc<Vars>,
+}
+
+pub struct Hosts {
+    state: Mutex<State>,
+    pub extra_vars: Arc<Vars>,
+    pub overlap: Overlap,
+    injects_facts: bool,
+}
+
+struct State {
+    inventory: Inventory,
+    records: HashMap<Host, Record>,
+    /// The magic variables that are the same for every host.
+    magic: Arc<Vars>,
+    groups_are_current: bool,
+}
+
+impl Hosts {
+    pub fn new(
+        inventory: Inventory,
+        extra_vars: Arc<Vars>,
+        magic: Vars,
+        overlap: Overlap,
+        injects_facts: bool,
+    ) -> Self {
+        let state = State { inventory, records: HashMap::new(), magic: Arc::new(magic), groups_are_current: false };
+        Self { state: Mutex::new(state), extra_vars, overlap, injects_facts }
+    }
+
+    pub fn inventory<T>(&self, read: impl FnOnce(&Inventory) -> T) -> T {
+        read(&lock(&self.state).inventory)
+    }
+
+    pub fn change_inventory<T>(&self, change: impl FnOnce(&mut Inventory) -> T) -> T {
+        let mut state = lock(&self.state);
+        state.records.values_mut().for_each(|record| record.inventory = None);
+        state.groups_are_current = false;
+        change(&mut state.inventory)
+    }
+
+    pub fn enter_folder(&self, folder: &Path) -> Result<()> {
+        let folder_value = values::from_path(folder);
+        if self.magic().get("playbook_dir") == Some(&folder_value) {
+            return Ok(());
+        }
+        Arc::make_mut(&mut lock(&self.state).magic).insert("playbook_dir".into(), folder_value);
+        self.change_inventory(|inventory| inventory.set_playbook_directory(folder))
+    }
+
+    pub fn magic(&self) -> Arc<Vars> {
+        let state = &mut *lock(&self.state);
+        if !std::mem::replace(&mut state.groups_are_current, true) {
+            Arc::make_mut(&mut state.magic).insert("groups".into(), state.inventory.groups());
+        }
+        state.magic.clone()
+    }
+
+    pub fn record<T>(&self, host: &Host, use_it: impl FnOnce(&mut Record) -> T) -> T {
+        use_it(lock(&self.state).records.entry(host.clone()).or_default())
+    }
+
+    pub fn health(&self, host: &Host) -> Health {
+        self.record(host, |record| record.health)
+    }
+
+    pub fn any(&self, health: Health) -> bool {
+        lock(&self.state).records.values().any(|record| record.health == health)
+    }
+
+    pub fn tallies(&self) -> Vec<(String, Tally)> {
+        let state = lock(&self.state);
+        let counted = state.records.iter().filter(|(_, record)| record.tally != Tally::default());
+        counted.map(|(host, record)| (host.to_string(), record.tally)).sorted_by(|a, b| a.0.cmp(&b.0)).collect()
+    }
+
+    /// A task may be delegated to a name that the inventory lacks, and that has no variables but its name.
+    pub fn variables(&self, host: &Host) -> Result<HostVariables> {
+        let State { inventory, records, .. } = &mut *lock(&self.state);
+        let record = records.entry(host.clone()).or_default();
+        let declared = match &record.inventory {
+            Some(declared) => declared.clone(),
+            None => record.inventory.insert(declare(inventory, host)?).clone(),
+        };
+        Ok(HostVariables {
+            synonyms: declared.synonyms,
+            inventory: declared.vars,
+            identity: declared.identity,
+            facts: record.fact_variables.clone(),
+            included: record.included.clone(),
+            assigned: record.assigned.clone(),
+        })
+    }
+
+    pub fn store(&self, host: &Host, shelf: Shelf, vars: &Vars) {
+        self.record(host, |record| match shelf {
+            Shelf::Included => self.overlap.extend(Arc::make_mut(&mut record.included), vars),
+            Shelf::Assigned => Arc::make_mut(&mut record.assigned).extend(vars.clone()),
+            Shelf::Facts => {
+                record.facts.extend(vars.clone());
+                record.fact_variables = Arc::new(self.fact_variables(&record.facts));
+            }
+        });
+    }
+
+    pub fn clear_facts(&self, host: &Host) {
+        self.record(host, |record| {
+            (record.facts, record.fact_variables, record.has_gathered) = Default::default();
+        });
+    }
+
+    fn fact_variables(&self, facts: &Vars) -> Vars {
+        let namespaced = Value::from_pairs(facts.iter().map(|(name, value)| (short_name(name), value.clone())));
+        let injected = facts.iter().filter(|(name, _)| self.injects_facts && !is_reserved(name));
+        injected
+            .map(|(name, value)| (name.clone(), value.clone()))
+            .chain([("ansible_facts".into(), namespaced)])
+            .collect()
+    }
+}
+
+/// A fact's name within `ansible_facts`.
+pub fn short_name(fact: &str) -> &str {
+    fact.strip_prefix("ansible_").filter(|short| *short != "local").unwrap_or(fact)
+}
+
+pub fn is_reserved(fact: &str) -> bool {
+    let by_prefix = RESERVED_FACT_PREFIXES.iter().any(|prefix| fact.starts_with(prefix));
+    RESERVED_FACTS.contains(&fact)
+        || (by_prefix && !fact.starts_with("ansible_ssh_host_key_"))
+        || (fact.starts_with("ansible_") && fact.ends_with("_interpreter"))
+}
+
+fn declare(inventory: &Inventory, host: &Host) -> Result<Declared> {
+    let mut vars = match inventory.host_vars(host) {
+        Err(_) if !inventory.contains(host) && !is_localhost(host) => {
+            // Like any host, it belongs to `all`.
+            let mut with_it = inventory.clone();
+            with_it.add_host(host, &Vars::new())?;
+            with_it.host_vars(host)?
+        }
+        declared => declared?,
+    };
+    let names = ["inventory_hostname", "inventory_hostname_short", "group_names"];
+    let identity = names.into_iter().filter_map(|name| vars.swap_remove_entry(name)).collect();
+    let mut synonyms = values::vars([("ansible_facts", values::from_vars(&Vars::new()))]);
+    let pairs = [
+        (["ansible_host", "ansible_ssh_host"], Some(template::literal(Value::from(host)))),
+        (["ansible_user", "ansible_ssh_user"], None),
+        (["ansible_port", "ansible_ssh_port"], None),
+    ];
+    for (names, usual) in pairs {
+        if let Some(value) = names.iter().find_map(|name| vars.get(*name).cloned()).or(usual) {
+            synonyms.extend(names.map(|name| (name.into(), value.clone())));
+        }
+    }
+    Ok(Declared { vars: Arc::new(vars), identity: Arc::new(identity), synonyms: Arc::new(synonyms) })
+}
+
+fn is_localhost(name: &str) -> bool {
+    matches!(name, "localhost" | "127.0.0.1" | "::1")
+}
+
+impl template::Hosts for Hosts {
+    fn names(&self) -> Vec<Host> {
+        self.inventory(Inventory::hosts)
+    }
+
+    /// As in Ansible, `hostvars` knows nothing of plays and roles.
+    fn scope(&self, host: &str) -> Option<Scope> {
+        if !is_localhost(host) && !self.inventory(|inventory| inventory.contains(host)) {
+            return None;
+        }
+        let own = self.variables(&host.into()).ok()?;
+        let mut layers = Layers::new(self.overlap);
+        layers.values(&NO_FACTS);
+        layers.templates([&own.inventory]);
+        layers.values(&own.facts);
+        layers.templates([&own.included]);
+        layers.values(&own.assigned);
+        layers.templates([&self.extra_vars]);
+        Some(layers.scope().with_values(self.magic()).with_values(own.identity))
+    }
+}
+
+static NO_FACTS: std::sync::LazyLock<Arc<Vars>> =
+    std::sync::LazyLock::new(|| Arc::new(values::vars([("ansible_facts", values::from_vars(&Vars::new()))])));

@@ -1,0 +1,118 @@
+//! `include_tasks` and `include_role`, once each host has said what it includes.
+
+use std::sync::Arc;
+
+use super::hosts::Host;
+use super::job::{Finished, Include, Job, Work};
+use super::steps::{Position, Split};
+use super::turn::Turn;
+use crate::error::{Error, Result};
+use crate::inventory::{Value, Vars};
+use crate::playbook::event::Event;
+use crate::playbook::model::{Action, Setting, Step};
+use crate::playbook::modules::FREE_FORM;
+use crate::playbook::{lock, values};
+use crate::template::{self, Scope};
+
+const DEEPEST_INCLUDE: usize = 100;
+
+impl Turn<'_> {
+    pub(super) fn include_arguments(&self, scope: &Scope) -> Result<Vars> {
+        if self.at.include_depth == DEEPEST_INCLUDE {
+            return Err(Error::input(format!("includes nest deeper than the limit of {DEEPEST_INCLUDE} levels")));
+        }
+        self.templated(&self.task.arguments.named, scope)
+    }
+
+    pub(super) async fn run_included(&self, finished: Vec<Finished>, mut split: Split) -> Result<Split> {
+        let mut loaded = Vec::new();
+        for (include, mut hosts) in group(finished) {
+            hosts.retain(|host| split.alive.contains(host));
+            if hosts.is_empty() {
+                continue;
+            }
+            match self.load(&include, &hosts) {
+                Ok(steps) => loaded.push((steps, hosts)),
+                Err(error) => self.fail_to_load(&error, &hosts, &mut split)?,
+            }
+        }
+        let at = Position { include_depth: self.at.include_depth + 1, ..self.at };
+        for (steps, hosts) in loaded {
+            let (due, waiting) = std::mem::take(&mut split.alive).into_iter().partition(|host| hosts.contains(host));
+            split.alive = waiting;
+            let after = self.batch.steps(&steps, due, at).await?;
+            self.batch.merge(&mut split, after);
+        }
+        Ok(split)
+    }
+
+    fn load(&self, include: &Include, hosts: &[Host]) -> Result<Vec<Step>> {
+        let (batch, loader) = (self.batch, self.batch.runner.loader);
+        let Include { named, item } = include;
+        let literal = |(name, value): (&Arc<str>, &Value)| (name.clone(), template::literal(value.clone()));
+        let variables = item.as_ref().map(|item| Arc::new(item.variables.iter().map(literal).collect()));
+        let (steps, additions) = loader.included(batch.play, self.task, named, variables, self.at.in_handler)?;
+        {
+            let known = &mut lock(&batch.state).additions;
+            known.handlers.extend(additions.handlers);
+            known.roles.extend(additions.roles);
+        }
+        let argument =
+            |names: &[&str]| names.iter().find_map(|name| named.get(*name)).map(template::text).unwrap_or_default();
+        let what = match self.task.action {
+            Action::IncludeRole(_) => argument(&["name", "role"]),
+            _ => loader
+                .included_file(batch.play, self.task, &argument(&[FREE_FORM]), self.at.in_handler)?
+                .display()
+                .to_string(),
+        };
+        let scope = batch.scope(&self.variables, hosts.first())?;
+        let is_hidden =
+            batch.setting(self.task, Setting::NoLog, &scope, values::boolean).map_or(true, |set| set == Some(true));
+        let label = item
+            .as_ref()
+            .filter(|_| !is_hidden)
+            .map(|item| self.label(item, &scope.with_values(item.variables.clone())));
+        let names: Vec<&str> = hosts.iter().map(|host| &**host).collect();
+        batch.runner.observer.notice(Event::Included {
+            task: &self.heading,
+            what: &what,
+            hosts: &names,
+            label: label.as_ref(),
+        });
+        hosts.iter().for_each(|host| batch.runner.hosts.record(host, |record| record.tally.ok += 1));
+        Ok(steps)
+    }
+
+    fn fail_to_load(&self, error: &Error, hosts: &[Host], split: &mut Split) -> Result<()> {
+        for host in hosts {
+            let job =
+                Job { host: host.clone(), scope: self.batch.scope(&self.variables, Some(host))?, work: Work::Once };
+            let finished = self.fail(&job, error.clone());
+            self.enter(&finished, std::slice::from_ref(host))?;
+            if !finished.result.ignored {
+                split.alive.retain(|other| other != host);
+                self.batch.merge(split, Split { failed: vec![host.clone()], ..Split::default() });
+            }
+        }
+        Ok(())
+    }
+}
+
+/// Puts together the hosts that include the same thing, keeping each host's includes in their order.
+fn group(finished: Vec<Finished>) -> Vec<(Include, Vec<Host>)> {
+    let mut groups: Vec<(Include, Vec<Host>)> = Vec::new();
+    for Finished { host, includes, .. } in finished {
+        let mut next = 0;
+        for include in includes {
+            let found = groups[next..].iter().position(|(other, _)| *other == include).map(|offset| next + offset);
+            let index = found.unwrap_or_else(|| {
+                groups.push((include, Vec::new()));
+                groups.len() - 1
+            });
+            groups[index].1.push(host.clone());
+            next = index + 1;
+        }
+    }
+    groups
+}

@@ -1,0 +1,299 @@
+//! One host's share of a task: each item of its loop in turn, with the conditions and retries around it.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use super::hosts::{self, Host, Shelf};
+use super::invoke::Invocation;
+use super::looping::Item;
+use super::turn::Turn;
+use crate::error::{Error, Result};
+use crate::inventory::{Value, Vars};
+use crate::playbook::event::{Event, Status, TaskResult};
+use crate::playbook::model::{Setting, Task};
+use crate::playbook::values;
+use crate::template::{self, Scope};
+
+const CENSORED: &str = "the output has been hidden due to the fact that 'no_log: true' was specified for this result";
+const USUAL_RETRIES: i64 = 3;
+const USUAL_DELAY_SECONDS: f64 = 5.0;
+
+pub struct Job {
+    pub host: Host,
+    pub scope: Scope,
+    pub work: Work,
+}
+
+pub enum Work {
+    Once,
+    Loop(Vec<Item>),
+    /// Its variables or its loop could not be worked out.
+    Impossible(Error),
+}
+
+pub struct Finished {
+    pub host: Host,
+    pub result: TaskResult,
+    pub lessons: Vec<Lesson>,
+    pub notifications: Vec<String>,
+    pub includes: Vec<Include>,
+}
+
+/// Variables that a task sets.
+pub struct Lesson {
+    /// Under `delegate_facts`, the delegate.
+    pub host: Option<Host>,
+    pub shelf: Shelf,
+    pub vars: Vars,
+}
+
+/// An include's templated arguments, for one item.
+#[derive(PartialEq)]
+pub struct Include {
+    pub named: Vars,
+    pub item: Option<Item>,
+}
+
+impl Finished {
+    pub fn new(host: Host, result: TaskResult) -> Self {
+        Self { host, result, lessons: Vec::new(), notifications: Vec::new(), includes: Vec::new() }
+    }
+}
+
+impl Turn<'_> {
+    pub(super) fn job(&self, host: &Host) -> Job {
+        let (scope, work) = match self.batch.scope(&self.variables, Some(host)) {
+            Ok(scope) => {
+                let work = self.work(&scope).unwrap_or_else(Work::Impossible);
+                (scope, work)
+            }
+            Err(error) => (Scope::default(), Work::Impossible(error)),
+        };
+        Job { host: host.clone(), scope, work }
+    }
+
+    /// Runs a job and reports its result.
+    pub(super) async fn perform(&self, job: Job) -> Finished {
+        let finished = match &job.work {
+            Work::Impossible(error) => return self.fail(&job, error.clone()),
+            Work::Once => self.item(&job.host, &job.scope, None).await,
+            Work::Loop(items) => self.each_item(&job, items).await,
+        };
+        self.report(&finished);
+        finished
+    }
+
+    /// Fails a job without running it, and reports that.
+    pub(super) fn fail(&self, job: &Job, error: Error) -> Finished {
+        let mut finished = Finished::new(job.host.clone(), self.own_failure(error));
+        self.judge(&mut finished.result, &job.scope);
+        self.report(&finished);
+        finished
+    }
+
+    /// A failure that lies in the task as written, and so names its place.
+    pub(super) fn own_failure(&self, error: Error) -> TaskResult {
+        failure(&self.task.place.locate(error))
+    }
+
+    fn report(&self, finished: &Finished) {
+        if !finished.includes.is_empty() && finished.result.status == Status::Ok {
+            return;
+        }
+        let censored = censor(&finished.result);
+        let result = censored.as_ref().unwrap_or(&finished.result);
+        self.batch.runner.observer.notice(Event::TaskFinished { task: &self.heading, host: &finished.host, result });
+    }
+
+    pub(super) fn report_item(&self, host: &str, label: &Value, result: &TaskResult) {
+        let censored = censor(result);
+        let hidden = Value::from("(censored due to no_log)");
+        let (label, result) = censored.as_ref().map_or((label, result), |censored| (&hidden, censored));
+        self.batch.runner.observer.notice(Event::ItemFinished { task: &self.heading, host, label, result });
+    }
+
+    /// Runs the task once. `scope` already holds the item's variables.
+    pub(super) async fn item(&self, host: &Host, scope: &Scope, item: Option<&Item>) -> Finished {
+        let mut finished = match self.unmet_condition(scope) {
+            Ok(Some(condition)) => Finished::new(host.clone(), skipped(condition)),
+            Ok(None) => match self.attempts(host, scope, item).await {
+                Ok(finished) => finished,
+                Err(error) => Finished::new(host.clone(), self.own_failure(error)),
+            },
+            Err(error) => Finished::new(host.clone(), self.own_failure(error)),
+        };
+        self.judge(&mut finished.result, scope);
+        finished
+    }
+
+    pub(super) fn unmet_condition(&self, scope: &Scope) -> Result<Option<&Value>> {
+        for condition in &self.task.context.when {
+            if !self.batch.runner.loader.templar.condition(condition, scope).map_err(|error| error.within("when"))? {
+                return Ok(Some(condition));
+            }
+        }
+        Ok(None)
+    }
+
+    /// Applies `no_log` and the `ignore_*` keywords. One that cannot be read hides the result, and forgives nothing.
+    fn judge(&self, result: &mut TaskResult, scope: &Scope) {
+        let flag = |setting| self.batch.setting(self.task, setting, scope, values::boolean);
+        result.no_log = flag(Setting::NoLog).map_or(true, |set| set.unwrap_or(self.batch.runner.defaults.no_log));
+        result.ignored = match result.status {
+            Status::Failed => flag(Setting::IgnoreErrors) == Ok(Some(true)),
+            Status::Unreachable => flag(Setting::IgnoreUnreachable) == Ok(Some(true)),
+            _ => false,
+        };
+    }
+
+    async fn attempts(&self, host: &Host, scope: &Scope, item: Option<&Item>) -> Result<Finished> {
+        let (runner, retry) = (self.batch.runner, &self.task.retry);
+        let Some(invocation) = self.invocation(host, scope)? else {
+            let mut finished = Finished::new(host.clone(), TaskResult::new(Status::Ok, unchanged()));
+            finished.includes.push(Include { named: self.include_arguments(scope)?, item: item.cloned() });
+            return Ok(finished);
+        };
+        let usual = if retry.until.is_empty() { 0 } else { USUAL_RETRIES };
+        let retries = runner.resolve(retry.retries.as_ref(), scope, values::integer)?.unwrap_or(usual).max(0);
+        let delay = runner.resolve(retry.delay.as_ref(), scope, values::number)?.unwrap_or(USUAL_DELAY_SECONDS);
+        let mut attempt = 1;
+        loop {
+            let (mut result, facts) = self.invoke(&invocation, item).await?;
+            let lessons = self.lessons(&invocation, facts);
+            if retries > 0 && result.status != Status::Unreachable {
+                result.set("attempts", attempt.min(retries));
+            }
+            let is_done = self.evaluate(&mut result, scope, &lessons, retries > 0);
+            if !is_done && attempt <= retries {
+                let retries_left = retries - attempt + 1;
+                runner.observer.notice(Event::Retrying { task: &self.heading, host, retries_left });
+                tokio::time::sleep(seconds(delay)).await;
+                attempt += 1;
+                continue;
+            } else if !is_done {
+                result.set("failed", true);
+            }
+            result.status = status(&result.values);
+            let mut finished = Finished { lessons, ..Finished::new(host.clone(), result) };
+            if finished.result.flag("changed") {
+                let names = |value: &Value| Ok(values::list(value).iter().map(template::text).collect());
+                finished.notifications =
+                    self.batch.setting(self.task, Setting::Notify, scope, names)?.unwrap_or_default();
+            }
+            return Ok(finished);
+        }
+    }
+
+    /// Applies `changed_when` and `failed_when`, and says whether the attempts are over.
+    fn evaluate(&self, result: &mut TaskResult, scope: &Scope, lessons: &[Lesson], is_retried: bool) -> bool {
+        let Task { changed_when, failed_when, retry, .. } = self.task;
+        let holds = |name: &str, conditions: &[Value], result: &TaskResult| {
+            let scope = self.after(scope, result, lessons);
+            let all = self.batch.runner.loader.templar.condition(&conditions.iter().collect(), &scope);
+            all.map_err(|error| self.task.place.locate(error.within(name)))
+        };
+        let mut apply = || -> Result<bool> {
+            if result.status == Status::Unreachable {
+                return Ok(true);
+            }
+            if !changed_when.is_empty() && result.status != Status::Skipped {
+                result.set("changed", holds("changed_when", changed_when, result)?);
+            }
+            if !failed_when.is_empty() && result.status != Status::Skipped {
+                let failed = holds("failed_when", failed_when, result)?;
+                result.set("failed", failed);
+                result.set("failed_when_result", failed);
+            }
+            match retry.until.as_slice() {
+                _ if !is_retried => Ok(true),
+                [] => Ok(!result.flag("failed")),
+                until => holds("until", until, result),
+            }
+        };
+        apply().unwrap_or_else(|error| {
+            result.values.extend(failure(&error).values.into_iter().filter(|(name, _)| &**name != "changed"));
+            true
+        })
+    }
+
+    /// The variables as the task's own conditions and its later items see them.
+    pub(super) fn after(&self, scope: &Scope, result: &TaskResult, lessons: &[Lesson]) -> Scope {
+        let mut scope = scope.clone();
+        for lesson in lessons.iter().filter(|lesson| lesson.host.is_none()) {
+            let mut vars = lesson.vars.clone();
+            vars.retain(|name, _| !self.batch.runner.hosts.extra_vars.contains_key(name));
+            scope = match lesson.shelf {
+                Shelf::Included => scope.with_templates(Arc::new(vars)),
+                Shelf::Assigned => scope.with_values(Arc::new(vars)),
+                Shelf::Facts => {
+                    let known = self.batch.runner.loader.templar.variable("ansible_facts", &scope).ok().flatten();
+                    let mut facts = known.as_ref().and_then(values::mapping).unwrap_or_default();
+                    facts.extend(vars.iter().map(|(name, value)| (hosts::short_name(name).into(), value.clone())));
+                    vars.retain(|name, _| !hosts::is_reserved(name));
+                    scope.with_values(Arc::new(vars)).with_value("ansible_facts", values::from_vars(&facts))
+                }
+            };
+        }
+        match &self.task.register {
+            Some(name) => scope.with_value(name.clone(), values::from_vars(&result.values)),
+            None => scope,
+        }
+    }
+
+    fn lessons(&self, invocation: &Invocation, vars: Vars) -> Vec<Lesson> {
+        let shelves: &[Shelf] = match invocation.module.name {
+            _ if vars.is_empty() => &[],
+            "include_vars" => &[Shelf::Included],
+            "set_fact" if invocation.parameters.flag("cacheable") => &[Shelf::Facts, Shelf::Assigned],
+            "set_fact" => &[Shelf::Assigned],
+            _ => &[Shelf::Facts],
+        };
+        let host = invocation.delegate.clone().filter(|_| invocation.delegates_facts);
+        shelves.iter().map(|&shelf| Lesson { host: host.clone(), shelf, vars: vars.clone() }).collect()
+    }
+}
+
+pub fn seconds(count: f64) -> Duration {
+    Duration::try_from_secs_f64(count).unwrap_or_default()
+}
+
+pub fn status(values: &Vars) -> Status {
+    let flags = [
+        ("unreachable", Status::Unreachable),
+        ("failed", Status::Failed),
+        ("skipped", Status::Skipped),
+        ("changed", Status::Changed),
+    ];
+    flags.into_iter().find(|(name, _)| values.get(*name).is_some_and(Value::is_true)).map_or(Status::Ok, |(_, it)| it)
+}
+
+pub fn unchanged() -> Vars {
+    values::vars([("changed", false.into())])
+}
+
+pub fn failure(error: &Error) -> TaskResult {
+    let mut result = TaskResult::new(Status::Failed, unchanged());
+    result.set("failed", true);
+    result.set("msg", &error.message);
+    result.values.extend(error.hint.as_ref().map(|hint| ("hint".into(), Value::from(hint))));
+    result
+}
+
+pub fn skipped(condition: &Value) -> TaskResult {
+    let mut result = TaskResult::new(Status::Skipped, unchanged());
+    result.set("skipped", true);
+    result.set("skip_reason", "Conditional result was False");
+    result.set("false_condition", condition);
+    result
+}
+
+fn censor(result: &TaskResult) -> Option<TaskResult> {
+    if !result.no_log {
+        return None;
+    }
+    let mut values = values::vars([("censored", Value::from(CENSORED))]);
+    values.extend(
+        ["attempts", "changed"].iter().filter_map(|&name| Some((name.into(), result.values.get(name)?.clone()))),
+    );
+    Some(TaskResult { values, diffs: Vec::new(), shown: false, delegate: result.delegate.clone(), ..*result })
+}

@@ -1,0 +1,82 @@
+//! From a task's keywords and a host's variables to the way to that host.
+
+use std::sync::atomic::Ordering::Relaxed;
+
+use super::hosts::{Health, Host};
+use super::play::Batch;
+use super::variables::TaskVariables;
+use crate::error::{Error, Result};
+use crate::fleet::Keywords;
+use crate::inventory::Value;
+use crate::playbook::link::Link;
+use crate::playbook::model::{Action, Setting, Task, tasks_of};
+use crate::playbook::values;
+use crate::template::{self, Scope};
+
+impl Batch<'_> {
+    /// Under `delegate_to`, `variables` are the delegate's, while keywords are still templated in the task's own `scope`.
+    pub(super) fn link(&self, task: &Task, host: &Host, variables: &Scope, scope: &Scope) -> Result<Link<'_>> {
+        let text = |setting| self.setting(task, setting, scope, |value| Ok(template::text(value)));
+        let port = |value: &Value| {
+            u16::try_from(values::integer(value)?).map_err(|_| Error::input(format!("`{value}` is not a port")))
+        };
+        let keywords = Keywords {
+            connection: text(Setting::Connection)?,
+            remote_user: text(Setting::RemoteUser)?,
+            port: self.setting(task, Setting::Port, scope, port)?,
+            escalate: self.setting(task, Setting::Become, scope, values::boolean)?,
+            become_user: text(Setting::BecomeUser)?,
+            become_method: text(Setting::BecomeMethod)?,
+            become_flags: text(Setting::BecomeFlags)?,
+            become_exe: text(Setting::BecomeExe)?,
+        };
+        let password = self.setting(task, Setting::BecomePassword, scope, |value| Ok(value.clone()))?;
+        let lookup = |name: &str| {
+            let found = self.runner.loader.templar.variable(name, variables)?;
+            Ok(found.or_else(|| password.clone().filter(|_| name == "ansible_become_password")))
+        };
+        let fleet = self.runner.fleet;
+        Ok(Link { fleet, route: fleet.route(host, &keywords, &lookup)?, identity: fleet.identity(&keywords, &lookup)? })
+    }
+
+    /// The way to a host for a task that is not delegated.
+    pub(super) fn plain_link(&self, task: &Task, variables: &TaskVariables<'_>, host: &Host) -> Result<Link<'_>> {
+        self.link(task, host, &self.connection_scope(variables, host)?, &self.scope(variables, Some(host))?)
+    }
+
+    /// Logs in to all these hosts at once, whatever `forks` and `serial` say, if the play is sure to begin by needing
+    /// them. Otherwise an earlier task may yet change how they are reached, or they may never be needed.
+    pub(super) fn connect_early(&self, first_batch: usize) {
+        let runner = self.runner;
+        let is_selected = |task: &&Task| runner.request.tags.selects(&task.context.tags);
+        let tasks = self.play.sections.iter().flat_map(|steps| tasks_of(steps)).map(|task| &**task);
+        let first = tasks.into_iter().find(is_selected);
+        let setup = Some(&*self.play.setup).filter(is_selected);
+        let [setup, first] = [setup, first].map(|task| task.map(|task| (task, self.task_variables(task))));
+        if !runner.has_started.load(Relaxed) || runner.request.step {
+            return;
+        }
+        for (index, host) in self.hosts.iter().enumerate().filter(|(_, host)| runner.hosts.health(host) == Health::Well)
+        {
+            let opening = setup.as_ref().filter(|_| self.gathers_from(host)).or(first.as_ref());
+            let Some((task, variables)) = opening.filter(|(task, _)| needs_every_host(task)) else { continue };
+            let Ok(Link { fleet, route, .. }) = self.plain_link(task, variables, host) else { continue };
+            let fleet = fleet.clone();
+            tokio::spawn(async move {
+                // One that is down may be up by the time that its batch comes.
+                if fleet.connect(&route).await.is_err() && index >= first_batch {
+                    fleet.disconnect(&route);
+                }
+            });
+        }
+    }
+}
+
+fn needs_every_host(task: &Task) -> bool {
+    let context = &task.context;
+    matches!(task.action, Action::Module(Ok(module)) if module.needs_host())
+        && context.when.is_empty()
+        && task.looping.is_none()
+        && context.setting(Setting::DelegateTo).is_none()
+        && context.setting(Setting::RunOnce).is_none_or(|once| values::boolean(once) == Ok(false))
+}

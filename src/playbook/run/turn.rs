@@ -1,0 +1,262 @@
+//! One task's turn on a set of hosts: their jobs are made, dispatched, and their results entered.
+
+use std::sync::Arc;
+use std::sync::atomic::Ordering::Relaxed;
+
+use futures::future::join_all;
+use tokio::sync::Semaphore;
+
+use super::hosts::{Health, Host, Shelf};
+use super::job::{Finished, Job};
+use super::play::{Batch, Strategy};
+use super::steps::{Position, Split};
+use super::variables::TaskVariables;
+use crate::error::Result;
+use crate::inventory::Value;
+use crate::playbook::event::{Event, Heading, Status};
+use crate::playbook::model::{Action, Setting, Task};
+use crate::playbook::{lock, values};
+use crate::template::Scope;
+
+pub struct Turn<'a> {
+    pub batch: &'a Batch<'a>,
+    pub task: &'a Task,
+    pub heading: Heading,
+    pub variables: TaskVariables<'a>,
+    pub at: Position,
+    throttle: Option<Arc<Semaphore>>,
+}
+
+/// The keywords that hold for a whole turn, as the first host's variables have them.
+#[derive(Default)]
+struct Shared {
+    run_once: bool,
+    any_errors_fatal: bool,
+    throttle: i64,
+}
+
+impl Batch<'_> {
+    pub(super) async fn turn(&self, task: &Task, hosts: Vec<Host>, at: Position) -> Result<Split> {
+        let variables = self.task_variables(task);
+        let first = self.scope(&variables, hosts.first()).unwrap_or_default();
+        let heading = self.heading(task, &first, at);
+        if !self.operator_agrees(&heading)? {
+            return Ok(Split::alive(hosts));
+        }
+        let shared = self.shared(task, &first).map_err(|error| task.place.locate(error))?;
+        drop(first);
+        let turn = Turn { batch: self, task, heading, variables, at, throttle: self.throttle(task, shared.throttle) };
+        self.runner.observer.notice(Event::TaskStarted(&turn.heading));
+        if task.is("meta") {
+            return turn.meta(hosts).await;
+        }
+
+        let acts_once = shared.run_once || task.is("pause") || task.is("add_host");
+        let jobs = hosts.iter().take(if acts_once { 1 } else { hosts.len() }).map(|host| turn.job(host)).collect();
+        let finished = turn.dispatch(jobs).await;
+
+        let mut split = Split::default();
+        for job in &finished {
+            turn.enter(job, if shared.run_once { &hosts } else { std::slice::from_ref(&job.host) })?;
+            match (job.result.status, job.result.ignored) {
+                (Status::Failed, false) => split.failed.push(job.host.clone()),
+                (Status::Unreachable, false) => {}
+                _ => split.alive.push(job.host.clone()),
+            }
+        }
+        let some_fell = split.alive.len() < finished.len();
+        split.alive.extend(hosts.iter().skip(finished.len()).cloned());
+        if some_fell && (shared.any_errors_fatal || shared.run_once) {
+            self.fail_the_rest(&mut split, at);
+        }
+        if some_fell && self.too_many_failed() {
+            self.abort(&mut split);
+        }
+        match task.action {
+            Action::IncludeTasks(_) | Action::IncludeRole(_) => turn.run_included(finished, split).await,
+            _ => Ok(split),
+        }
+    }
+
+    fn heading(&self, task: &Task, scope: &Scope, at: Position) -> Heading {
+        let templar = &self.runner.loader.templar;
+        let name = task.name.as_ref().map(|name| templar.string(name, scope).unwrap_or_else(|_| name.clone()));
+        let title = match (&task.action, &name, task.arguments.named.get("name")) {
+            (Action::IncludeRole(_), None, Some(role)) => {
+                format!("{} : {}", task.action_name, templar.value(role, scope).unwrap_or_else(|_| role.clone()))
+            }
+            (Action::IncludeRole(_), Some(name), _) => name.clone(),
+            _ => task.title(name.as_deref()),
+        };
+        Heading {
+            serial_number: self.runner.turns.fetch_add(1, Relaxed),
+            title,
+            action: match &task.action {
+                Action::Module(Ok(module)) if task.action_name != "gather_facts" => module.name.to_owned(),
+                _ => task.action_name.clone(),
+            },
+            place: task.place.clone(),
+            is_handler: at.in_handler,
+            in_lockstep: self.rules.strategy == Strategy::Linear,
+        }
+    }
+
+    /// `--step`.
+    fn operator_agrees(&self, heading: &Heading) -> Result<bool> {
+        if !self.runner.is_stepping.load(Relaxed) {
+            return Ok(true);
+        }
+        let question = format!("Perform task: {} (N)o/(y)es/(c)ontinue: ", heading.title);
+        let answer = self.runner.observer.prompt(&question, true)?.unwrap_or_default().to_lowercase();
+        let continues = matches!(answer.trim(), "c" | "continue");
+        self.runner.is_stepping.store(!continues, Relaxed);
+        Ok(continues || matches!(answer.trim(), "y" | "yes"))
+    }
+
+    fn shared(&self, task: &Task, scope: &Scope) -> Result<Shared> {
+        let flag = |setting| self.setting(task, setting, scope, values::boolean);
+        let shared = Shared {
+            run_once: flag(Setting::RunOnce)?.unwrap_or(false),
+            any_errors_fatal: flag(Setting::AnyErrorsFatal)?.unwrap_or(self.runner.defaults.any_errors_fatal),
+            throttle: self.setting(task, Setting::Throttle, scope, values::integer)?.unwrap_or(0),
+        };
+        let needs_lockstep = shared.run_once || shared.any_errors_fatal || self.rules.max_fail_percentage.is_some();
+        if needs_lockstep && self.rules.strategy != Strategy::Linear {
+            self.runner.warn("run_once, any_errors_fatal and max_fail_percentage need the linear strategy");
+        }
+        Ok(shared)
+    }
+
+    /// The innermost value of a keyword that does not come to `omit`.
+    pub(super) fn setting<T>(
+        &self,
+        task: &Task,
+        wanted: Setting,
+        scope: &Scope,
+        read: impl Fn(&Value) -> Result<T>,
+    ) -> Result<Option<T>> {
+        let given = task.context.settings.iter().rev().filter(|(setting, _)| *setting == wanted);
+        given.map(|(_, value)| self.runner.resolve(Some(value), scope, &read)).find_map(Result::transpose).transpose()
+    }
+
+    /// Shared between turns, since under the free strategy each host has its own.
+    fn throttle(&self, task: &Task, limit: i64) -> Option<Arc<Semaphore>> {
+        let limit = usize::try_from(limit).ok().filter(|limit| (1..self.hosts.len()).contains(limit))?;
+        let mut state = lock(&self.state);
+        let entry = state.throttles.entry(format!("{} {limit}", task.place));
+        Some(entry.or_insert_with(|| Arc::new(Semaphore::new(limit))).clone())
+    }
+
+    pub(super) fn set_health(&self, host: &Host, health: Health) {
+        self.runner.hosts.record(host, |record| record.health = health);
+        lock(&self.state).magic = None;
+    }
+
+    /// `any_errors_fatal`: one host's failure is every host's.
+    fn fail_the_rest(&self, split: &mut Split, at: Position) {
+        if self.rules.strategy != Strategy::Linear {
+            return;
+        }
+        let rest = std::mem::take(&mut split.alive);
+        split.failed = self.in_order(rest, std::mem::take(&mut split.failed));
+        if !at.is_rescuable {
+            self.abort(split);
+        }
+    }
+
+    fn too_many_failed(&self) -> bool {
+        let failed = self.hosts.iter().filter(|host| self.runner.hosts.health(host) == Health::Failed).count();
+        let percentage = 100.0 * failed.saturating_sub(self.failed_before) as f64 / self.hosts.len() as f64;
+        self.rules.strategy == Strategy::Linear && self.rules.max_fail_percentage.is_some_and(|most| percentage > most)
+    }
+
+    /// Fails the whole batch. The hosts of this turn still run their `always` sections; the others run nothing more.
+    fn abort(&self, split: &mut Split) {
+        split.failed = self.in_order(std::mem::take(&mut split.alive), std::mem::take(&mut split.failed));
+        for host in self.hosts.iter().filter(|host| self.runner.hosts.health(host) == Health::Well) {
+            self.set_health(host, Health::Failed);
+            if !split.failed.contains(host) {
+                lock(&self.state).ended.insert(host.clone());
+            }
+        }
+        if !std::mem::replace(&mut lock(&self.state).is_aborted, true) {
+            self.runner.observer.notice(Event::NoHostsLeft);
+        }
+    }
+}
+
+impl Turn<'_> {
+    /// Every module that runs on any host passes through here, and nothing has run yet.
+    ///
+    /// [`Turn::invocation`] tells what an item of a job would run, with its parameters templated.
+    /// [`Turn::perform`] runs a job and [`Turn::fail`] refuses it. Each job must go to one of the two.
+    async fn dispatch(&self, jobs: Vec<Job>) -> Vec<Finished> {
+        join_all(jobs.into_iter().map(|job| self.perform_in_fork(job))).await
+    }
+
+    async fn perform_in_fork(&self, job: Job) -> Finished {
+        let _throttled = match &self.throttle {
+            Some(throttle) => throttle.acquire().await.ok(),
+            None => None,
+        };
+        let _fork = self.batch.runner.forks.acquire().await;
+        self.perform(job).await
+    }
+
+    /// Enters a job's result in the run's books. What a `run_once` task learns goes to all the hosts it stood for.
+    pub(super) fn enter(&self, job: &Finished, learners: &[Host]) -> Result<()> {
+        let (batch, hosts, result) = (self.batch, &self.batch.runner.hosts, &job.result);
+        let succeeded = matches!(result.status, Status::Ok | Status::Changed);
+        for lesson in job.lessons.iter().filter(|_| succeeded) {
+            let learners = lesson.host.as_ref().map_or(learners, std::slice::from_ref);
+            learners.iter().for_each(|host| hosts.store(host, lesson.shelf, &lesson.vars));
+        }
+        if let Some(name) = &self.task.register {
+            let registered = values::vars([(name, values::from_vars(&result.values))]);
+            learners.iter().for_each(|host| hosts.store(host, Shelf::Assigned, &registered));
+        }
+        let is_include = !job.includes.is_empty();
+        hosts.record(&job.host, |record| {
+            let tally = &mut record.tally;
+            match result.status {
+                Status::Skipped => tally.skipped += 1,
+                Status::Failed if !result.ignored && self.at.is_rescuable => tally.rescued += 1,
+                Status::Failed if !result.ignored => tally.failures += 1,
+                Status::Unreachable if !result.ignored => tally.unreachable += 1,
+                _ if is_include && succeeded => {}
+                _ => {
+                    tally.ok += 1;
+                    tally.changed += usize::from(result.flag("changed"));
+                    tally.ignored += usize::from(result.ignored);
+                }
+            }
+            record.has_gathered |= succeeded && self.task.is("setup");
+        });
+        match (result.status, result.ignored) {
+            (Status::Unreachable, false) => batch.set_health(&job.host, Health::Unreachable),
+            (Status::Failed, false) if self.at.is_rescuable => {
+                hosts.store(&job.host, Shelf::Assigned, &self.failure(job))
+            }
+            (Status::Failed, false) => batch.set_health(&job.host, Health::Failed),
+            (Status::Changed, _) => {
+                batch.notify(&job.host, &job.notifications).map_err(|e| self.task.place.locate(e))?
+            }
+            _ => {}
+        }
+        Ok(())
+    }
+
+    /// What a `rescue` section is told.
+    fn failure(&self, job: &Finished) -> crate::inventory::Vars {
+        let task = values::vars([
+            ("name", Value::from(self.task.name.as_deref().unwrap_or_default())),
+            ("action", Value::from(&self.task.action_name)),
+            ("args", values::from_vars(&self.task.arguments.named)),
+            ("tags", self.task.context.tags.iter().collect()),
+        ]);
+        values::vars([
+            ("ansible_failed_task", values::from_vars(&task)),
+            ("ansible_failed_result", values::from_vars(&job.result.values)),
+        ])
+    }
+}
