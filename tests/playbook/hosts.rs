@@ -1,0 +1,52 @@
+//! What needs real hosts: become, delegation, lost hosts and reboots.
+
+use std::time::Duration;
+
+use lab::Image;
+
+use crate::support::{Transcript, unpack};
+
+#[test]
+fn become_delegation_and_unreachable_hosts() {
+    let lab = lab::require!();
+    let Some(ansible) = lab::assets::ansible() else { return };
+    let hosts = lab.boot_image(Image { python: true, etcd: None }, &["one", "two", "down"]);
+    lab.write_inventory(&[("fleet", &hosts)]);
+    hosts[2].firewall("tcp dport 22 reject with tcp reset");
+    for (name, content) in unpack(include_str!("cases/hosts.txt")) {
+        lab.write(name, content);
+    }
+    let theirs = lab.run(ansible.join("ansible-playbook"), &["-i", "inventory", "site.yml"]);
+    Transcript::assert_same(&lab.quorate(&["playbook", "site.yml"]).assert_code(4), &theirs);
+
+    let legacy = lab.quorate(&["playbook", "legacy.yml"]).assert_code(0);
+    legacy.assert_says("root nobody ops");
+}
+
+#[test]
+fn a_play_goes_on_after_a_reboot() {
+    let lab = lab::require!();
+    let hosts = lab.boot(&["one"]);
+    lab.write_inventory(&[("fleet", &hosts)]);
+    let playbook = "
+- hosts: one
+  become: true
+  gather_facts: false
+  tasks:
+    - command: touch /run/before
+    - {reboot: {}, check_mode: true}
+    - command: test -e /run/before
+    - {reboot: {reboot_command: 'false'}, register: refused, failed_when: refused.rebooted}
+    - {reboot: {reboot_timeout: 120}, register: rebooted}
+    - wait_for_connection:
+    - command: test ! -e /run/before
+    - assert: {that: rebooted.rebooted}
+";
+    lab.write("site.yml", playbook);
+    let running = lab.start_quorate(&["playbook", "site.yml"]);
+    // A lab host that is told to reboot only halts.
+    lab::wait_until("the host goes down", || hosts[0].connect(22, Duration::from_secs(5)).is_err());
+    hosts[0].power_off();
+    hosts[0].power_on();
+    running.wait().assert_code(0);
+}

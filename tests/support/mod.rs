@@ -1,0 +1,106 @@
+//! Runs one playbook under quorate and under real Ansible, and compares what they did.
+//!
+//! A playbook shows a value to the comparison with `debug`. Failure messages are not compared.
+
+mod transcript;
+
+use std::collections::BTreeMap;
+use std::fs;
+use std::os::unix::fs::PermissionsExt;
+use std::path::{Path, PathBuf};
+use std::process::Command;
+
+use lab::{Finished, Lab, Running};
+use tempfile::TempDir;
+pub use transcript::Transcript;
+
+const INVENTORY: &str = "[web]\na\nb\n[db]\nc\n[all:vars]\nansible_connection=local\n";
+
+/// An operator's folder, whose hosts are all this machine.
+///
+/// Unless it has its own `inventory`, they are `a` and `b` in the group `web`, and `c` in `db`.
+pub struct Project {
+    folder: TempDir,
+}
+
+impl Project {
+    /// Each file of `archive` follows a line `-- PATH --`. What comes before the first such line is `site.yml`.
+    pub fn new(archive: &str) -> Self {
+        let project = Self { folder: TempDir::new().expect("a temporary folder") };
+        for (name, content) in [("inventory", INVENTORY.to_owned())].into_iter().chain(unpack(archive)) {
+            let path = project.path(name);
+            fs::create_dir_all(path.parent().expect("inside the project")).expect("the project is writable");
+            fs::write(path, content).expect("the project is writable");
+        }
+        project
+    }
+
+    pub fn path(&self, name: &str) -> PathBuf {
+        self.folder.path().join(name)
+    }
+
+    /// `quorate playbook -i inventory site.yml ARGUMENTS`.
+    pub fn quorate(&self, arguments: &[&str]) -> Finished {
+        self.run(Command::new(Lab::quorate_binary()).arg("playbook"), arguments)
+    }
+
+    /// Asserts that quorate gives the same results, recap and exit code as the `ansible-playbook` in `programs`, and
+    /// leaves the same files in `work/`, which each finds empty. Gives quorate's run, then Ansible's.
+    ///
+    /// `programs` is `lab::assets::ansible()` or `lab::assets::ansible_1_9()`.
+    #[track_caller]
+    pub fn agrees(&self, programs: &Path, arguments: &[&str]) -> [Finished; 2] {
+        let mut ansible = Command::new(programs.join("ansible-playbook"));
+        let work = self.path("work");
+        let observe = |run: &mut dyn FnMut() -> Finished| {
+            let _ = fs::remove_dir_all(&work);
+            fs::create_dir(&work).expect("the project is writable");
+            (run(), files(&work))
+        };
+        let (theirs, their_files) = observe(&mut || self.run(&mut ansible, arguments));
+        let (ours, our_files) = observe(&mut || self.quorate(arguments));
+        Transcript::assert_same(&ours, &theirs);
+        assert_eq!(our_files, their_files, "quorate's files (left) differ from Ansible's (right)");
+        [ours, theirs]
+    }
+
+    fn run(&self, command: &mut Command, arguments: &[&str]) -> Finished {
+        // Ansible's modules run under its own Python, which is beside its programs.
+        let python = Path::new(command.get_program()).with_file_name("python");
+        command.current_dir(self.folder.path()).env_clear().env("HOME", self.folder.path()).env("LANG", "C.UTF-8");
+        command.env("PATH", "/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin");
+        command.env("ANSIBLE_PIPELINING", "1").args(["-i", "inventory", "site.yml"]).args(arguments);
+        if python.exists() {
+            command.arg("-e").arg(format!("ansible_python_interpreter={}", python.display()));
+        }
+        Running::start(command, b"").wait()
+    }
+}
+
+/// The files of an archive, as [`Project::new`] reads it.
+pub fn unpack(archive: &str) -> Vec<(&str, String)> {
+    let mut files = vec![("site.yml", String::new())];
+    for line in archive.split_inclusive('\n') {
+        match line.trim_end().strip_prefix("-- ").and_then(|rest| rest.strip_suffix(" --")) {
+            Some(name) => files.push((name, String::new())),
+            None => files.last_mut().expect("never empty").1.push_str(line),
+        }
+    }
+    files
+}
+
+/// Each path's mode, and its content or target.
+fn files(folder: &Path) -> BTreeMap<PathBuf, String> {
+    let describe = |entry: walkdir::DirEntry| {
+        let mode = fs::symlink_metadata(entry.path()).expect("it exists").permissions().mode();
+        let content = match fs::read_link(entry.path()) {
+            Ok(target) => target.display().to_string(),
+            Err(_) if entry.file_type().is_file() => {
+                fs::read(entry.path()).expect("readable").escape_ascii().to_string()
+            }
+            Err(_) => String::new(),
+        };
+        (entry.into_path(), format!("{mode:o} {content}"))
+    };
+    walkdir::WalkDir::new(folder).into_iter().flatten().map(describe).collect()
+}
