@@ -27,6 +27,9 @@ pub struct Arguments {
     /// The group that --graph starts from
     #[arg(default_value = "all", conflicts_with_all = ["list", "host"])]
     group: String,
+    /// Print YAML instead of JSON
+    #[arg(short, long)]
+    yaml: bool,
     /// Show variables in --graph
     #[arg(long)]
     vars: bool,
@@ -49,7 +52,7 @@ pub async fn run(options: &Options, arguments: Arguments) -> Result<ExitCode> {
     if project.inventory.hosts().is_empty() {
         report::warning("the inventory has no hosts; -i names one");
     }
-    let view = View { project: &project, export: arguments.export };
+    let view = View { project: &project, export: arguments.export, yaml: arguments.yaml };
     match &arguments.host {
         Some(pattern) => view.host(&one_host(&project.inventory, pattern)?)?,
         None if arguments.graph => view.graph(&arguments.group, arguments.vars)?,

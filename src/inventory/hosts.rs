@@ -1,6 +1,6 @@
 //! Hosts, and the graph of groups that they belong to.
 
-use std::path::Path;
+use std::path::{Path, PathBuf};
 use std::sync::{Arc, OnceLock};
 
 use indexmap::{IndexMap, IndexSet};
@@ -30,6 +30,7 @@ pub const DEFAULT_PRIORITY: i64 = 1;
 pub struct Inventory {
     pub(super) hosts: IndexMap<Arc<str>, Host>,
     pub(super) groups: IndexMap<Arc<str>, Group>,
+    pub(super) sources: Vec<PathBuf>,
     pub(super) directories: Vec<Arc<VarsDirectory>>,
     pub(super) playbook_directory: Option<Arc<VarsDirectory>>,
     pub(super) limit: Option<Limit>,
@@ -70,6 +71,7 @@ impl Inventory {
         let mut inventory = Self {
             hosts: IndexMap::new(),
             groups: IndexMap::from([("all".into(), Group::at_depth(0))]),
+            sources: Vec::new(),
             directories: Vec::new(),
             playbook_directory: None,
             limit: None,

@@ -8,6 +8,8 @@ mod pattern;
 mod precedence;
 mod project;
 mod source;
+#[cfg(test)]
+mod tests;
 pub mod text;
 pub mod value;
 mod vault;

@@ -36,13 +36,23 @@ impl Project {
         let overlap = config.overlap()?;
         let extra_vars = extra_vars::load(request.extra_vars, overlap, &vault)?;
         let mut inventory = Inventory::new(overlap, vault.clone(), ask);
-        source::read_all(&mut inventory, &sources(request, &config), &config)?;
+        source::read_all(&mut inventory, sources(request, &config), &config)?;
         inventory.set_playbook_directory(request.playbook_directory.unwrap_or(Path::new("")))?;
         if let Some(limit) = request.limit {
             inventory.set_limit(limit)?;
         }
         inventory.check_vars_files()?;
         Ok(Self { config, vault, inventory, extra_vars })
+    }
+
+    /// Reads the same sources, under the same limit, asking for no password.
+    pub fn read_inventory_again(&self) -> Result<Inventory> {
+        let before = &self.inventory;
+        let mut inventory = Inventory::new(before.overlap, self.vault.clone(), before.ask.clone());
+        source::read_all(&mut inventory, before.sources.clone(), &self.config)?;
+        inventory.playbook_directory = before.playbook_directory.clone();
+        inventory.limit = before.limit.clone();
+        Ok(inventory)
     }
 }
 

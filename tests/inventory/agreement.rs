@@ -13,12 +13,17 @@ fn differs(project: &Project, arguments: &str) -> Option<String> {
         project.ansible("ansible-inventory", &format!("ANSIBLE_INVENTORY_ANY_UNPARSED_IS_FAILED=1 {arguments}"));
     let same = match (ours.code, theirs.code) {
         (Some(0), Some(0)) if arguments.contains("--graph") => ours.stdout == theirs.stdout,
+        (Some(0), Some(0)) if arguments.contains("--yaml") => yaml(&ours.stdout) == yaml(&theirs.stdout),
         (Some(0), Some(0)) => without_profile(ours.json()) == without_profile(theirs.json()),
         _ => false,
     };
     let report =
         || format!("{arguments}\nquorate: {}{}\nAnsible: {}{}", ours.stderr, ours.stdout, theirs.stderr, theirs.stdout);
     (!same).then(report)
+}
+
+fn yaml(text: &str) -> serde_yaml::Value {
+    serde_yaml::from_str(text).expect("YAML")
 }
 
 /// Ansible prints this key only from 2.19.

@@ -66,6 +66,7 @@ fn broken_yaml() {
 
 #[test]
 fn limits_are_refused_before_the_work_is_done() {
+    let wide: String = (0..1000).map(|number| format!("v{number}=1 ")).collect();
     let chain: String = (0..200).map(|level| format!("[g{level}:children]\ng{}\n", level + 1)).collect();
     assert_refused(
         "hosts",
@@ -73,6 +74,7 @@ fn limits_are_refused_before_the_work_is_done() {
             ("h[0:18446744073709551615]", "1: this range names more than the limit of 1000000 hosts"),
             ("h[0:999][0:999][0:999]", "1: this range names more than the limit"),
             (&format!("{}[1:9]", "h".repeat(300)), "1: a name with a range is longer than the limit"),
+            (&format!("h[1:20000] {wide}"), "1: ranges expand to more than the limit of 10000000"),
             (&chain, "201: groups nest deeper than the limit of 100 levels"),
         ],
     );

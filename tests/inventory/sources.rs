@@ -61,3 +61,21 @@ fn an_unknown_name_in_a_limit_is_one_warning() {
     assert_eq!(run.json()["ungrouped"]["hosts"], json!(["a"]));
     assert_eq!(run.stderr, "warning: no host or group matches `typo`\n");
 }
+
+#[test]
+fn a_comment_that_becomes_part_of_a_value_is_pointed_out() {
+    let project = Project::new(&[("hosts", "h\n[all:vars]\na=x # one\nb='x # two'\nc=3 # three")]);
+    let run = project.inventory("-i hosts --host h");
+    assert_eq!(run.json(), json!({ "a": "x # one", "b": "x # two", "c": 3 }));
+    assert!(run.stderr.starts_with("warning: hosts:3: ") && run.stderr.lines().count() == 1, "{}", run.stderr);
+}
+
+#[test]
+fn printed_yaml_reads_back_as_the_same_inventory() {
+    for case in ["ini-host-values", "ini-odd-names", "yaml-scalars", "yaml-text", "yaml-unsafe", "vault-inline"] {
+        let (project, commands) = Project::from_case(case);
+        let arguments = format!("{} -e '{{huge: 1.0e+300, tiny: 1.0e-9, endless: -.inf}}'", commands[0]);
+        project.write("printed.yml", project.inventory(&format!("{arguments} --yaml")).text());
+        assert_eq!(project.inventory("-i printed.yml --list").json(), project.inventory(&arguments).json(), "{case}");
+    }
+}

@@ -49,6 +49,8 @@ fn a_missing_or_wrong_password_and_damage_are_told_apart() {
     list("--vault-id missing").assert_error("vault password: cannot read missing");
 
     let whole = fs::read_to_string(project.path(FILE)).unwrap();
+    project.write(FILE, format!("---\n{whole}"));
+    list("--vault-id password").assert_error(&format!("{FILE}:2: nothing may come before this vault header"));
     project.write(FILE, &whole[..100]);
     list("--vault-id password").assert_error(&format!("{FILE}:1: the vault data is damaged or cut short"));
 }

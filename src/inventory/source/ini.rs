@@ -55,8 +55,19 @@ impl<'a> Parser<'a, '_> {
             Section::Children => self.child(content, line),
             Section::Vars => {
                 let variable = self.variable(content).ok_or_else(|| Error::input("expected name=value"))?;
+                self.warn_of_comment(content, &variable, line);
                 self.reader.set_group_vars(self.group, [variable])
             }
+        }
+    }
+
+    fn warn_of_comment(&self, content: &str, (name, value): &(Arc<str>, Value), line: usize) {
+        let unparsed = value.as_str().filter(|text| content.ends_with(text));
+        if unparsed.is_some_and(|text| text.contains(" # ")) {
+            let place = self.reader.path.display();
+            self.reader.inventory.ask.warn(&format!(
+                "{place}:{line}: as in Ansible, the # and what follows are part of `{name}`; quote the value"
+            ));
         }
     }
 

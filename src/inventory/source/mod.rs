@@ -16,13 +16,14 @@ use super::{Config, Inventory, Value, Vars, text};
 use crate::error::{Error, Result};
 
 pub const MAX_DIRECTORY_DEPTH: usize = 32;
+const MAX_EXPANDED: usize = 10_000_000;
 
 const IGNORED_ENDINGS: [&str; 12] =
     [".pyc", ".pyo", ".swp", ".bak", "~", ".rpm", ".md", ".txt", ".rst", ".orig", ".cfg", ".retry"];
 
-pub fn read_all(inventory: &mut Inventory, sources: &[PathBuf], config: &Config) -> Result<()> {
+pub fn read_all(inventory: &mut Inventory, sources: Vec<PathBuf>, config: &Config) -> Result<()> {
     let ignored = Ignored::new(config)?;
-    for source in sources {
+    for source in &sources {
         if let Some(list) = source.to_str().filter(|text| text.contains(',') && !source.exists()) {
             read_list(inventory, list).map_err(|error| error.within("--inventory"))?;
             continue;
@@ -31,24 +32,20 @@ pub fn read_all(inventory: &mut Inventory, sources: &[PathBuf], config: &Config)
         let base = if source.is_dir() { source } else { source.parent().unwrap_or(source) };
         inventory.directories.push(VarsDirectory::list(base)?);
     }
+    inventory.sources = sources;
     inventory.complete();
     Ok(())
 }
 
 fn read_list(inventory: &mut Inventory, list: &str) -> Result<()> {
-    for item in list.split(',').map(str::trim).filter(|item| !item.is_empty()) {
-        Reader { inventory, path: Path::new(list), source: None, encrypted: false }.hosts(
-            item,
-            UNGROUPED,
-            &Vars::new(),
-        )?;
-    }
-    Ok(())
+    let mut reader = Reader::new(inventory, Path::new(list), None);
+    let mut items = list.split(',').map(str::trim).filter(|item| !item.is_empty());
+    items.try_for_each(|item| reader.hosts(item, UNGROUPED, &Vars::new()))
 }
 
 fn read_path(inventory: &mut Inventory, path: &Path, ignored: &Ignored, depth: usize) -> Result<()> {
     if !path.is_dir() {
-        return Reader { inventory, path, source: absolute(path), encrypted: false }.read();
+        return Reader::new(inventory, path, absolute(path)).read();
     }
     if depth == MAX_DIRECTORY_DEPTH {
         return Err(too_deep(path));
@@ -112,9 +109,15 @@ struct Reader<'a> {
     path: &'a Path,
     source: Option<Arc<Path>>,
     encrypted: bool,
+    /// Hosts and variables that ranges have produced.
+    expanded: usize,
 }
 
-impl Reader<'_> {
+impl<'a> Reader<'a> {
+    fn new(inventory: &'a mut Inventory, path: &'a Path, source: Option<Arc<Path>>) -> Self {
+        Self { inventory, path, source, encrypted: false, expanded: 0 }
+    }
+
     fn read(&mut self) -> Result<()> {
         if terraform::is_mantl_script(self.path) {
             return terraform::read_for_script(self);
@@ -142,7 +145,13 @@ impl Reader<'_> {
     fn hosts(&mut self, pattern: &str, group: GroupId, vars: &Vars) -> Result<()> {
         let (names, port) = address::parse(pattern).unwrap_or((pattern, None));
         let port = port.map(address::port).transpose()?;
-        for name in address::expand(names)? {
+        let names = address::expand(names)?;
+        self.expanded += (names.len() - 1) * (1 + vars.len());
+        if self.expanded > MAX_EXPANDED {
+            let message = format!("ranges expand to more than the limit of {MAX_EXPANDED} hosts and variables");
+            return Err(Error::input(message).hint("set the variables on a group instead"));
+        }
+        for name in names {
             // As in Ansible, only the line that first names a host can give it a port this way.
             let port = port.filter(|_| !self.inventory.contains(&name));
             let host = self.host(&name)?;

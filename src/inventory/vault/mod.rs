@@ -78,6 +78,11 @@ impl Vault {
     pub(super) fn read_text(&self, path: &Path) -> Result<Opened> {
         let text = text::read(path)?;
         if !Self::is_encrypted(text.as_bytes()) {
+            let mut lines = text.lines().zip(1..);
+            let first = lines.find(|(content, _)| !matches!(content.trim(), "" | "---") && !content.starts_with('#'));
+            if let Some((_, line)) = first.filter(|(content, _)| content.starts_with(MAGIC)) {
+                return Err(Error::input("nothing may come before this vault header").at(path, line));
+            }
             return Ok(Opened { text, encrypted: false });
         }
         let plain = self.decrypt(&text).map_err(|error| error.at(path, 1))?;

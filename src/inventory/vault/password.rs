@@ -36,7 +36,8 @@ pub fn gather(request: &PasswordRequest, config: &Config, ask: &dyn Ask) -> Resu
     let prompt =
         request.prompt || config.flag("defaults", "ask_vault_pass", &["ANSIBLE_ASK_VAULT_PASS"])? == Some(true);
 
-    let ids = configured_ids.iter().flatten().chain(request.ids).map(|id| id.split_once('@').unwrap_or((default, id)));
+    let ids = configured_ids.iter().flatten().chain(request.ids).map(|id| id.split_once('@').unwrap_or(("", id)));
+    let ids = ids.map(|(label, source)| (if label.is_empty() { default } else { label }, source));
     let files = request.files.iter().chain(&configured_file).map(|file| (default, file.as_str()));
     let (mut passwords, mut failures) = (Vec::new(), Vec::new());
     for (label, source) in ids.chain(files).chain(prompt.then_some((default, "prompt"))) {

@@ -49,6 +49,13 @@ pub fn load_vars(path: &Path, vault: &Vault) -> Result<Vars> {
     Ok(vars)
 }
 
+/// True for simple text that needs no quotes to read back as itself.
+pub fn can_be_bare(text: &str) -> bool {
+    text.chars().all(|character| character.is_alphanumeric() || "_-./=".contains(character))
+        && (text.starts_with(char::is_alphabetic) || text.parse::<std::net::Ipv4Addr>().is_ok())
+        && scalar::resolve(text).as_str().is_some()
+}
+
 impl Node {
     pub fn null(line: usize) -> Self {
         Self { line, content: Content::Scalar(Value::from(())) }

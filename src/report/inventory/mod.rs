@@ -1,6 +1,8 @@
 //! The inventory as a list, a host or a graph, in the forms that `ansible-inventory` prints.
 
-use std::collections::BTreeMap;
+mod yaml;
+
+use std::collections::{BTreeMap, HashSet};
 use std::io::{self, BufWriter, Write};
 use std::sync::Arc;
 
@@ -17,10 +19,16 @@ pub struct View<'a> {
     pub project: &'a Project,
     /// Variables stay on the groups that set them.
     pub export: bool,
+    /// YAML instead of JSON.
+    pub yaml: bool,
 }
 
 impl<'a> View<'a> {
     pub fn list(self) -> Result<()> {
+        if self.yaml {
+            let all = self.nested(self.project.inventory.outline("all")?, &mut Seen::default())?;
+            return print(|out| yaml::write(out, &Value::from_pairs([("all", all)]), 0));
+        }
         let mut entries = BTreeMap::new();
         for group in self.project.inventory.outlines() {
             entries.extend(self.group(group)?.map(|entry| (group.name(), entry)));
@@ -30,7 +38,8 @@ impl<'a> View<'a> {
     }
 
     pub fn host(self, host: &str) -> Result<()> {
-        print_json(&sorted(self.host_vars(host)?))
+        let vars = self.host_vars(host)?;
+        if self.yaml { print(|out| yaml::write(out, &Value::from_pairs(vars), 0)) } else { print_json(&sorted(vars)) }
     }
 
     pub fn graph(self, group: &str, with_vars: bool) -> Result<()> {
@@ -57,6 +66,27 @@ impl<'a> View<'a> {
         Ok((!is_empty).then_some(Entry::Group { children, hosts, vars }))
     }
 
+    /// A group as a YAML inventory has it. Groups and hosts are filled in only where they first appear.
+    fn nested(self, group: Outline<'a>, seen: &mut Seen<'a>) -> Result<Value> {
+        let (mut children, mut hosts) = (Vars::new(), Vars::new());
+        if !seen.groups.insert(group.name()) {
+            return Ok(Value::from_pairs(children));
+        }
+        for child in group.children() {
+            let is_repeat = seen.groups.contains(child.name());
+            let body = self.nested(child, seen)?;
+            children.extend((is_repeat || body.is_true()).then(|| (child.name().into(), body)));
+        }
+        for host in group.hosts().filter(|host| self.project.inventory.within_limit(host)) {
+            let vars = if seen.hosts.insert(host) { self.host_vars(host)? } else { Vars::new() };
+            hosts.insert(host.clone(), Value::from_pairs(vars));
+        }
+        let vars = if self.export { group.vars()? } else { Vars::new() };
+        let sections = [("children", children), ("hosts", hosts), ("vars", vars)];
+        let filled = sections.into_iter().filter(|(_, section)| !section.is_empty());
+        Ok(Value::from_pairs(filled.map(|(name, section)| (name, Value::from_pairs(section)))))
+    }
+
     fn branch(self, out: &mut dyn Write, group: Outline, depth: usize, with_vars: bool) -> io::Result<()> {
         let twig = |depth| if depth == 0 { String::new() } else { "  |".repeat(depth) + "--" };
         let show = |out: &mut dyn Write, vars: Result<Vars>, depth| {
@@ -75,6 +105,12 @@ impl<'a> View<'a> {
         }
         if with_vars { show(out, group.vars(), depth + 1) } else { Ok(()) }
     }
+}
+
+#[derive(Default)]
+struct Seen<'a> {
+    groups: HashSet<&'a str>,
+    hosts: HashSet<&'a str>,
 }
 
 #[derive(serde::Serialize)]
