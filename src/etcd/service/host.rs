@@ -24,13 +24,17 @@ pub enum File {
     Text(Arc<str>),
     /// A compiled program, with its version if it is etcd.
     Program(Option<Version>),
+    Directory {
+        user: String,
+        group: String,
+    },
 }
 
 impl Host {
     pub fn text(&self, path: &str) -> Option<&str> {
         match self.files.get(path)? {
             File::Text(text) => Some(text),
-            File::Missing | File::Program(_) => None,
+            File::Missing | File::Program(_) | File::Directory { .. } => None,
         }
     }
 

@@ -251,7 +251,15 @@ impl<'a> Walk<'a> {
 
     /// Every wrapper has its own options, so the command is taken to be the first word that leads to etcd.
     fn wrapper(&mut self, name: &str, arguments: &[Word], context: &Context) {
+        let has = |options: &[&str]| arguments.iter().any(|word| options.contains(&word.text()));
         let mut context = context.clone();
+        match name {
+            "command" if has(&["-v", "-V"]) => return,
+            "start-stop-daemon" if !has(&["-S", "--start"]) || has(&["-t", "--test"]) => return,
+            "env" | "runuser" | "su" if has(&["-", "-i", "-l", "--login"]) => context.variables.clear(),
+            "sudo" if !has(&["-E", "--preserve-env"]) => context.variables.clear(),
+            _ => {}
+        }
         let found = self.launches.len();
         let mut takes_bare_user = matches!(name, "su" | "runuser" | "gosu" | "su-exec");
         for (index, word) in arguments.iter().enumerate() {

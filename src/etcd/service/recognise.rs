@@ -54,6 +54,7 @@ impl<'a> Recogniser<'a> {
         }
         check_data_dir_is_known(&service)?;
         check_data_dir_override(&service)?;
+        self.infer_user(&mut service);
         service.version = self.version(&service, pid)?;
         service.guarded = service.finds_guard();
         Ok(Some(service))
@@ -136,7 +137,9 @@ impl<'a> Recogniser<'a> {
         Service {
             manager,
             state: unit.map_or(RunState::Stopped, |unit| RunState::parse(&unit.properties)),
-            enabled: unit.is_none_or(|unit| !matches!(unit.property("UnitFileState"), "disabled" | "enabled-runtime")),
+            enabled: unit.is_none_or(|unit| {
+                !matches!(unit.property("UnitFileState"), "disabled" | "enabled-runtime" | "linked")
+            }),
             binary: launch.map(|launch| launch.binary.clone()).or(self.overrides.binary.clone()).unwrap_or_default(),
             version: Version::new(0, 0, 0),
             group: groups.into_iter().flatten().find(|group| !group.is_empty()).unwrap_or_default().to_owned(),
@@ -172,6 +175,19 @@ impl<'a> Recogniser<'a> {
             (service.user, service.group) = (process.user.clone(), process.group.clone());
         }
         service.live = Some(Arc::new(setup));
+    }
+
+    /// With no unit, process or word from the operator, the owner of the data directory is the best evidence.
+    fn infer_user(&mut self, service: &mut Service) {
+        let is_named = service.setup.launch.as_ref().is_some_and(|launch| launch.context.user.is_some());
+        if service.unit.is_some() || service.live.is_some() || self.overrides.user.is_some() || is_named {
+            return;
+        }
+        match self.report.host.files.get(&service.data_dir()) {
+            Some(File::Directory { user, group }) => (service.user, service.group) = (user.clone(), group.clone()),
+            Some(_) => {}
+            None => drop(self.unread.insert(service.data_dir())),
+        }
     }
 
     /// The version of the binary that the next start would run, or else of the process, or else of the image.

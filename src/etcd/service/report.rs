@@ -43,6 +43,10 @@ impl Report {
             ("etcd-on-path", ..) => self.host.etcd_on_path = Some(line()),
             ("file", ..) => self.host.write(name, Some(content)),
             ("missing", ..) => self.host.write(name, None),
+            ("directory", ..) => {
+                let (user, group) = content.trim().split_once(':').unwrap_or_default();
+                self.host.files.insert(name.to_owned(), File::Directory { user: user.into(), group: group.into() });
+            }
             ("program", ..) => {
                 let words = content.starts_with("etcd").then(|| content.split_whitespace());
                 let version = words.and_then(|mut words| words.find_map(|word| word.parse().ok()));

@@ -78,7 +78,8 @@ stop_unit() {
   until unit_is_down; do
     tries=$((tries + 1))
     if [ "$tries" -eq "$patience" ]; then systemctl kill -s KILL -- "$unit"; fi
-    [ "$tries" -le $((patience + 200)) ] || fail "$unit does not stop: it is $(show ActiveState)"
+    # Units that depend on etcd stop first, and systemd gives each 90 seconds.
+    [ "$tries" -le 2000 ] || fail "$unit does not stop: it is $(show ActiveState)"
     sleep 0.05
   done
   sleep 0.2

@@ -24,18 +24,20 @@ report_file() {
   reported="$reported<$1>"
   case $1 in
     /proc/*/exe)
-      version_of_process "$1" 2>/dev/null | record program "$1"
+      version "$1" 65534:65534 | record program "$1"
       return
       ;;
   esac
-  if [ ! -f "$1" ]; then
+  if [ -d "$1" ]; then
+    stat -L -c %U:%G -- "$1" | record directory "$1"
+  elif [ ! -f "$1" ]; then
     # A link to /dev/null masks a drop-in.
     if [ -c "$1" ]; then record file "$1"; else record missing "$1"; fi </dev/null
   elif [ ! -r "$1" ]; then
     echo "cannot read $1" >&2
     exit 1
   elif head -c 4 -- "$1" | grep -q "$(printf '\177ELF')"; then
-    if is_etcd_name "$1"; then env -i "$1" --version 2>/dev/null; fi | record program "$1"
+    if is_etcd_name "$1"; then version "$1"; fi | record program "$1"
   elif [ "$(wc -c <"$1")" -gt 1048576 ]; then
     record program "$1" </dev/null
   else
@@ -44,14 +46,17 @@ report_file() {
   fi
 }
 
-# Anyone can name a process etcd, so its program is not run as root.
-version_of_process() {
-  if [ "$(id -u)" -eq 0 ]; then
-    env -i "$(command -v chroot)" --userspec=65534:65534 / /proc/self/fd/3 --version 3<"$1"
+# Anyone can start a process named etcd, and a container's root is not the host's. So a program runs
+# as its owner, or as the given user. It stays open throughout, so that it cannot be swapped.
+# version PROGRAM [UID:GID]
+version() {
+  owner=${2:-$(stat -L -c %u:%g /proc/self/fd/3)}
+  if [ "${owner%:*}" = 0 ] || [ "$(id -u)" -ne 0 ]; then
+    env -i /proc/self/fd/3 --version
   else
-    env -i "$1" --version
+    env -i "$(command -v chroot)" --userspec="$owner" / /proc/self/fd/3 --version
   fi
-}
+} 2>/dev/null 3<"$1"
 
 report_host() {
   uname -n | record hostname

@@ -20,15 +20,15 @@ const TLS_KEYS: &[&str] = &[
     "trusted-ca-file",
 ];
 const LIST_KEYS: &[&str] = &["cipher-suites", "log-outputs"];
-const TEXT_KEYS: &[&str] = &["auto-compaction-retention", "initial-cluster-token", "name"];
+const TEXT_KEYS: &[&str] = &["auto-compaction-retention", "initial-cluster-token", "name", "proxy"];
 
 /// The settings by flag name.
 pub fn read(file: &str) -> Result<BTreeMap<String, String>, serde_yaml::Error> {
-    let mut document: Value = serde_yaml::from_str(file.trim_start_matches('\u{feff}'))?;
-    document.apply_merge()?;
-    let entries: Option<BTreeMap<String, Value>> = serde_yaml::from_value(document)?;
+    // Unlike a `Value`, a map lets the last of two equal keys win, as etcd does.
+    let entries: Option<BTreeMap<String, Value>> = serde_yaml::from_str(file.trim_start_matches('\u{feff}'))?;
     let mut settings = BTreeMap::new();
-    for (key, value) in entries.unwrap_or_default() {
+    for (key, mut value) in entries.unwrap_or_default() {
+        value.apply_merge()?;
         if let (CLIENT_SECTION | PEER_SECTION, Value::Mapping(section)) = (key.as_str(), &value) {
             let prefix = if key == PEER_SECTION { "peer-" } else { "" };
             settings.extend(section.iter().map(|(key, value)| (format!("{prefix}{}", scalar(key)), scalar(value))));
@@ -37,7 +37,21 @@ pub fn read(file: &str) -> Result<BTreeMap<String, String>, serde_yaml::Error> {
         }
     }
     settings.retain(|_, value| !value.is_empty());
+    for (key, value) in &mut settings {
+        if let Some(truth) = boolean(value).filter(|_| !TEXT_KEYS.contains(&key.as_str())) {
+            *value = truth.to_string();
+        }
+    }
     Ok(settings)
+}
+
+/// etcd reads YAML 1.1, which has more words for true and false.
+fn boolean(word: &str) -> Option<bool> {
+    match word.to_lowercase().as_str() {
+        "y" | "yes" | "on" | "true" => Some(true),
+        "n" | "no" | "off" | "false" => Some(false),
+        _ => None,
+    }
 }
 
 fn scalar(value: &Value) -> String {
@@ -141,8 +155,7 @@ fn typed(key: &str, value: &str) -> serde_json::Value {
 /// Writes a value in the quotes that `old` had, or in those that it needs.
 fn spell(key: &str, value: &str, old: &str) -> String {
     let typed = typed(key, value);
-    // etcd reads YAML 1.1, in which these are not strings.
-    let is_keyword = ["y", "n", "yes", "no", "on", "off", "true", "false", "null"].contains(&&*value.to_lowercase());
+    let is_keyword = boolean(value).is_some() || value.eq_ignore_ascii_case("null");
     let is_plain = value.starts_with(|first: char| first.is_ascii_alphabetic() || first == '/')
         && text::is_plain(value)
         && !value.ends_with(':')
@@ -178,6 +191,9 @@ mod tests {
         let file = "cert-file: /ignored\nwal-dir:\nlog-outputs: [a, b]\npeer-transport-security:\n  auto-tls: true\n";
         let settings: Vec<_> = read(file).unwrap().into_iter().map(|(key, value)| format!("{key}={value}")).collect();
         assert_eq!(settings, ["log-outputs=a,b", "peer-auto-tls=true"]);
+        let repeated = read("enable-v2: no\nproxy: off\nenable-v2: yes\n").unwrap();
+        assert_eq!([&repeated["enable-v2"], &repeated["proxy"]], ["true", "off"]);
+        assert!(read("# nothing yet\n").unwrap().is_empty());
     }
 
     #[test]

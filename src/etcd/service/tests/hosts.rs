@@ -188,6 +188,7 @@ fn commands_control_only_this_hosts_process() {
     };
     let mut service = probe(host, &overrides).unwrap();
     assert!(matches!(service.manager, Manager::Commands { .. }) && service.state == RunState::Stopped);
+    assert_eq!(service.user, host.sh(&format!("stat -c %U {}", service.data_dir())).trim());
     start(host, &service, true);
     cluster.wait_until_serving(&hosts);
     assert_eq!(probe(host, &overrides).unwrap().state, RunState::Running { pid: cluster.pid(host) });

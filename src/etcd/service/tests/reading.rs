@@ -56,6 +56,7 @@ fn follows_wrappers_and_scripts() {
         "if [ -r /settings ]; then\n  . /settings\nfi\nexport ETCD_NAME ETCD_DATA_DIR\netcd --version\nexec etcd",
         ": \"${NAME:=a}\"\nOPTS=\"--name $NAME\"\nOPTS=\"$OPTS --data-dir=${DIR:-/d}\"\nexec etcd $OPTS \"$@\"",
         "case $1 in\nstart) export ETCD_NAME=a; etcd -data-dir /d ;;\nstop) kill $(pidof etcd) ;;\nesac",
+        "command -v etcd >/dev/null || exit\nexport ETCD_DEBUG=1\nsudo -u etcd ETCD_NAME=a etcd --data-dir /d",
         "su -s /bin/sh etcd -c 'etcd --name a --data-dir /d'",
         "start-stop-daemon --start --name etcd --exec /usr/bin/etcd -b -- --name a --data-dir /d",
     ] {
