@@ -1,5 +1,6 @@
 //! Carries settings over to a newer etcd, or refuses those that it has no place for.
 
+use super::syntax::yaml;
 use super::{FileEdit, Service};
 use crate::error::{Error, Result};
 use crate::etcd::member::Url;
@@ -30,8 +31,9 @@ impl Service {
     /// Changes the settings so that version `to` starts with them and behaves as this version does.
     pub fn prepare_upgrade(&mut self, to: Version) -> Result<Vec<FileEdit>> {
         type Step = fn(&mut Service) -> Result<()>;
-        let steps: [((u32, u32), Step); 5] = [
+        let steps: [((u32, u32), Step); 6] = [
             ((3, 2), Self::prepare_for_3_2),
+            ((3, 3), Self::prepare_for_3_3),
             ((3, 4), Self::prepare_for_3_4),
             ((3, 5), Self::prepare_for_3_5),
             ((3, 6), Self::prepare_for_3_6),
@@ -60,6 +62,16 @@ impl Service {
                     .hint("replace the host name with its address"));
             }
         }
+        Ok(())
+    }
+
+    /// This was a number, and a configuration file must now give it as a string.
+    fn prepare_for_3_3(&mut self) -> Result<()> {
+        const KEY: &str = "auto-compaction-retention";
+        let (Some(path), Some(hours)) = (&self.setup.config_file, self.get(KEY)) else { return Ok(()) };
+        let quoted = self.with_file(path, &yaml::edit(self.host.text(path).unwrap_or_default(), KEY, Some(hours)));
+        let quoted = quoted.ok().filter(|quoted| quoted.setup.settings == self.setup.settings);
+        *self = quoted.ok_or_else(|| self.rejects(KEY, "takes it as a string").hint("put the number in quotes"))?;
         Ok(())
     }
 

@@ -139,6 +139,9 @@ fn an_upgrade_translates_settings() {
         changed_lines(&upgrade(Sample::debian(V3_5, tuned), 7).unwrap()),
         "etcd\n-ETCD_PROXY=off\n-ETCD_EXPERIMENTAL_MEMORY_MLOCK=true\n+ETCD_MEMORY_MLOCK=true\n"
     );
+    let numeric =
+        Sample::debian(Version::new(3, 2, 0), "ETCD_CONFIG_FILE=/c").file("/c", "auto-compaction-retention: 8\n");
+    assert_eq!(upgrade(numeric, 3).unwrap()[0].after.as_deref(), Some("auto-compaction-retention: \"8\"\n"));
     for (from, settings, to) in [
         (Version::new(3, 1, 0), "ETCD_LISTEN_PEER_URLS=http://node1:2380", 2),
         (V3_3, "ETCD_CA_FILE=/a\nETCD_TRUSTED_CA_FILE=/b", 4),
