@@ -30,6 +30,7 @@ pub struct Program {
     pub trailing_newlines: usize,
     pub mutates: bool,
     pub recurses: bool,
+    pub loops: bool,
     /// A filter, test or lookup that it names and that does not exist.
     pub unknown: Option<Fault>,
     path: Option<PathBuf>,
@@ -119,7 +120,7 @@ fn build(source: &str, form: &Form) -> Outcome<Program> {
         _ => parse(&body, "", syntax.configuration()?)
             .map(|root| translate::template(&root, &syntax.newline_sequence, path.is_some())),
     };
-    let Translation { source: translated, mutates, recurses, unknown } =
+    let Translation { source: translated, mutates, recurses, loops, unknown } =
         translation.map_err(|error| locate((&error).into(), path, header_lines, error.line()))?;
     let unknown = unknown.map(|(line, message)| locate(Fault::new(message), path, header_lines, Some(line)));
     let path = path.map(Path::to_owned);
@@ -129,6 +130,7 @@ fn build(source: &str, form: &Form) -> Outcome<Program> {
         trailing_newlines,
         mutates,
         recurses,
+        loops,
         unknown,
         path,
         header_lines,

@@ -88,7 +88,9 @@ fn splice(context: &Context, pieces: &[Piece]) -> Outcome<String> {
                     code.to_owned()
                 }
                 Some(_) => {
-                    return fail("text that may come from a host is not evaluated: remove the {{ }} from the condition");
+                    return fail(
+                        "text that may come from a host is not evaluated: remove the {{ }} from the condition",
+                    );
                 }
                 None => repr(&settle(value)?),
             },

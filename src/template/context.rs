@@ -2,6 +2,7 @@
 
 use std::fmt::{self, Write};
 use std::iter::successors;
+use std::path::PathBuf;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
 
@@ -121,6 +122,17 @@ impl Context {
         Ok(self.expand(raw, &|_, text| render::inline(self, text))?.unwrap_or_else(|| raw.clone()))
     }
 
+    /// Makes `!unsafe` and `!vault` scalars plain text, and templates nothing.
+    pub fn unwrap_strings(&self, value: &Value) -> Outcome {
+        Ok(self.expand(value, &|source, _| Ok(source.clone()))?.unwrap_or_else(|| value.clone()))
+    }
+
+    /// What relative paths and commands start from.
+    pub fn base_directory(&self) -> PathBuf {
+        let playbook = self.variable("playbook_dir", &[]).ok().and_then(|path| path.as_str().map(PathBuf::from));
+        playbook.or(self.scope.search_path().last().cloned()).unwrap_or_else(|| ".".into())
+    }
+
     fn expand(&self, raw: &Value, template: &dyn Fn(&Value, &str) -> Outcome) -> Outcome<Option<Value>> {
         if let Some(text) = raw.as_str() {
             is_template(text).then(|| template(raw, text)).transpose()
@@ -166,7 +178,7 @@ pub fn on_deep_stack<T: Send>(run: impl FnOnce() -> Outcome<T> + Send) -> Outcom
 /// Names the variable whose template failed, since that is what the operator has to open.
 fn blame(fault: Fault, name: &str) -> Fault {
     const PHRASE: &str = ", in the value of ";
-    if fault.message.contains(PHRASE) || fault.message.starts_with("recursive loop") {
+    if name.is_empty() || fault.message.contains(PHRASE) || fault.message.starts_with("recursive loop") {
         return fault;
     }
     Fault { message: format!("{}{PHRASE}'{name}'", fault.message), ..fault }

@@ -1,13 +1,41 @@
 //! Global functions.
 
-use minijinja::Value;
+use std::sync::Arc;
+use std::sync::atomic::{AtomicUsize, Ordering};
 
-use super::call::{Arguments, Builtin, lazy};
+use minijinja::value::{Object, ObjectRepr};
+use minijinja::{ErrorKind, State, Value};
+
+use super::call::{Arguments, Builtin, Call, integer, lazy, strict};
 use super::context::Context;
-use super::fault::{Outcome, fail};
-use super::python::mutable::build_dictionary;
+use super::data::{MAX_ITEMS, dictionary, list};
+use super::fault::{Fault, Outcome, fail};
+use super::lookups;
+use super::python::mutable::{build_dictionary, thaw};
+use super::python::operators::whole;
+use super::python::time;
 
-static FUNCTIONS: &[Builtin] = &[lazy("dict", "* **", |_, call| Ok(Value::from_object(build_dictionary(call)?)))];
+static FUNCTIONS: &[Builtin] = &[
+    lazy("lookup", "name * **", |_, call| lookups::for_expression(call, false)),
+    lazy("query q", "name * **", |_, call| lookups::for_expression(call, true)),
+    lazy("dict", "* **", |_, call| Ok(Value::from_object(build_dictionary(call)?))),
+    lazy("namespace", "* **", |_, call| {
+        let members = dictionary(build_dictionary(call)?.into_iter().map(|(name, value)| (name, thaw(value))));
+        Ok(minijinja::functions::namespace(Some(members.into()))?)
+    }),
+    strict("range", "*", range),
+    strict("now", "utc fmt", time::now),
+    strict("undef", "hint", |_, call| {
+        Err(Fault::undefined(call.text_or("hint", "a mandatory variable has not been set")?))
+    }),
+    strict("cycler", "*", |_, call| match call.rest() {
+        [] => fail("needs at least one item"),
+        items => Ok(Value::from_object(Cycler { items: items.to_vec(), turns: 0.into() })),
+    }),
+    strict("joiner", "sep", |_, call| {
+        Ok(Value::from_object(Joiner { separator: call.text_or("sep", ", ")?, calls: 0.into() }))
+    }),
+];
 
 pub fn exists(name: &str) -> bool {
     FUNCTIONS.iter().any(|function| function.is_called(name))
@@ -17,5 +45,72 @@ pub fn call(context: &Context, name: &str, arguments: &Arguments) -> Outcome {
     match FUNCTIONS.iter().find(|function| function.is_called(name)) {
         Some(function) => function.apply(context, &Value::from(()), arguments),
         None => fail(format_args!("no function named '{name}'")),
+    }
+}
+
+fn range(_: &Value, call: &Call<'_>) -> Outcome {
+    let numbers = match call.rest().iter().map(|bound| integer(bound).map(i128::from)).collect::<Outcome<Vec<_>>>()?[..]
+    {
+        [stop] => steps(0, stop, 1),
+        [start, stop] => steps(start, stop, 1),
+        [start, stop, step] => steps(start, stop, step),
+        _ => return fail("takes one to three integers"),
+    };
+    Ok(list(numbers?.map(whole)))
+}
+
+pub fn steps(start: i128, stop: i128, step: i128) -> Outcome<impl Iterator<Item = i128>> {
+    match (stop - start + step - step.signum()).checked_div(step) {
+        None => fail("the step cannot be zero"),
+        Some(count) if count > MAX_ITEMS as i128 => fail("the range is too large"),
+        Some(count) => Ok((0..count).map(move |index| start + index * step)),
+    }
+}
+
+#[derive(Debug)]
+struct Cycler {
+    items: Vec<Value>,
+    turns: AtomicUsize,
+}
+
+impl Object for Cycler {
+    fn repr(self: &Arc<Self>) -> ObjectRepr {
+        ObjectRepr::Plain
+    }
+
+    fn get_value(self: &Arc<Self>, key: &Value) -> Option<Value> {
+        (key.as_str()? == "current").then(|| self.items[self.turns.load(Ordering::Relaxed) % self.items.len()].clone())
+    }
+
+    fn call_method(
+        self: &Arc<Self>,
+        _: &mut State<'_, '_>,
+        name: &str,
+        _: &[Value],
+    ) -> Result<Value, minijinja::Error> {
+        match name {
+            "next" => Ok(self.items[self.turns.fetch_add(1, Ordering::Relaxed) % self.items.len()].clone()),
+            "reset" => {
+                self.turns.store(0, Ordering::Relaxed);
+                Ok(().into())
+            }
+            _ => Err(ErrorKind::UnknownMethod.into()),
+        }
+    }
+}
+
+#[derive(Debug)]
+struct Joiner {
+    separator: String,
+    calls: AtomicUsize,
+}
+
+impl Object for Joiner {
+    fn repr(self: &Arc<Self>) -> ObjectRepr {
+        ObjectRepr::Plain
+    }
+
+    fn call(self: &Arc<Self>, _: &mut State<'_, '_>, _: &[Value]) -> Result<Value, minijinja::Error> {
+        Ok(if self.calls.fetch_add(1, Ordering::Relaxed) == 0 { "" } else { &self.separator }.into())
     }
 }

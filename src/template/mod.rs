@@ -15,6 +15,8 @@ mod render;
 mod runtime;
 mod scope;
 mod syntax;
+#[cfg(test)]
+mod tests;
 mod translate;
 
 use std::path::Path;
@@ -42,13 +44,12 @@ pub struct Templar(Arc<Shared>);
 struct Shared {
     compiler: Compiler,
     vault: Vault,
-    managed_notice: String,
+    config: Config,
 }
 
 impl Templar {
     pub fn new(config: &Config, vault: &Vault) -> Self {
-        let managed_notice = config.get("defaults", "ansible_managed", &[]).unwrap_or_else(|| "Ansible managed".into());
-        Self(Arc::new(Shared { compiler: Compiler::new(), vault: vault.clone(), managed_notice }))
+        Self(Arc::new(Shared { compiler: Compiler::new(), vault: vault.clone(), config: config.clone() }))
     }
 
     /// Templates every string in the value. Keys and items that come to `omit` are left out.
@@ -127,8 +128,8 @@ impl Templar {
         &self.0.compiler
     }
 
-    fn managed_notice(&self) -> &str {
-        &self.0.managed_notice
+    fn config(&self) -> &Config {
+        &self.0.config
     }
 
     fn vault(&self) -> &Vault {
@@ -162,4 +163,15 @@ pub fn literal(value: Value) -> Value {
 /// Compiles a pattern in the syntax of Python's `re`.
 pub fn regex(pattern: &str) -> Result<fancy_regex::Regex> {
     Ok(fancy_regex::Regex::clone(&*python::regex::compile(pattern)?))
+}
+
+/// Expands `\1` and `\g<name>` as the second argument of Python's `re.sub` does.
+pub fn expand_groups(
+    replacement: &str,
+    regex: &fancy_regex::Regex,
+    captures: &fancy_regex::Captures<'_, str>,
+) -> Result<String> {
+    let mut expanded = String::new();
+    python::regex::Replacement::parse(replacement, regex)?.expand(captures, &mut expanded);
+    Ok(expanded)
 }

@@ -6,13 +6,15 @@ use std::path::{Path, PathBuf};
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 
+use minijinja::machinery::ast::Expr;
+use minijinja::machinery::parse_expr;
 use minijinja::value::Object;
 use minijinja::{State, Value};
 
 use super::Templar;
 use super::compiler::{Form, Program};
 use super::context::{Context, Found, descend, on_deep_stack, spell};
-use super::data::{finish, is_omit};
+use super::data::{dictionary, finish, is_omit};
 use super::fault::{Fault, Outcome, fail};
 use super::python::{mutable, text};
 use super::syntax::Syntax;
@@ -127,21 +129,43 @@ pub fn pieces(context: &Context, source: &str) -> Outcome<Vec<Piece>> {
 /// A template whose whole output is one expression has that expression's value, of whatever type.
 pub fn inline(context: &Context, source: &str) -> Outcome {
     let program = context.templar.compiler().compile(source, &Form::Inline)?;
-    let output = match run(context, &program)?.1.as_slice() {
-        [Piece::Computed(value)] if program.trailing_newlines == 0 || value.as_str().is_none() => {
-            return Ok(mutable::freeze(value));
-        }
-        pieces => pieces
-            .iter()
-            .map(|(Piece::Verbatim(value) | Piece::Computed(value))| show(value))
-            .collect::<Outcome<_>>()?,
-    };
-    Ok(restore_newlines(output, &program).into())
+    let mut pieces = run(context, &program)?.1;
+    if pieces.len() > 1 {
+        pieces.retain(|piece| !matches!(piece, Piece::Computed(value) if value.is_none()));
+    }
+    if let [Piece::Computed(value)] = &pieces[..]
+        && (program.trailing_newlines == 0 || value.as_str().is_none())
+    {
+        return Ok(value.clone());
+    }
+    let output = pieces.iter().map(|(Piece::Verbatim(value) | Piece::Computed(value))| show(value));
+    let output = restore_newlines(output.collect::<Outcome<_>>()?, &program);
+    Ok(spelled_value(&pieces, &output, &program).unwrap_or_else(|| output.into()))
+}
+
+/// Until 2.19 Ansible read booleans, lists and dictionaries back from text. Two idioms depend on that, and would go
+/// quietly wrong as text: `{% if x %}True{% else %}False{% endif %}` and `[{% for x in y %}'{{ x }}',{% endfor %}]`.
+fn spelled_value(pieces: &[Piece], output: &str, program: &Program) -> Option<Value> {
+    let is_word = pieces.len() == 1 && matches!(output, "True" | "False");
+    let is_built = program.loops && output.starts_with(['[', '{']);
+    let is_written = matches!(pieces.first(), Some(Piece::Verbatim(_)));
+    if is_written && (is_word || is_built) { literal(&parse_expr(output).ok()?) } else { None }
+}
+
+fn literal(expression: &Expr<'_>) -> Option<Value> {
+    let all = |expressions: &[Expr<'_>]| expressions.iter().map(literal).collect::<Option<Vec<_>>>();
+    match expression {
+        Expr::List(list) => all(&list.items).map(Value::from),
+        Expr::Map(map) => Some(dictionary(all(&map.keys)?.into_iter().zip(all(&map.values)?))),
+        Expr::Const(_) => expression.as_const(),
+        Expr::UnaryOp(signed) if matches!(signed.expr, Expr::Const(_)) => expression.as_const(),
+        _ => None,
+    }
 }
 
 pub fn expression(context: &Context, source: &str) -> Outcome {
     match run(context, &context.templar.compiler().compile(source, &Form::Expression)?)?.1.pop() {
-        Some(Piece::Computed(value)) => Ok(mutable::freeze(&value)),
+        Some(Piece::Computed(value)) => Ok(value),
         _ => fail("the expression is empty"),
     }
 }
@@ -152,7 +176,8 @@ pub fn file(context: &Context, path: &Path, syntax: &Syntax) -> Outcome<String> 
     let mut scope = context.scope.with_search_path(directories.collect::<Arc<[PathBuf]>>());
     scope = scope.with_values(Arc::new(file_variables(path)));
     if !scope.contains("ansible_managed") {
-        let managed = context.templar.managed_notice().replace("{file}", &path.to_string_lossy());
+        let managed = context.templar.config().get("defaults", "ansible_managed", &[]);
+        let managed = managed.as_deref().unwrap_or("Ansible managed").replace("{file}", &path.to_string_lossy());
         let managed = managed.replace("{host}", &host_name()).replace("{uid}", &owner(path));
         scope = scope.with_templates(Arc::new(Vars::from_iter([("ansible_managed".into(), managed.into())])));
     }

@@ -13,6 +13,11 @@ use crate::inventory::{Value, Vars};
 pub trait Hosts: Send + Sync {
     fn names(&self) -> Vec<Arc<str>>;
     fn scope(&self, host: &str) -> Option<Scope>;
+
+    /// The hosts that an inventory pattern names, whatever `--limit` says.
+    fn matching(&self, pattern: &str) -> Result<Vec<Arc<str>>> {
+        Err(Error::input(format!("the host pattern '{pattern}' can be looked up only in a playbook")))
+    }
 }
 
 /// Layers of variables, the latest winning. Adding a layer shares those below it and copies nothing.
@@ -21,6 +26,7 @@ pub struct Scope {
     top: Option<Arc<Layer>>,
     hosts: Option<Arc<dyn Hosts>>,
     search_path: Option<Arc<[PathBuf]>>,
+    file_kind: Option<&'static str>,
 }
 
 struct Layer {
@@ -66,6 +72,19 @@ impl Scope {
         Self { search_path: Some(directories), ..self.clone() }
     }
 
+    /// Names the task's module, which decides where `first_found` looks.
+    pub fn with_action(&self, module: &str) -> Self {
+        let kinds = [("template", "templates"), ("var", "vars")];
+        Self {
+            file_kind: kinds.into_iter().find(|(word, _)| module.contains(word)).map(|(_, kind)| kind),
+            ..self.clone()
+        }
+    }
+
+    pub(super) fn file_kind(&self) -> &'static str {
+        self.file_kind.unwrap_or("files")
+    }
+
     pub fn contains(&self, name: &str) -> bool {
         self.get(name).is_some()
     }
@@ -99,8 +118,8 @@ impl Scope {
 
     /// Another host's scope, which can read `hostvars` and find files as this one does.
     pub(super) fn of_host(&self, host: &str) -> Option<Self> {
-        let Self { top, hosts, search_path } = self.hosts.as_ref()?.scope(host)?;
-        Some(Self { top, hosts: hosts.or(self.hosts.clone()), search_path: search_path.or(self.search_path.clone()) })
+        let top = self.hosts.as_ref()?.scope(host)?.top;
+        Some(Self { top, ..self.clone() })
     }
 
     pub(super) fn get(&self, name: &str) -> Option<Binding<'_>> {

@@ -17,6 +17,7 @@ pub struct Translation {
     pub mutates: bool,
     /// It has macros, includes or recursive loops, which can nest deeply.
     pub recurses: bool,
+    pub loops: bool,
     /// The first filter, test or lookup that does not exist, with its line.
     pub unknown: Option<(usize, String)>,
 }
@@ -63,6 +64,7 @@ impl Translator<'_> {
                 self.translation.source += &format!("{{{{{padding} {value}|{filter} }}}}");
             }
             Stmt::ForLoop(each) => {
+                self.translation.loops = true;
                 let mut head = format!("for {} in {}|each", target(&each.target), self.expression(&each.iter));
                 if let Some(condition) = &each.filter_expr {
                     head += &format!(" if {}|need", self.expression(condition));

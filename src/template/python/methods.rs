@@ -81,9 +81,13 @@ static STRING: &[Builtin] = &[
         let (sign, digits) = whole.split_at(usize::from(whole.starts_with(['+', '-'])));
         Ok([sign, &"0".repeat(shortfall(whole, call, 0)?), digits].concat().into())
     }),
-    strict("ljust", "width fillchar", |subject, call| pad(string(subject)?, call, |_, _| 0)),
-    strict("rjust", "width fillchar", |subject, call| pad(string(subject)?, call, |missing, _| missing)),
-    strict("center", "width fillchar", center),
+    strict("ljust", "width fillchar", |subject, call| {
+        pad(string(subject)?, call, &call.text_or("fillchar", " ")?, |_, _| 0)
+    }),
+    strict("rjust", "width fillchar", |subject, call| {
+        pad(string(subject)?, call, &call.text_or("fillchar", " ")?, |missing, _| missing)
+    }),
+    strict("center", "width fillchar", |subject, call| center(subject, call, &call.text_or("fillchar", " ")?)),
     strict("removeprefix", "prefix", |subject, call| {
         Ok(string(subject)?.strip_prefix(&call.text("prefix")?).map_or(subject.clone(), Value::from))
     }),
@@ -160,12 +164,12 @@ fn shortfall(whole: &str, call: &Call<'_>, default_width: usize) -> Outcome<usiz
     Ok(call.count("width")?.unwrap_or(default_width).saturating_sub(whole.chars().count()))
 }
 
-pub fn center(subject: &Value, call: &Call<'_>) -> Outcome {
-    pad(&text(subject), call, |missing, width| missing / 2 + (missing & width & 1))
+pub fn center(subject: &Value, call: &Call<'_>, fill: &str) -> Outcome {
+    pad(&text(subject), call, fill, |missing, width| missing / 2 + (missing & width & 1))
 }
 
-fn pad(whole: &str, call: &Call<'_>, on_left: fn(usize, usize) -> usize) -> Outcome {
-    let (missing, fill) = (shortfall(whole, call, 80)?, call.text_or("fillchar", " ")?);
+fn pad(whole: &str, call: &Call<'_>, fill: &str, on_left: fn(usize, usize) -> usize) -> Outcome {
+    let missing = shortfall(whole, call, 80)?;
     let left = on_left(missing, missing + whole.chars().count());
     Ok([&fill.repeat(left), whole, &fill.repeat(missing - left)].concat().into())
 }

@@ -4,7 +4,9 @@ pub mod json;
 pub mod methods;
 pub mod mutable;
 pub mod operators;
+pub mod random;
 pub mod regex;
+pub mod time;
 
 use std::fmt::Write;
 

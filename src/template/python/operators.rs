@@ -5,7 +5,7 @@ use std::cmp::Ordering;
 use minijinja::Value;
 use minijinja::formatting::{FormatStyle, format};
 
-use super::{as_float, as_integer, text, type_name};
+use super::{as_float, as_integer, text, time, type_name};
 use crate::template::call::integer;
 use crate::template::data::{self, MAX_ITEMS, is_dictionary, is_list, items, list, settle, tuple};
 use crate::template::fault::{Fault, Outcome, fail, need};
@@ -44,6 +44,8 @@ pub fn compare(left: &Value, right: &Value) -> Outcome<Ordering> {
         left.partial_cmp(&right).ok_or_else(|| Fault::new("cannot order nan"))
     } else if let (Some(left), Some(right)) = (left.as_str(), right.as_str()) {
         Ok(left.cmp(right))
+    } else if let Some(order) = time::compare(left, right) {
+        Ok(order)
     } else if is_list(left) && is_list(right) {
         let (left, right) = (items(left)?, items(right)?);
         let difference = left.iter().zip(&right).find(|(left, right)| left != right);
@@ -84,7 +86,7 @@ fn arithmetic(left: &Value, symbol: &str, right: &Value) -> Outcome<Option<Value
             (_, Some(times)) => repeat(left, times)?,
             _ => None,
         },
-        _ => None,
+        _ => time::arithmetic(left, symbol, right),
     })
 }
 

@@ -1,0 +1,3 @@
+ip: 10.0.0.1
+url: "http://{{ ip }}/{{ inventory_hostname }}"
+broken: "{{ nowhere }}"
