@@ -26,11 +26,17 @@ impl Grpc {
     }
 
     /// Logs in only once etcd has turned the request away: a login needs quorum, and a status must not.
-    pub async fn call<T, F>(&self, timeout: Duration, request: impl Fn(etcd_client::Client) -> F) -> Result<T, ApiError>
+    ///
+    /// The future is boxed because etcd-client's are so large that a few in one caller overflow its stack.
+    pub fn call<T, F>(
+        &self,
+        timeout: Duration,
+        request: impl Fn(etcd_client::Client) -> F,
+    ) -> impl Future<Output = Result<T, ApiError>>
     where
         F: Future<Output = Result<T, etcd_client::Error>>,
     {
-        self.bounded(timeout, async {
+        let work = Box::pin(async move {
             let logged_in = self.state().logged_in.clone();
             let client = match logged_in {
                 Some(client) => client,
@@ -45,21 +51,22 @@ impl Grpc {
                 }
                 (outcome, _) => outcome,
             }
-        })
-        .await
+        });
+        self.bounded(timeout, work)
     }
 
     /// Calls as the given user, or as nobody, whatever credentials we hold.
-    pub async fn call_as<T, F>(
+    pub fn call_as<T, F>(
         &self,
-        user: Option<ConnectOptions>,
+        user: Option<(&str, &str)>,
         timeout: Duration,
         request: impl FnOnce(etcd_client::Client) -> F,
-    ) -> Result<T, ApiError>
+    ) -> impl Future<Output = Result<T, ApiError>>
     where
         F: Future<Output = Result<T, etcd_client::Error>>,
     {
-        self.bounded(timeout, async { Ok(request(self.client(user).await?).await?) }).await
+        let user = user.map(|(name, password)| ConnectOptions::new().with_user(name, password));
+        self.bounded(timeout, Box::pin(async move { Ok(request(self.client(user).await?).await?) }))
     }
 
     async fn bounded<T>(

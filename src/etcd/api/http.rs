@@ -26,6 +26,7 @@ pub fn escape_path(path: &str) -> String {
     utf8_percent_encode(path, RESERVED_IN_PATHS).to_string()
 }
 
+#[derive(Clone)]
 pub struct Request {
     method: Method,
     target: String,
@@ -71,6 +72,12 @@ impl Answer {
         self.status == StatusCode::NOT_FOUND
     }
 
+    /// The v2 API's own number for a refusal, which says more than the status does.
+    pub fn error_code(&self) -> Option<u64> {
+        let body = self.status.is_client_error().then(|| serde_json::from_slice::<serde_json::Value>(&self.body));
+        body?.ok()?["errorCode"].as_u64()
+    }
+
     pub fn success(self) -> Result<Self, ApiError> {
         if self.status.is_success() { Ok(self) } else { Err(self.refusal()) }
     }
@@ -109,7 +116,7 @@ impl Answer {
     }
 }
 
-type Driver = http1::Connection<TokioIo<Box<dyn Stream>>, Full<Bytes>>;
+type Driver = Box<http1::Connection<TokioIo<Box<dyn Stream>>, Full<Bytes>>>;
 
 /// Requests in a row over one connection, which ends with the session.
 pub struct Session<'a> {
@@ -127,11 +134,10 @@ impl<'a> Session<'a> {
         let request = self.compose(request)?;
         let (mut sender, mut driver) = match self.open.take() {
             Some(open) => open,
-            None => within(self.timeout, self.connect()).await?,
+            None => within(self.timeout, Box::pin(connect(self.endpoint))).await?,
         };
-        let timeout = self.timeout;
         let (answer, is_open) = {
-            let exchange = std::pin::pin!(exchange(&mut sender, request, timeout));
+            let exchange = Box::pin(exchange(&mut sender, request, self.timeout));
             match select(exchange, &mut driver).await {
                 Either::Left((answer, _)) => (answer?, true),
                 Either::Right((Ok(()), exchange)) => (exchange.await?, false),
@@ -142,14 +148,6 @@ impl<'a> Session<'a> {
             self.open = Some((sender, driver));
         }
         Ok(answer)
-    }
-
-    fn connect(&self) -> impl Future<Output = Result<(SendRequest<Full<Bytes>>, Driver), ApiError>> + use<'a> {
-        let endpoint = self.endpoint;
-        async move {
-            let stream = endpoint.connect(Protocol::Http1).await?;
-            http1::handshake(TokioIo::new(stream)).await.map_err(|error| ApiError::from_transport(&error))
-        }
     }
 
     fn compose(&self, Request { method, target, body }: Request) -> Result<hyper::Request<Full<Bytes>>, ApiError> {
@@ -168,6 +166,12 @@ impl<'a> Session<'a> {
             .body(Full::from(body.unwrap_or_default()))
             .map_err(|error| ApiError::Other(format!("cannot make a request to {url}: {error}")))
     }
+}
+
+async fn connect(endpoint: &Endpoint) -> Result<(SendRequest<Full<Bytes>>, Driver), ApiError> {
+    let stream = TokioIo::new(endpoint.connect(Protocol::Http1).await?);
+    let (sender, driver) = http1::handshake(stream).await.map_err(|error| ApiError::from_transport(&error))?;
+    Ok((sender, Box::new(driver)))
 }
 
 /// The time-out bounds each silence, so that a large answer on a slow link still arrives.

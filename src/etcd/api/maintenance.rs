@@ -2,9 +2,7 @@
 
 use std::time::Duration;
 
-use etcd_client::{
-    AlarmAction, AlarmOptions, AlarmType, CompactionOptions, ConnectOptions, GetOptions, StatusResponse,
-};
+use etcd_client::{AlarmAction, AlarmOptions, AlarmType, CompactionOptions, GetOptions, StatusResponse};
 use sha2::{Digest, Sha256};
 use tokio::io::{AsyncWrite, AsyncWriteExt};
 
@@ -79,10 +77,9 @@ impl Client {
             return v2::cluster::auth_enabled(self.http()).await;
         }
         let mut outcome = self.read_as_nobody(GetOptions::new().with_serializable()).await;
-        if outcome.is_ok() && self.endpoint.url.is_tls() {
-            // Our certificate may have named a user who can read. Only a login tells, and that needs quorum.
-            let nobody = ConnectOptions::new().with_user("", "");
-            outcome = self.grpc.call_as(Some(nobody), self.timeout, |_| async { Ok(()) }).await;
+        if outcome.is_ok() && self.endpoint.url.is_tls() && self.version.series() >= (3, 2) {
+            // From 3.2 our certificate may have named a user who can read. Only a login tells, which needs quorum.
+            outcome = self.grpc.call_as(Some(("", "")), self.timeout, |_| async { Ok(()) }).await;
         }
         match outcome {
             Ok(()) => Ok(false),

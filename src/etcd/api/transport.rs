@@ -1,10 +1,13 @@
 //! A byte stream to one of etcd's ports, through the host and inside TLS if the URL asks for it.
 
+use std::io;
+use std::pin::Pin;
 use std::sync::Arc;
+use std::task::{Context, Poll};
 use std::time::Duration;
 
 use rustls::pki_types::ServerName;
-use tokio::io::{AsyncRead, AsyncWrite};
+use tokio::io::{AsyncRead, AsyncWrite, ReadBuf};
 use tokio_rustls::TlsConnector;
 
 use super::{Access, ApiError};
@@ -55,7 +58,7 @@ impl Endpoint {
         }
         // The name serves only for SNI, which an address turns off.
         let name = ServerName::try_from(self.url.host.clone()).unwrap_or(std::net::Ipv4Addr::LOCALHOST.into());
-        match TlsConnector::from(Arc::new(config)).connect(name, tunnel).await {
+        match TlsConnector::from(Arc::new(config)).connect(name, HearOut(tunnel)).await {
             Ok(stream) => Ok(Box::new(stream)),
             Err(error) => Err(match error.get_ref().and_then(|cause| cause.downcast_ref()) {
                 Some(rustls::Error::General(reason)) => ApiError::Tls(reason.clone()),
@@ -64,6 +67,30 @@ impl Endpoint {
                 None => ApiError::Unreachable(format!("{} hung up during the TLS handshake: {error}", self.url)),
             }),
         }
+    }
+}
+
+/// A server that refuses our certificate says why and hangs up, often while we are still writing. Failed writes are
+/// passed over, so that the error comes from reading what it said.
+struct HearOut(Tunnel);
+
+impl AsyncRead for HearOut {
+    fn poll_read(mut self: Pin<&mut Self>, context: &mut Context, buffer: &mut ReadBuf) -> Poll<io::Result<()>> {
+        Pin::new(&mut self.0).poll_read(context, buffer)
+    }
+}
+
+impl AsyncWrite for HearOut {
+    fn poll_write(mut self: Pin<&mut Self>, context: &mut Context, bytes: &[u8]) -> Poll<io::Result<usize>> {
+        Pin::new(&mut self.0).poll_write(context, bytes).map(|written| Ok(written.unwrap_or(bytes.len())))
+    }
+
+    fn poll_flush(mut self: Pin<&mut Self>, context: &mut Context) -> Poll<io::Result<()>> {
+        Pin::new(&mut self.0).poll_flush(context).map(|_| Ok(()))
+    }
+
+    fn poll_shutdown(mut self: Pin<&mut Self>, context: &mut Context) -> Poll<io::Result<()>> {
+        Pin::new(&mut self.0).poll_shutdown(context).map(|_| Ok(()))
     }
 }
 

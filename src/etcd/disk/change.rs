@@ -14,6 +14,7 @@ pub const MEMBERSHIP_ENTRY: i32 = 1;
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub enum Detail {
     Membership,
+    V2Keys,
     Keys,
 }
 

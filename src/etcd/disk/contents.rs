@@ -5,7 +5,6 @@ use super::change::{Change, Detail};
 use super::files::{Fault, Files, Reading};
 use super::inspect::{History, check_empty};
 use super::listing::{File, Listing};
-use super::membership::Membership;
 use super::v2_store::V2Store;
 use super::v3_store::V3Store;
 use super::{Keys, Log};
@@ -14,58 +13,28 @@ use crate::error::Result;
 pub fn keys(files: &dyn Files, listing: &Listing) -> Result<Keys> {
     let mut keys = Keys { complete: true, ..Keys::default() };
     // The backend goes first, so that on a running member the log reaches at least as far.
-    let mut v3 = V3Store::default();
+    let mut v3 = V3Store::new(&Summary::default());
     let current = listing.backend.as_ref().map(|file| restore(files, file, &mut v3));
-    let (history, outcome) = History::load(files, listing, Detail::Keys);
-    keys.salvage(outcome)?;
+    let history = keys.read_history(files, listing, Detail::Keys)?;
     let summary = match history.received_backend(listing, current.as_ref()) {
         Some(received) => Some(restore(files, received, &mut v3)),
         None => current,
     };
-    let mut membership = keys
-        .salvage(history.membership(summary.as_ref().and_then(|summary| summary.as_ref().ok())))?
-        .unwrap_or_default();
+    let summary = keys.salvage(summary.transpose())?.flatten();
 
-    let mut at_end = membership.clone();
-    let log = Log::replay(&history.wal, history.snapshot.position, &mut at_end);
-    let summary = if listing.segments.is_empty() {
-        keys.salvage(check_empty(files, listing))?;
-        None
-    } else {
-        let summary = keys.salvage(summary.transpose())?.flatten();
-        keys.salvage(history.check_commit(listing, &log))?;
-        keys.salvage(history.check_backend(listing, summary.as_ref(), &log, at_end.version))?;
-        keys.since = log.first;
-        summary
-    };
-
-    let mut v2 = V2Store::new(&keys.salvage(history.snapshot.store())?.unwrap_or_default());
-    // Without a whole backend, every entry that was read is replayed over what there is.
-    let applied = summary.map_or(0, |summary| summary.applied);
-    let mut committed = Some(log.commit.max(applied));
-    for (index, change) in history.wal.changes_after(0) {
-        // The tail may never commit, so what it deletes is still held.
-        if committed.take_if(|committed| index > *committed).is_some() {
-            keys.entries.extend(v2.stamps().chain(v3.stamps()));
-        }
-        match change {
-            Change::V3(write) if index <= applied => v3.attribute(index, write),
-            Change::V3(write) => v3.apply(index, write),
-            _ => replay_v2(&mut v2, &mut membership, index, change, index <= history.snapshot.position.index),
-        }
-    }
-    keys.entries.extend(v2.stamps().chain(v3.stamps()));
-    keys.complete &= !v2.has_skipped;
+    let mut membership = keys.salvage(history.membership(summary.as_ref()))?.unwrap_or_default();
+    let log = Log::replay(&history.wal, history.snapshot.position, &mut membership);
+    keys.salvage(history.check_commit(listing, &log))?;
+    keys.salvage(history.check_backend(listing, summary.as_ref(), &log, membership.version))?;
+    keys.replay(&history, v3, summary.as_ref())?;
     Ok(keys)
 }
 
-fn replay_v2(store: &mut V2Store, membership: &mut Membership, index: u64, change: &Change, is_in_snapshot: bool) {
-    match change {
-        Change::V2(write) if is_in_snapshot => store.attribute(index, write),
-        Change::V2(write) => store.apply(index, write),
-        Change::Cluster(change) if !is_in_snapshot => store.index = store.index.wrapping_add(membership.apply(change)),
-        _ => {}
-    }
+pub fn v2_keys(files: &dyn Files, listing: &Listing) -> Result<Keys> {
+    let mut keys = Keys { complete: true, ..Keys::default() };
+    let history = keys.read_history(files, listing, Detail::V2Keys)?;
+    keys.replay(&history, V3Store::new(&Summary::default()), None)?;
+    Ok(keys)
 }
 
 /// After a fault, `store` holds the revisions that came before it.
@@ -78,6 +47,42 @@ fn restore(files: &dyn Files, file: &File, store: &mut V3Store) -> Reading<Summa
 }
 
 impl Keys {
+    fn read_history(&mut self, files: &dyn Files, listing: &Listing, detail: Detail) -> Result<History> {
+        let (history, outcome) = History::load(files, listing, detail);
+        self.salvage(outcome)?;
+        if listing.segments.is_empty() {
+            self.salvage(check_empty(files, listing))?;
+        } else {
+            self.since = history.wal.first_index(history.snapshot.position);
+        }
+        Ok(history)
+    }
+
+    /// With no summary of a whole backend, every entry that was read is replayed over what there is.
+    fn replay(&mut self, history: &History, mut v3: V3Store, summary: Option<&Summary>) -> Result<()> {
+        let mut v2 = V2Store::new(&self.salvage(history.snapshot.store())?.unwrap_or_default());
+        let mut membership = self.salvage(history.membership(summary))?.unwrap_or_default();
+        let (saved, applied) = (history.snapshot.position.index, summary.map_or(0, |summary| summary.applied));
+        let mut committed = Some(history.wal.state.commit().max(applied));
+        for (index, change) in history.wal.changes_after(0) {
+            // The tail may never commit, so what it deletes is still held.
+            if committed.take_if(|committed| index > *committed).is_some() {
+                self.entries.extend(v2.stamps().chain(v3.stamps()));
+            }
+            match change {
+                Change::V3(write) if index <= applied => v3.attribute(index, write),
+                Change::V3(write) => v3.apply(index, write),
+                Change::V2(write) if index <= saved => v2.attribute(index, write),
+                Change::V2(write) => v2.apply(index, write),
+                Change::Cluster(_) if index <= saved => {}
+                Change::Cluster(change) => v2.index = v2.index.wrapping_add(membership.apply(change)),
+            }
+        }
+        self.entries.extend(v2.stamps().chain(v3.stamps()));
+        self.complete &= !v2.has_skipped;
+        Ok(())
+    }
+
     /// Goes on past damage, but not past a host that cannot be read.
     fn salvage<T>(&mut self, reading: Reading<T>) -> Result<Option<T>> {
         match reading {

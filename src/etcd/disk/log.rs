@@ -55,7 +55,7 @@ impl Log {
     pub(super) fn replay(wal: &Wal, snapshot: Position, membership: &mut Membership) -> Self {
         let positions = wal.entries.iter().map(|entry| entry.position);
         let last = positions.clone().next_back().unwrap_or(snapshot);
-        let first = positions.clone().next().map_or(last.index.saturating_add(1), |first| first.index);
+        let first = wal.first_index(snapshot);
         let before = (1..first).contains(&snapshot.index).then_some(snapshot);
         let is_marked =
             |index: u64| index <= FIRST_MARKS || index.is_multiple_of(MARK_INTERVAL) || last.index - index < LAST_MARKS;

@@ -80,11 +80,12 @@ pub async fn read(shell: &Shell, paths: &Paths) -> Result<Disk> {
 
 /// The client keys that this disk holds. Where an uncommitted entry leaves a key in doubt, it is listed.
 pub async fn keys(shell: &Shell, paths: &Paths) -> Result<Keys> {
-    match examine(shell, paths, contents::keys).await? {
-        Ok(keys) if keys.complete => Ok(keys),
-        // A running etcd may have written just then.
-        _ => examine(shell, paths, contents::keys).await?,
-    }
+    gather(shell, paths, contents::keys).await
+}
+
+/// The v2 keys alone, hidden ones included, which takes no walk through the backend.
+pub async fn v2_keys(shell: &Shell, paths: &Paths) -> Result<Keys> {
+    gather(shell, paths, contents::v2_keys).await
 }
 
 /// What to write to a stopped member's log so that `--force-new-cluster` keeps all of it; `None` if it would already.
@@ -96,6 +97,14 @@ pub async fn commit_tail(shell: &Shell, staged: &Paths) -> Result<Option<Patch>>
 async fn examine<T: Send + 'static>(shell: &Shell, paths: &Paths, look: fn(&dyn Files, &Listing) -> T) -> Result<T> {
     let listing = Listing::fetch(shell, paths).await?;
     files::through(shell, move |files| look(files, &listing)).await
+}
+
+async fn gather(shell: &Shell, paths: &Paths, look: fn(&dyn Files, &Listing) -> Result<Keys>) -> Result<Keys> {
+    match examine(shell, paths, look).await? {
+        Ok(keys) if keys.complete => Ok(keys),
+        // A running etcd may have written just then.
+        _ => examine(shell, paths, look).await?,
+    }
 }
 
 /// A running etcd writes, cuts and purges files under the reader, so bad news counts only when it comes twice alike.

@@ -143,7 +143,6 @@ struct Pair {
     entry: Option<u64>,
 }
 
-#[derive(Default)]
 pub struct V3Store {
     pairs: BTreeMap<Vec<u8>, Pair>,
     /// Puts of branches that seem not to have been taken, which count only where nothing else is known of the key.
@@ -158,7 +157,13 @@ pub struct V3Store {
 impl V3Store {
     pub fn new(summary: &Summary) -> Self {
         let revision = summary.compacted.max(1);
-        Self { revision, stored_revision: revision, distrusts_deletions: summary.has_authentication, ..Self::default() }
+        Self {
+            revision,
+            stored_revision: revision,
+            distrusts_deletions: summary.has_authentication,
+            pairs: BTreeMap::new(),
+            doubtful: BTreeMap::new(),
+        }
     }
 
     pub fn restore(&mut self, Revision { number, is_deletion, pair }: Revision) {

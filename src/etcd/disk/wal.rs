@@ -144,6 +144,11 @@ impl Wal {
         }
     }
 
+    /// The lowest index that was read, or else the one that would follow `snapshot`.
+    pub fn first_index(&self, snapshot: Position) -> u64 {
+        self.entries.first().map_or(snapshot.index.saturating_add(1), |first| first.position.index)
+    }
+
     /// The changes that entries after `index` ask for, each with its entry's index.
     pub fn changes_after(&self, index: u64) -> impl Iterator<Item = (u64, &Change)> {
         let later = &self.entries[self.entries.partition_point(|entry| entry.position.index <= index)..];

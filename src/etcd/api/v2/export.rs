@@ -1,10 +1,9 @@
 //! The file in which v2 keys are saved beside a snapshot.
 
-use hyper::StatusCode;
 use itertools::Itertools;
 use serde::{Deserialize, Deserializer, Serialize, de};
 
-use super::{Node, key_target};
+use super::{NOT_A_KEY, Node, key_target};
 use crate::etcd::api::ApiError;
 use crate::etcd::api::http::{Request, Session};
 
@@ -108,7 +107,7 @@ async fn write(session: &mut Session<'_>, node: &ExportedNode) -> Result<(), Api
         None => session.send(put(&[("dir", "true")])).await?,
     };
     // The directory is there already, and an update keeps what is in it.
-    if node.value.is_none() && answer.status == StatusCode::FORBIDDEN {
+    if node.value.is_none() && answer.error_code() == Some(NOT_A_KEY) {
         answer = session.send(put(&[("dir", "true"), ("prevExist", "true")])).await?;
     }
     if answer.is_missing() && answer.cluster().is_err() {

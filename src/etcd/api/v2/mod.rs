@@ -8,7 +8,10 @@ use serde::Deserialize;
 use super::ApiError;
 use super::http::{Answer, Request, Session, escape_path};
 
-#[derive(Debug, Default, Deserialize)]
+const NOT_A_KEY: u64 = 102;
+const NOT_A_DIRECTORY: u64 = 104;
+
+#[derive(Default, Deserialize)]
 #[serde(default, rename_all = "camelCase")]
 pub struct Node {
     pub key: String,
@@ -49,8 +52,7 @@ pub async fn nodes(mut session: Session<'_>, hidden: &[String]) -> Result<Option
     let mut pending = Node::from_answer(&root)?.nodes;
     for key in hidden {
         let answer = session.send(listing(key)).await?;
-        // 403 says that a part of the path is a key, not a directory.
-        if !answer.is_missing() && answer.status != hyper::StatusCode::FORBIDDEN {
+        if !answer.is_missing() && answer.error_code() != Some(NOT_A_DIRECTORY) {
             pending.push(Node::from_answer(&answer)?);
         }
     }

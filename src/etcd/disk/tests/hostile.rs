@@ -1,0 +1,149 @@
+//! Torn, corrupt and made-up files give a finding, and never a panic or a loop.
+
+use proptest::collection::vec;
+use proptest::prelude::*;
+use proptest::sample::Index;
+use proptest::test_runner::{Config, TestRunner};
+
+use super::image::*;
+use super::*;
+
+fn config(cases: u32) -> Config {
+    Config { cases, failure_persistence: None, ..Config::default() }
+}
+
+/// Runs every reader, and checks what must hold whatever the files say.
+fn survive(image: &Image) {
+    let listing = image.listing();
+    let (_, disk) = (inspect::identify(image, &listing), inspect::read(image, &listing));
+    let (_, patch) = (contents::keys(image, &listing), image.patch());
+    match disk {
+        Ok(Disk::Data(Data { log: Some(log), .. })) => assert!(log.commit <= log.last.index),
+        _ => assert!(patch.is_err()),
+    }
+}
+
+fn write_history(steps: &[(u8, u8)]) -> Writer {
+    let (mut writer, mut commit) = (Writer::founded(), 1);
+    for &(step, number) in steps {
+        let Position { term, index } = writer.last;
+        let among_uncommitted = commit + u64::from(number) % (index - commit + 1);
+        match step % 8 {
+            0 => {
+                writer.change(i32::from(number % 4), 0xb + u64::from(number / 64), &"x".repeat(usize::from(number % 7)))
+            }
+            1 => writer.go_to(term + 1, among_uncommitted + 1).put("new term", ""),
+            2 => {
+                commit = among_uncommitted;
+                writer.commit(commit)
+            }
+            3 if writer.bytes.len() > 1000 => writer.put("before the cut", "").cut(commit),
+            4 => writer.v2_put(&format!("/1/{}/{}", number % 3, number % 5), "value"),
+            _ => writer.put(&format!("key {number}"), &"v".repeat(usize::from(number) * 5)),
+        };
+    }
+    writer
+}
+
+fn histories() -> impl Strategy<Value = Vec<(u8, u8)>> {
+    vec(any::<(u8, u8)>(), 0..30)
+}
+
+/// Overwrites a few bytes or a long run, or cuts the file short.
+fn harm(bytes: &mut Vec<u8>, (place, kind, byte): (Index, u8, u8)) {
+    let start = place.index(bytes.len() + 1);
+    match kind % 8 {
+        0 => bytes.truncate(start),
+        1 => bytes.iter_mut().skip(start).take(600).for_each(|old| *old = 0),
+        kind => bytes.iter_mut().skip(start).take(usize::from(kind) - 1).for_each(|old| *old = byte),
+    }
+}
+
+proptest! {
+    #![proptest_config(config(400))]
+
+    #[test]
+    fn a_crash_at_any_sector_leaves_a_log_whose_tail_can_be_committed(steps in histories(), crash: Index) {
+        let writer = write_history(&steps);
+        prop_assert_eq!(writer.image().log().last, writer.last);
+        let mut image = writer.image();
+        let written = (crash.index(writer.bytes.len()) + 1).next_multiple_of(512);
+        image.edit(&writer.name, |bytes| bytes[written..].fill(0));
+
+        let before = image.log();
+        if let Some(patch) = image.patch().unwrap() {
+            image.edit(&writer.name, |bytes| drop(bytes.splice(patch.offset as usize.., patch.bytes)));
+        }
+        let after = image.log();
+        prop_assert_eq!((after.commit, after.last, after.marks), (before.last.index, before.last, before.marks));
+        prop_assert_eq!(after.members, before.members_at_end);
+        prop_assert_eq!(image.patch(), Ok(None));
+    }
+
+    #[test]
+    fn a_harmed_log_never_yields_an_entry_that_was_not_written(steps in histories(), file: Index, harms in vec(any::<(Index, u8, u8)>(), 1..4)) {
+        let mut image = write_history(&steps).image();
+        let path = image.files.keys().nth(file.index(image.files.len())).unwrap().clone();
+        image.edit(&path, |bytes| harms.into_iter().for_each(|how| harm(bytes, how)));
+        survive(&image);
+        if let Ok(Disk::Data(Data { log: Some(log), .. })) = inspect::read(&image, &image.listing()) {
+            let written: Vec<_> = (0..=steps.len()).flat_map(|count| write_history(&steps[..count]).image().log().marks).collect();
+            prop_assert!(log.marks.into_iter().all(|mark| written.contains(&mark)));
+        }
+    }
+
+    #[test]
+    fn records_with_good_checksums_may_hold_anything(
+        records in vec((0..7_i64, prop_oneof![0..9_u64, Just(u64::MAX)], 0..3_u64, vec(any::<u8>(), 0..12)), 0..12),
+    ) {
+        let mut writer = Writer::founded();
+        for (kind, index, term, data) in records {
+            match kind {
+                0 => writer.snapshot(term, index),
+                1 => writer.commit(index),
+                2 => writer.go_to(term, index.max(1)).put("key", "value"),
+                _ => writer.record(kind - 1, &proto::Entry { kind: (term % 2) as i32, term, index, data: data.into() }),
+            };
+        }
+        survive(&writer.image());
+    }
+}
+
+for_each_release!(harmed_files_of_a_real_member: v3_5 "3.5");
+async fn harmed_files_of_a_real_member(release: Release) {
+    let mut server = Server::alone(&release, &["--snapshot-count=20"]).await;
+    let mut etcd = server.v3().await;
+    for number in 0..45 {
+        etcd.put(format!("key {}", number % 30), vec![b'v'; number * number * 3], None).await.unwrap();
+    }
+    server.client().defragment().await.unwrap();
+    server.kill();
+    let mut sound = Image::default();
+    for path in [files_of(&server, "wal"), files_of(&server, "snap"), vec![server.file("data/member/snap/db")]].concat()
+    {
+        let mut bytes = std::fs::read(&path).unwrap();
+        bytes.truncate(256 << 10);
+        let name = path.strip_prefix(server.file("data/member")).unwrap();
+        sound.files.insert(name.to_str().unwrap().to_owned(), bytes.into());
+    }
+    assert_eq!((sound.keys().complete, sound.keys().entries.len()), (true, 30));
+
+    let harms = (any::<Index>(), vec(any::<(Index, u8, u8)>(), 1..4), vec(any::<(Index, u8, u8)>(), 0..4));
+    let outcome = TestRunner::new(config(500)).run(&harms, |(file, anywhere, in_headers)| {
+        let mut image = sound.clone();
+        if in_headers.is_empty() {
+            let path = sound.files.keys().nth(file.index(sound.files.len())).unwrap();
+            image.edit(path, |bytes| anywhere.into_iter().for_each(|how| harm(bytes, how)));
+        }
+        // Page numbers, counts and lengths are all near the start of a page. Small ones make loops.
+        for (page, offset, byte) in in_headers {
+            image.edit("snap/db", |bytes| {
+                let start = page.index(bytes.len() / 4096) * 4096;
+                bytes[start + usize::from(offset % 64)] = if byte < 200 { byte % 40 } else { byte };
+            });
+        }
+        survive(&image);
+        Ok(())
+    });
+    outcome.unwrap();
+}
