@@ -6,7 +6,7 @@ use std::path::PathBuf;
 use super::password;
 use crate::ask::Ask;
 use crate::error::{Error, Result};
-use crate::inventory::{Config, Project, Value};
+use crate::inventory::Config;
 use crate::remote::Secret;
 
 const DEFAULTS: &str = "defaults";
@@ -53,12 +53,8 @@ pub struct Defaults {
 }
 
 impl Defaults {
-    pub fn new(flags: Flags, project: &Project, ask: &dyn Ask) -> Result<Self> {
-        let config = &project.config;
+    pub fn new(flags: Flags, config: &Config, ask: &dyn Ask) -> Result<Self> {
         let (password, become_password) = passwords(&flags, config, ask)?;
-        for secret in password.iter().chain(&become_password) {
-            project.vault.remember(&Value::from(secret.reveal()));
-        }
         let text =
             |section, key, variables: &[&str]| config.get(section, key, variables).filter(|text| !text.is_empty());
         let words = |flag: Option<String>, key, variable| {

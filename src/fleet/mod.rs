@@ -66,7 +66,7 @@ struct Inner {
 impl Fleet {
     /// Asks for the passwords that the flags promise. No host is touched.
     pub fn new(project: Project, flags: Flags, ask: Arc<dyn Ask>) -> Result<Self> {
-        let defaults = Defaults::new(flags, &project, ask.as_ref())?;
+        let defaults = Defaults::new(flags, &project.config, ask.as_ref())?;
         let project = Arc::new(project);
         Ok(Self(Arc::new(Inner {
             templar: Templar::new(&project.config, &project.vault),

@@ -37,9 +37,8 @@ impl<'a> Variables<'a> {
     }
 
     pub fn secret(&self, names: &[&str]) -> Result<Option<Secret>> {
-        let text = self.text(names)?.inspect(|text| self.vault.remember(&Value::from(text.as_str())));
         // A vaulted value made with `echo` ends in a newline, which no password prompt could take.
-        Ok(text.map(|text| Secret::new(text.trim_end_matches(['\r', '\n']).to_owned())))
+        Ok(self.text(names)?.map(|text| Secret::new(text.trim_end_matches(['\r', '\n']).to_owned())))
     }
 
     pub fn parsed<T>(&self, names: &[&str], expected: &str, parse: impl Fn(&str) -> Option<T>) -> Result<Option<T>> {

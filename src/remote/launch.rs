@@ -16,6 +16,10 @@ use crate::error::Error;
 /// A login that prints more than this is not going to give us a shell.
 const MOST_GREETING_BYTES: usize = 1024 * 1024;
 
+/// Our pipes belong to the login, so another user could not write to `/dev/stderr`. They have no path by which anyone
+/// else could reach them.
+const SHARE_STREAMS: &str = "chmod -f go+w /proc/self/fd/1 /proc/self/fd/2; ";
+
 pub struct Launcher {
     transport: Transport,
     timeout: Duration,
@@ -80,7 +84,8 @@ impl Launcher {
             return Err(Failure::Ended("no password is sent to a host whose key has changed".to_owned()));
         }
         let marker = marker();
-        let command = format!("exec {}", escalation.command(&announce(&marker)));
+        let preparation = if escalation.user == "root" { "" } else { SHARE_STREAMS };
+        let command = format!("{preparation}exec {}", escalation.command(&announce(&marker)));
         if !self.sudo_needs_terminal.load(Ordering::Relaxed) {
             match await_shell(self.transport.execute(&command).await?, &marker, Some(escalation)).await {
                 Err(Failure::Ended(words)) if asks_for_terminal(&words) && !self.transport.is_local() => {}

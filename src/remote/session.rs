@@ -31,7 +31,7 @@ pub enum Input<'a> {
 pub struct Session {
     pipes: Pipes,
     marker: String,
-    process_id: Option<u32>,
+    process_id: Option<i32>,
     reusable: bool,
 }
 
@@ -58,13 +58,14 @@ impl Session {
         sink: &mut (impl AsyncWrite + Unpin),
     ) -> Result<(i32, Vec<u8>)> {
         let request = self.request(&evaluation(script)?, &input);
+        let is_first = self.process_id.is_none();
         self.reusable = false;
         let Self { pipes: Pipes { stdin, stdout, stderr }, marker, process_id, .. } = self;
         let mut errors = Vec::new();
         let exchange = async {
             send(stdin, request.as_bytes()).await?;
-            if process_id.is_none() {
-                *process_id = Some(stdout.line().await.map_err(lost)?.parse().map_err(|_| garbled())?);
+            if is_first {
+                *process_id = Some(receive(stdout, marker, &mut tokio::io::sink()).await?.0);
             }
             match input {
                 Input::Inline(_) => receive(stdout, marker, sink).await,
@@ -75,7 +76,12 @@ impl Session {
                 }
             }
         };
-        let collect_errors = async { Ok(stderr.copy_until(marker, &mut errors).await?) };
+        let collect_errors = async {
+            if is_first {
+                stderr.copy_until(marker, &mut tokio::io::sink()).await?;
+            }
+            Ok(stderr.copy_until(marker, &mut errors).await?)
+        };
         let ((status, clean), ()) = tokio::try_join!(exchange, collect_errors)?;
         self.reusable = clean;
         Ok((status, errors))
@@ -83,14 +89,18 @@ impl Session {
 
     /// One compound command, so that nothing runs of a request that is cut short.
     fn request(&self, evaluation: &str, input: &Input<'_>) -> String {
-        let prelude = if self.process_id.is_none() { PRELUDE.as_str() } else { "" };
         let command = match input {
             Input::Inline([]) => format!("({evaluation}) </dev/null"),
             Input::Inline(bytes) => format!("printf {} 2>/dev/null | ({evaluation})", printf_format(bytes)),
             Input::Stream(_) => format!("echo; quorate_feed | ({evaluation})"),
         };
         let (front, back) = self.marker.split_at(self.marker.len() / 2);
-        format!("{prelude}\n{{ {command}; quorate_finish $? {front} {back}; }}\n")
+        let request = format!("{{ {command}; quorate_finish $? {front} {back}; }}\n");
+        match self.process_id {
+            Some(_) => request,
+            // The prelude ends as a script does, with the shell's process ID for a status.
+            None => format!("{}\nquorate_finish $$ {front} {back}\n{request}", *PRELUDE),
+        }
     }
 }
 

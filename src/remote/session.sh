@@ -63,5 +63,6 @@ quorate_kill_below() {
     kill -KILL $quorate_doomed
 } 2>/dev/null
 
+# After sudo to another user, the login's home may be closed to us.
+[ -r . ] || cd 2>/dev/null || cd / || exit
 quorate_note_newest
-echo $$

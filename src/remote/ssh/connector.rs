@@ -1,15 +1,11 @@
 //! Logs in to hosts, sharing between them what can be shared: config, keys, known hosts and bastions.
 
 use std::collections::HashMap;
-use std::net::SocketAddr;
-use std::process::Stdio;
 use std::sync::{Arc, Mutex, PoisonError};
 use std::time::Duration;
 
 use futures::FutureExt;
-use futures::future::{BoxFuture, Shared, select_ok};
-use tokio::net::{TcpStream, lookup_host};
-use tokio::process::{Child, Command};
+use futures::future::{BoxFuture, Shared};
 use tokio::time::{Instant, sleep, timeout, timeout_at};
 
 use super::arguments::Arguments;
@@ -18,20 +14,18 @@ use super::config::Configs;
 use super::jump::Way;
 use super::keys::KeyFiles;
 use super::link::{Link, Setback, place};
-use super::settings::{AddressFamily, Settings};
+use super::settings::Settings;
+use super::socket::{allow_many_sockets, connect_directly, start_proxy};
 use super::trust::Trust;
 use crate::ask::Ask;
 use crate::error::{Error, Result};
 use crate::remote::launch::Launcher;
 use crate::remote::stream::Scanner;
 use crate::remote::transport::Transport;
-use crate::remote::{Connection, LoginError, Secret, Tunnel};
+use crate::remote::{Connection, LoginError, Secret};
 
 const MOST_JUMPS: usize = 8;
 const MOST_RETRIES: u32 = 5;
-
-/// How long one address of a name has before the next is tried alongside.
-const ADDRESS_HEAD_START: Duration = Duration::from_millis(250);
 
 /// A login, as `ssh ARGUMENTS HOST` would make it.
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
@@ -242,45 +236,4 @@ fn is_denial(error: &Error) -> bool {
 fn timed_out(settings: &Settings) -> LoginError {
     let error = Error::failed(format!("timed out after {} s", settings.timeout.as_secs_f32()));
     LoginError::Unreachable(error.within(place(settings)))
-}
-
-async fn connect_directly(settings: &Settings) -> Result<Tunnel> {
-    let addresses = lookup_host((settings.destination.host.as_str(), settings.destination.port)).await;
-    let addresses = addresses.into_iter().flatten().filter(|address| match settings.address_family {
-        AddressFamily::Any => true,
-        AddressFamily::V4 => address.is_ipv4(),
-        AddressFamily::V6 => address.is_ipv6(),
-    });
-    let attempt = |(address, place): (SocketAddr, u32)| async move {
-        if place > 0 {
-            sleep(ADDRESS_HEAD_START * place).await;
-        }
-        Tunnel::over(TcpStream::connect(address).await?)
-    };
-    let attempts: Vec<_> = addresses.zip(0..).map(attempt).map(Box::pin).collect();
-    if attempts.is_empty() {
-        return Err(Error::failed("the name does not resolve"));
-    }
-    select_ok(attempts).await.map(|(tunnel, _)| tunnel).map_err(|cause| Error::failed(cause.kind()))
-}
-
-fn start_proxy(command: &str) -> Result<(Tunnel, Child)> {
-    let mut shell = Command::new("/bin/sh");
-    shell.arg("-c").arg(format!("exec {command}")).kill_on_drop(true);
-    let child = shell.stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(Stdio::piped()).spawn();
-    let mut child = child.map_err(|cause| Error::failed(cause).within("cannot start the ProxyCommand"))?;
-    let (stdout, stdin) =
-        child.stdout.take().zip(child.stdin.take()).ok_or_else(|| Error::failed("the ProxyCommand has no pipes"))?;
-    Ok((Tunnel::new(Box::new(stdout), Box::new(stdin)), child))
-}
-
-/// The usual soft limit of 1024 open files, or 256 on macOS, is less than a fleet needs.
-fn allow_many_sockets() {
-    use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
-    const WANTED: u64 = 10_240;
-    let limit = getrlimit(Resource::Nofile);
-    if limit.current.is_some_and(|current| current < WANTED) {
-        let current = Some(limit.maximum.map_or(WANTED, |maximum| maximum.min(WANTED)));
-        let _ = setrlimit(Resource::Nofile, Rlimit { current, ..limit });
-    }
 }

@@ -14,6 +14,7 @@ mod known_hosts;
 mod link;
 mod pattern;
 mod settings;
+mod socket;
 mod trust;
 
 pub use client::Client;
