@@ -1,13 +1,124 @@
 //! `quorate run`.
 
+use std::path::PathBuf;
 use std::process::ExitCode;
 
-use super::options::Options;
+use super::options::{Options, connection};
 use crate::error::{Error, Result};
+use crate::fleet::Fleet;
+use crate::playbook::{self, Loader, Request, Runner};
+use crate::report;
+use crate::report::run::{Format, Results};
+
+/// Ansible's exit codes, besides those of a [`playbook::Verdict`].
+const ERROR: u8 = 1;
+const BAD_OPTIONS: u8 = 5;
+const INTERRUPTED: u8 = 99;
 
 #[derive(clap::Args)]
-pub struct Arguments {}
+pub struct Arguments {
+    /// Which hosts, such as `all` or `web:!web3`
+    pattern: String,
+    /// The command, or the module's parameters as key=value or JSON
+    #[arg(short, long, value_name = "ARGUMENTS", allow_hyphen_values = true)]
+    args: Option<String>,
+    /// The module; `shell` has pipes and redirection [default: command]
+    #[arg(short, long, value_name = "MODULE")]
+    module_name: Option<String>,
+    /// Directories of modules, with colons between them; may be repeated
+    #[arg(short = 'M', long, value_delimiter = ':', value_name = "PATH")]
+    module_path: Vec<PathBuf>,
+    /// Change nothing, and say what would change
+    #[arg(short = 'C', long)]
+    check: bool,
+    /// Show how files change
+    #[arg(short = 'D', long)]
+    diff: bool,
+    /// Only list the hosts
+    #[arg(long)]
+    list_hosts: bool,
+    /// Print one line for each host as it finishes, folding nothing
+    #[arg(short, long, conflicts_with = "json")]
+    one_line: bool,
+    /// Print one JSON document at the end
+    #[arg(long)]
+    json: bool,
+}
 
-pub async fn run(_: &Options, _: Arguments) -> Result<ExitCode> {
-    Err(Error::input("`run` is not built yet"))
+/// An error and the exit code that it gives.
+struct Stop(u8, Error);
+
+impl From<Error> for Stop {
+    fn from(error: Error) -> Self {
+        Self(ERROR, error)
+    }
+}
+
+pub async fn run(options: &Options, arguments: Arguments) -> Result<ExitCode> {
+    let fleet = connection::fleet(options);
+    let outcome = match &fleet {
+        Ok(fleet) => perform(options, &arguments, fleet).await,
+        Err(error) => Err(error.clone().into()),
+    };
+    let code = outcome.unwrap_or_else(|Stop(code, mut error)| {
+        if let Ok(fleet) = &fleet {
+            error.message = fleet.project().vault.mask(&error.message).into();
+        }
+        report::error(&error);
+        code
+    });
+    Ok(code.into())
+}
+
+async fn perform(options: &Options, arguments: &Arguments, fleet: &Fleet) -> Result<u8, Stop> {
+    let project = fleet.project();
+    let hosts = project.inventory.select(&arguments.pattern)?;
+    if arguments.list_hosts {
+        report::run::list(&hosts, arguments.json);
+        return Ok(0);
+    }
+    let loader = Loader::new(fleet, arguments.module_path.clone());
+    let playbooks = [arguments.playbook(&loader, fleet).map_err(|error| Stop(BAD_OPTIONS, error))?];
+    let request = Request {
+        check: arguments.check,
+        diff: arguments.diff,
+        verbosity: options.verbose,
+        limit: options.sources.limit.clone(),
+        inventory_sources: options.sources.inventory.clone(),
+        ..Request::default()
+    };
+    let findings = playbook::check(&loader, &playbooks, &request.tags);
+    findings.warnings.iter().for_each(|warning| report::warning(project.vault.mask(warning)));
+    if let Some(error) = findings.errors.into_iter().next() {
+        return Err(Stop(BAD_OPTIONS, error));
+    }
+
+    let results = Results::new(hosts, &project.vault, arguments.format(), options.verbose > 0);
+    let runner = Runner::new(fleet, &loader, &request, &results)?;
+    let outcome = tokio::select! {
+        outcome = runner.run(&playbooks) => outcome.map_err(Stop::from),
+        Ok(()) = tokio::signal::ctrl_c() => Err(Stop(INTERRUPTED, Error::failed("interrupted"))),
+    };
+    results.print();
+    Ok(outcome?.exit_code())
+}
+
+impl Arguments {
+    fn playbook(&self, loader: &Loader, fleet: &Fleet) -> Result<playbook::Playbook> {
+        let configured = || fleet.project().config.get("defaults", "module_name", &[]);
+        let module = self.module_name.clone().or_else(configured).unwrap_or_else(|| "command".to_owned());
+        let parameters = self.args.as_deref().unwrap_or_default();
+        if parameters.trim().is_empty() && matches!(module.as_str(), "command" | "shell" | "raw" | "script") {
+            return Err(Error::input("there is no command to run").hint("give one with -a, or a module with -m"));
+        }
+        loader.ad_hoc(&self.pattern, &module, parameters)
+    }
+
+    fn format(&self) -> Format {
+        match (self.json, self.one_line) {
+            (true, _) => Format::Json,
+            (_, true) => Format::OneLine,
+            _ => Format::Folded,
+        }
+    }
 }
