@@ -3,14 +3,16 @@
 //! A native module asks the host's shell for what is there, decides in Rust, and only then changes
 //! anything. Each program started on a host costs more than a round trip, so scripts prefer builtins.
 
+mod archive;
 mod call;
 mod commands;
 pub mod control;
 mod editing;
+mod external;
 mod files;
 mod host;
-mod library;
 mod module;
+mod network;
 mod outcome;
 mod parameters;
 mod setup;
@@ -18,10 +20,10 @@ mod source;
 mod system;
 mod text;
 
-pub use call::{Call, Job};
+pub use call::{Call, Job, local_path};
 pub use commands::job;
+pub use external::Library;
 pub use host::{Attributes, HostFile, Mode, Save};
-pub use library::Library;
 pub use module::Module;
 pub use outcome::{Diff, Outcome};
 pub use parameters::{FREE_FORM, Parameter, Parameters};
@@ -30,10 +32,19 @@ pub use parameters::{FREE_FORM, Parameter, Parameters};
 const COLLECTIONS: [&str; 4] = ["ansible.builtin.", "ansible.legacy.", "ansible.posix.", "community.general."];
 
 fn native() -> impl Iterator<Item = &'static Module> {
-    [commands::MODULES, control::MODULES, editing::MODULES, files::MODULES, setup::MODULES, system::MODULES]
-        .into_iter()
-        .flatten()
-        .copied()
+    [
+        archive::MODULES,
+        commands::MODULES,
+        control::MODULES,
+        editing::MODULES,
+        files::MODULES,
+        network::MODULES,
+        setup::MODULES,
+        system::MODULES,
+    ]
+    .into_iter()
+    .flatten()
+    .copied()
 }
 
 /// The native module of that short or fully qualified name.

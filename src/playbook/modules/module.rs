@@ -5,6 +5,7 @@ use std::sync::Arc;
 use futures::future::BoxFuture;
 use itertools::Itertools;
 
+use super::external::External;
 use super::host::attributes;
 use super::parameters::{FREE_FORM, Parameter, Parameters};
 use super::{Call, Outcome, suggest};
@@ -20,12 +21,16 @@ enum Implementation {
     Native(Run),
     /// The playbook runner carries it out.
     Directive,
+    External(&'static External),
+    /// A real module that cannot run from this machine, and why.
+    Unavailable(&'static Error),
 }
 
 pub struct Module {
     pub name: &'static str,
     aliases: &'static [&'static str],
     parameters: &'static [Parameter],
+    shared: &'static [Parameter],
     exclusive: NameSets,
     one_of: NameSets,
     free_form: bool,
@@ -43,6 +48,7 @@ impl Module {
             name,
             aliases: &[],
             parameters,
+            shared: &[],
             exclusive: &[],
             one_of: &[],
             free_form: false,
@@ -62,6 +68,26 @@ impl Module {
     /// A module that the runner carries out itself, since it acts on the run rather than on a host.
     pub const fn directive(name: &'static str, parameters: &'static [Parameter]) -> Self {
         Self::declare(name, parameters, Implementation::Directive).hostless()
+    }
+
+    pub(super) fn external(name: &str, external: External) -> &'static Self {
+        let check_mode = external.understands_check_mode();
+        Self::discovered(name, Implementation::External(Box::leak(Box::new(external))), check_mode)
+    }
+
+    pub(super) fn unavailable(name: &str, cause: Error) -> &'static Self {
+        let cause = cause.within(format_args!("the module `{name}` cannot run"));
+        Self::discovered(name, Implementation::Unavailable(Box::leak(Box::new(cause))), true)
+    }
+
+    /// Modules that are found at run time last as long as the process, so that tasks treat all modules alike.
+    fn discovered(name: &str, implementation: Implementation, check_mode: bool) -> &'static Self {
+        Box::leak(Box::new(Self { check_mode, ..Self::declare(name.to_owned().leak(), &[], implementation).open() }))
+    }
+
+    /// Also takes parameters that are declared for several modules.
+    pub const fn sharing(self, shared: &'static [Parameter]) -> Self {
+        Self { shared, ..self }
     }
 
     pub const fn aliases(self, aliases: &'static [&'static str]) -> Self {
@@ -111,6 +137,14 @@ impl Module {
         matches!(self.implementation, Implementation::Directive)
     }
 
+    /// Why a task that calls this module is bound to fail.
+    pub fn obstacle(&self) -> Option<&Error> {
+        match self.implementation {
+            Implementation::Unavailable(cause) => Some(cause),
+            _ => None,
+        }
+    }
+
     pub fn is_free_form(&self) -> bool {
         self.free_form
     }
@@ -128,8 +162,8 @@ impl Module {
     }
 
     fn declared(&self) -> impl Iterator<Item = &'static Parameter> {
-        let shared = if self.file_attributes { attributes::PARAMETERS } else { &[] };
-        self.parameters.iter().chain(shared)
+        let of_files = if self.file_attributes { attributes::PARAMETERS } else { &[] };
+        self.parameters.iter().chain(self.shared).chain(of_files)
     }
 
     /// The declaration for a name that a task used; `None` for one that passes through as it is.
@@ -152,7 +186,7 @@ impl Module {
     /// Checks what can be known before templating, and returns warnings. `complete` is false when
     /// more parameters may arrive at run time.
     pub fn check(&self, given: &Vars, complete: bool) -> Result<Vec<String>> {
-        let mut warnings = Vec::new();
+        let mut warnings = Vec::from_iter(self.obstacle().map(Error::to_string));
         let mut possible = Vec::new();
         let mut certain = Vec::new();
         for (name, value) in given {
@@ -233,6 +267,8 @@ impl Module {
         }
         match &self.implementation {
             Implementation::Native(run) => run(&call).await,
+            Implementation::External(external) => external.run(&call).await,
+            Implementation::Unavailable(cause) => Err(Error::clone(cause)),
             Implementation::Directive => Err(Error::input(format!("{} works only as a task of a play", self.name))),
         }
     }

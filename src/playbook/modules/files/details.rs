@@ -8,8 +8,6 @@ use crate::playbook::modules::host::{FileKind, Status};
 /// For `stat -c`: three times, blocks, block size and device type, then what [`Status`] reads.
 pub const FORMAT: &str = "%.9X/%.9Y/%.9Z/%b/%o/%t/%T/%f/%u/%g/%s/%d/%i/%h/%U/%G/";
 
-pub const ALGORITHMS: &[&str] = &["md5", "sha1", "sha224", "sha256", "sha384", "sha512"];
-
 pub struct Details {
     pub status: Status,
     pub accessed: f64,

@@ -3,10 +3,11 @@
 use fancy_regex::Regex;
 use itertools::Itertools;
 
-use super::details::{ALGORITHMS, Details, FORMAT};
+use super::details::{Details, FORMAT};
 use crate::error::{Error, Result};
 use crate::inventory::Value;
 use crate::playbook::modules::call::lossy;
+use crate::playbook::modules::host::tree::ALGORITHMS;
 use crate::playbook::modules::host::{FileKind, Mode, path, tree};
 use crate::playbook::modules::text::{decode, glob_pattern, is_match};
 use crate::playbook::modules::{Call, Module, Outcome, Parameter};

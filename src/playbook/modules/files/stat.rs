@@ -2,9 +2,10 @@
 
 use minijinja::context;
 
-use super::details::{ALGORITHMS, Details, FORMAT};
+use super::details::{Details, FORMAT};
 use crate::error::Result;
 use crate::inventory::Value;
+use crate::playbook::modules::host::tree::ALGORITHMS;
 use crate::playbook::modules::host::{Fields, switch};
 use crate::playbook::modules::{Call, Module, Outcome, Parameter};
 

@@ -8,6 +8,7 @@ use super::{Attributes, Fields, FileKind, STATUS_FUNCTIONS, Status, path};
 use crate::error::{Error, Result};
 use crate::playbook::modules::call::{lossy, with_arguments, words};
 use crate::playbook::modules::outcome::LARGEST_DIFF;
+use crate::playbook::modules::source::unreadable;
 use crate::playbook::modules::{Call, Diff, Outcome};
 use crate::remote::{Output, quote};
 
@@ -29,6 +30,20 @@ pub enum Source<'a> {
     Local(&'a Path, u64),
     /// Another file on the host.
     Remote(&'a str),
+}
+
+impl Source<'_> {
+    /// Runs a script, which must succeed, with this as its standard input.
+    pub async fn feed(self, call: &Call, script: &str) -> Result<Output> {
+        match self {
+            Self::Bytes(bytes) => call.run_with(script, bytes).await?.checked(),
+            Self::Local(path, _) => {
+                let file = tokio::fs::File::open(path).await.map_err(unreadable(path))?;
+                call.shell()?.upload(&call.in_environment(script)?, file).await
+            }
+            Self::Remote(path) => call.run(&format!("exec <{} || exit\n{script}", quote(path))).await?.checked(),
+        }
+    }
 }
 
 #[derive(Clone, Default)]
@@ -184,10 +199,10 @@ impl HostFile {
         let inherited = self.status.as_ref().filter(|status| !status.is_link());
         let mode = inherited.map_or(0o666 & !self.umask, |status| status.mode);
         let adjust = save.attributes.commands_for_new_file(call, mode, self.umask).await?;
-        let (size, other) = match source {
-            Source::Bytes(bytes) => (bytes.len().to_string(), ""),
-            Source::Local(_, size) => (size.to_string(), ""),
-            Source::Remote(other) => (String::new(), other),
+        let size = match source {
+            Source::Bytes(bytes) => bytes.len().to_string(),
+            Source::Local(_, size) => size.to_string(),
+            Source::Remote(_) => String::new(),
         };
         let script = format!(
             "locale=${{LC_ALL-}}\n{STATUS_FUNCTIONS}adjust() {{ {adjust}; }}\nvalidate() {{ LC_ALL=$locale; {validate}; }}\n{}",
@@ -195,18 +210,9 @@ impl HostFile {
         );
         let [backup, unsafe_writes, make_directory] =
             [save.backup, save.unsafe_writes, save.make_directory].map(switch);
-        let arguments = [&self.path, path::parent(&self.path), &size, other, backup, unsafe_writes, make_directory];
+        let arguments = [&self.path, path::parent(&self.path), &size, backup, unsafe_writes, make_directory];
         let script = with_arguments(&script, &arguments);
-        let output = match source {
-            Source::Bytes(bytes) => call.run_with(&script, bytes).await,
-            Source::Local(path, _) => {
-                let file =
-                    tokio::fs::File::open(path).await.map_err(|error| Error::input(error).within(path.display()))?;
-                call.shell()?.upload(&call.in_environment(&script)?, file).await
-            }
-            Source::Remote(_) => call.run(&script).await,
-        };
-        output.and_then(Output::checked).map_err(|error| error.within(format_args!("could not replace {}", self.path)))
+        source.feed(call, &script).await.map_err(|error| error.within(format_args!("could not replace {}", self.path)))
     }
 
     async fn content_diff(&self, call: &Call, source: Source<'_>) -> Result<Diff> {
@@ -220,9 +226,7 @@ impl HostFile {
         let after = match source {
             Source::Bytes(bytes) => bytes.to_vec(),
             Source::Local(_, size) if too_large(size) => return Ok(Diff::too_large(&self.path)),
-            Source::Local(path, _) => {
-                std::fs::read(path).map_err(|error| Error::input(error).within(path.display()))?
-            }
+            Source::Local(path, _) => std::fs::read(path).map_err(unreadable(path))?,
             Source::Remote(other) => {
                 call.script("head -c \"$2\" <\"$1\"", &[other, &(LARGEST_DIFF + 1).to_string()])
                     .await?

@@ -5,12 +5,14 @@ pub mod directory;
 mod file;
 mod mode;
 pub mod path;
+mod scratch;
 mod status;
 pub mod tree;
 
 pub use attributes::Attributes;
 pub use file::{Content, HostFile, Save, Source, switch};
 pub use mode::Mode;
+pub use scratch::with_scratch;
 pub use status::{Fields, FileKind, STATUS_FUNCTIONS, Status};
 
 /// A script that makes `$quorate_workspace`, a private directory that goes when the script ends.

@@ -1,7 +1,7 @@
 # shellcheck shell=sh
-# Replaces a file in one rename, with what arrives on standard input or with a copy of another file.
+# Replaces a file in one rename, with what arrives on standard input.
 # The caller defines `adjust` and `validate`, which take the new file's path.
-path=$1 directory=$2 size=$3 source=$4 backup=$5 unsafe_writes=$6 make_directory=$7
+path=$1 directory=$2 size=$3 backup=$4 unsafe_writes=$5 make_directory=$6
 
 [ -z "$make_directory" ] || mkdir -p -- "$directory" || exit
 # A private directory keeps the content unseen until it has its owner and mode, and out of conf.d/* patterns.
@@ -13,7 +13,6 @@ trap 'rm -rf -- "$stage"' EXIT
 trap 'exit 1' HUP INT PIPE TERM
 new=$stage/${path##*/}
 
-[ -z "$source" ] || exec <"$source"
 complaint=$(dd of="$new" bs=65536 conv=fsync 2>&1) || {
     printf '%s\n' "$complaint" >&2
     exit 1

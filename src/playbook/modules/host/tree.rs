@@ -25,6 +25,9 @@ pub struct Listing {
     pub umask: u32,
 }
 
+/// Those for which coreutils has a program.
+pub const ALGORITHMS: &[&str] = &["md5", "sha1", "sha224", "sha256", "sha384", "sha512"];
+
 const DESCRIBE: &str = r#"--printf "$status_format\\0%n\\0" --"#;
 
 impl Listing {

@@ -5,6 +5,7 @@ use serde_json::{Value as Json, json};
 
 use super::survey::Survey;
 use super::{Facts, merged};
+use crate::playbook::modules::external::is_reserved_fact;
 
 const PROMISCUOUS: u32 = 0x100;
 
@@ -78,8 +79,10 @@ pub fn network(survey: &Survey) -> Json {
         "default_ipv4": default_route(survey, "8.8.8.8", &addresses, &interfaces),
         "default_ipv6": default_route(survey, "2404:6800:400a:800::1012", &addresses, &interfaces),
     });
-    // An interface must not be able to take the place of another fact.
-    let reserved = |name: &str| facts.get(name).is_some() || ["local", "env", "user", "host", "port"].contains(&name);
+    // An interface must not be able to take the place of a connection variable, or of one of these facts.
+    let reserved = |name: &str| {
+        facts.get(name).is_some() || is_reserved_fact(&format!("ansible_{}", name.replace(['-', ':'], "_")))
+    };
     let interfaces = interfaces.into_iter().filter(|(name, _)| !reserved(name));
     let interfaces: Vec<_> = interfaces.map(|(name, facts)| (name.replace(':', "_"), facts)).collect();
     merged(facts, interfaces)
