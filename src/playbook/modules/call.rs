@@ -33,6 +33,8 @@ pub struct Call {
     pub check: bool,
     pub diff: bool,
     pub environment: Vec<(String, String)>,
+    /// Where scripts start, if not where the login does.
+    pub directory: Option<PathBuf>,
     pub vault: Vault,
     pub templar: Templar,
     pub scope: Scope,
@@ -60,6 +62,9 @@ impl Call {
 
     pub fn in_environment(&self, script: &str) -> Result<String> {
         let mut text = String::new();
+        if let Some(directory) = &self.directory {
+            let _ = writeln!(text, "cd -- {} || exit", quote(&directory.to_string_lossy()));
+        }
         for (name, value) in &self.environment {
             if !is_variable_name(name) {
                 return Err(Error::input(format!("environment: `{name}` is not a valid variable name")));

@@ -155,6 +155,7 @@ impl Turn<'_> {
             check: invocation.check,
             diff: invocation.diff,
             environment: if reaches_host { self.environment(scope, module.name == "setup")? } else { Vec::new() },
+            directory: None,
             vault: runner.fleet.project().vault.clone(),
             templar: runner.loader.templar.clone(),
             scope: scope.clone(),

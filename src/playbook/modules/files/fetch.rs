@@ -70,7 +70,7 @@ async fn fetch(call: &Call) -> Result<Outcome> {
         sink.set_permissions(existing.permissions()).map_err(unreadable(&dest))?;
     }
     let script = format!("exec cat <{}", crate::remote::quote(&file.path));
-    call.shell()?.download(&script, tokio::fs::File::from_std(sink)).await?;
+    call.shell()?.download(&call.in_environment(&script)?, tokio::fs::File::from_std(sink)).await?;
     let received = checksum(&staged).await?;
     let outcome = outcome.with("checksum", &received).with("remote_checksum", remote_checksum);
     if received != *remote_checksum && call.parameters.flag("validate_checksum") {
