@@ -98,6 +98,11 @@ impl Service {
     /// Where the member listens for clients, as `host:port`.
     fn client_addresses(&self) -> Result<Vec<String>> {
         const KEY: &str = "listen-client-urls";
+        const HTTP_KEY: &str = "listen-client-http-urls";
+        if self.get(HTTP_KEY).is_some() {
+            let error = Error::refused("a gateway cannot serve HTTP and gRPC on separate ports");
+            return Err(self.locate(error, self.definition(HTTP_KEY)).hint("keep this host a member"));
+        }
         let refuse = |cause: String| self.locate(Error::refused(cause), self.definition(KEY));
         let urls = Url::list(self.get(KEY).unwrap_or("http://localhost:2379")).map_err(refuse)?;
         if let Some(socket) = urls.iter().find(|url| url.scheme.starts_with("unix")) {

@@ -76,3 +76,25 @@ impl Report {
         }
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::etcd::version::Version;
+
+    #[test]
+    fn reads_every_generations_version() {
+        for (printed, expected) in [
+            ("etcd version 2.0.13\n", Some(Version::new(2, 0, 13))),
+            ("etcd Version: 2.2.5\nGit SHA: bc9ddf2\nGo Version: go1.5.3\n", Some(Version::new(2, 2, 5))),
+            ("supervisor 4.2.5\n", None),
+        ] {
+            let mut report = Report::default();
+            report.add(&format!("@program /bin/x y\n{}\n", STANDARD.encode(printed))).unwrap();
+            assert!(
+                matches!(report.host.files["/bin/x y"], File::Program(version) if version == expected),
+                "{printed}"
+            );
+        }
+    }
+}

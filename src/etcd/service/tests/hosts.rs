@@ -15,8 +15,12 @@ fn run(host: &Host, script: &str) -> Result<String> {
 }
 
 fn probe(host: &Host, overrides: &Overrides) -> Option<Service> {
+    try_probe(host, overrides).unwrap()
+}
+
+fn try_probe(host: &Host, overrides: &Overrides) -> Result<Option<Service>> {
     let found = probe_with(|script| std::future::ready(run(host, &script)), overrides);
-    futures::FutureExt::now_or_never(found).unwrap().unwrap()
+    futures::FutureExt::now_or_never(found).unwrap()
 }
 
 fn look(host: &Host) -> Service {
@@ -77,6 +81,39 @@ fn edits_mean_to_the_host_what_they_mean_here() {
     host.sh("echo old >/tmp/source; touch /etc/mounted; mount --bind /tmp/source /etc/mounted");
     apply(host, Ok(vec![FileEdit::new("/etc/mounted", Some("old\n".to_owned()), Some("new\n".to_owned()))]));
     assert_eq!(host.sh("cat /tmp/source"), "new\n");
+}
+
+#[test]
+fn finds_units_by_any_name_and_guards_them_in_a_sandbox() {
+    let lab = lab::require!("3.5");
+    let host = &lab.boot_etcd("3.5", &["node1"])[0];
+    let find =
+        |unit: Option<&str>| try_probe(host, &Overrides { unit: unit.map(str::to_owned), ..Overrides::default() });
+    let manager = |unit: &str| Manager::Systemd { unit: unit.to_owned() };
+    host.write("/etc/systemd/system/etcd-backup.service", "[Service]\nExecStart=/usr/bin/etcdctl snapshot save /b\n");
+    host.write("/etc/etcd/main/1.env", "ETCD_DATA_DIR=/var/lib/etcd/main\n");
+    host.write(
+        "/usr/lib/systemd/system/etcd@.service",
+        "[Service]\nType=notify\nUser=etcd\nProtectSystem=strict\nStateDirectory=etcd\nEnvironment=ETCD_NAME=%i\n\
+         EnvironmentFile=-/etc/%p/%i/*.env\nExecStart=/usr/bin/etcd\n[Install]\nWantedBy=multi-user.target\n",
+    );
+    host.sh("systemctl -q enable etcd@main");
+    let mut service = look(host);
+    assert_eq!((&service.manager, service.name()), (&manager("etcd@main.service"), "main".to_owned()));
+    apply(host, service.guard());
+    start(host, &service, true);
+    assert!(host.exists("/var/lib/etcd/main/member/wal") && host.sh("ls /run/quorate").is_empty());
+
+    host.sh("systemctl -q enable etcd@events");
+    assert!(find(None).unwrap_err().message.starts_with("several units run etcd"));
+    assert_eq!(find(Some("etcd@events")).unwrap().unwrap().state, RunState::Stopped);
+    assert!(find(Some("mistyped")).unwrap_err().message.contains("no unit mistyped"));
+
+    stop(host, &service);
+    host.sh(
+        "systemctl -q disable etcd@main etcd@events; rm /usr/lib/systemd/system/etcd@.service; systemctl -q mask etcd",
+    );
+    assert_eq!(find(None).unwrap_err().message, "etcd.service is masked");
 }
 
 #[test]

@@ -82,6 +82,8 @@ fn a_gateway_listens_where_the_member_did() {
 
     configure(&mut service, &["listen-client-urls=http://10.0.0.1:2379,http://[::1]:4001"]).unwrap();
     assert!(exec_start(&service.become_gateway(&members).unwrap()).contains("/usr/bin/etcd 10.0.0.1:2379,[::1]:4001 "));
+    configure(&mut service, &["listen-client-http-urls=http://10.0.0.1:2381"]).unwrap();
+    assert!(service.become_gateway(&members).unwrap_err().message.contains("separate ports"));
 }
 
 #[test]
