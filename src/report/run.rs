@@ -4,7 +4,7 @@ use std::cmp::Reverse;
 use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
-use console::{Style, Term};
+use console::{Style, Term, style};
 use indexmap::IndexMap;
 use indicatif::{ProgressBar, ProgressStyle};
 use itertools::Itertools;
@@ -94,6 +94,10 @@ impl Results {
                     hosts.iter().map(|(host, it)| (host, self.as_json(it.as_ref()))).collect();
                 super::json(&IndexMap::from([("hosts", entries)]));
             }
+        }
+        let hints = hosts.values().flatten().filter_map(|result| result.values.get("hint")).map(template::text);
+        for hint in hints.unique() {
+            super::note(format_args!("{} {}", style("hint:").cyan().bold().for_stderr(), self.vault.mask(&hint)));
         }
     }
 

@@ -44,7 +44,7 @@ fn commands_stay_text_and_secrets_stay_hidden() {
     lab.write("vault-password", VAULT_PASSWORD);
     for format in ["", "-v", "-o", "--json"] {
         let vault = "-e @vault.yml --vault-password-file vault-password";
-        let line = format!("run odd {format} {vault} -a 'echo {{{{ vault_sudo_password | quote }}}}'");
+        let line = format!("run odd {format} {vault} -a 'echo \"{{{{ vault_sudo_password }}}}\"'");
         let finished = lab.line(&line).assert_code(0).assert_says("********");
         assert!(!finished.says(PASSWORD), "{finished}");
     }
@@ -59,9 +59,7 @@ fn exit_codes_are_ansibles() {
     lab.line("run nobody -a true").assert_code(0).assert_says("no hosts matched");
     assert_eq!(lab.line("run web*:!web2 --list-hosts").assert_code(0).stdout, "  hosts (2):\n    web1\n    web3\n");
 
-    lab.line("run odd -CD -m copy -a 'content=new dest={{ lookup(\"env\", \"HOME\") }}/made'")
-        .assert_code(0)
-        .assert_says("+new");
+    lab.line("run odd -CD -m copy -a 'content=new dest=~/made'").assert_code(0).assert_says("+new");
     assert!(!lab.home().join("made").exists());
 
     let running = lab.start_quorate(&["run", "odd", "-m", "shell", "-a", "touch ~/begun; sleep 5"]);

@@ -7,6 +7,7 @@ use std::sync::Arc;
 use super::Options;
 use crate::error::Result;
 use crate::fleet::{Flags, Fleet};
+use crate::inventory::Project;
 use crate::report::Terminal;
 
 #[derive(Clone, clap::Args)]
@@ -59,6 +60,10 @@ pub struct Connection {
 
 /// Loads the project and asks for passwords, so call it once.
 pub fn fleet(options: &Options) -> Result<Fleet> {
+    fleet_of(options, options.project()?)
+}
+
+pub fn fleet_of(options: &Options, project: Project) -> Result<Fleet> {
     let given = options.connection.clone();
     let flags = Flags {
         connection: given.connection,
@@ -76,5 +81,5 @@ pub fn fleet(options: &Options) -> Result<Fleet> {
         ask_become_password: given.ask_become_pass,
         become_password_file: given.become_password_file,
     };
-    Fleet::new(options.project()?, flags, Arc::new(Terminal))
+    Fleet::new(project, flags, Arc::new(Terminal))
 }
