@@ -88,7 +88,8 @@ make_etcd() {
 make_ansible() {
     echo 'Fetching ansible-core' >&2
     python3 -m venv "$1"
-    "$1/bin/pip" install --quiet ansible-core
+    # Tests compare quorate with it, and must not start failing on the day of a new release.
+    "$1/bin/pip" install --quiet 'ansible-core<2.20'
 }
 
 make_old_ansible() {
