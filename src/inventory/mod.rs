@@ -19,5 +19,6 @@ pub use config::Config;
 pub use hosts::Inventory;
 pub use outline::Outline;
 pub use project::{Project, Request};
+pub use source::literal::parse as python_literal;
 pub use value::{Unsafe, Value, Vars};
 pub use vault::{PasswordRequest, Vault, Vaulted};

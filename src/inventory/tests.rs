@@ -104,6 +104,20 @@ fn an_inline_secret_shows_only_when_revealed_and_is_masked_from_then_on() {
     assert!(value::text(&locked).unwrap_err().message.starts_with("vars.yml:3: this is encrypted"));
 }
 
+#[test]
+fn sealing_gives_what_ansible_gives_for_the_same_salt() {
+    let from_ansible = "$ANSIBLE_VAULT;1.2;AES256;prod
+37333631366337340a36306232616436623330623639666239333731613565666466666432623365
+3030636564653233666661653136646565336135643936336163363531616630610a363238326131
+62393132383238613063376563313562316362623031326263613336313535356334636431666337
+626638303535396466633035666466323938
+";
+    assert_eq!(Vault::seal("sixteen bytes ok", "pw", Some("salt"), "prod").unwrap(), from_ansible);
+    let vault = Vault::default();
+    assert_eq!(vault.open_with(&Vault::seal("é", "pw", None, "default").unwrap(), "pw").unwrap(), "é");
+    assert!(vault.open_with(from_ansible, "guess").is_err());
+}
+
 fn scraps() -> impl Strategy<Value = String> {
     let words = r#"[ ] { } ( ) : , = ' " \ # - _ . * & ! ~ ? | << 0 1 0x e é a all vars children hosts !vault !unsafe"#;
     let scrap = prop::sample::select(words.split(' ').chain([" ", "\n", "\n  ", ": "]).collect::<Vec<_>>());

@@ -15,7 +15,7 @@ fn listing(state: &str) -> Value {
 
 fn groups_of(listing: &Value, host: &str) -> String {
     let has_host = |group: &Value| group["hosts"].as_array().is_some_and(|hosts| hosts.contains(&json!(host)));
-    let groups = listing.as_object().unwrap().iter().filter(|(_, group)| has_host(group));
+    let groups = listing.as_object().expect("an object").iter().filter(|(_, group)| has_host(group));
     groups.map(|(name, _)| name.as_str()).collect::<Vec<_>>().join(" ")
 }
 

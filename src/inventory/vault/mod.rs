@@ -108,6 +108,31 @@ impl Vault {
         }
     }
 
+    /// Decrypts with a password of the caller's, as the `unvault` filter does.
+    pub fn open_with(&self, ciphertext: &str, password: &str) -> Result<String> {
+        let plain = Envelope::parse(ciphertext)?.open(password.as_bytes());
+        self.reveal(plain.ok_or_else(|| Error::input("the password does not decrypt this vault data"))?)
+    }
+
+    /// Encrypts, as the `vault` filter does. A fixed salt gives the same text every time.
+    pub fn seal(plain: &str, password: &str, salt: Option<&str>, vault_id: &str) -> Result<String> {
+        if password.is_empty() || salt == Some("") {
+            return Err(Error::input("a vault password or salt cannot be empty"));
+        }
+        if vault_id.contains([';', '\n']) {
+            return Err(Error::input("a vault ID cannot hold a semicolon or a line break"));
+        }
+        let salt = salt.map_or_else(|| rand::random::<[u8; 32]>().into(), Vec::from);
+        let label = (!matches!(vault_id, "" | "default")).then(|| vault_id.to_owned());
+        Ok(Envelope::seal(plain.as_bytes(), password.as_bytes(), salt, label).to_string())
+    }
+
+    fn reveal(&self, plain: Vec<u8>) -> Result<String> {
+        let plain = String::from_utf8(plain).map_err(|_| Error::input("the decrypted value is not UTF-8 text"))?;
+        self.remember_text(&plain);
+        Ok(plain)
+    }
+
     fn decrypt(&self, text: &str) -> Result<Vec<u8>> {
         let envelope = Envelope::parse(text)?;
         let id = envelope.label.as_ref().map(|label| format!(" (vault ID `{label}`)")).unwrap_or_default();
@@ -168,13 +193,8 @@ impl Vaulted {
     pub const JSON_KEY: &str = "__ansible_vault";
 
     pub fn reveal(&self) -> Result<Arc<str>> {
-        let decrypt = || {
-            let plain = String::from_utf8(self.vault.decrypt(&self.ciphertext)?);
-            let plain = plain.map_err(|_| Error::input("the decrypted value is not UTF-8 text"))?;
-            self.vault.remember_text(&plain);
-            Ok(plain.into())
-        };
-        self.plain.get_or_init(|| decrypt().map_err(|error: Error| error.within(&self.place))).clone()
+        let decrypt = || self.vault.reveal(self.vault.decrypt(&self.ciphertext)?).map(Arc::from);
+        self.plain.get_or_init(|| decrypt().map_err(|error| error.within(&self.place))).clone()
     }
 }
 
