@@ -59,8 +59,9 @@ impl Client {
             return v2::cluster::read_with_quorum(self.http()).await;
         }
         match self.read_as_nobody(GetOptions::new()).await {
-            // etcd checks permissions only after the quorum has answered.
+            // etcd looks at permissions and alarms only after the quorum has answered.
             Err(ApiError::Auth(_)) => Ok(()),
+            Err(ApiError::Other(message)) if message == "etcdserver: corrupt cluster" => Ok(()),
             outcome => outcome,
         }
     }

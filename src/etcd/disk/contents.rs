@@ -73,7 +73,7 @@ impl Keys {
                 Change::V3(write) if index <= applied => v3.attribute(index, write),
                 Change::V3(write) => v3.apply(index, write),
                 Change::V2(write) if index <= saved => v2.attribute(index, write),
-                Change::V2(write) => v2.apply(index, write),
+                Change::V2(write) => v2.apply(index, write, membership.version),
                 Change::Cluster(_) if index <= saved => {}
                 Change::Cluster(change) => v2.index = v2.index.wrapping_add(membership.apply(change)),
             }

@@ -8,6 +8,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use super::keys::digest;
 use super::raft_snapshot::{self, Store};
 use super::{Key, Stamp};
+use crate::etcd::version::Version;
 
 /// Under this etcd keeps its clients' keys; `/0` is the cluster's state and `/2` its users.
 const CLIENT_ROOT: &str = "/1";
@@ -91,7 +92,7 @@ impl V2Store {
         }
     }
 
-    pub fn apply(&mut self, entry: u64, write: &Write) {
+    pub fn apply(&mut self, entry: u64, write: &Write, version: Option<Version>) {
         if write.path.len().saturating_mul(write.path.matches('/').count()) > COSTLIEST_PATH {
             self.has_skipped = true;
             return;
@@ -103,7 +104,7 @@ impl V2Store {
             Action::Expire { until } => return self.expire(until),
             Action::Append => self.create(&format!("{}/{next:020}", write.path), new),
             _ if matches!(write.path.as_str(), "" | "/" | "/0" | CLIENT_ROOT) => false,
-            Action::Put { must_exist } => self.put(write, must_exist, new),
+            Action::Put { must_exist } => self.put(write, must_exist, new, version),
             Action::Delete { recursive } => self.delete(write, recursive),
         };
         if has_succeeded {
@@ -111,7 +112,7 @@ impl V2Store {
         }
     }
 
-    fn put(&mut self, write: &Write, must_exist: Option<bool>, new: Node) -> bool {
+    fn put(&mut self, write: &Write, must_exist: Option<bool>, new: Node, version: Option<Version>) -> bool {
         let Some(old) = self.nodes.get(&write.path).copied() else {
             let may_create =
                 must_exist == Some(false) || (must_exist.is_none() && !write.compares() && write.value.is_some());
@@ -122,7 +123,8 @@ impl V2Store {
             (Some(false), _) => None,
             _ if write.compares() => write.matches(&old).then_some(changed),
             (Some(true), Some(_)) => Some(changed),
-            // A directory's TTL can be changed, and nothing else of it.
+            // Before 3.5 a directory's TTL could be changed, and nothing else of it.
+            (Some(true), None) if version.is_some_and(|version| version.series() >= (3, 5)) => None,
             (Some(true), None) => {
                 write.value.is_none_or(|value| value == digest(b"")).then_some(Node { expires: new.expires, ..old })
             }

@@ -6,7 +6,7 @@ pub mod server;
 use std::cell::Cell;
 use std::time::Duration;
 
-use etcd_client::{DeleteOptions, Txn, TxnOp};
+use etcd_client::{AlarmAction, AlarmType, DeleteOptions, Txn, TxnOp};
 use hyper::Method;
 
 use super::discovery::{Entry, Listing};
@@ -60,8 +60,15 @@ async fn upkeep(release: Release) {
     assert!(server.v3().await.put("too", "much", None).await.is_err());
     let alarm = Alarm { member: status.member, kind: AlarmKind::NoSpace };
     assert_eq!(client.alarms().await, Ok(vec![alarm]));
+    assert_eq!(client.read_with_quorum().await, Ok(()));
     client.disarm(&alarm).await.unwrap();
     assert_eq!(client.alarms().await, Ok(Vec::new()));
+
+    if release.version.has_kv_hash() {
+        server.v3().await.alarm(AlarmAction::Activate, AlarmType::Corrupt, None).await.unwrap();
+        assert_eq!(client.alarms().await, Ok(vec![Alarm { member: MemberId(0), kind: AlarmKind::Corrupt }]));
+        assert_eq!(client.read_with_quorum().await, Ok(()));
+    }
 }
 
 for_each_release!(membership);
@@ -85,7 +92,7 @@ async fn change_membership(release: &Release, version: Version) {
     assert_eq!((status.member, status.cluster, status.term), (by_grpc.member, by_grpc.cluster, by_grpc.term));
     assert_eq!((status.leader, status.version), (Some(status.member), release.version));
     assert_eq!(client.auth_enabled().await, Ok(false));
-    assert_eq!(client.member_add(&[first.peer_url.clone()], false).await, Err(ApiError::PeerUrlExists));
+    assert_eq!(client.member_add(std::slice::from_ref(&first.peer_url), false).await, Err(ApiError::PeerUrlExists));
     assert_eq!(client.member_update(MemberId(7), &urls).await, Err(ApiError::MemberNotFound));
 
     let is_learner = version.has_learners();

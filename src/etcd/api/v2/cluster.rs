@@ -1,5 +1,7 @@
 //! Status and membership on etcd 2.
 
+use std::time::Duration;
+
 use hyper::{Method, StatusCode};
 use serde::Deserialize;
 use serde_json::json;
@@ -36,7 +38,7 @@ pub async fn status(mut session: Session<'_>, installed: Version) -> Result<Stat
     struct Versions {
         etcdserver: String,
     }
-    let member = session.send(Request::get("/v2/stats/self")).await?.json::<Identified>("member's statistics")?.id;
+    let member = statistics(&mut session).await?.json::<Identified>("member's statistics")?.id;
     // The statistics name a leader too, but go on naming it after it is lost.
     let leader = match session.send(Request::get("/v2/members/leader")).await? {
         answer if answer.status == StatusCode::SERVICE_UNAVAILABLE => None,
@@ -62,6 +64,18 @@ pub async fn status(mut session: Session<'_>, installed: Version) -> Result<Stat
         size_in_use: None,
         is_learner: false,
     })
+}
+
+/// For a second after its first message to a peer, etcd's rate is infinite, which it cannot write as JSON.
+async fn statistics(session: &mut Session<'_>) -> Result<Answer, ApiError> {
+    for _ in 0..10 {
+        let answer = session.send(Request::get("/v2/stats/self")).await?;
+        if !answer.body.is_empty() {
+            return Ok(answer);
+        }
+        tokio::time::sleep(Duration::from_millis(250)).await;
+    }
+    Err(ApiError::TimedOut)
 }
 
 pub async fn read_with_quorum(mut session: Session<'_>) -> Result<(), ApiError> {

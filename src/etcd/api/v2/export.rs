@@ -10,6 +10,7 @@ use crate::etcd::api::http::{Request, Session};
 const FORMAT_VERSION: u32 = 1;
 /// etcd syncs concurrent writes together. Each writer takes a channel, and sshd allows ten where it cannot forward.
 const WRITERS: usize = 4;
+const SLOWEST_WRITES_PER_SECOND: u64 = 20;
 
 /// A stored format: later releases must go on reading it.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -76,16 +77,21 @@ impl V2Export {
     }
 
     pub(in crate::etcd::api) async fn import<'a>(&self, session: impl Fn() -> Session<'a>) -> Result<(), ApiError> {
-        // A directory's TTL is set last, or it could expire half-way and come back without one.
-        let (keys, directories): (Vec<_>, Vec<_>) = self.nodes.iter().partition(|node| node.value.is_some());
-        let (expiring, lasting): (Vec<_>, Vec<_>) = directories.into_iter().partition(|node| node.ttl.is_some());
-        for nodes in [keys, lasting] {
-            let shares = nodes.chunks(nodes.len().div_ceil(WRITERS).max(1));
-            let writers = shares.map(|share| write_all(session(), share)).collect_vec();
-            futures::future::try_join_all(writers).await?;
-        }
-        let innermost_first = expiring.into_iter().sorted_by(|left, right| right.key.cmp(&left.key)).collect_vec();
-        write_all(session(), &innermost_first).await
+        // From 3.5 a directory gets a TTL only as it is made. Those go first, outermost first, and last long enough not
+        // to expire half-way and come back for good with their next key.
+        let (mut expiring, rest): (Vec<_>, Vec<_>) =
+            self.nodes.iter().partition(|node| node.value.is_none() && node.ttl.is_some());
+        expiring.sort_by_key(|node| &node.key);
+        let shortest = 10 + self.len() as u64 / SLOWEST_WRITES_PER_SECOND;
+        let extended = expiring
+            .into_iter()
+            .map(|node| ExportedNode { ttl: node.ttl.max(Some(shortest)), ..node.clone() })
+            .collect_vec();
+        write_all(session(), &extended.iter().collect_vec()).await?;
+
+        let shares = rest.chunks(rest.len().div_ceil(WRITERS).max(1));
+        let writers = shares.map(|share| write_all(session(), share)).collect_vec();
+        futures::future::try_join_all(writers).await.map(drop)
     }
 }
 
@@ -101,14 +107,11 @@ async fn write_all(mut session: Session<'_>, nodes: &[&ExportedNode]) -> Result<
 
 async fn write(session: &mut Session<'_>, node: &ExportedNode) -> Result<(), ApiError> {
     let ttl = node.ttl.map(|seconds| seconds.to_string()).unwrap_or_default();
-    let put = |fields: &[(&str, &str)]| Request::put_form(key_target(&node.key), &[fields, &[("ttl", &ttl)]].concat());
-    let mut answer = match &node.value {
-        Some(value) => session.send(put(&[("value", value)])).await?,
-        None => session.send(put(&[("dir", "true")])).await?,
-    };
-    // The directory is there already, and an update keeps what is in it.
+    let content = node.value.as_deref().map_or(("dir", "true"), |value| ("value", value));
+    let answer = session.send(Request::put_form(key_target(&node.key), &[content, ("ttl", &ttl)])).await?;
+    // The directory is there already.
     if node.value.is_none() && answer.error_code() == Some(NOT_A_KEY) {
-        answer = session.send(put(&[("dir", "true"), ("prevExist", "true")])).await?;
+        return Ok(());
     }
     if answer.is_missing() && answer.cluster().is_err() {
         return Err(ApiError::Other("the v2 API is off on this member".to_owned()));
