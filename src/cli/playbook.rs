@@ -154,11 +154,15 @@ impl Arguments {
         if self.step && !std::io::IsTerminal::is_terminal(&std::io::stdin()) {
             return Err(Error::input("--step needs a terminal to ask on"));
         }
+        let mut only: Vec<_> = tags("run", "ANSIBLE_RUN_TAGS", &self.tags);
+        if self.list_tags && only.is_empty() {
+            only = vec!["all".into(), "never".into()];
+        }
         Ok(Request {
             check: self.check,
             diff: self.diff || config.flag("diff", "always", &["ANSIBLE_DIFF_ALWAYS"])? == Some(true),
             tags: Tags {
-                only: tags("run", "ANSIBLE_RUN_TAGS", &self.tags),
+                only,
                 skip: tags("skip", "ANSIBLE_SKIP_TAGS", &self.skip_tags),
             },
             start_at_task: self.start_at_task.clone(),

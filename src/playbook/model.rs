@@ -149,7 +149,7 @@ impl Role {
             ("ansible_role_name", Value::from(&self.name)),
             ("role_path", values::from_path(&self.path)),
         ]);
-        if self.parent.is_some() {
+        if self.parent.is_some() && !self.is_dependency {
             let parents = || self.lineage().skip(1);
             magic.extend(values::vars([
                 ("ansible_parent_role_names", parents().map(|role| &role.name).collect()),

@@ -98,7 +98,7 @@ fn secrets_are_never_printed() {
   ignore_errors: true
   tasks:
     - {name: "uses {{ token }}", debug: {msg: "is {{ token }}"}, loop: ["{{ token }}"]}
-    - shell: echo {{ token }}; false
+    - shell: echo {{ token | quote }}; false
     - copy: {content: "{{ token }}", dest: "{{ playbook_dir }}/written"}
     - no_log: true
       block:

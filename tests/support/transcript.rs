@@ -21,12 +21,11 @@ impl Transcript {
         let [ours, theirs] = [quorate, ansible].map(|run| Self::read(&run.stdout, is_legacy).text(run.code));
         let diff =
             similar::TextDiff::from_lines(&theirs, &ours).unified_diff().header("ansible", "quorate").to_string();
-        assert!(
-            diff.is_empty(),
-            "the runs differ:\n{diff}\nquorate said:\n{}\nAnsible said:\n{}",
-            quorate.stderr,
-            ansible.stderr
-        );
+        let complaints = |run: &Finished| {
+            let failures = run.stdout.lines().filter(|line| ["fatal:", "failed:", "msg:"].iter().any(|word| line.starts_with(word)));
+            failures.chain(run.stderr.lines().filter(|line| line.to_lowercase().contains("error"))).collect::<Vec<_>>().join("\n")
+        };
+        assert!(diff.is_empty(), "the runs differ:\n{diff}\nquorate said:\n{}\nAnsible said:\n{}", complaints(quorate), complaints(ansible));
     }
 
     fn read(printed: &str, is_legacy: bool) -> Self {

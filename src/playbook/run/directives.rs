@@ -4,7 +4,7 @@ use super::hosts::{Health, Host};
 use super::job::skipped;
 use super::steps::Split;
 use super::turn::Turn;
-use crate::error::{Error, Result};
+use crate::error::Result;
 use crate::playbook::event::Event;
 use crate::playbook::link::{Link, Trouble};
 use crate::playbook::lock;
@@ -20,8 +20,8 @@ impl Turn<'_> {
     ) -> Result<Outcome, Trouble> {
         let runner = self.batch.runner;
         Ok(match (module.name, link) {
-            ("add_host", _) => runner.hosts.change_inventory(|inventory| control::add_host(&call, inventory))?,
-            ("group_by", _) => runner.hosts.change_inventory(|inventory| control::group_by(&call, inventory))?,
+            ("add_host", _) => { let parameters = call.parameters; runner.hosts.amend(move |inventory| control::add_host(&parameters, inventory))? }
+("group_by", _) => { let Call { parameters, host, .. } = call; runner.hosts.amend(move |inventory| control::group_by(&parameters, &host, inventory))? }
             ("pause", _) => control::pause(&call, &self.heading.title, runner.observer).await?,
             ("reboot", Some(link)) => control::reboot(call, link).await?,
             ("wait_for_connection", Some(link)) => control::wait_for_connection(call, link).await,
@@ -67,7 +67,10 @@ impl Turn<'_> {
             }
             Meta::ClearFacts => batch.hosts.iter().for_each(|host| runner.hosts.clear_facts(host)),
             Meta::ClearHostErrors => batch.hosts.iter().for_each(|host| batch.set_health(host, Health::Well)),
-            Meta::RefreshInventory => self.refresh_inventory().map_err(|error| place.locate(error))?,
+            Meta::RefreshInventory => {
+let fresh = runner.fleet.project().read_inventory_again();
+fresh.and_then(|fresh| runner.hosts.replace_inventory(fresh, &batch.play.folder)).map_err(|error| place.locate(error))?;
+}
             Meta::ResetConnection => {
                 for host in &chosen {
                     batch.plain_link(self.task, &self.variables, host).map_err(|error| place.locate(error))?.close();
@@ -75,9 +78,5 @@ impl Turn<'_> {
             }
         }
         Ok(Split::alive(hosts))
-    }
-
-    fn refresh_inventory(&self) -> Result<()> {
-        Err(Error::input("refresh_inventory is not supported"))
     }
 }

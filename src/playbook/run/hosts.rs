@@ -2,7 +2,7 @@
 
 use std::collections::HashMap;
 use std::path::Path;
-use std::sync::{Arc, Mutex};
+use std::sync::{Arc, LazyLock, Mutex};
 
 use itertools::Itertools;
 
@@ -11,6 +11,7 @@ use crate::error::Result;
 use crate::inventory::value::Overlap;
 use crate::inventory::{Inventory, Value, Vars};
 use crate::playbook::event::Tally;
+use crate::playbook::modules::Outcome;
 use crate::playbook::{lock, values};
 use crate::template::{self, Scope};
 
@@ -30,6 +31,9 @@ const RESERVED_FACTS: &[&str] = &[
     "ansible_user",
 ];
 const RESERVED_FACT_PREFIXES: &[&str] = &["ansible_become_", "ansible_ssh_", "ansible_su_", "ansible_sudo_"];
+
+static NO_FACTS: LazyLock<Arc<Vars>> =
+    LazyLock::new(|| Arc::new(values::vars([("ansible_facts", values::from_vars(&Vars::new()))])));
 
 /// Where a task's new variables go, which decides their rank.
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -82,8 +86,11 @@ pub struct HostVariables {
     pub identity: Arc<Vars>,
 }
 
+type Amendment = Box<dyn Fn(&mut Inventory) -> Result<Outcome> + Send>;
+
 pub struct Hosts {
     state: Mutex<State>,
+    amendments: Mutex<Vec<Amendment>>,
     pub extra_vars: Arc<Vars>,
     pub overlap: Overlap,
     injects_facts: bool,
@@ -106,14 +113,28 @@ impl Hosts {
         injects_facts: bool,
     ) -> Self {
         let state = State { inventory, records: HashMap::new(), magic: Arc::new(magic), groups_are_current: false };
-        Self { state: Mutex::new(state), extra_vars, overlap, injects_facts }
+        Self { state: Mutex::new(state), amendments: Mutex::default(), extra_vars, overlap, injects_facts }
     }
 
     pub fn inventory<T>(&self, read: impl FnOnce(&Inventory) -> T) -> T {
         read(&lock(&self.state).inventory)
     }
 
-    pub fn change_inventory<T>(&self, change: impl FnOnce(&mut Inventory) -> T) -> T {
+    /// Applies an `add_host` or a `group_by`, and keeps it for when the inventory is read again.
+    pub fn amend(&self, amendment: impl Fn(&mut Inventory) -> Result<Outcome> + Send + 'static) -> Result<Outcome> {
+        let outcome = self.change_inventory(&amendment)?;
+        lock(&self.amendments).push(Box::new(amendment));
+        Ok(outcome)
+    }
+
+    pub fn replace_inventory(&self, mut fresh: Inventory, playbook_folder: &Path) -> Result<()> {
+        fresh.set_playbook_directory(playbook_folder)?;
+        lock(&self.amendments).iter().try_for_each(|amendment| amendment(&mut fresh).map(drop))?;
+        self.change_inventory(|inventory| *inventory = fresh);
+        Ok(())
+    }
+
+    fn change_inventory<T>(&self, change: impl FnOnce(&mut Inventory) -> T) -> T {
         let mut state = lock(&self.state);
         state.records.values_mut().for_each(|record| record.inventory = None);
         state.groups_are_current = false;
@@ -224,7 +245,7 @@ fn declare(inventory: &Inventory, host: &Host) -> Result<Declared> {
     };
     let names = ["inventory_hostname", "inventory_hostname_short", "group_names"];
     let identity = names.into_iter().filter_map(|name| vars.swap_remove_entry(name)).collect();
-    let mut synonyms = values::vars([("ansible_facts", values::from_vars(&Vars::new()))]);
+    let mut synonyms = Vars::clone(&NO_FACTS);
     let pairs = [
         (["ansible_host", "ansible_ssh_host"], Some(template::literal(Value::from(host)))),
         (["ansible_user", "ansible_ssh_user"], None),
@@ -247,6 +268,10 @@ impl template::Hosts for Hosts {
         self.inventory(Inventory::hosts)
     }
 
+    fn matching(&self, pattern: &str) -> Result<Vec<Host>> {
+        self.inventory(|inventory| inventory.matching(pattern))
+    }
+
     /// As in Ansible, `hostvars` knows nothing of plays and roles.
     fn scope(&self, host: &str) -> Option<Scope> {
         if !is_localhost(host) && !self.inventory(|inventory| inventory.contains(host)) {
@@ -264,5 +289,4 @@ impl template::Hosts for Hosts {
     }
 }
 
-static NO_FACTS: std::sync::LazyLock<Arc<Vars>> =
-    std::sync::LazyLock::new(|| Arc::new(values::vars([("ansible_facts", values::from_vars(&Vars::new()))])));
+

@@ -46,21 +46,8 @@ impl Turn<'_> {
             };
         };
         let terms = self.with_bare_names(lookup, &looping.source, scope)?;
-        let found = match (lookup, self.subfolder()) {
-            ("first_found", Some(subfolder)) => {
-                let folders = self.task.search_path(&self.batch.play.folder);
-                let folders = folders.iter().flat_map(|folder| [folder.join(subfolder), folder.clone()]);
-                templar.lookup(lookup, &terms, &scope.with_search_path(folders.collect()))
-            }
-            _ => templar.lookup(lookup, &terms, scope),
-        };
+        let found = templar.lookup(lookup, &terms, &scope.with_action(&self.task.action_name));
         found.map_err(|error| error.within(format_args!("with_{lookup}")))
-    }
-
-    /// Where `with_first_found` looks first, which depends on the module.
-    fn subfolder(&self) -> Option<&'static str> {
-        let name = &self.task.action_name;
-        [("template", "templates"), ("var", "vars")].iter().find(|(word, _)| name.contains(word)).map(|(_, it)| *it)
     }
 
     fn with_bare_names(&self, lookup: &str, source: &Value, scope: &Scope) -> Result<Value> {

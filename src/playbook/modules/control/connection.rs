@@ -92,7 +92,9 @@ pub async fn reboot(mut call: Call, link: &Link<'_>) -> Result<Outcome, Trouble>
 fn reboot_script(call: &Call) -> String {
     let parameters = &call.parameters;
     let minutes = seconds(call, "pre_reboot_delay").as_secs() / 60;
-    let usual = format!("shutdown -r {minutes} {}", quote(parameters.text("msg").unwrap_or_default()));
+    // Any other time than `now` needs logind.
+    let when = if minutes == 0 { "now".to_owned() } else { format!("+{minutes}") };
+    let usual = format!("shutdown -r {when} {}", quote(parameters.text("msg").unwrap_or_default()));
     let folders = quote(&parameters.texts("search_paths").join(":"));
     format!("PATH={folders}:$PATH\n{}", parameters.text("reboot_command").unwrap_or(&usual))
 }

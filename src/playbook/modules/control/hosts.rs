@@ -2,7 +2,7 @@
 
 use crate::error::Result;
 use crate::inventory::{Inventory, Value, Vars};
-use crate::playbook::modules::{Call, Module, Outcome, Parameter};
+use crate::playbook::modules::{Module, Outcome, Parameter, Parameters};
 use crate::playbook::values;
 use crate::template;
 
@@ -16,10 +16,10 @@ const GROUP_BY_PARAMETERS: &[Parameter] =
     &[Parameter::text("key").required(), Parameter::list("parents").default("all")];
 pub static GROUP_BY: Module = Module::directive("group_by", GROUP_BY_PARAMETERS);
 
-pub fn add_host(call: &Call, inventory: &mut Inventory) -> Result<Outcome> {
-    let (name, port) = split_port(call.parameters.required("name")?);
-    let groups = call.parameters.value("groups").map(values::names).unwrap_or_default();
-    let mut vars = call.parameters.all().clone();
+pub fn add_host(parameters: &Parameters, inventory: &mut Inventory) -> Result<Outcome> {
+    let (name, port) = split_port(parameters.required("name")?);
+    let groups = parameters.value("groups").map(values::names).unwrap_or_default();
+    let mut vars = parameters.all().clone();
     vars.retain(|name, _| !matches!(&**name, "name" | "groups"));
     vars.extend(port.map(|port| ("ansible_ssh_port".into(), Value::from(port))));
 
@@ -33,14 +33,14 @@ pub fn add_host(call: &Call, inventory: &mut Inventory) -> Result<Outcome> {
     Ok(Outcome::new(describe(inventory) != before).with("add_host", values::from_vars(&values::vars(added))))
 }
 
-pub fn group_by(call: &Call, inventory: &mut Inventory) -> Result<Outcome> {
-    let group = call.parameters.required("key")?.replace(' ', "-");
-    let parents: Vec<_> = call.parameters.texts("parents").iter().map(|parent| parent.replace(' ', "-")).collect();
-    let was_member = inventory.group(&group).is_some_and(|members| members.contains(&call.host));
+pub fn group_by(parameters: &Parameters, host: &str, inventory: &mut Inventory) -> Result<Outcome> {
+    let group = parameters.required("key")?.replace(' ', "-");
+    let parents: Vec<_> = parameters.texts("parents").iter().map(|parent| parent.replace(' ', "-")).collect();
+    let was_member = inventory.group(&group).is_some_and(|members| members.contains(&host.into()));
     if group != "all" {
         parents.iter().try_for_each(|parent| inventory.add_child_group(parent, &group))?;
     }
-    inventory.add_to_group(&call.host, &group)?;
+    inventory.add_to_group(host, &group)?;
     Ok(Outcome::new(!was_member).with("add_group", group).with("parent_groups", parents))
 }
 
