@@ -111,6 +111,10 @@ async fn perform(options: &Options, arguments: &Arguments, fleet: &Fleet, json: 
         let mut findings = playbook::check(&loader, &playbooks, &request.tags);
         let plays = playbooks.iter().flat_map(|playbook| &playbook.plays);
         findings.errors.extend(plays.filter_map(|play| runner.check(play).err()));
+        if !arguments.syntax_check {
+            findings.warnings.retain(|warning| findings.obstacles.iter().all(|obstacle| obstacle.message != *warning));
+            findings.errors.append(&mut findings.obstacles);
+        }
         findings.warnings.iter().for_each(|warning| report::warning(project.vault.mask(warning)));
         if !findings.errors.is_empty() {
             return Err(Stop(BAD_PLAYBOOK, findings.errors));
@@ -161,10 +165,7 @@ impl Arguments {
         Ok(Request {
             check: self.check,
             diff: self.diff || config.flag("diff", "always", &["ANSIBLE_DIFF_ALWAYS"])? == Some(true),
-            tags: Tags {
-                only,
-                skip: tags("skip", "ANSIBLE_SKIP_TAGS", &self.skip_tags),
-            },
+            tags: Tags { only, skip: tags("skip", "ANSIBLE_SKIP_TAGS", &self.skip_tags) },
             start_at_task: self.start_at_task.clone(),
             step: self.step,
             force_handlers: self.force_handlers,

@@ -43,6 +43,8 @@ impl Link<'_> {
             LoginError::Unreachable(error) => Trouble::Unreachable(error),
             LoginError::Rejected(error) => Trouble::Failed(error),
         })?);
+        // Only a local task starts in the playbook's folder.
+        call.directory.take_if(|_| !connection.is_local());
         call.connection = Some(connection);
         Ok(())
     }

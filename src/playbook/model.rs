@@ -23,7 +23,7 @@ impl Place {
     }
 
     pub fn locate(&self, error: Error) -> Error {
-        error.at(&self.path, self.line)
+        if error.message.starts_with(&format!("{self}: ")) { error } else { error.at(&self.path, self.line) }
     }
 
     pub fn folder(&self) -> &Path {

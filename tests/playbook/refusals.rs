@@ -60,6 +60,8 @@ fn mistakes_that_show_only_while_running_stop_the_run() {
     unheard.quorate(&["absent.yml"]).assert_code(1).assert_says("there is no playbook at absent.yml");
     let endless = Project::new(&format!("{OPENING}    - include_tasks: x.yml\n-- x.yml --\n- include_tasks: x.yml\n"));
     endless.quorate(&[]).assert_code(2).assert_says("includes nest deeper");
+    let missing = Project::new(&format!("{OPENING}    - include_tasks: '{{{{ inventory_hostname }}}}.yml'\n"));
+    missing.quorate(&[]).assert_code(2).assert_says("site.yml:5: cannot find the tasks file `a.yml`");
     let undefined = Project::new(&format!("{OPENING}    - shell: echo {{{{ data_dir }}}}/*\n"));
     undefined.quorate(&[]).assert_code(2).assert_says("site.yml:5: 'data_dir' is undefined");
 }
@@ -103,7 +105,7 @@ fn secrets_are_never_printed() {
     - no_log: true
       block:
         - {shell: "echo {{ item }}; false", loop: [unlogged]}
-        - copy: {content: unlogged, dest: "{{ playbook_dir }}/written"}
+        - copy: {content: unlogged, dest: "{{ playbook_dir }}/other"}
         - {debug: {msg: unlogged}, until: false, retries: 1, delay: 0}
         - {include_tasks: empty.yml, loop: [unlogged]}
     - {debug: {msg: unlogged}, no_log: "{{ nonsense }}"}

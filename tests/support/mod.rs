@@ -14,6 +14,7 @@ use lab::{Finished, Lab, Running};
 use tempfile::TempDir;
 pub use transcript::Transcript;
 
+const SYSTEM_PATH: &str = "/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin";
 const INVENTORY: &str = "[web]\na\nb\n[db]\nc\n[all:vars]\nansible_connection=local\n";
 
 /// An operator's folder, whose hosts are all this machine.
@@ -68,7 +69,8 @@ impl Project {
         // Ansible's modules run under its own Python, which is beside its programs.
         let python = Path::new(command.get_program()).with_file_name("python");
         command.current_dir(self.folder.path()).env_clear().env("HOME", self.folder.path()).env("LANG", "C.UTF-8");
-        command.env("PATH", "/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin");
+        command.env("PATH", format!("{SYSTEM_PATH}:{}", python.with_file_name("").display()));
+        command.env("ANSIBLE_ASYNC_DIR", self.path(".ansible_async"));
         command.env("ANSIBLE_PIPELINING", "1").args(["-i", "inventory", "site.yml"]).args(arguments);
         if python.exists() {
             command.arg("-e").arg(format!("ansible_python_interpreter={}", python.display()));

@@ -22,10 +22,21 @@ impl Transcript {
         let diff =
             similar::TextDiff::from_lines(&theirs, &ours).unified_diff().header("ansible", "quorate").to_string();
         let complaints = |run: &Finished| {
-            let failures = run.stdout.lines().filter(|line| ["fatal:", "failed:", "msg:"].iter().any(|word| line.starts_with(word)));
-            failures.chain(run.stderr.lines().filter(|line| line.to_lowercase().contains("error"))).collect::<Vec<_>>().join("\n")
+            let failures = run
+                .stdout
+                .lines()
+                .filter(|line| ["fatal:", "failed:", "msg:"].iter().any(|word| line.starts_with(word)));
+            failures
+                .chain(run.stderr.lines().filter(|line| line.to_lowercase().contains("error")))
+                .collect::<Vec<_>>()
+                .join("\n")
         };
-        assert!(diff.is_empty(), "the runs differ:\n{diff}\nquorate said:\n{}\nAnsible said:\n{}", complaints(quorate), complaints(ansible));
+        assert!(
+            diff.is_empty(),
+            "the runs differ:\n{diff}\nquorate said:\n{}\nAnsible said:\n{}",
+            complaints(quorate),
+            complaints(ansible)
+        );
     }
 
     fn read(printed: &str, is_legacy: bool) -> Self {
@@ -47,7 +58,9 @@ impl Transcript {
                     .push((if is_legacy { title.replace(" | ", " : ") } else { title.to_owned() }, BTreeMap::new()));
             } else if let Some(found) = result.captures(line) {
                 let rest = &found[4];
-                let label = item.captures(rest).map(|label| format!(" item={}", label[1].replace("u'", "'")));
+                let label = item
+                    .captures(rest)
+                    .map(|label| format!(" item={}", if is_legacy { plain(&label[1]) } else { label[1].to_owned() }));
                 let status = match &found[1] {
                     "fatal" if rest.starts_with(": UNREACHABLE") => "unreachable",
                     "fatal" => "failed",
@@ -83,6 +96,11 @@ impl Transcript {
         }
         format!("{text}{}\nexit {code:?}\n", self.recap.join("\n"))
     }
+}
+
+/// Python 2 marks its strings, and 1.9 loops over tuples where later releases have lists.
+fn plain(label: &str) -> String {
+    label.replace("u'", "'").replace('(', "[").replace(')', "]")
 }
 
 /// The rest of an indented JSON object, on one line, less what only repeats the loop's item.

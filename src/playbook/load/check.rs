@@ -17,6 +17,8 @@ use crate::template::{self, Scope, Syntax};
 pub struct Findings {
     pub errors: Vec<Error>,
     pub warnings: Vec<String>,
+    /// Tasks that are well written, but need something that this machine lacks. They stop a run, but pass a syntax check.
+    pub obstacles: Vec<Error>,
 }
 
 /// A fault is an error where the task will run, and a warning where a condition may pass it by:
@@ -31,8 +33,10 @@ pub fn check(loader: &Loader, playbooks: &[Playbook], tags: &Tags) -> Findings {
         play.sections.iter().for_each(|steps| checker.steps(steps, false));
         checker.handlers(&play.additions, false);
     }
+    let distinct = |errors: Vec<Error>| errors.into_iter().unique_by(|error| error.message.clone()).collect();
     Findings {
-        errors: findings.errors.into_iter().unique_by(|error| error.message.clone()).collect(),
+        errors: distinct(findings.errors),
+        obstacles: distinct(findings.obstacles),
         warnings: findings.warnings.into_iter().unique().collect(),
     }
 }
@@ -66,6 +70,9 @@ impl Checker<'_> {
             if let Err(error) = fault {
                 self.report(task.place.locate(error), avoidable);
             }
+        }
+        if let (Action::Module(Ok(module)), false) = (&task.action, avoidable) {
+            self.findings.obstacles.extend(module.obstacle().map(|obstacle| task.place.locate(obstacle.clone())));
         }
         if matches!(task.action, Action::IncludeTasks(_) | Action::IncludeRole(_)) {
             self.follow(task, avoidable);

@@ -20,8 +20,14 @@ impl Turn<'_> {
     ) -> Result<Outcome, Trouble> {
         let runner = self.batch.runner;
         Ok(match (module.name, link) {
-            ("add_host", _) => { let parameters = call.parameters; runner.hosts.amend(move |inventory| control::add_host(&parameters, inventory))? }
-("group_by", _) => { let Call { parameters, host, .. } = call; runner.hosts.amend(move |inventory| control::group_by(&parameters, &host, inventory))? }
+            ("add_host", _) => {
+                let parameters = call.parameters;
+                runner.hosts.amend(move |inventory| control::add_host(&parameters, inventory))?
+            }
+            ("group_by", _) => {
+                let Call { parameters, host, .. } = call;
+                runner.hosts.amend(move |inventory| control::group_by(&parameters, &host, inventory))?
+            }
             ("pause", _) => control::pause(&call, &self.heading.title, runner.observer).await?,
             ("reboot", Some(link)) => control::reboot(call, link).await?,
             ("wait_for_connection", Some(link)) => control::wait_for_connection(call, link).await,
@@ -68,9 +74,11 @@ impl Turn<'_> {
             Meta::ClearFacts => batch.hosts.iter().for_each(|host| runner.hosts.clear_facts(host)),
             Meta::ClearHostErrors => batch.hosts.iter().for_each(|host| batch.set_health(host, Health::Well)),
             Meta::RefreshInventory => {
-let fresh = runner.fleet.project().read_inventory_again();
-fresh.and_then(|fresh| runner.hosts.replace_inventory(fresh, &batch.play.folder)).map_err(|error| place.locate(error))?;
-}
+                let fresh = runner.fleet.project().read_inventory_again();
+                fresh
+                    .and_then(|fresh| runner.hosts.replace_inventory(fresh, &batch.play.folder))
+                    .map_err(|error| place.locate(error))?;
+            }
             Meta::ResetConnection => {
                 for host in &chosen {
                     batch.plain_link(self.task, &self.variables, host).map_err(|error| place.locate(error))?.close();

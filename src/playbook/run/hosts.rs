@@ -288,5 +288,3 @@ impl template::Hosts for Hosts {
         Some(layers.scope().with_values(self.magic()).with_values(own.identity))
     }
 }
-
-

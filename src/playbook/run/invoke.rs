@@ -155,7 +155,7 @@ impl Turn<'_> {
             check: invocation.check,
             diff: invocation.diff,
             environment: if reaches_host { self.environment(scope, module.name == "setup")? } else { Vec::new() },
-            directory: None,
+            directory: Some(self.batch.play.folder.clone()),
             vault: runner.fleet.project().vault.clone(),
             templar: runner.loader.templar.clone(),
             scope: scope.clone(),
@@ -178,7 +178,8 @@ impl Turn<'_> {
             Err(Trouble::Failed(error)) => (failure(&error), Vars::new()),
             Err(Trouble::Unreachable(error)) => (unreachable(&error), Vars::new()),
         };
-        result.shown = module.name == "debug" || (module.name == "assert" && !invocation.parameters.flag("quiet"));
+        let speaks = module.name == "debug" || (module.name == "assert" && !invocation.parameters.flag("quiet"));
+        result.shown = speaks && result.status != Status::Skipped;
         result.delegate = invocation.delegate.as_deref().filter(|name| **name != *invocation.host).map(str::to_owned);
         Ok((result, facts))
     }

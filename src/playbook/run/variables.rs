@@ -139,17 +139,17 @@ impl Batch<'_> {
 
     /// The variables of a task on a host, or on none, as for the keywords of a play.
     pub(super) fn scope(&self, task: &TaskVariables<'_>, host: Option<&Host>) -> Result<Scope> {
-        let own = host.map_or(Ok(HostVariables::default()), |host| self.runner.hosts.variables(host))?;
-        self.stack(task, &own, &[&task.connection, &own.synonyms])
+        self.stack(task, host, true)
     }
 
     /// The variables that say how to reach a host. They lack the stand-ins that templates get for unset ones.
     pub(super) fn connection_scope(&self, task: &TaskVariables<'_>, host: &Host) -> Result<Scope> {
-        self.stack(task, &self.runner.hosts.variables(host)?, &[])
+        self.stack(task, Some(host), false)
     }
 
-    fn stack(&self, task: &TaskVariables<'_>, own: &HostVariables, stand_ins: &[&Arc<Vars>]) -> Result<Scope> {
+    fn stack(&self, task: &TaskVariables<'_>, host: Option<&Host>, with_stand_ins: bool) -> Result<Scope> {
         let hosts = &self.runner.hosts;
+        let own = host.map_or_else(|| Ok(HostVariables::default()), |host| hosts.variables(host))?;
         let own_roles = || task.own_roles.iter().copied();
         let roles = || task.play_roles.iter().map(|role| &**role).chain(own_roles());
         let finish = |layers: &Layers| {
@@ -158,7 +158,9 @@ impl Batch<'_> {
             scope.with_hosts(hosts.clone()).with_search_path(task.search_path.clone())
         };
         let mut layers = Layers::new(hosts.overlap);
-        layers.templates(stand_ins.iter().copied());
+        if with_stand_ins {
+            layers.templates([&task.connection, &own.synonyms]);
+        }
         layers.templates(roles().flat_map(|role| &role.defaults));
         layers.templates([&own.inventory]);
         layers.values(&own.facts);
@@ -168,8 +170,14 @@ impl Batch<'_> {
                 true => finish(&layers).with_templates(hosts.extra_vars.clone()),
                 false => Scope::default(),
             };
-            let read = self.runner.loader.vars_file(names, &self.play.folder, &so_far);
-            layers.templates(&read.map_err(|error| self.play.place.locate(error))?);
+            match self.runner.loader.vars_file(names, &self.play.folder, &so_far) {
+                Ok(read) => layers.templates(&read),
+                Err(error) if host.is_none_or(|host| self.hosts.contains(host)) => {
+                    return Err(self.play.place.locate(error));
+                }
+                // A delegate need not have the files that are named after the play's hosts.
+                Err(_) => {}
+            }
         }
         layers.templates(roles().flat_map(|role| &role.vars));
         layers.templates(own_roles().map(|role| &role.private_vars));

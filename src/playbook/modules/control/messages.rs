@@ -62,7 +62,9 @@ async fn assert(call: &Call) -> Result<Outcome> {
         && let Ok(Some(several)) = call.templar.variable(name.trim(), &call.scope)
         && values::is_list(&several)
     {
-        conditions = values::list(&several);
+        // Going through a template lets the templar refuse the items that came from a host.
+        let item = |index| Value::from(format!("{{{{ {}[{index}] }}}}", name.trim()));
+        conditions = (0..values::list(&several).len()).map(item).collect();
     }
     for condition in conditions {
         if !call.templar.condition(&condition, &call.scope)? {
