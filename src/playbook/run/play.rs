@@ -83,6 +83,9 @@ pub struct Outline {
     pub tags: Vec<String>,
     pub hosts: Vec<Host>,
     pub tasks: Vec<TaskOutline>,
+    /// The hosts before `order` is applied, as `ansible_play_hosts` has them.
+    #[serde(skip)]
+    selected: Vec<Host>,
 }
 
 #[derive(Serialize)]
@@ -108,12 +111,13 @@ impl Runner<'_> {
         let pattern = templar.value(&play.hosts, scope).map_err(|error| play.place.locate(error.within("hosts")))?;
         let pattern: Vec<_> = values::list(&pattern).iter().map(template::text).collect();
         let joined = pattern.join(",");
-        let mut hosts = match joined.trim_matches([',', ' ']) {
+        let selected = match joined.trim_matches([',', ' ']) {
             "" => Vec::new(),
             _ => {
                 self.hosts.inventory(|inventory| inventory.select(&joined)).map_err(|error| play.place.locate(error))?
             }
         };
+        let mut hosts = selected.clone();
         self.keyword(play, scope, "order", &play.order, |order| {
             match template::text(order).as_str() {
                 "inventory" => {}
@@ -126,7 +130,7 @@ impl Runner<'_> {
             Ok(())
         })?;
         let name = play.name.as_ref().map(|name| templar.string(name, scope).unwrap_or_else(|_| name.clone()));
-        Ok(Outline { name: name.unwrap_or(joined), pattern, tags: play.tags.clone(), hosts, tasks: Vec::new() })
+        Ok(Outline { name: name.unwrap_or(joined), pattern, tags: play.tags.clone(), hosts, selected, tasks: Vec::new() })
     }
 
     pub(super) fn play_scope(&self, play: &Play, answers: &Arc<Vars>) -> Result<Scope> {
@@ -139,7 +143,7 @@ impl Runner<'_> {
         self.hosts.enter_folder(&play.folder)?;
         let answers = self.answers(play)?;
         let scope = self.play_scope(play, &answers)?;
-        let Outline { name, hosts, .. } = self.outline_with(play, &scope)?;
+        let Outline { name, hosts, selected, .. } = self.outline_with(play, &scope)?;
         let rules = self.rules(play, &scope)?;
         let sizes = self.keyword(play, &scope, "serial", &play.serial, |serial| batch_sizes(serial, hosts.len()))?;
         let started = Event::PlayStarted { name: &name, place: &play.place };
@@ -148,7 +152,7 @@ impl Runner<'_> {
             self.observer.notice(Event::NoHostsMatched);
         }
         let batches = split(&hosts, &sizes.unwrap_or_default());
-        let batch = |members| self.batch(play, name.clone(), rules, &answers, &hosts, members);
+        let batch = |members| self.batch(play, name.clone(), rules, &answers, &selected, members);
         batch(&hosts).connect_early(batches.first().map_or(0, |first| first.len()));
         for members in batches {
             self.observer.notice(started);
