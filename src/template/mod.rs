@@ -149,11 +149,11 @@ pub fn has_lookup(name: &str) -> bool {
     lookups::find(name).is_ok()
 }
 
-/// Marks the value's strings so that they stay as they are even among variables that are templated.
+/// Marks the value's strings as a host's, so that even among the operator's variables they are never evaluated.
 pub fn literal(value: Value) -> Value {
     fn mark(value: &Value) -> Outcome<Option<Value>> {
         match value.as_str() {
-            Some(text) => Ok(is_template(text).then(|| Unsafe::value(text))),
+            Some(text) => Ok(Some(Unsafe::value(text))),
             None => data::rebuild(value, mark),
         }
     }

@@ -99,8 +99,10 @@ fn text_from_a_host_is_never_evaluated() {
     assert_eq!(holds("'{{ quote }}' == quote"), Ok(true));
     assert_eq!(holds("{{ count }} > 2"), Ok(true));
 
-    let stored = Vars::from_iter([("kept".into(), literal(vec!["{{ 6 * 7 }}"].into()))]);
-    assert_table(&Scope::default().with_templates(Arc::new(stored)), &[("kept[0]", "{{ 6 * 7 }}")]);
+    let stored = Vars::from_iter([("kept".into(), literal(vec!["{{ 6 * 7 }}", "1 == 1"].into()))]);
+    let scope = Scope::default().with_templates(Arc::new(stored));
+    assert_table(&scope, &[("kept[0]", "{{ 6 * 7 }}")]);
+    assert!(templar().condition(&"{{ kept[1] }}".into(), &scope).is_err());
 }
 
 #[test]
