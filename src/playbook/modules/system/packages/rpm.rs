@@ -1,0 +1,207 @@
+//! `yum` and `dnf`, which take the same parameters and use whichever of the two the host has.
+
+use std::collections::BTreeSet;
+
+use itertools::Itertools;
+
+use super::names;
+use crate::error::{Error, Result};
+use crate::playbook::modules::call::lossy;
+use crate::playbook::modules::host::Fields;
+use crate::playbook::modules::system::program::{Program, ask};
+use crate::playbook::modules::system::wants_absent;
+use crate::playbook::modules::{Call, Diff, Module, Outcome, Parameter};
+use crate::remote::Output;
+
+pub static YUM: Module = Module::new("yum", PARAMETERS, |call| Box::pin(run(call, "yum")));
+pub static DNF: Module = Module::new("dnf", PARAMETERS, |call| Box::pin(run(call, "dnf"))).aliases(&["dnf5"]);
+
+const PARAMETERS: &[Parameter] = &[
+    Parameter::list("name").aliases(&["pkg"]),
+    Parameter::text("state").choices(&["present", "installed", "latest", "absent", "removed"]),
+    Parameter::flag("update_cache").aliases(&["expire-cache"]),
+    Parameter::flag("update_only"),
+    Parameter::flag("autoremove"),
+    Parameter::flag("allow_downgrade"),
+    Parameter::flag("install_weak_deps"),
+    Parameter::flag("sslverify").aliases(&["validate_certs"]),
+    Parameter::list("enablerepo"),
+    Parameter::list("disablerepo"),
+    Parameter::list("enable_plugin"),
+    Parameter::list("disable_plugin"),
+    Parameter::list("exclude"),
+    Parameter::list("disable_excludes"),
+    Parameter::text("conf_file"),
+    Parameter::text("releasever"),
+    Parameter::flag("disable_gpg_check"),
+    Parameter::flag("skip_broken"),
+    Parameter::flag("security"),
+    Parameter::flag("bugfix"),
+    Parameter::flag("cacheonly"),
+    Parameter::flag("allowerasing"),
+    Parameter::flag("nobest"),
+    Parameter::flag("best"),
+];
+
+const SWITCHES: [(&str, &str); 8] = [
+    ("disable_gpg_check", "--nogpgcheck"),
+    ("skip_broken", "--skip-broken"),
+    ("security", "--security"),
+    ("bugfix", "--bugfix"),
+    ("cacheonly", "--cacheonly"),
+    ("allowerasing", "--allowerasing"),
+    ("nobest", "--nobest"),
+    ("best", "--best"),
+];
+
+/// Repositories are disabled first, so that `disablerepo: "*"` leaves those that are enabled by name.
+const LISTS: [(&str, &str); 6] = [
+    ("disablerepo", "--disablerepo"),
+    ("enablerepo", "--enablerepo"),
+    ("disable_plugin", "--disableplugin"),
+    ("enable_plugin", "--enableplugin"),
+    ("exclude", "--exclude"),
+    ("disable_excludes", "--disableexcludes"),
+];
+
+/// A command of the package manager, and its packages.
+type Transaction = (&'static str, Vec<String>);
+
+async fn run(call: &Call, preferred: &str) -> Result<Outcome> {
+    let Survey { manager, installed, missing } = Survey::take(call, preferred, names(call)?).await?;
+    if call.parameters.flag("update_cache") {
+        program(call, &manager).words(["clean", "expire-cache"]).change(call).await?;
+        program(call, &manager).words(["-y", "makecache"]).change(call).await?;
+    }
+    let mut results = Vec::new();
+    for (command, names) in transactions(call, installed, missing) {
+        let Some(names) = narrow(call, &manager, command, names).await? else { continue };
+        if let Some(failure) = carry_out(call, &manager, command, &names, &mut results).await? {
+            return Ok(Outcome { changed: !results.is_empty(), ..failure.with("results", results) });
+        }
+    }
+    let mut outcome = Outcome::new(!results.is_empty());
+    outcome.diffs.extend((call.diff && outcome.changed).then(|| Diff::Note(results.join("\n"))));
+    let message = if outcome.changed { "" } else { "Nothing to do" };
+    Ok(outcome.with("msg", message).with("rc", 0).with("results", results))
+}
+
+struct Survey {
+    manager: String,
+    installed: Vec<String>,
+    missing: Vec<String>,
+}
+
+impl Survey {
+    async fn take(call: &Call, preferred: &str, names: Vec<String>) -> Result<Self> {
+        let arguments = [preferred].into_iter().chain(names.iter().map(String::as_str)).collect_vec();
+        let printed = ask(call, include_str!("rpm.sh"), &arguments).await?;
+        let fields = Fields::parse(&printed);
+        let manager = fields.line("manager").ok_or_else(|| Error::failed("the host has neither dnf nor yum"))?;
+        let (installed, missing) =
+            names.into_iter().partition(|name| fields.has("all") || fields.has(&format!("installed {name}")));
+        Ok(Self { manager, installed, missing })
+    }
+}
+
+fn transactions(call: &Call, installed: Vec<String>, missing: Vec<String>) -> Vec<Transaction> {
+    let parameters = &call.parameters;
+    let is_latest = parameters.text("state") == Some("latest");
+    if is_latest && missing == ["*"] {
+        return vec![("update", Vec::new())];
+    }
+    let mut transactions = if wants_absent(call) {
+        // rpm cannot answer for groups and patterns.
+        let unsure = missing.into_iter().filter(|name| name.contains(['@', '*', '?']));
+        vec![("remove", installed.into_iter().chain(unsure).collect())]
+    } else if is_latest && parameters.flag("update_only") {
+        vec![("update", installed)]
+    } else if is_latest {
+        vec![("install", missing), ("update", installed)]
+    } else if parameters.flag("allow_downgrade") {
+        vec![("install", missing.clone()), ("downgrade", missing)]
+    } else {
+        vec![("install", missing)]
+    };
+    transactions.retain(|(_, names)| !names.is_empty());
+    transactions.extend(parameters.flag("autoremove").then(|| ("autoremove", Vec::new())));
+    transactions
+}
+
+fn program(call: &Call, manager: &str) -> Program {
+    let parameters = &call.parameters;
+    let lists = LISTS
+        .into_iter()
+        .map(|(name, option)| (option, parameters.texts(name).iter().map(|item| item.trim()).join(",")));
+    let settings =
+        ["install_weak_deps", "sslverify"].into_iter().filter_map(|name| Some((name, parameters.optional_flag(name)?)));
+    Program::new(manager)
+        .words(SWITCHES.into_iter().filter(|(name, _)| parameters.flag(name)).map(|(_, switch)| switch))
+        .words(lists.filter(|(_, items)| !items.is_empty()).map(|(option, items)| format!("{option}={items}")))
+        .words(settings.map(|(name, on)| format!("--setopt={name}={}", u8::from(on))))
+        .option("-c", parameters.text("conf_file"))
+        .option("--releasever", parameters.text("releasever"))
+        // yum 3 succeeds if any one of the names exists.
+        .switch("--setopt=skip_missing_names_on_install=0", manager == "yum")
+}
+
+/// Settles what the two managers do differently about an older version: dnf's `install` downgrades unasked, and
+/// yum's never does. `None` if that leaves nothing to do.
+async fn narrow(call: &Call, manager: &str, command: &str, names: Vec<String>) -> Result<Option<Vec<String>>> {
+    let mut kept = Vec::new();
+    match command {
+        "downgrade" if call.check => {}
+        "downgrade" => {
+            kept = Survey::take(call, manager, names).await?.missing;
+            kept.retain(|name| !name.contains(['@', '*', '?']));
+        }
+        "install" if !call.parameters.flag("allow_downgrade") => {
+            for name in names {
+                let may_name_version = name.ends_with(".rpm")
+                    || name.contains(['=', '<'])
+                    || name.split('-').skip(1).any(starts_with_digit);
+                let rehearsal = program(call, manager).words(["--assumeno", command, &name]);
+                if !may_name_version || !has_heading(&rehearsal.output(call).await?, "Downgrading:") {
+                    kept.push(name);
+                }
+            }
+        }
+        _ => return Ok(Some(names)),
+    }
+    Ok(Some(kept).filter(|kept| !kept.is_empty()))
+}
+
+fn starts_with_digit(text: &str) -> bool {
+    text.starts_with(|first: char| first.is_ascii_digit())
+}
+
+fn has_heading(output: &Output, heading: &str) -> bool {
+    lossy(&output.stdout).lines().any(|line| line.starts_with(heading))
+}
+
+/// Adds what changed to `results`, and gives the failed task if the package manager failed.
+async fn carry_out(
+    call: &Call,
+    manager: &str,
+    command: &str,
+    names: &[String],
+    results: &mut Vec<String>,
+) -> Result<Option<Outcome>> {
+    let program = program(call, manager).words([if call.check { "--assumeno" } else { "-y" }, command]).words(names);
+    let before = all_installed(call).await?;
+    let output = program.output(call).await?;
+    if call.check && has_heading(&output, "Transaction Summary") {
+        results.push(format!("Would {command}: {}", names.join(" ")));
+        return Ok(None);
+    }
+    let after = all_installed(call).await?;
+    results.extend(after.difference(&before).map(|package| format!("Installed: {package}")));
+    results.extend(before.difference(&after).map(|package| format!("Removed: {package}")));
+    Ok((!output.success()).then(|| program.failure(&output)))
+}
+
+/// Without signing keys, which rpm lists as packages.
+async fn all_installed(call: &Call) -> Result<BTreeSet<String>> {
+    let listing = lossy(&Program::new("rpm").words(["-qa"]).run(call).await?.stdout);
+    Ok(listing.lines().filter(|package| !package.starts_with("gpg-pubkey-")).map(str::to_owned).collect())
+}
