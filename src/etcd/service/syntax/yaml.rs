@@ -17,6 +17,7 @@ const TLS_KEYS: &[&str] = &[
     "client-cert-file",
     "client-key-file",
     "key-file",
+    "skip-client-san-verification",
     "trusted-ca-file",
 ];
 const LIST_KEYS: &[&str] = &["cipher-suites", "log-outputs"];
