@@ -222,3 +222,24 @@ async fn a_port_that_never_answers_times_out() {
         assert_eq!(client.with_timeout(Duration::from_millis(100)).status().await, Err(ApiError::TimedOut));
     }
 }
+
+/// Callers keep many of these in one future, on any thread and on a stack of 2 MB.
+#[test]
+fn futures_are_small_and_can_be_sent() {
+    fn size(future: impl Future + Send) -> usize {
+        size_of_val(&future)
+    }
+    let (url, access): (Url, _) = ("http://127.0.0.1:1".parse().unwrap(), Access::default());
+    let client = Client::new(local(), url.clone(), Version::new(3, 5, 0), access.clone());
+    let sizes = [
+        size(client.status()),
+        size(client.auth_enabled()),
+        size(client.member_add(&[], false)),
+        size(client.keys()),
+        size(client.v2_import(&V2Export { version: 1, nodes: Vec::new() })),
+        size(client.snapshot(tokio::io::sink(), |_, _| {})),
+        size(peer_view(&local(), &url, &access)),
+        size(Entry::new(local(), "http://127.0.0.1:1/token").unwrap().read()),
+    ];
+    assert!(sizes.iter().all(|&size| size < 16 << 10), "{sizes:?}");
+}
