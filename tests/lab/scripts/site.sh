@@ -51,7 +51,9 @@ boot() {
         mkdir -p "$root/${folder##*/}/$2"
         echo $$ >"$root/${folder##*/}/$2/cgroup.procs"
     done
-    exec systemd-nspawn --quiet --boot --directory="$folder/hosts/$1/root" --machine="$2" --hostname="$1" \
+    # systemd-nspawn mounts /sys before it joins the network, and /sys would list the switch's links.
+    exec nsenter --net="/run/netns/$1" \
+        systemd-nspawn --quiet --boot --directory="$folder/hosts/$1/root" --machine="$2" --hostname="$1" \
         --register=no --keep-unit --console=pipe --resolv-conf=off --timezone=off --link-journal=no \
         --network-namespace-path="/run/netns/$1"
 }
