@@ -262,7 +262,11 @@ impl Walk<'_, '_> {
             for node in self.whole_nodes(group)? {
                 self.node(&node, &mut children)?;
             }
-            rest = later;
+            rest = match self.coverage {
+                Coverage::All => later,
+                // With values of a megabyte, one batch of leaves would be most of the file.
+                Coverage::Sample => &[],
+            };
         }
         Ok(children)
     }
