@@ -1,15 +1,75 @@
 //! The etcd commands.
 
+mod flags;
+mod look;
+mod membership;
+mod upkeep;
+
 use std::process::ExitCode;
 
-use super::options::Options;
-use crate::error::{Error, Result};
+use clap::Subcommand;
 
-#[derive(clap::Subcommand)]
+use super::options::Options;
+use crate::error::Result;
+
+#[derive(Subcommand)]
 pub enum Command {
-    Status,
+    /// Show each host's member, and how many more failures the cluster survives
+    Status(look::Look),
+    /// Find what is wrong, with the evidence and the command that mends it
+    Doctor(look::Look),
+    /// Found a new, empty cluster
+    Bootstrap(membership::Bootstrap),
+    /// Join hosts one at a time, whether fresh, stray, emptied or half-joined
+    Add(membership::Add),
+    /// Take members out, reachable or not
+    Remove(membership::Remove),
+    /// Put a new host in an old member's place, reusing its data if the new host has it
+    Replace(membership::Replace),
+    /// Make the least destructive repair that works
+    RecoverCluster(membership::Recover),
+    /// Bring the membership to the inventory
+    Apply(membership::Apply),
+    /// Show what apply would do
+    Plan(membership::Apply),
+    /// Mend start scripts that guess the cluster state, with no restart
+    FixStartScript(upkeep::FixStartScript),
+    /// Print a host's etcd settings as a join would write them
+    Render(look::Render),
+    /// Keep a v2 discovery entry in step
+    #[command(subcommand)]
+    Discovery(upkeep::Discovery),
+    /// Save the data to a file, or restore it from one
+    #[command(subcommand)]
+    Snapshot(upkeep::Snapshot),
+    /// Restart the members one at a time, the leader last
+    Restart(upkeep::Restart),
+    /// Move the members to another version of etcd, one at a time
+    Upgrade(upkeep::Upgrade),
+    /// Give free space back, one member at a time; also cures a full cluster
+    Defrag(upkeep::Defrag),
+    /// Show who changed what and when
+    History(look::History),
 }
 
-pub async fn run(_: &Options, _: Command) -> Result<ExitCode> {
-    Err(Error::input("`status` is not built yet"))
+pub async fn run(options: &Options, command: Command) -> Result<ExitCode> {
+    match command {
+        Command::Status(command) => command.status(options).await,
+        Command::Doctor(command) => command.doctor(options).await,
+        Command::Bootstrap(command) => command.run(options).await,
+        Command::Add(command) => command.run(options).await,
+        Command::Remove(command) => command.run(options).await,
+        Command::Replace(command) => command.run(options).await,
+        Command::RecoverCluster(command) => command.run(options).await,
+        Command::Apply(command) => command.run(options).await,
+        Command::Plan(command) => command.dry().run(options).await,
+        Command::FixStartScript(command) => command.run(options).await,
+        Command::Render(command) => command.run(options).await,
+        Command::Discovery(command) => command.run(options).await,
+        Command::Snapshot(command) => command.run(options).await,
+        Command::Restart(command) => command.run(options).await,
+        Command::Upgrade(command) => command.run(options).await,
+        Command::Defrag(command) => command.run(options).await,
+        Command::History(command) => command.run(options).await,
+    }
 }

@@ -1,1 +1,54 @@
 //! Plans, progress and findings of the etcd commands.
+
+mod change;
+mod findings;
+mod history;
+mod plan;
+mod progress;
+mod status;
+
+pub use change::Console;
+pub use findings::doctor;
+pub use history::history;
+pub use status::status;
+
+use itertools::Itertools;
+use serde_json::{Value, json};
+
+use crate::error::Error;
+use crate::etcd::diagnose::Tally;
+use crate::etcd::words::count;
+
+/// Under `--json` an error is a result too, so that stdout always holds one document.
+pub fn failure_json(error: &Error) {
+    super::json(&json!({ "error": error_json(error) }));
+}
+
+fn error_json(error: &Error) -> Value {
+    json!({ "message": error.message, "hint": error.hint })
+}
+
+fn tally_text(tally: Tally) -> String {
+    let margin =
+        tally.survives().map_or("no quorum".to_owned(), |failures| format!("survives {}", count(failures, "failure")));
+    format!("{}, {} up, quorum {}, {margin}", count(tally.voters, "voter"), tally.up, tally.quorum())
+}
+
+fn tally_json(tally: Tally) -> Value {
+    json!({ "voters": tally.voters, "up": tally.up, "quorum": tally.quorum(), "survives": tally.survives() })
+}
+
+/// Lines up the cells of each column.
+fn table(rows: &[Vec<String>]) -> String {
+    let width = |column: usize| {
+        rows.iter().filter_map(|row| row.get(column)).map(|cell| console::measure_text_width(cell)).max().unwrap_or(0)
+    };
+    let widths = (0..rows.iter().map(Vec::len).max().unwrap_or(0)).map(width).collect_vec();
+    let line = |row: &Vec<String>| {
+        row.iter()
+            .zip(&widths)
+            .map(|(cell, &width)| console::pad_str(cell, width, console::Alignment::Left, None))
+            .join("  ")
+    };
+    rows.iter().map(|row| line(row).trim_end().to_owned()).join("\n")
+}

@@ -1,0 +1,119 @@
+//! Flags that the etcd commands share, and the way from them to a running command.
+
+use std::path::{Path, PathBuf};
+use std::process::ExitCode;
+use std::time::Duration;
+
+use clap::Args;
+
+use crate::cli::options::{Options, connection};
+use crate::error::{Error, Result};
+use crate::etcd::conduct::{PATIENCE, Request, conduct};
+use crate::etcd::plan::{Intent, Terms};
+use crate::etcd::service::{Overrides, Templates};
+use crate::etcd::site::{Scope, Sites};
+use crate::fleet::Fleet;
+use crate::report;
+
+#[derive(Args)]
+#[command(next_help_heading = "Cluster")]
+pub struct Cluster {
+    /// The cluster's hosts [default: the group etcd, else every host with etcd]
+    #[arg(long, value_name = "PATTERN")]
+    group: Option<String>,
+    /// The systemd unit, where a host has several etcd services
+    #[arg(long)]
+    unit: Option<String>,
+    /// Where hosts hold different histories, a host of the real one
+    #[arg(long, value_name = "HOST")]
+    pub from: Option<String>,
+    /// Print the result as JSON
+    #[arg(long)]
+    pub json: bool,
+}
+
+#[derive(Args)]
+#[command(next_help_heading = "Change")]
+pub struct Change {
+    /// Print the plan and change nothing
+    #[arg(long)]
+    pub dry_run: bool,
+    /// Carry out the plan without asking
+    #[arg(short, long)]
+    yes: bool,
+    /// Refuse any plan but the one with this digest
+    #[arg(long, value_name = "DIGEST")]
+    expect_plan: Option<String>,
+    /// How long a started member may take to answer; more is allowed for a large store
+    #[arg(long, value_name = "SECONDS", default_value_t = PATIENCE.as_secs(), value_parser = clap::value_parser!(u64).range(1..=86_400))]
+    wait: u64,
+    #[command(flatten)]
+    cluster: Cluster,
+}
+
+#[derive(Args, Default)]
+#[command(next_help_heading = "Joining")]
+pub struct Joining {
+    /// Move a host's data aside even if it holds client keys that the cluster lacks
+    #[arg(long)]
+    discard_foreign_data: bool,
+    /// The key of the cluster's CA, to issue certificates to hosts that have none
+    #[arg(long, value_name = "FILE")]
+    ca_key: Option<PathBuf>,
+}
+
+impl Cluster {
+    pub async fn sites(&self, options: &Options) -> Result<Sites> {
+        self.told(async { self.open(&whole_fleet(options)?).await }.await)
+    }
+
+    async fn open(&self, fleet: &Fleet) -> Result<Sites> {
+        let overrides =
+            Overrides { unit: self.unit.clone(), templates: Templates::load(Path::new("."))?, ..Overrides::default() };
+        Sites::open(fleet, &Scope { group: self.group.clone(), overrides }).await
+    }
+
+    /// Under `--json`, puts an error on stdout too.
+    pub fn told<T>(&self, outcome: Result<T>) -> Result<T> {
+        outcome.inspect_err(|error| {
+            if self.json {
+                report::etcd::failure_json(error);
+            }
+        })
+    }
+}
+
+/// A command that saw only some members could not keep their quorum, and one that ignored `--limit` would surprise.
+fn whole_fleet(options: &Options) -> Result<Fleet> {
+    match options.sources.limit {
+        Some(_) => Err(Error::input("this command looks at the whole cluster, and takes no --limit")
+            .hint("--group picks the cluster's hosts")),
+        None => connection::fleet(options),
+    }
+}
+
+impl Change {
+    /// `intent` is made first, so that bad input is found before any host is contacted.
+    pub async fn run(&self, options: &Options, joining: Joining, intent: Result<Intent>) -> Result<ExitCode> {
+        self.run_on(intent.and_then(|intent| Ok((whole_fleet(options)?, intent))), joining).await
+    }
+
+    pub async fn run_on(&self, asked: Result<(Fleet, Intent)>, joining: Joining) -> Result<ExitCode> {
+        let (fleet, intent) = self.cluster.told(asked)?;
+        let Joining { discard_foreign_data, ca_key } = joining;
+        self.cluster.told(ca_key.iter().try_for_each(|path| crate::inventory::text::read_bytes(path).map(drop)))?;
+        let request = Request {
+            intent,
+            terms: Terms { from: self.cluster.from.clone(), discard_foreign_data, ca_key, ..Terms::default() },
+            dry_run: self.dry_run,
+            yes: self.yes,
+            expected_digest: self.expect_plan.clone(),
+            patience: Duration::from_secs(self.wait),
+        };
+        let console = report::etcd::Console::new(self.cluster.json);
+        let sites = self.cluster.told(self.cluster.open(&fleet).await)?;
+        let account = conduct(&sites, &request, &console).await;
+        console.conclude(&account);
+        account.error.map_or(Ok(ExitCode::SUCCESS), Err)
+    }
+}

@@ -1,0 +1,139 @@
+//! The commands that change who the members are.
+
+use std::process::ExitCode;
+
+use clap::Args;
+
+use super::flags::{Change, Joining};
+use crate::cli::options::{Options, connection};
+use crate::error::{Error, Result};
+use crate::etcd::plan::Intent;
+use crate::etcd::site::Role;
+use crate::fleet::Fleet;
+
+#[derive(Args)]
+pub struct Bootstrap {
+    #[command(flatten)]
+    change: Change,
+}
+
+impl Bootstrap {
+    pub async fn run(self, options: &Options) -> Result<ExitCode> {
+        self.change.run(options, Joining::default(), Ok(Intent::Bootstrap)).await
+    }
+}
+
+#[derive(Args)]
+pub struct Add {
+    /// Inventory names; --limit PATTERN names hosts too
+    #[arg(value_name = "HOST")]
+    hosts: Vec<String>,
+    /// What the hosts become [default: their etcd_role, else voter]
+    #[arg(long = "as", value_enum, value_name = "ROLE")]
+    role: Option<Role>,
+    #[command(flatten)]
+    joining: Joining,
+    #[command(flatten)]
+    change: Change,
+}
+
+impl Add {
+    pub async fn run(self, options: &Options) -> Result<ExitCode> {
+        let asked = connection::fleet(options).and_then(|fleet| {
+            let hosts = self.hosts(&fleet, options)?;
+            Ok((fleet, Intent::Add { hosts, role: self.role }))
+        });
+        self.change.run_on(asked, self.joining).await
+    }
+
+    fn hosts(&self, fleet: &Fleet, options: &Options) -> Result<Vec<String>> {
+        let inventory = &fleet.project().inventory;
+        if let Some(unknown) = self.hosts.iter().find(|host| !inventory.contains(host)) {
+            return Err(inventory.unknown_host(unknown));
+        }
+        let limited = if options.sources.limit.is_some() { inventory.select("all")? } else { Vec::new() };
+        let hosts: Vec<_> = self.hosts.iter().cloned().chain(limited.iter().map(|host| host.to_string())).collect();
+        if hosts.is_empty() {
+            Err(Error::input("no host to add").hint("name hosts, or pass --limit PATTERN"))
+        } else {
+            Ok(hosts)
+        }
+    }
+}
+
+#[derive(Args)]
+pub struct Remove {
+    /// Inventory names, member names or member IDs
+    #[arg(value_name = "HOST", required = true)]
+    members: Vec<String>,
+    #[command(flatten)]
+    change: Change,
+}
+
+impl Remove {
+    pub async fn run(self, options: &Options) -> Result<ExitCode> {
+        self.change.run(options, Joining::default(), Ok(Intent::Remove { members: self.members })).await
+    }
+}
+
+#[derive(Args)]
+pub struct Replace {
+    /// An inventory name, a member name or a member ID
+    old: String,
+    /// An inventory name
+    new: String,
+    #[command(flatten)]
+    joining: Joining,
+    #[command(flatten)]
+    change: Change,
+}
+
+impl Replace {
+    pub async fn run(self, options: &Options) -> Result<ExitCode> {
+        let intent = match self.old == self.new {
+            true => Err(Error::input("OLD and NEW are the same host")
+                .hint(format!("`quorate add {}` joins it again if it needs that", self.new))),
+            false => Ok(Intent::Replace { old: self.old, new: self.new }),
+        };
+        self.change.run(options, self.joining, intent).await
+    }
+}
+
+#[derive(Args)]
+pub struct Recover {
+    /// Members that are powered off or fenced for good: inventory names, member names or member IDs
+    #[arg(long, value_name = "HOST,...", value_delimiter = ',')]
+    lost: Vec<String>,
+    #[command(flatten)]
+    joining: Joining,
+    #[command(flatten)]
+    change: Change,
+}
+
+impl Recover {
+    pub async fn run(self, options: &Options) -> Result<ExitCode> {
+        self.change.run(options, self.joining, Ok(Intent::Recover { lost: self.lost })).await
+    }
+}
+
+#[derive(Args)]
+pub struct Apply {
+    /// Also remove members that the inventory no longer has
+    #[arg(long)]
+    prune: bool,
+    #[command(flatten)]
+    joining: Joining,
+    #[command(flatten)]
+    change: Change,
+}
+
+impl Apply {
+    pub fn dry(mut self) -> Self {
+        self.change.dry_run = true;
+        self
+    }
+
+    pub async fn run(self, options: &Options) -> Result<ExitCode> {
+        self.change.run(options, self.joining, Ok(Intent::Apply { prune: self.prune })).await
+    }
+}

@@ -1,0 +1,71 @@
+//! An observation in, a picture of the cluster and findings out. Pure.
+
+pub mod addressing;
+mod cluster;
+mod finding;
+pub mod foreign;
+pub mod names;
+mod picture;
+mod real;
+pub mod setup;
+mod standing;
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use itertools::Itertools;
+
+pub use finding::{Code, Finding, Severity, is_healthy};
+pub use picture::{Holds, Picture, Place, Tally};
+pub use real::Hint;
+
+use super::member::{Member, Url};
+use super::service::Service;
+use super::words::list;
+
+/// etcd's own advice.
+pub const MOST_VOTERS: usize = 7;
+const RECOVER: &str = "quorate recover-cluster";
+
+pub fn diagnose(picture: &Picture) -> Vec<Finding> {
+    let mut findings = cluster::findings(picture);
+    findings.extend(picture.places.iter().filter_map(|place| standing::finding(picture, place)));
+    findings.extend(picture.seen().flat_map(|(place, node)| setup::findings(picture, place, node)));
+    findings.sort_by_key(|finding| (finding.severity, finding.code));
+    findings
+}
+
+impl Picture<'_> {
+    /// What to call a member so that the commands accept it: its host, else its name, else its ID.
+    pub fn label(&self, member: &Member) -> String {
+        match self.place_of(member.id) {
+            Some(place) => place.name().to_owned(),
+            None if member.has_started() => member.name.clone(),
+            None => member.id.to_string(),
+        }
+    }
+
+    /// If the running members hold different member lists: each list, and who holds it.
+    pub fn disagreement(&self) -> Option<String> {
+        let mut lists: BTreeMap<Vec<String>, Vec<&str>> = BTreeMap::new();
+        let running = self.seen().filter(|(place, _)| place.serves || place.holds == Holds::History);
+        for (place, view) in running.filter_map(|(place, node)| Some((place, node.view.as_ref()?))) {
+            let entries =
+                view.members.iter().map(|member| format!("{}={}", member.id, member.peer_urls.iter().join("+")));
+            lists.entry(entries.collect()).or_default().push(place.name());
+        }
+        (lists.len() > 1).then(|| {
+            lists.iter().map(|(members, hosts)| format!("{} on {}", members.join(", "), list(hosts))).join("; but ")
+        })
+    }
+}
+
+/// The one of a member's client URLs that other hosts can use.
+pub fn endpoint(client_urls: &[Url]) -> Option<&Url> {
+    client_urls.iter().min_by_key(|url| (addressing::is_loopback(url), url.port))
+}
+
+pub fn forwards_to<'u>(gateway: &Service, endpoints: impl Iterator<Item = &'u Url>) -> bool {
+    let bare = |text: &str| text.rsplit("://").next().unwrap_or(text).to_owned();
+    let current: BTreeSet<_> = gateway.gateway_endpoints().iter().map(|text| bare(text)).collect();
+    current == endpoints.map(|url| bare(&url.to_string())).collect()
+}

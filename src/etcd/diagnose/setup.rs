@@ -1,0 +1,128 @@
+//! Findings about how one host is set up: what will bite at its next start, or soon after.
+
+use jiff::SignedDuration;
+
+use super::{Code, Finding, Holds, Picture, Place, RECOVER, names};
+use crate::etcd::observe::{Node, Port};
+use crate::etcd::service::{Manager, Service};
+use crate::etcd::words::{bytes, list};
+
+const CERTIFICATE_NOTICE: SignedDuration = SignedDuration::from_hours(30 * 24);
+const DEFAULT_QUOTA: u64 = 2 << 30;
+
+pub fn findings(picture: &Picture, place: &Place, node: &Node) -> Vec<Finding> {
+    let (host, service) = (place.name(), &node.service);
+    let mut found = Vec::new();
+    if let Some(script) = service.guesses().filter(|_| !service.guarded) {
+        let evidence = format!("{script} founds a new cluster whenever the data directory is empty");
+        found.push(Code::GuessingStartScript.on(host, evidence, "quorate fix-start-script"));
+    }
+    if let conflicts @ [_, ..] = service.conflicts().as_slice() {
+        let evidence = format!(
+            "set both as flag and as variable, with which etcd 3.4 and later will not start: {}",
+            list(conflicts)
+        );
+        let finding = Code::FlagEnvConflict.on(host, evidence, "keep one of each pair");
+        found.push(if has_fatal_conflict(service) { finding } else { finding.warning() });
+    }
+    if place.holds != Holds::History {
+        return found;
+    }
+    if is_forced(service) {
+        found.push(Code::ForceNewCluster.on(
+            host,
+            "force-new-cluster is set, so its next start evicts every other member",
+            RECOVER,
+        ));
+    }
+    if let Some(path) = node.machine.misowned.as_ref().filter(|_| service.user != "root") {
+        found.push(Code::WrongOwnership.on(host, format!("{path} does not belong to {}", service.user), RECOVER));
+    }
+    if !service.enabled && matches!(service.manager, Manager::Systemd { .. }) {
+        found.push(Code::NotEnabled.on(host, "etcd will not start at boot", RECOVER));
+    }
+    found.extend(peers(picture, place, node));
+    found.extend(certificates(picture, place, node));
+    found.extend(quota(place, node));
+    found
+}
+
+pub fn has_fatal_conflict(service: &Service) -> bool {
+    service.version.series() >= (3, 4) && !service.conflicts().is_empty()
+}
+
+pub fn is_forced(service: &Service) -> bool {
+    service.get("force-new-cluster").is_some_and(|value| !matches!(value.to_lowercase().as_str(), "false" | "f" | "0"))
+}
+
+pub fn quota_of(service: &Service) -> u64 {
+    service
+        .running("quota-backend-bytes")
+        .and_then(|text| text.parse().ok())
+        .filter(|&quota| quota > 0)
+        .unwrap_or(DEFAULT_QUOTA)
+}
+
+fn peers(picture: &Picture, place: &Place, node: &Node) -> Vec<Finding> {
+    let mut found = Vec::new();
+    for member in &picture.members {
+        let owner = picture.place_of(member.id);
+        for url in &member.peer_urls {
+            let is_blocked = node.network.ports.get(&(url.host.clone(), url.port)) == Some(&Port::Blocked);
+            let finding = match names::check(node, url, owner.map(|owner| owner.host), picture.observation) {
+                Some(names::BadName { name, stale: Some(old), .. }) => Code::AddressChanged.on(
+                    place.name(),
+                    format!("it resolves {name} to {old}, which that host no longer has"),
+                    RECOVER,
+                ),
+                Some(bad) => {
+                    Code::UnresolvablePeer.on(place.name(), format!("it cannot resolve {}", bad.name), RECOVER)
+                }
+                None if is_blocked && owner.is_some_and(|owner| owner.host.node().is_some() && !owner.has_moved()) => {
+                    Code::PeerPortBlocked.on(
+                        place.name(),
+                        format!("it cannot reach {url}"),
+                        format!("open port {} between the members", url.port),
+                    )
+                }
+                None => continue,
+            };
+            found.push(finding);
+        }
+    }
+    found
+}
+
+fn certificates(picture: &Picture, place: &Place, node: &Node) -> Vec<Finding> {
+    let (host, now) = (place.name(), picture.observation.taken);
+    let renew = "renew it under the same CA, then quorate restart";
+    let mut files: Vec<_> = node.certificates.iter().collect();
+    files.dedup_by_key(|file| &file.path);
+    let findings = files.into_iter().filter_map(|file| {
+        let path = &file.path;
+        Some(match &file.parsed {
+            None => Code::BadCertificate.on(host, format!("{path} is missing"), "put it back"),
+            Some(Err(error)) => Code::BadCertificate.on(host, format!("{path}: {error}"), renew),
+            Some(Ok(parsed)) if parsed.not_after < now => {
+                Code::BadCertificate.on(host, format!("{path} expired at {}", parsed.not_after), renew)
+            }
+            Some(Ok(parsed)) if parsed.not_after.duration_since(now) < CERTIFICATE_NOTICE => {
+                Code::CertificateExpiry.on(host, format!("{path} expires at {}", parsed.not_after), renew)
+            }
+            Some(Ok(_)) => return None,
+        })
+    });
+    findings.collect()
+}
+
+fn quota(place: &Place, node: &Node) -> Option<Finding> {
+    let (size, quota) = (node.answer.as_ref()?.status.size, quota_of(&node.service));
+    let evidence = || {
+        format!(
+            "its store takes {} of a quota of {}, at which the cluster stops taking writes",
+            bytes(size),
+            bytes(quota)
+        )
+    };
+    (size > quota / 5 * 4).then(|| Code::NearQuota.on(place.name(), evidence(), "quorate defrag --compact"))
+}

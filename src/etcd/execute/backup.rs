@@ -1,0 +1,114 @@
+//! Saves a snapshot, and beside it the v2 keys, which a snapshot leaves out.
+
+use std::io::Write;
+use std::path::Path;
+
+use itertools::Itertools;
+use tempfile::NamedTempFile;
+use tokio::io::AsyncWriteExt;
+
+use super::task::{Task, stamp};
+use crate::error::{Error, Result};
+use crate::etcd::api::V2Export;
+use crate::etcd::disk;
+use crate::etcd::observe::paths;
+use crate::etcd::saved::{self, v2_path};
+use crate::etcd::site::with_values;
+use crate::etcd::words::{bytes, count};
+use crate::remote::quote;
+
+pub async fn on_host(task: &Task<'_>) -> Result<String> {
+    let directory = format!("{}/backups", task.site()?.variables.state_dir);
+    let file = format!("{directory}/auto-{}.db", stamp());
+    let script = |file: &str, call: &str| {
+        with_values(&[("directory", &directory), ("file", file)], &[include_str!("backup.sh"), call].concat())
+    };
+    let (client, v2_file) = (task.client().await?, v2_path(Path::new(&file)).display().to_string());
+    if let Some(export) = export_v2(task).await? {
+        task.change_on(task.site()?, &script(&v2_file, "receive"), &json(&export)).await?;
+    }
+    // The host's own etcdctl spares the data two trips over the operator's link.
+    if client.version().has_v3_api() && task.change(&script(&file, &etcdctl_call(task).await?)).await.is_err() {
+        let (mut writer, reader) = tokio::io::duplex(1 << 20);
+        let receive = script(&file, "receive");
+        let send = async {
+            client.snapshot(&mut writer, |done, total| task.transferred(done, total)).await?;
+            // Only a whole snapshot gets an end, and so a name.
+            writer.shutdown().await.map_err(Error::failed)
+        };
+        tokio::try_join!(send, task.upload(&receive, reader))?;
+    }
+    task.change(&script(&file, "rotate")).await?;
+    Ok(format!("saved {}", if client.version().has_v3_api() { file } else { v2_file }))
+}
+
+async fn etcdctl_call(task: &Task<'_>) -> Result<String> {
+    let (site, (contact, _)) = (task.site()?, task.contact(&task.step.host).await?);
+    let files = site.client_files(&contact).await?;
+    let tls = [("cacert", files.ca), ("cert", files.certificate), ("key", files.key)];
+    let flags = tls.into_iter().filter_map(|(flag, path)| Some(format!("--{flag}={}", path?)));
+    let directory = task.service()?.binary.rsplit_once('/').map_or("", |(directory, _)| directory);
+    let words = [directory.to_owned(), format!("--endpoints={}", contact.client_url)].into_iter().chain(flags);
+    let login = site
+        .variables
+        .client
+        .user
+        .as_ref()
+        .map(|(name, password)| format!("export ETCDCTL_USER={}\n", quote(&format!("{name}:{password}"))));
+    Ok(format!("{}take {}", login.unwrap_or_default(), words.map(|word| quote(&word)).join(" ")))
+}
+
+/// The API does not list names that start with an underscore, so those are learnt from the disk.
+async fn export_v2(task: &Task<'_>) -> Result<Option<V2Export>> {
+    let client = task.client().await?;
+    let Some(listed) = client.v2_export().await? else { return Ok(None) };
+    let on_disk = disk::v2_keys(&task.site()?.login()?.shell, &paths(task.service()?)).await?;
+    if on_disk.entries.keys().any(|key| memchr::memmem::find(&key.name, b"/_").is_some()) {
+        return Ok(client.with_hidden_keys(&on_disk).v2_export().await?);
+    }
+    Ok(Some(listed))
+}
+
+fn json(export: &V2Export) -> Vec<u8> {
+    format!("{}\n", serde_json::json!(export)).into_bytes()
+}
+
+pub async fn to_file(task: &Task<'_>, file: &Path) -> Result<String> {
+    let unwritable = |cause: std::io::Error| Error::failed(format!("cannot write {}: {cause}", file.display()));
+    let directory = saved::directory_of(file);
+    let snapshot = NamedTempFile::new_in(directory).map_err(unwritable)?;
+    let mut output = tokio::fs::File::from_std(snapshot.reopen().map_err(unwritable)?);
+    let size = task.client().await?.snapshot(&mut output, |done, total| task.transferred(done, total)).await?;
+    output.sync_all().await.map_err(unwritable)?;
+    let export = export_v2(task).await?;
+    let v2_file = v2_path(file);
+    match &export {
+        Some(export) => {
+            let mut keys = NamedTempFile::new_in(directory).map_err(unwritable)?;
+            keys.write_all(&json(export)).and_then(|()| keys.as_file().sync_all()).map_err(unwritable)?;
+            keys.persist(&v2_file).map_err(|failure| unwritable(failure.error))?;
+        }
+        // An older export must not pass for this snapshot's.
+        None if v2_file.exists() => {
+            std::fs::rename(&v2_file, v2_file.with_extension("json.old")).map_err(unwritable)?
+        }
+        None => {}
+    }
+    snapshot.persist(file).map_err(|failure| unwritable(failure.error))?;
+    std::fs::File::open(directory).and_then(|directory| directory.sync_all()).map_err(unwritable)?;
+    Ok(match export {
+        Some(export) => format!(
+            "saved {}, checksum verified, and {} in {}",
+            bytes(size),
+            count(export.len(), "v2 node"),
+            v2_file.display()
+        ),
+        None => format!("saved {}, checksum verified; the v2 API is off", bytes(size)),
+    })
+}
+
+pub async fn replay_v2(task: &Task<'_>, file: &Path) -> Result<()> {
+    let export = saved::read_v2(file)?;
+    task.check_lock(&task.step.host).await?;
+    Ok(task.client().await?.v2_import(&export).await?)
+}

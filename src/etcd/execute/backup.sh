@@ -1,0 +1,33 @@
+# shellcheck shell=sh disable=SC2154
+# Keeps automatic backups. A call of one of these functions follows. Given: directory, file.
+
+set -e
+umask 077
+mkdir -p -- "$directory"
+
+# Takes the directory of the etcd binary, then etcdctl's flags. Credentials are in ETCDCTL_USER.
+take() {
+    tool=$1/etcdctl
+    shift
+    [ -x "$tool" ] || tool=etcdctl
+    ETCDCTL_API=3 "$tool" --dial-timeout=5s "$@" snapshot save "$file.new" >&2
+    chmod 600 -- "$file.new"
+    mv -f -- "$file.new" "$file"
+}
+
+receive() {
+    dd of="$file.new" bs=65536 conv=fsync 2>/dev/null || { echo "cannot write $file" >&2; exit 1; }
+    mv -f -- "$file.new" "$file"
+}
+
+# Keeps the newest five. Their names sort by time.
+rotate() {
+    rm -f -- "$directory"/auto-*.new "$directory"/auto-*.part
+    for ending in db v2.json; do
+        set -- "$directory"/auto-*."$ending"
+        while [ $# -gt 5 ]; do
+            rm -f -- "$1"
+            shift
+        done
+    done
+}

@@ -1,0 +1,103 @@
+//! Steps on a host's data directory.
+
+use itertools::Itertools;
+
+use super::task::{Task, stamp};
+use crate::error::{Error, Result};
+use crate::etcd::disk::{self, Disk, Paths};
+use crate::etcd::observe::history::is_client_key;
+use crate::etcd::observe::paths;
+use crate::etcd::plan::{Expected, Restore};
+use crate::etcd::service::{RunState, Service};
+use crate::etcd::site::with_values;
+use crate::etcd::words::{list, sample};
+use crate::remote::quote;
+
+/// `call` names a function of data.sh.
+pub fn script(task: &Task, call: &str) -> Result<String> {
+    let service = task.service()?;
+    let values = [
+        ("data", &*service.data_dir()),
+        ("wal", &service.wal_dir()),
+        ("user", &service.user),
+        ("group", &service.group),
+        ("stamp", &stamp()),
+    ];
+    Ok(with_values(&values, &[include_str!("data.sh"), call].concat()))
+}
+
+/// Where data.sh stages a copy.
+pub fn staged(service: &Service) -> Paths {
+    let Paths { data_dir, wal_dir } = paths(service);
+    let staging = format!("{data_dir}/quorate-staging");
+    let is_inside = wal_dir.starts_with(&format!("{data_dir}/member/"));
+    Paths {
+        wal_dir: if is_inside { format!("{staging}/member/wal") } else { format!("{wal_dir}.quorate-staging") },
+        data_dir: staging,
+    }
+}
+
+pub fn chown_script(task: &Task) -> Result<String> {
+    script(task, "own")
+}
+
+pub async fn chown(task: &Task<'_>) -> Result<()> {
+    task.change(&chown_script(task)?).await.map(drop)
+}
+
+pub async fn check_stopped(task: &Task<'_>, host: &str) -> Result<()> {
+    match RunState::parse(&task.site_of(host)?.run(&task.node_of(host)?.service.state_script()).await?) {
+        RunState::Stopped => Ok(()),
+        _ => Err(Error::failed(format!("etcd on {host} has been started again")).hint("find what starts it")),
+    }
+}
+
+pub async fn set_aside(task: &Task<'_>, expected: &Expected) -> Result<Option<String>> {
+    check_stopped(task, &task.step.host).await?;
+    if let Expected::Disk { identity, keys } = expected {
+        let (shell, paths) = (&task.site()?.login()?.shell, paths(task.service()?));
+        if matches!(disk::identify(shell, &paths).await?, Disk::Data(data) if identity.is_some_and(|known| known != data.identity))
+        {
+            return Err(Error::failed("the data directory holds another member than when the plan was made"));
+        }
+        if let Some(known) = keys {
+            let now = disk::keys(shell, &paths).await?;
+            let is_new =
+                |key: &_, digest| is_client_key(key) && known.entries.get(key).is_none_or(|old| old.digest != digest);
+            let written =
+                now.entries.iter().filter(|(key, stamp)| is_new(key, stamp.digest)).map(|(key, _)| key).collect_vec();
+            if !written.is_empty() {
+                return Err(Error::failed(format!(
+                    "clients have written to it since the plan was made: {}",
+                    sample(&written, 5)
+                )));
+            }
+        }
+    }
+    Ok(kept_in(&task.change(&script(task, "set_aside")?).await?))
+}
+
+pub async fn swap(task: &Task<'_>) -> Result<Option<String>> {
+    check_stopped(task, &task.step.host).await?;
+    Ok(kept_in(&task.change(&script(task, "swap")?).await?))
+}
+
+fn kept_in(paths: &str) -> Option<String> {
+    (!paths.trim().is_empty()).then(|| format!("the old data is in {}", list(paths.lines())))
+}
+
+pub async fn restore(task: &Task<'_>, restore: &Restore) -> Result<()> {
+    task.upload_file(&script(task, "receive_snapshot")?, &restore.file).await?;
+    let mut words = vec![
+        restore.tool.path.clone(),
+        format!("--name={}", restore.name),
+        format!("--initial-advertise-peer-urls={}", restore.urls.iter().join(",")),
+        format!("--initial-cluster={}", restore.initial_cluster),
+        format!("--initial-cluster-token={}", restore.token),
+    ];
+    if let Some(bump) = restore.revision_bump {
+        words.extend([format!("--bump-revision={bump}"), "--mark-compacted".to_owned()]);
+    }
+    let call = format!("stage_snapshot {}", words.iter().map(|word| quote(word)).join(" "));
+    task.change(&script(task, &call)?).await.map(drop)
+}

@@ -1,0 +1,113 @@
+# shellcheck shell=sh disable=SC2154
+# What can be done to a stopped member's data directory. A call of one of these functions follows.
+# Given: data, wal, user, group, stamp. Only staged copies, which are ours, are ever deleted.
+
+set -e
+staging=$data/quorate-staging
+case $wal in
+"$data"/member/*) staged_wal= ;;
+*) staged_wal=$wal.quorate-staging ;;
+esac
+
+flush() {
+    sync -f -- "$data" 2>/dev/null || sync
+}
+
+# A mount point or a link stays, and has its contents moved within it.
+stays_put() {
+    [ -L "$1" ] || [ "$(stat -c %d -- "$1")" != "$(stat -c %d -- "$1/..")" ] || mountpoint -q -- "$1" 2>/dev/null
+}
+
+move_aside() {
+    [ -e "$1" ] || return 0
+    if stays_put "$1"; then aside=$1/quorate-$stamp; else aside=$1.quorate-$stamp; fi
+    while [ -e "$aside" ]; do aside=$aside+; done
+    if stays_put "$1"; then
+        mkdir -- "$aside"
+        find -H "$1" -mindepth 1 -maxdepth 1 ! -name 'quorate-*' ! -name lost+found -exec mv -t "$aside" -- {} +
+    else
+        mv -T -- "$1" "$aside"
+    fi
+    printf '%s\n' "$aside"
+}
+
+move_in() {
+    [ -d "$1" ] || return 0
+    move_aside "$2"
+    if [ -e "$2" ]; then
+        mv -t "$2" -- "$1"/*
+        rmdir -- "$1"
+    else
+        mv -T -- "$1" "$2"
+    fi
+}
+
+discard_staging() {
+    rm -rf -- "$staging" ${staged_wal:+"$staged_wal"}
+}
+
+set_aside() {
+    discard_staging
+    [ -z "$staged_wal" ] || move_aside "$wal"
+    move_aside "$data/member"
+    move_aside "$data/proxy"
+}
+
+own() {
+    if [ ! -d "$data" ]; then
+        mkdir -p -- "$data"
+        chmod 700 -- "$data"
+    fi
+    find -H "$data" -maxdepth 0 ! -user "$user" -exec chown "$user:$group" -- {} +
+    for path in "$data/member" ${staged_wal:+"$wal"}; do
+        [ ! -d "$path" ] || find -H "$path" -ignore_readdir_race ! -user "$user" -exec chown -h "$user:$group" -- {} +
+    done
+}
+
+begin_staging() {
+    discard_staging
+    [ -d "$data" ] || own
+    mkdir -m 700 -- "$staging"
+}
+
+stage_copy() {
+    begin_staging
+    mkdir -m 700 -- "$staging/member"
+    cp -aH --reflink=auto --sparse=always -- "$data/member/snap" "$staging/member/snap"
+    to=${staged_wal:-$staging/member/wal}
+    mkdir -m 700 -- "$to"
+    cp -a --reflink=auto --sparse=always -- "$wal"/*.wal "$to"
+}
+
+receive_snapshot() {
+    begin_staging
+    (umask 077 && cat >"$staging/snapshot.db")
+}
+
+# Takes the tool and its flags.
+stage_snapshot() {
+    tool=$1
+    shift
+    env -i ETCDCTL_API=3 "$tool" snapshot restore "$staging/snapshot.db" --data-dir "$staging/restored" "$@" >&2
+    rm -- "$staging/snapshot.db"
+    mv -T -- "$staging/restored/member" "$staging/member"
+    [ -z "$staged_wal" ] || mv -T -- "$staging/member/wal" "$staged_wal"
+    seal
+}
+
+seal() {
+    flush
+    : >"$staging/ready"
+}
+
+# Can be run again after a power cut at any point.
+swap() {
+    [ -e "$staging/ready" ] || { echo "there is no staged copy in $staging" >&2; exit 1; }
+    : >"$staging/swapping"
+    flush
+    move_in "$staging/member" "$data/member"
+    [ -z "$staged_wal" ] || move_in "$staged_wal" "$wal"
+    move_aside "$data/proxy"
+    flush
+    discard_staging
+}

@@ -1,0 +1,35 @@
+# shellcheck shell=sh disable=SC2154
+# Holds this host's lock for as long as lines keep coming on stdin.
+# Given: run_dir, token, holder.
+
+mkdir -p -- "$run_dir" || exit
+umask 077
+exec 9>>"$run_dir/lock"
+command -v flock >/dev/null || { echo "broken flock is not installed"; exit; }
+foreground=
+timeout --foreground 1 true 2>/dev/null && foreground=--foreground
+
+wait_for() {
+    tries=0
+    until flock -n "$@"; do
+        tries=$((tries + 1))
+        [ "$tries" -le 100 ] || return
+        sleep 0.1
+    done
+}
+
+refuse() {
+    { read -r other && read -r who; } 2>/dev/null <"$run_dir/holder"
+    if [ "$other" = "$token" ]; then echo twice; else echo "held ${who:-an earlier run}"; fi
+    exit
+}
+
+echo ready
+read -r _ || exit
+flock -n 9 || { grep -qsx -- "$token" "$run_dir/holder" && refuse; wait_for 9; } || refuse
+# A step of a run that died may still be under way.
+wait_for "$run_dir/step" true || refuse
+printf '%s\n%s\n' "$token" "$holder" >"$run_dir/holder"
+echo locked
+# shellcheck disable=SC2086
+while beat=$(timeout $foreground 30 head -n 1 9>&-) && [ -n "$beat" ]; do :; done

@@ -1,0 +1,124 @@
+//! Reads and changes the member list.
+
+use std::time::Duration;
+
+use futures::future::join_all;
+use itertools::Itertools;
+
+use super::task::{Setback, Task};
+use crate::error::{Error, Result};
+use crate::etcd::api::{ApiError, Client};
+use crate::etcd::member::{Member, MemberId, Url};
+use crate::etcd::plan::Seat;
+
+/// Long enough for an election or two.
+const SETTLING: Duration = Duration::from_secs(10);
+/// etcd refuses a change until its members have been connected for five seconds.
+const HEALTH_WINDOW: Duration = Duration::from_secs(30);
+
+async fn current_members(client: &Client) -> Result<Vec<Member>, ApiError> {
+    client.read_with_quorum().await?;
+    client.members().await
+}
+
+/// A quorum still has the member list that the plan foresaw, and every voter that it counts on is part of that.
+pub async fn check_premise(task: &Task<'_>) -> Result<()> {
+    let seats = &task.step.seats;
+    let looked = task.wait("the members to confirm the plan's premise", SETTLING, || async {
+        let counted = seats.iter().filter(|seat| seat.is_up && !seat.is_learner);
+        let reads = counted.filter_map(|seat| seat.host.as_deref()).map(|host| async move {
+            let read = async { Ok::<_, Error>(task.client_of(host).await?.read_with_quorum().await?) };
+            read.await.map_err(|error| error.within(host))
+        });
+        join_all(reads).await.into_iter().collect::<Result<()>>()?;
+        Ok(task.client_of(task.via()).await?.members().await?)
+    });
+    let members = looked.await.map_err(|error| error.hint("see `quorate doctor`"))?;
+    let fits = |seat: &Seat, member: &Member| {
+        seat.id.is_none_or(|id| id == member.id)
+            && seat.urls.iter().sorted().eq(member.peer_urls.iter().sorted())
+            && seat.is_learner == member.is_learner
+    };
+    if members.len() == seats.len() && seats.iter().all(|seat| members.iter().any(|member| fits(seat, member))) {
+        return Ok(());
+    }
+    let now = members.iter().map(|member| format!("{}={}", member.id, member.peer_urls.iter().join("+"))).join(", ");
+    Err(Error::failed(format!("the member list is no longer what the plan was made for; it is now {now}"))
+        .hint("find out who changed it"))
+}
+
+/// Sends a request until etcd takes it. `request` must be safe to repeat.
+async fn insist<T, F>(task: &Task<'_>, request: impl Fn(Client) -> F) -> Result<T>
+where
+    F: Future<Output = Result<T, ApiError>>,
+{
+    let client = task.client_of(task.via()).await?;
+    task.wait("etcd's five-second health window", HEALTH_WINDOW, || async {
+        task.check_lock(task.via()).await.map_err(Setback::Fatal)?;
+        request(client.clone()).await.map_err(|cause| match cause {
+            // An ID derives from the URLs and the second, so one removed within this second is refused as not found.
+            ApiError::NotEnoughStarted | ApiError::MemberNotFound | ApiError::PeerUrlExists => cause.into(),
+            _ if cause.is_transient() => cause.into(),
+            _ => Setback::Fatal(cause.into()),
+        })
+    })
+    .await
+}
+
+pub async fn add(task: &Task<'_>, urls: &[Url], as_learner: bool) -> Result<String> {
+    let member = insist(task, |client| async move {
+        // An earlier attempt may have gone through although its answer did not come.
+        match client.members().await?.into_iter().find(|member| member.peer_urls == urls) {
+            Some(member) => Ok(member),
+            None => client.member_add(urls, as_learner).await,
+        }
+    });
+    Ok(format!("member {}", member.await?.id))
+}
+
+/// Removes the entry that `is_meant`, if there is one, and reads the list back.
+pub async fn remove(task: &Task<'_>, is_meant: impl Fn(&Member) -> bool + Sync) -> Result<Option<String>> {
+    let is_meant = &is_meant;
+    insist(task, |client| async move {
+        let Some(member) = current_members(&client).await?.into_iter().find(is_meant) else { return Ok(None) };
+        client.member_remove(member.id).await?;
+        match client.members().await?.iter().any(is_meant) {
+            true => Err(ApiError::TimedOut),
+            false => Ok(Some(format!("member {}", member.id))),
+        }
+    })
+    .await
+}
+
+pub async fn update(task: &Task<'_>, id: MemberId, urls: &[Url]) -> Result<()> {
+    insist(task, |client| async move { client.member_update(id, urls).await }).await
+}
+
+pub async fn promote(task: &Task<'_>, id: MemberId) -> Result<()> {
+    insist(task, |client| async move {
+        match client.member_promote(id).await {
+            Err(ApiError::AlreadyVoter) => Ok(()),
+            other => other,
+        }
+    })
+    .await
+}
+
+/// Failing to is no error: the others then elect a leader, at the cost of a pause.
+pub async fn hand_over(task: &Task<'_>, heirs: &[String]) -> Result<Option<String>> {
+    let client = task.client().await?;
+    for heir in heirs {
+        let status = client.status().await?;
+        if status.leader != Some(status.member) {
+            return Ok(None);
+        }
+        task.check_lock(&task.step.host).await?;
+        let heirs_client = task.client_of(heir).await?;
+        if let Ok(heirs_status) = heirs_client.status().await
+            && client.move_leader(heirs_status.member).await.is_ok()
+        {
+            return Ok(Some(format!("{heir} leads now")));
+        }
+    }
+    Ok(Some("no voter took over, so there will be an election".to_owned()))
+}

@@ -1,0 +1,43 @@
+//! Puts a release's programs on a host, and switches between versions of them.
+
+use std::collections::BTreeMap;
+use std::path::PathBuf;
+
+use itertools::Itertools;
+
+use super::task::Task;
+use crate::error::{Error, Result};
+use crate::etcd::release::reported_version;
+use crate::etcd::site::with_values;
+use crate::etcd::version::Version;
+use crate::remote::quote;
+
+fn script(version: Version, call: &str) -> String {
+    with_values(&[("version", &version.to_string())], &[include_str!("programs.sh"), call].concat())
+}
+
+pub async fn upload(task: &Task<'_>, programs: &BTreeMap<String, PathBuf>, version: Version) -> Result<()> {
+    for (path, file) in programs {
+        task.upload_file(&script(version, &format!("receive {}", quote(path))), file).await?;
+    }
+    let uploaded = format!("{}.quorate-{version}", task.service()?.binary);
+    let said = task
+        .site()?
+        .run(&format!("{} --version", quote(&uploaded)))
+        .await
+        .map_err(|error| error.within("the new etcd does not run there"))?;
+    match reported_version(&said) {
+        Some(found) if found == version => Ok(()),
+        _ => Err(Error::failed(format!(
+            "{uploaded} is not etcd {version}; it says: {}",
+            said.lines().next().unwrap_or_default()
+        ))),
+    }
+}
+
+pub async fn switch(task: &Task<'_>, programs: &[String], version: Version, from: Version) -> Result<()> {
+    // etcd itself goes last, since its version is how a later run tells whether this step was done.
+    let binary = &task.service()?.binary;
+    let paths = programs.iter().sorted_by_key(|path| *path == binary).map(|path| quote(path)).join(" ");
+    task.change(&script(version, &format!("switch {from} {paths}"))).await.map(drop)
+}

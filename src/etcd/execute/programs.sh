@@ -1,0 +1,29 @@
+# shellcheck shell=sh disable=SC2154
+# Keeps each version of a program beside it, as PATH.quorate-VERSION. A call of one of these functions follows.
+# Given: version.
+
+set -e
+
+receive() {
+    new=$1.quorate-$version
+    dd of="$new.part" bs=65536 conv=fsync 2>/dev/null || { echo "cannot write $new" >&2; exit 1; }
+    chmod 755 -- "$new.part"
+    [ ! -e "$1" ] || chcon --reference="$1" -- "$new.part" 2>/dev/null || :
+    mv -f -- "$new.part" "$new"
+}
+
+# Takes the version that is current, then the programs.
+switch() {
+    current=$1
+    shift
+    for path; do
+        [ -e "$path.quorate-$version" ] || continue
+        if [ -e "$path" ] && [ ! -e "$path.quorate-$current" ]; then
+            cp -a -- "$path" "$path.quorate-part"
+            mv -fT -- "$path.quorate-part" "$path.quorate-$current"
+        fi
+        cp -a --remove-destination -- "$path.quorate-$version" "$path.quorate-part"
+        sync -- "$path.quorate-part" 2>/dev/null || sync
+        mv -fT -- "$path.quorate-part" "$path"
+    done
+}

@@ -1,0 +1,33 @@
+//! Steps that tend the store.
+
+use super::task::Task;
+use crate::error::{Error, Result};
+use crate::etcd::api::{Alarm, ApiError};
+use crate::etcd::words::bytes;
+
+pub async fn compact(task: &Task<'_>, revision: i64) -> Result<()> {
+    task.check_lock(&task.step.host).await?;
+    match task.client().await?.compact(revision).await {
+        Ok(()) | Err(ApiError::Compacted) => Ok(()),
+        Err(cause) => Err(cause.into()),
+    }
+}
+
+pub async fn defragment(task: &Task<'_>, quota: u64) -> Result<String> {
+    task.check_lock(&task.step.host).await?;
+    let client = task.client().await?;
+    let before = client.status().await?.size;
+    client.defragment().await?;
+    match client.status().await?.size {
+        after if after < quota => Ok(format!("from {} to {}", bytes(before), bytes(after))),
+        after => {
+            Err(Error::failed(format!("the store still takes {}, and its quota is {}", bytes(after), bytes(quota)))
+                .hint("delete keys, or raise quota-backend-bytes and run `quorate restart`"))
+        }
+    }
+}
+
+pub async fn disarm(task: &Task<'_>, alarm: &Alarm) -> Result<()> {
+    task.check_lock(&task.step.host).await?;
+    Ok(task.client().await?.disarm(alarm).await?)
+}

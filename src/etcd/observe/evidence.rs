@@ -1,0 +1,157 @@
+//! The costly second look: logs, hashes and keys, read only where the first look left a question open.
+
+use std::collections::BTreeSet;
+use std::sync::Arc;
+use std::time::Duration;
+
+use futures::future::join_all;
+use itertools::Itertools;
+
+use super::history::{Side, is_client_key, sides};
+use super::{Host, Node, Sight, paths};
+use crate::error::Result;
+use crate::etcd::agreement::hash_at;
+use crate::etcd::api::AlarmKind;
+use crate::etcd::disk::{self, Disk};
+use crate::etcd::site::{Site, Sites};
+
+/// A larger store surely holds keys, and is listed only if another side holds some too.
+const SMALL_STORE: u64 = 16 << 20;
+const HASH_PATIENCE: Duration = Duration::from_secs(60);
+
+/// Runs `read` on the chosen hosts at once. What cannot be read counts as unseen.
+async fn update<F>(sites: &Sites, hosts: &mut [Host], chosen: &BTreeSet<String>, read: F)
+where
+    F: for<'a> Fn(&'a Site, &'a mut Node) -> futures::future::BoxFuture<'a, Result<()>>,
+{
+    let read = &read;
+    let each = hosts.iter_mut().filter(|host| chosen.contains(&host.name)).map(|host| async move {
+        let (Some(site), Some(node)) = (sites.get(&host.name), host.node_mut()) else { return };
+        if let Err(error) = read(site, node).await {
+            host.sight = Sight::Unreadable(error);
+        }
+    });
+    join_all(each).await;
+}
+
+fn names(hosts: &[Host], wanted: impl Fn(&Node) -> bool) -> BTreeSet<String> {
+    hosts.iter().filter(|host| host.node().is_some_and(&wanted)).map(|host| host.name.clone()).collect()
+}
+
+/// Reads the log of every host outside a quorum, and of each leader that such a host must be compared with.
+pub async fn read_logs(sites: &Sites, hosts: &mut [Host]) {
+    let silent = names(hosts, |node| !node.is_serving() && node.disk != Disk::Empty);
+    let nodes = || hosts.iter().filter_map(Host::node);
+    let cluster = |node: &Node| node.identity().map(|identity| identity.cluster);
+    let leader = |node: &Node| node.answer.as_ref().and_then(|answer| answer.status.leader);
+    let witnesses: BTreeSet<_> = hosts
+        .iter()
+        .filter_map(|host| Some((host, host.node().filter(|node| node.has_quorum())?)))
+        .filter(|(_, node)| {
+            nodes()
+                .any(|other| cluster(other) == cluster(node) && (!other.is_serving() || leader(other) != leader(node)))
+        })
+        .unique_by(|(_, node)| (cluster(node), leader(node)))
+        .map(|(host, _)| host.name.clone())
+        .collect();
+    // In this order, so that a quorum's log and index are never older than what they are compared with.
+    for chosen in [silent, witnesses.clone()] {
+        update(sites, hosts, &chosen, |site, node| Box::pin(read_log(site, node))).await;
+    }
+    if !witnesses.is_empty() {
+        update(sites, hosts, &names(hosts, Node::has_quorum), |site, node| Box::pin(refresh_status(site, node))).await;
+    }
+}
+
+async fn read_log(site: &Site, node: &mut Node) -> Result<()> {
+    let disk = disk::read(&site.login()?.shell, &paths(&node.service)).await?;
+    // A serving member's files change under the reader, and its serving proves them sound enough.
+    if !node.is_serving() || matches!(disk, Disk::Data(_)) {
+        node.disk = disk;
+    }
+    Ok(())
+}
+
+async fn refresh_status(site: &Site, node: &mut Node) -> Result<()> {
+    let status = site.client(&node.contact).await?.status().await?;
+    node.answer.iter_mut().for_each(|answer| answer.status = status.clone());
+    Ok(())
+}
+
+/// Hashes each quorum's keys at a revision that all its members have reached.
+pub async fn hash_keys(sites: &Sites, hosts: &mut [Host]) {
+    let groups: Vec<(BTreeSet<String>, i64)> = sides(hosts)
+        .iter()
+        .filter_map(|side| {
+            let voters = side.holders.iter().filter(|holder| holder.node.has_quorum());
+            let statuses =
+                voters.filter_map(|holder| Some((holder.host.name.clone(), &holder.node.answer.as_ref()?.status)));
+            let statuses: Vec<_> = statuses.filter(|(_, status)| status.version.has_kv_hash()).collect();
+            let revision = statuses.iter().map(|(_, status)| status.revision).max().filter(|_| statuses.len() > 1)?;
+            Some((statuses.into_iter().map(|(name, _)| name).collect(), revision))
+        })
+        .collect();
+    for (group, revision) in groups {
+        update(sites, hosts, &group, |site, node| Box::pin(hash(site, node, revision))).await;
+    }
+}
+
+async fn hash(site: &Site, node: &mut Node, revision: i64) -> Result<()> {
+    let client = site.client(&node.contact).await?.with_timeout(HASH_PATIENCE);
+    let hash = hash_at(&client, revision).await.ok().flatten();
+    node.answer.iter_mut().for_each(|answer| answer.hash = hash.map(|hash| (revision, hash)));
+    Ok(())
+}
+
+/// Lists the keys of every copy that might be set aside, and of what it would be compared with.
+pub async fn list_keys(sites: &Sites, hosts: &mut [Host], always: bool) {
+    let is_damaged = |node: &Node| matches!(node.disk, Disk::Damaged { .. });
+    let is_idle_learner = |node: &Node| {
+        let own = node.identity().map(|identity| identity.member);
+        let learns =
+            |log: &disk::Log| log.members_at_end.iter().any(|member| Some(member.id) == own && member.is_learner);
+        !node.is_serving() && node.log().is_some_and(learns)
+    };
+    let is_corrupt = |node: &Node| {
+        node.answer.iter().flat_map(|answer| &answer.alarms).any(|alarm| alarm.kind == AlarmKind::Corrupt)
+    };
+    let sides = sides(hosts);
+    let odd = names(hosts, |node| is_damaged(node) || is_idle_learner(node) || is_corrupt(node));
+    if sides.len() < 2 && odd.is_empty() && !always {
+        return;
+    }
+    let is_large = |side: &Side| {
+        side.holders
+            .iter()
+            .filter_map(|holder| holder.node.answer.as_ref())
+            .any(|answer| answer.status.size > SMALL_STORE)
+    };
+    let (large, small): (Vec<_>, Vec<_>) = sides.iter().partition(|side| is_large(side) && !always);
+    let (first, second): (BTreeSet<_>, BTreeSet<_>) =
+        (small.into_iter().flat_map(readers).chain(odd).collect(), large.iter().copied().flat_map(readers).collect());
+    let several_large = large.len() > 1;
+    update(sites, hosts, &first, |site, node| Box::pin(keys(site, node))).await;
+    let found =
+        hosts.iter().filter_map(|host| host.node()?.keys.as_deref()).any(|keys| keys.entries.keys().any(is_client_key));
+    if found || several_large {
+        update(sites, hosts, &second, |site, node| Box::pin(keys(site, node))).await;
+    }
+}
+
+/// One member speaks for a quorum. Without one, each disk may hold something of its own.
+fn readers(side: &Side) -> Vec<String> {
+    let count = if side.has_quorum() { 1 } else { side.holders.len() };
+    side.holders.iter().take(count).map(|holder| holder.host.name.clone()).collect()
+}
+
+async fn keys(site: &Site, node: &mut Node) -> Result<()> {
+    // The disk is asked even where etcd would answer: it also holds hidden v2 keys, and those of a v2 API that is off.
+    let on_disk = disk::keys(&site.login()?.shell, &paths(&node.service)).await;
+    let keys = match on_disk {
+        Ok(keys) if keys.complete && node.disk != Disk::Empty => keys,
+        _ if node.has_quorum() => site.client(&node.contact).await?.keys().await?,
+        other => other?,
+    };
+    node.keys = Some(Arc::new(keys));
+    Ok(())
+}

@@ -1,0 +1,76 @@
+//! Hosts in, an [`Observation`] out. Reads, and never writes.
+
+mod evidence;
+pub mod history;
+mod host;
+mod machine;
+mod network;
+mod observation;
+
+use futures::future::join_all;
+use jiff::Timestamp;
+
+pub use observation::*;
+
+use crate::error::Result;
+use crate::etcd::api::discovery::{Entry, Listing};
+use crate::etcd::note::Note;
+use crate::etcd::site::{Role, Sites};
+
+/// How closely to look. The default is a glance, which asks no host about another.
+#[derive(Clone, Default)]
+pub struct Focus {
+    /// Also test names and peer ports, and compare the members' keys.
+    pub thorough: bool,
+    pub for_change: bool,
+    pub for_restore: bool,
+    /// List the keys even if all hosts agree.
+    pub all_keys: bool,
+    pub newcomers: Newcomers,
+    pub discovery: Option<String>,
+}
+
+/// The hosts, besides those with data, whose way to the members matters.
+#[derive(Clone, Default)]
+pub enum Newcomers {
+    #[default]
+    None,
+    Named(Vec<String>),
+    All,
+}
+
+impl Focus {
+    fn may_join(&self, host: &Host, node: &Node) -> bool {
+        let under_way = node.has_note(&Note::Joining);
+        match &self.newcomers {
+            Newcomers::None => under_way,
+            Newcomers::Named(names) => under_way || names.contains(&host.name),
+            Newcomers::All => under_way || host.role != Some(Role::Gateway),
+        }
+    }
+}
+
+pub async fn observe(sites: &Sites, focus: &Focus) -> Observation {
+    let mut hosts = join_all(sites.all.iter().map(|site| host::look(site))).await;
+    let is_named = |host: &Host| matches!(&focus.newcomers, Newcomers::Named(names) if names.contains(&host.name));
+    hosts.retain(|host| sites.listed || is_named(host) || !matches!(host.sight, Sight::NoEtcd));
+    evidence::read_logs(sites, &mut hosts).await;
+    if focus.thorough {
+        evidence::hash_keys(sites, &mut hosts).await;
+        network::survey(sites, &mut hosts, focus).await;
+    }
+    evidence::list_keys(sites, &mut hosts, focus.all_keys).await;
+    let discovery = discovery(sites, &hosts, focus).await;
+    Observation { hosts, taken: Timestamp::now(), discovery }
+}
+
+async fn discovery(sites: &Sites, hosts: &[Host], focus: &Focus) -> Option<Discovery> {
+    let mut nodes: Vec<_> = hosts.iter().filter_map(|host| Some((host, host.node()?))).collect();
+    nodes.sort_by_key(|(_, node)| !node.has_quorum());
+    let configured = nodes.iter().find_map(|(_, node)| node.service.get("discovery").filter(|url| !url.is_empty()));
+    let url = focus.discovery.as_deref().or(configured.filter(|_| focus.for_change))?;
+    let via = &nodes.first()?.0.name;
+    let site = sites.get(via)?;
+    let listing: Result<Listing> = async { Ok(Entry::new(site.login()?.connection.clone(), url)?.read().await?) }.await;
+    Some(Discovery { url: url.to_owned(), via: via.clone(), listing })
+}

@@ -1,0 +1,152 @@
+//! Asks each host what it can resolve and reach of the others.
+
+use std::collections::BTreeSet;
+
+use futures::future::join_all;
+use itertools::Itertools;
+
+use super::{ClientList, Focus, Host, Network, Node, Port, RestoreTool, Sight};
+use crate::error::Result;
+use crate::etcd::disk::Disk;
+use crate::etcd::member::Url;
+use crate::etcd::site::{Site, Sites, with_values};
+
+pub async fn survey(sites: &Sites, hosts: &mut [Host], focus: &Focus) {
+    let seen: &[Host] = hosts;
+    let involved =
+        |host: &Host, node: &Node| node.disk != Disk::Empty || node.view.is_some() || focus.may_join(host, node);
+    let nodes: Vec<_> = seen.iter().filter_map(|host| Some((host, host.node()?))).collect();
+    let peers: Vec<_> = nodes.iter().copied().filter(|(host, node)| involved(host, node)).collect();
+    let listed: BTreeSet<Url> = peers.iter().flat_map(|(_, node)| listed_urls(node)).collect();
+    let names = peer_names(&peers, &listed);
+    let probes = nodes.iter().filter_map(|&(host, node)| {
+        let site = sites.get(&host.name)?;
+        let ports = if involved(host, node) { doubtful_ports(host, node, &peers, &listed) } else { BTreeSet::new() };
+        let names = &names;
+        Some(async move { (host.name.clone(), probe(site, node, names, &ports, focus).await) })
+    });
+    for (name, network) in join_all(probes).await {
+        let Some(host) = hosts.iter_mut().find(|host| host.name == name) else { continue };
+        match (network, host.node_mut()) {
+            (Ok(network), Some(node)) => node.network = network,
+            (Err(error), _) => host.sight = Sight::Unreachable(error),
+            (Ok(_), None) => {}
+        }
+    }
+}
+
+fn listed_urls(node: &Node) -> Vec<Url> {
+    let viewed = node.view.iter().flat_map(|view| &view.members);
+    let logged = node.log().into_iter().flat_map(|log| log.members.iter().chain(&log.members_at_end));
+    viewed.chain(logged).flat_map(|member| member.peer_urls.clone()).collect()
+}
+
+fn advertised(node: &Node) -> Vec<Url> {
+    Url::list(node.service.get("initial-advertise-peer-urls").unwrap_or_default()).unwrap_or_default()
+}
+
+/// Every name that a peer URL has or may get.
+fn peer_names(peers: &[(&Host, &Node)], listed: &BTreeSet<Url>) -> BTreeSet<String> {
+    let urls = listed.iter().cloned().chain(peers.iter().flat_map(|(_, node)| advertised(node)));
+    let mut names: BTreeSet<_> = urls.filter(|url| url.address().is_none()).map(|url| url.host).collect();
+    names.remove("localhost");
+    if !names.is_empty() {
+        names.extend(peers.iter().map(|(host, _)| host.name.clone()));
+    }
+    names
+}
+
+/// The peer ports to knock on. Two members that share a quorum have proved theirs.
+fn doubtful_ports(
+    host: &Host,
+    node: &Node,
+    peers: &[(&Host, &Node)],
+    listed: &BTreeSet<Url>,
+) -> BTreeSet<(String, u16)> {
+    let (fellows, strangers): (Vec<_>, Vec<_>) = peers.iter().partition(|(other_host, other)| {
+        other_host.name == host.name || (node.is_serving() && other.is_serving() && node.view == other.view)
+    });
+    let proved = |url: &Url| {
+        let is_own = |(fellow, _): &&(&Host, &Node)| match url.address() {
+            Some(address) => fellow.has_address(address),
+            None => fellow.is_called(&url.host),
+        };
+        fellows.iter().any(is_own)
+    };
+    let by_url = listed.iter().filter(|url| !proved(url)).map(|url| (url.host.clone(), url.port));
+    let by_address =
+        strangers.iter().filter_map(|(host, node)| Some((host.address.clone()?, node.contact.peer_url.port)));
+    by_url.chain(by_address).collect()
+}
+
+async fn probe(
+    site: &Site,
+    node: &Node,
+    names: &BTreeSet<String>,
+    ports: &BTreeSet<(String, u16)>,
+    focus: &Focus,
+) -> Result<Network> {
+    let flag = |set| if set { "yes" } else { "" };
+    let values = [
+        ("names", &*names.iter().join("\n")),
+        ("ports", &ports.iter().map(|(host, port)| format!("{host} {port}")).join("\n")),
+        ("hosts_file", &site.variables.hosts_file),
+        ("binary", &node.service.binary),
+        (
+            "ca_file",
+            node.contact.peer_files.ca.as_ref().or(node.contact.client_files.ca.as_ref()).map_or("", |path| path),
+        ),
+        ("for_change", flag(focus.for_change)),
+        ("for_restore", flag(focus.for_restore)),
+    ];
+    Ok(parse(&site.run(&with_values(&values, include_str!("network.sh"))).await?))
+}
+
+fn parse(report: &str) -> Network {
+    let mut network = Network::default();
+    for (fact, value) in report.lines().filter_map(|line| line.split_once(' ')) {
+        let words: Vec<_> = value.split(' ').collect();
+        match (fact, words.as_slice()) {
+            ("name", [name, addresses @ ..]) => {
+                network.names.insert((*name).to_owned(), addresses.iter().flat_map(|text| text.parse()).collect());
+            }
+            ("port", [host, port, state]) => {
+                let state = match *state {
+                    "open" => Port::Open,
+                    "closed" => Port::Closed,
+                    _ => Port::Blocked,
+                };
+                network.ports.extend(port.parse().map(|port| (((*host).to_owned(), port), state)));
+            }
+            ("list", _) => network.client_lists.extend(client_list(value)),
+            ("ca-key", _) => network.ca_key = Some(value.to_owned()),
+            ("tool", [kind, path @ ..]) => {
+                network.restore_tool = Some(RestoreTool { path: path.join(" "), bumps_revision: *kind == "bumps" });
+            }
+            _ => {}
+        }
+    }
+    network
+}
+
+fn client_list(found: &str) -> Option<ClientList> {
+    let (path, setting) = found.split_once(':')?;
+    let urls = Url::list(setting[setting.find("http")?..].trim_end_matches(['\'', '\\'])).ok()?;
+    Some(ClientList { path: path.to_owned(), urls })
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn reads_names_ports_and_client_lists() {
+        let network = parse(
+            "name a 10.0.0.1\nname b\nport a 2380 closed\nlist /etc/k:--etcd-servers=http://a:2379,http://b:2379\n",
+        );
+        assert_eq!(network.names["a"], ["10.0.0.1".parse::<std::net::IpAddr>().unwrap()]);
+        assert!(network.names["b"].is_empty());
+        assert_eq!(network.ports[&("a".to_owned(), 2380)], Port::Closed);
+        assert_eq!((network.client_lists[0].path.as_str(), network.client_lists[0].urls.len()), ("/etc/k", 2));
+    }
+}

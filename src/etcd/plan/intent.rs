@@ -1,0 +1,99 @@
+//! What the operator asks for.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::path::PathBuf;
+
+use crate::etcd::diagnose::Hint;
+use crate::etcd::observe::{Focus, Newcomers};
+use crate::etcd::site::Role;
+use crate::etcd::version::Version;
+
+#[derive(Clone, Debug)]
+pub enum Intent {
+    Bootstrap,
+    Add { hosts: Vec<String>, role: Option<Role> },
+    Remove { members: Vec<String> },
+    Replace { old: String, new: String },
+    Recover { lost: Vec<String> },
+    Apply { prune: bool },
+    FixStartScript { undo: bool },
+    SyncDiscovery { url: String },
+    Save { file: PathBuf },
+    Restore { snapshot: Snapshot, lost: Vec<String>, drop_v2_keys: bool },
+    Restart,
+    Upgrade(Release),
+    Defragment { compact: bool },
+}
+
+/// What the operator allows or knows, whatever the intent.
+#[derive(Clone, Debug, Default)]
+pub struct Terms {
+    pub from: Option<String>,
+    pub discard_foreign_data: bool,
+    pub ca_key: Option<PathBuf>,
+    /// Hosts on which the gentle way has failed in this run.
+    pub tried: BTreeSet<String>,
+}
+
+/// A snapshot file that has been verified.
+#[derive(Clone, Debug)]
+pub struct Snapshot {
+    pub file: PathBuf,
+    pub size: u64,
+    pub revision: i64,
+    pub keys: usize,
+    /// The export beside it, and how many keys that has.
+    pub v2: Option<(PathBuf, usize)>,
+}
+
+#[derive(Clone, Debug)]
+pub struct Release {
+    pub version: Version,
+    /// Local files by program name: `etcd`, and any tools that came with it.
+    pub programs: BTreeMap<String, PathBuf>,
+}
+
+impl Intent {
+    fn newcomers(&self) -> Vec<String> {
+        match self {
+            Self::Add { hosts, .. } => hosts.clone(),
+            Self::Replace { new, .. } => vec![new.clone()],
+            _ => Vec::new(),
+        }
+    }
+
+    pub fn hint(&self, terms: &Terms) -> Hint {
+        Hint { from: terms.from.clone(), newcomers: self.newcomers() }
+    }
+
+    /// How closely the hosts must be looked at to plan this.
+    pub fn focus(&self) -> Focus {
+        let change = Focus { thorough: true, for_change: true, ..Focus::default() };
+        match self {
+            Self::Add { .. } | Self::Replace { .. } => {
+                Focus { newcomers: Newcomers::Named(self.newcomers()), ..change }
+            }
+            Self::Bootstrap | Self::Apply { .. } | Self::Recover { .. } => {
+                Focus { newcomers: Newcomers::All, ..change }
+            }
+            Self::Remove { .. } => change,
+            Self::Restore { .. } => {
+                Focus { for_change: false, all_keys: true, for_restore: true, newcomers: Newcomers::All, ..change }
+            }
+            Self::SyncDiscovery { url } => Focus { discovery: Some(url.clone()), ..Focus::default() },
+            Self::Upgrade(release) => Focus { all_keys: release.version.series() == (3, 6), ..Focus::default() },
+            Self::FixStartScript { .. } | Self::Save { .. } | Self::Restart | Self::Defragment { .. } => {
+                Focus::default()
+            }
+        }
+    }
+
+    pub fn changes_hosts(&self) -> bool {
+        !matches!(self, Self::Save { .. })
+    }
+
+    /// Whether to look and plan again afterwards, until nothing is left to do.
+    pub fn repeats(&self) -> bool {
+        matches!(self, Self::Recover { .. })
+    }
+}

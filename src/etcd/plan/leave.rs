@@ -1,0 +1,148 @@
+//! The steps that take one member out, and leave its host quiet.
+
+use super::draft::{Draft, Target};
+use super::step::tally;
+use super::{Action, Refusal, Seat, checks, join};
+use crate::etcd::diagnose::Holds;
+use crate::etcd::diagnose::addressing::leads_to;
+use crate::etcd::diagnose::foreign::foreign_keys;
+use crate::etcd::member::MemberId;
+use crate::etcd::note::{Departure, Note};
+use crate::etcd::words::list;
+
+/// A member or host that is to leave. Either may be gone already.
+#[derive(Clone)]
+pub struct Leaver<'a> {
+    pub seat: Option<Seat>,
+    pub target: Option<Target<'a>>,
+    pub retired: bool,
+}
+
+impl<'a> Leaver<'a> {
+    pub fn of(draft: &Draft<'a>, seat: &Seat, retired: bool) -> Self {
+        Self { seat: Some(seat.clone()), target: seat.host.as_deref().and_then(|host| draft.target(host)), retired }
+    }
+
+    /// Reads a host name, a member name or a member ID, of today or of a member that has left.
+    pub fn named(draft: &Draft<'a>, word: &str, retired: bool) -> Result<Self, Refusal> {
+        let id = word.parse::<MemberId>().ok();
+        let by_host = |host: &str| Self { seat: draft.seat(host).cloned(), target: draft.target(host), retired };
+        if draft.picture.place(word).is_some() {
+            return Ok(by_host(word));
+        }
+        if let Some(seat) = draft.seats.iter().find(|seat| seat.name == word || (id.is_some() && seat.id == id)) {
+            return Ok(Self::of(draft, seat, retired));
+        }
+        let is_meant =
+            |left: &&Departure| left.name == word || Some(left.member) == id || left.host.as_deref() == Some(word);
+        let departure = draft.picture.observation.departures().find(is_meant);
+        let departure = departure.ok_or_else(|| Refusal::UnknownMember { name: word.to_owned() })?;
+        // Its host may since have become another member, which the old name does not mean.
+        let host = departure.host.as_deref().filter(|host| draft.seat(host).is_none());
+        Ok(host.map_or(Self { seat: None, target: None, retired }, by_host))
+    }
+
+    /// As [`Self::named`], for a member that the operator says is powered off. Refuses if it shows signs of life.
+    pub fn lost(draft: &Draft<'a>, word: &str) -> Result<Self, Refusal> {
+        let (leaver, picture) = (Self::named(draft, word, false)?, draft.picture);
+        let answers = leaver.seat.iter().flat_map(|seat| &seat.urls).find_map(|url| {
+            let is_explained = picture.seen().any(|(place, _)| leads_to(url, place.host, picture.observation));
+            Some(format!(
+                "it still answers {} at {url}",
+                picture.observation.who_hears(url).filter(|_| !is_explained)?.name
+            ))
+        });
+        let is_there = leaver.target.filter(|target| target.place.holds == Holds::History);
+        match answers.or(is_there.map(|target| format!("{} can be reached, and has its data", target.name()))) {
+            Some(evidence) => Err(Refusal::NotLost { name: word.to_owned(), evidence }),
+            None => Ok(leaver),
+        }
+    }
+
+    pub fn is_up(&self) -> bool {
+        self.seat.as_ref().is_some_and(|seat| seat.is_up)
+    }
+
+    pub fn label(&self) -> &str {
+        self.seat.as_ref().map(Seat::label).or(self.target.map(|target| target.name())).unwrap_or_default()
+    }
+
+    pub fn note(&self) -> Option<Note> {
+        let Seat { id, name, host, .. } = self.seat.clone()?;
+        Some(Note::Left(Departure { member: id?, name, host, retired: self.retired }))
+    }
+
+    /// Whether anything of it is left in the cluster or on its host.
+    pub fn has_work(&self) -> bool {
+        let is_untidy = |target: Target| {
+            matches!(target.place.holds, Holds::Removed | Holds::Duplicate)
+                || target.node.paused().is_some()
+                || target.node.has_note(&Note::Joining)
+        };
+        self.seat.is_some() || self.target.is_some_and(is_untidy)
+    }
+}
+
+/// Removes the entry, if a quorum is left without it. Leadership avoids the hosts in `leaving`.
+pub fn remove_seat(draft: &mut Draft, seat: &Seat, leaving: &[&str]) -> Result<(), Refusal> {
+    let Some(id) = seat.id else { return Ok(()) };
+    draft.require_quorum()?;
+    let rest: Vec<_> = draft.seats.iter().filter(|other| other.id != seat.id).cloned().collect();
+    let (after, member) = (tally(&rest), seat.label().to_owned());
+    if !after.has_quorum() && after.voters > 0 {
+        return Err(Refusal::WouldLoseQuorum { member, voters: after.voters, up: after.up });
+    }
+    let is_sound = |other: &Seat| {
+        other.id.is_none() || draft.picture.place(other.label()).is_some_and(|place| place.holds == Holds::History)
+    };
+    if !rest.iter().any(|other| other.is_up && !other.is_learner && is_sound(other)) {
+        return Err(Refusal::LastVoter { member });
+    }
+    if let Some(target) = draft.target(&member) {
+        draft.hand_over(target, |host| !leaving.contains(&host));
+    }
+    draft.step(&member, Action::Remove { id });
+    Ok(())
+}
+
+/// Removes the old entry of a host that is to join again. It leaves before it stops, so two voters keep their quorum.
+pub fn clear_entry(draft: &mut Draft, target: Target) -> Result<(), Refusal> {
+    if let Some(seat) = draft.seat(target.name()).cloned() {
+        remove_seat(draft, &seat, &[])?;
+    }
+    join::halt(draft, target);
+    Ok(())
+}
+
+pub fn leave(draft: &mut Draft, leaver: &Leaver, leaving: &[&str]) -> Result<(), Refusal> {
+    let host = leaver.label();
+    draft.stage(format!("Remove {host}"));
+    if let Some(seat) = &leaver.seat {
+        remove_seat(draft, seat, leaving)?;
+    }
+    let Some(target) = leaver.target else {
+        if leaver.retired && draft.picture.place(host).is_some() {
+            draft.plan.advice.push(format!(
+                "{host} could not be seen; if it comes back, `quorate remove {host}` sets its data aside"
+            ));
+        }
+        return Ok(());
+    };
+    checks::manageable(target)?;
+    join::halt(draft, target);
+    draft.guard(target)?;
+    if target.node.service.enabled {
+        draft.step(host, Action::Disable);
+    }
+    if foreign_keys(draft.picture, target.place).is_empty() || draft.terms.discard_foreign_data {
+        join::set_aside(draft, target);
+    } else {
+        draft.plan.warnings.push(format!("{host} holds keys that the cluster lacks, so its data stays where it is"));
+    }
+    draft.forget(target, |note| matches!(note, Note::Joining | Note::Paused { .. }));
+    if let dependents @ [_, ..] = target.dependents().as_slice() {
+        let cure = format!("`quorate add --as gateway {host}` gives it a local endpoint");
+        draft.plan.warnings.push(format!("{} on {host} cannot run without etcd there; {cure}", list(dependents)));
+    }
+    Ok(())
+}

@@ -1,0 +1,92 @@
+//! `add`, `remove`, `replace` and `apply`, each as a [`Change`].
+
+use itertools::Itertools;
+
+use super::change::Change;
+use super::draft::{Draft, Target};
+use super::leave::Leaver;
+use super::{Plan, Refusal, checks, gateway};
+use crate::etcd::diagnose::Holds;
+use crate::etcd::note::Note;
+use crate::etcd::site::Role;
+use crate::etcd::words::list;
+
+fn named<'a>(draft: &Draft<'a>, host: &str) -> Result<Target<'a>, Refusal> {
+    checks::seen(checks::place(draft.picture, host)?)
+}
+
+pub fn add(mut draft: Draft, hosts: &[String], role: Option<Role>) -> Result<Plan, Refusal> {
+    let targets: Vec<_> = hosts.iter().unique().map(|host| named(&draft, host)).try_collect()?;
+    checks::cluster(&draft)?;
+    let (gateways, voters): (Vec<Target>, _) =
+        targets.iter().partition(|target| role.or(target.place.host.role) == Some(Role::Gateway));
+    draft.stage_at_once("Note the roles");
+    for &target in gateways.iter().filter(|target| target.place.host.role.is_none()) {
+        draft.remember(target, [Note::Gateway]);
+    }
+    Change { voters, gateways, ..Change::default() }.carry_out(&mut draft)?;
+    Ok(draft.finish(format!("add {}", list(targets.iter().map(Target::name)))))
+}
+
+pub fn remove(mut draft: Draft, members: &[String]) -> Result<Plan, Refusal> {
+    checks::cluster(&draft)?;
+    let leavers: Vec<_> = members.iter().map(|word| Leaver::named(&draft, word, true)).try_collect()?;
+    let leavers = leavers.into_iter().unique_by(|leaver| leaver.label().to_owned()).collect();
+    Change { leavers, ..Change::default() }.carry_out(&mut draft)?;
+    Ok(draft.finish(format!("remove {}", list(members))))
+}
+
+pub fn replace(mut draft: Draft, old: &str, new: &str) -> Result<Plan, Refusal> {
+    let newcomer = named(&draft, new)?;
+    checks::cluster(&draft)?;
+    let leaver = match Leaver::named(&draft, old, true) {
+        // A member that moved to its new host has lost its old name, and left no note of leaving.
+        Err(Refusal::UnknownMember { .. }) if newcomer.place.holds == Holds::History => None,
+        // The new host has the member's place already, or its data.
+        Ok(leaver) if leaver.label() == new => None,
+        other => Some(other?),
+    };
+    if newcomer.place.has_moved() {
+        draft
+            .plan
+            .reasons
+            .push(format!("{new} holds a member's data, so that member keeps its ID and only its URL changes."));
+        draft.plan.warnings.push(format!("{old} must never run etcd on its old data again"));
+    }
+    let change = Change {
+        voters: vec![newcomer],
+        leavers: Vec::from_iter(leaver),
+        gone: vec![old.to_owned()],
+        leave_first: true,
+        ..Change::default()
+    };
+    change.carry_out(&mut draft)?;
+    Ok(draft.finish(format!("replace {old} with {new}")))
+}
+
+pub fn apply(mut draft: Draft, prune: bool) -> Result<Plan, Refusal> {
+    checks::cluster(&draft)?;
+    let mut change = Change::default();
+    for place in &draft.picture.places {
+        match checks::seen(place) {
+            Ok(target) if gateway::is_wanted(target) => change.gateways.push(target),
+            Ok(target) => change.voters.push(target),
+            Err(refusal @ Refusal::Unseen { .. }) => {
+                draft.plan.warnings.push(format!("{refusal}; it is left as it is"))
+            }
+            Err(refusal) => return Err(refusal),
+        }
+    }
+    let unlisted: Vec<_> =
+        draft.seats.iter().filter(|seat| seat.host.is_none()).map(|seat| Leaver::of(&draft, seat, true)).collect();
+    if prune {
+        change.leavers = unlisted;
+    } else if !unlisted.is_empty() {
+        draft.plan.warnings.push(format!(
+            "the inventory lacks {}; only --prune removes members",
+            list(unlisted.iter().map(Leaver::label))
+        ));
+    }
+    change.carry_out(&mut draft)?;
+    Ok(draft.finish("bring the membership to the inventory"))
+}

@@ -1,0 +1,158 @@
+//! Why there is no plan, with the facts, and what to do instead.
+
+use serde::Serialize;
+
+use crate::error::{Error, Kind};
+use crate::etcd::member::MemberId;
+use crate::etcd::version::Version;
+use crate::etcd::words::{bytes, count, list, sample};
+
+const KEYS_SHOWN: usize = 20;
+
+#[derive(Clone, Debug, PartialEq, Serialize, thiserror::Error)]
+#[serde(tag = "code", rename_all = "kebab-case")]
+pub enum Refusal {
+    #[error("{name} is not one of the cluster's hosts")]
+    UnknownHost { name: String, nearest: Option<String> },
+    #[error("{name} is no host, member name or member ID of this cluster")]
+    UnknownMember { name: String },
+    #[error("{host}: etcd is not installed")]
+    NoEtcd { host: String },
+    #[error("{host}: {cause}")]
+    Unreadable {
+        host: String,
+        cause: String,
+        #[serde(skip)]
+        way_in: Option<String>,
+    },
+    #[error("{host} cannot be seen: {cause}")]
+    Unseen { host: String, cause: String },
+    #[error("{host}: {cause}")]
+    Unchangeable {
+        host: String,
+        cause: String,
+        #[serde(skip)]
+        way_out: Option<String>,
+    },
+    #[error("no host that can be seen holds usable etcd data{}", found(snapshots))]
+    NoData { snapshots: Vec<String> },
+    #[error("it is unclear which is the real cluster: the one on {}", sides.iter().map(list).collect::<Vec<_>>().join(", or the one on "))]
+    UnclearSide { sides: Vec<Vec<String>> },
+    #[error("--from {host}: that host holds no usable data of a member")]
+    BadSource { host: String },
+    #[error("a snapshot restore was cut short")]
+    UnfinishedRestore,
+    #[error("the cluster has no quorum: {up} of {} work, and {needed} must", count(*voters, "voter"))]
+    NoQuorum { voters: usize, up: usize, needed: usize },
+    #[error("{} {} down or cannot be seen", list(members), if members.len() == 1 { "is" } else { "are" })]
+    MembersDown { members: Vec<String> },
+    #[error("without {member}, {up} of {} would work, which is no quorum", count(*voters, "voter"))]
+    WouldLoseQuorum { member: String, voters: usize, up: usize },
+    #[error("{member} is the last working voter")]
+    LastVoter { member: String },
+    #[error("{host} holds {} that the cluster lacks: {}", count(keys.len(), "client key"), sample(keys, KEYS_SHOWN))]
+    ForeignData { host: String, keys: Vec<String> },
+    #[error("{host} holds another cluster's data, and not all its keys can be read")]
+    UnreadData { host: String },
+    #[error("{host} has etcd {has}, but the cluster runs {cluster}")]
+    VersionMismatch { host: String, has: Version, cluster: Version },
+    #[error("{host} would be called {name}, as {other} is")]
+    DuplicateName { host: String, name: String, other: String },
+    #[error("{host} would have the peer URL {url}, which {other} has")]
+    DuplicateUrl { host: String, url: String, other: String },
+    #[error("{host}: {cause}")]
+    NoAddress { host: String, cause: String },
+    #[error("{host} has {} both as flag and as variable, so etcd will not start", list(settings))]
+    SettingsConflict { host: String, settings: Vec<String> },
+    #[error("{host}: {cause}")]
+    Certificate { host: String, cause: String },
+    #[error("{host} has {} free for {purpose}, and needs {}", bytes(*free), bytes(*needed))]
+    NoSpace { host: String, purpose: &'static str, free: u64, needed: u64 },
+    #[error("{from} cannot reach {to} at {address}")]
+    PortBlocked { from: String, to: String, address: String },
+    #[error("{name} is not lost: {evidence}")]
+    NotLost { name: String, evidence: String },
+    #[error("{} cannot be seen, and may hold newer data or come back as a second cluster", list(members))]
+    VotersUnaccounted { members: Vec<String> },
+    #[error("{host} holds member {member}, but {evidence}")]
+    OriginalMayLive { host: String, member: MemberId, evidence: String },
+    #[error("{} already {} etcd data", list(hosts), if hosts.len() == 1 { "holds" } else { "hold" })]
+    AlreadyFounded { hosts: Vec<String> },
+    #[error("the live members do not agree on the member list: {lists}")]
+    ListsDisagree { lists: String },
+    #[error("cannot read the discovery entry through {host}: {cause}")]
+    Discovery { host: String, cause: String },
+    #[error("etcd {version} has no {feature}")]
+    Unsupported { version: Version, feature: &'static str },
+    #[error("{host} has no etcdutl or etcdctl that can restore a snapshot")]
+    NoRestoreTool { host: String },
+    #[error("the restore would drop {}: {cause}", count(*keys, "v2 key"))]
+    WouldDropV2 { keys: usize, cause: &'static str },
+    #[error("cannot go from etcd {from} to {to}: {cause}")]
+    UpgradeGate { from: Version, to: Version, cause: String },
+}
+
+fn found(snapshots: &[String]) -> String {
+    snapshots.iter().map(|snapshot| format!("\n  snapshot found: {snapshot}")).collect()
+}
+
+impl Refusal {
+    pub fn unchangeable(host: &str, error: Error) -> Self {
+        Self::Unchangeable { host: host.to_owned(), cause: error.message, way_out: error.hint }
+    }
+
+    fn hint(&self) -> Option<String> {
+        Some(match self {
+            Self::UnknownHost { nearest: Some(nearest), .. } => format!("did you mean {nearest}?"),
+            Self::UnknownHost { .. } => "put it in the inventory, and in the group etcd if there is one".to_owned(),
+            Self::UnknownMember { .. } => "`quorate status` lists them".to_owned(),
+            Self::NoEtcd { .. } => "install the cluster's version of etcd there first; it need not be started".to_owned(),
+            Self::Unreadable { way_in: hint, .. } | Self::Unchangeable { way_out: hint, .. } => return hint.clone(),
+            Self::Unseen { .. } => "bring the host back, or check its address in the inventory".to_owned(),
+            Self::NoData { .. } => "run `quorate snapshot restore FILE`, or `quorate bootstrap` for a new, empty cluster".to_owned(),
+            Self::UnclearSide { .. } | Self::BadSource { .. } => "see `quorate doctor`, then name a host of the real one with --from HOST".to_owned(),
+            Self::UnfinishedRestore => "run `quorate snapshot restore FILE` again, or give it up with `quorate recover-cluster --from HOST`".to_owned(),
+            Self::NoQuorum { .. } | Self::WouldLoseQuorum { .. } | Self::ListsDisagree { .. } => "run `quorate recover-cluster` first".to_owned(),
+            Self::MembersDown { members } => format!(
+                "`quorate recover-cluster` mends members that can be reached; for those gone for good, use `quorate replace {} NEW` or `quorate recover-cluster --lost {}`",
+                members.first()?,
+                members.join(",")
+            ),
+            Self::LastVoter { .. } => "add another member first".to_owned(),
+            Self::ForeignData { .. } | Self::UnreadData { .. } => {
+                "copy what you need, then pass --discard-foreign-data, which moves that data aside; if it is the real data, run `quorate recover-cluster --from HOST`".to_owned()
+            }
+            Self::VersionMismatch { cluster, .. } => format!("install etcd {}.{} there", cluster.major, cluster.minor),
+            Self::DuplicateName { .. } => "give it a name of its own with the variable etcd_member_name".to_owned(),
+            Self::DuplicateUrl { .. } | Self::NoAddress { .. } => "give the address that its peers should use in the variable etcd_address".to_owned(),
+            Self::SettingsConflict { .. } => "keep one of each pair".to_owned(),
+            Self::Certificate { .. } => "give it a certificate from the cluster's CA; where it has none, quorate issues one given --ca-key FILE".to_owned(),
+            Self::NoSpace { .. } => "free some space there".to_owned(),
+            Self::PortBlocked { .. } => "open the peer port both ways".to_owned(),
+            Self::NotLost { .. } => "--lost is for members that are powered off or fenced; `quorate remove` takes out one that lives".to_owned(),
+            Self::VotersUnaccounted { members } => {
+                format!("bring them back; or, if they are powered off or fenced for good, pass --lost {}", members.join(","))
+            }
+            Self::OriginalMayLive { host, .. } => {
+                format!("power the old host off and run `quorate replace OLD {host}`; or, if the old address leads to {host}, set etcd_address to it")
+            }
+            Self::AlreadyFounded { .. } => "`quorate add` joins hosts to a cluster, and `quorate recover-cluster` mends one".to_owned(),
+            Self::NoRestoreTool { .. } => "install etcd's client tools there".to_owned(),
+            Self::WouldDropV2 { .. } => "pass --drop-v2-keys to restore without them".to_owned(),
+            Self::Discovery { .. } | Self::Unsupported { .. } | Self::UpgradeGate { .. } => return None,
+        })
+    }
+}
+
+impl From<&Refusal> for Error {
+    fn from(refusal: &Refusal) -> Self {
+        let kind = match refusal {
+            Refusal::UnknownHost { .. }
+            | Refusal::UnknownMember { .. }
+            | Refusal::NoEtcd { .. }
+            | Refusal::Unreadable { .. } => Kind::Input,
+            _ => Kind::Refused,
+        };
+        Self { kind, message: refusal.to_string(), hint: refusal.hint() }
+    }
+}

@@ -1,0 +1,96 @@
+//! `restart` and `defrag`: one member at a time, the leader last.
+
+use itertools::Itertools;
+
+use super::draft::{Draft, Target};
+use super::{Action, Plan, Refusal, checks, prepare, settings, snapshot};
+use crate::etcd::api::AlarmKind;
+use crate::etcd::diagnose::Holds;
+use crate::etcd::diagnose::setup::quota_of;
+use crate::etcd::words::bytes;
+
+/// The members in the order to take them: one that a cut-short run left stopped, the followers, then the leader.
+pub fn order<'a>(draft: &Draft<'a>) -> Result<Vec<Target<'a>>, Refusal> {
+    checks::cluster(draft)?;
+    let members = draft.targets().filter(|target| target.place.entry.is_some()).collect_vec();
+    let paused = members
+        .iter()
+        .copied()
+        .filter(|target| target.node.paused().is_some() && !target.place.serves)
+        .take(1)
+        .collect_vec();
+    checks::all_up(draft, &paused)?;
+    if let Some(unsound) =
+        members.iter().find(|target| target.place.holds != Holds::History || target.place.is_learner())
+    {
+        return Err(Refusal::MembersDown { members: vec![unsound.name().to_owned()] });
+    }
+    let leader = draft.picture.leader();
+    Ok(members.into_iter().sorted_by_key(|target| (target.place.serves, target.place.member() == leader)).collect())
+}
+
+pub fn warn_of_outage(draft: &mut Draft) {
+    if draft.tally().voters < 3 {
+        draft
+            .plan
+            .warnings
+            .push("with fewer than three voters, the cluster takes no request while one is stopped".to_owned());
+    }
+}
+
+/// Passes leadership to a member that has had its turn, if there is one.
+pub fn hand_over(draft: &mut Draft, target: Target, done: &[Target]) {
+    draft.hand_over(target, |host| done.iter().any(|other| other.name() == host));
+}
+
+pub fn restart(mut draft: Draft) -> Result<Plan, Refusal> {
+    let members = order(&draft)?;
+    warn_of_outage(&mut draft);
+    for (turn, &target) in members.iter().enumerate() {
+        checks::startable(target)?;
+        checks::certificates_in_date(&draft, target)?;
+        prepare::backup(&mut draft, &[])?;
+        draft.stage(format!("Restart {}", target.name()));
+        draft.guard(target)?;
+        settings::fit_to_host(&mut draft, target)?;
+        hand_over(&mut draft, target, &members[..turn]);
+        draft.stop(target);
+        draft.chown(target);
+        draft.start(target, false);
+        draft.verify(target);
+        draft.finish_host(target);
+    }
+    Ok(draft.finish("restart the members one at a time"))
+}
+
+pub fn defragment(mut draft: Draft, compact: bool) -> Result<Plan, Refusal> {
+    let members = order(&draft)?;
+    checks::all_up(&draft, &[])?;
+    let answering = members.iter().find_map(|first| Some((*first, first.node.answer.as_ref()?)));
+    let (first, answer) = answering.ok_or_else(|| checks::no_data(draft.picture))?;
+    snapshot::require_v3(first, "store to defragment")?;
+    let alarms = draft.picture.alarms().iter().filter(|alarm| alarm.kind == AlarmKind::NoSpace).collect_vec();
+    prepare::backup(&mut draft, &[])?;
+    if compact || !alarms.is_empty() {
+        let (size, revision) = (bytes(answer.status.size), answer.status.revision);
+        let state = if alarms.is_empty() { "takes" } else { "is full at" };
+        draft.plan.reasons.push(format!("The store {state} {size}. Compacting drops the values that were overwritten or deleted up to revision {revision}."));
+        draft.plan.reasons.push(
+            "Every key keeps its present value. Clients that watch from an older revision must list again.".to_owned(),
+        );
+        draft.stage("Compact");
+        draft.step(first.name(), Action::Compact { revision });
+    }
+    for (turn, &target) in members.iter().enumerate() {
+        let size =
+            target.node.answer.as_ref().map_or(0, |answer| answer.status.size_in_use.unwrap_or(answer.status.size));
+        checks::space(target, "a defragmented copy of its store", size)?;
+        draft.stage(format!("Defragment {}", target.name()));
+        hand_over(&mut draft, target, &members[..turn]);
+        draft.step(target.name(), Action::Defragment { quota: quota_of(&target.node.service) });
+        draft.verify(target);
+    }
+    draft.stage("Take writes again");
+    alarms.into_iter().for_each(|alarm| draft.step(first.name(), Action::Disarm(*alarm)));
+    Ok(draft.finish("defragment the members one at a time"))
+}

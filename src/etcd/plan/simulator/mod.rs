@@ -1,0 +1,1 @@
+//! A model of hosts and of etcd's membership rules, on which plans are run under faults.

@@ -1,0 +1,239 @@
+//! A plan: steps that leave the executor nothing to choose.
+
+use std::collections::BTreeMap;
+use std::path::PathBuf;
+use std::sync::Arc;
+
+use sha2::{Digest, Sha256};
+
+use crate::etcd::api::Alarm;
+use crate::etcd::diagnose::Tally;
+use crate::etcd::disk::{Identity, Keys, Position};
+use crate::etcd::member::{ClusterId, MemberId, Url};
+use crate::etcd::note::Note;
+use crate::etcd::observe::RestoreTool;
+use crate::etcd::service::FileEdit;
+use crate::etcd::site::{Contact, TlsFiles};
+use crate::etcd::version::Version;
+
+#[derive(Clone, Debug, Default)]
+pub struct Plan {
+    pub title: String,
+    pub cluster: Option<ClusterId>,
+    pub before: Tally,
+    /// Why this way and not a gentler one.
+    pub reasons: Vec<String>,
+    pub warnings: Vec<String>,
+    pub stages: Vec<Stage>,
+    /// What is left for the operator afterwards.
+    pub advice: Vec<String>,
+}
+
+#[derive(Clone, Debug, Default)]
+pub struct Stage {
+    /// Empty where it only goes on from the stage before.
+    pub title: String,
+    /// Whether the hosts go through their steps side by side.
+    pub at_once: bool,
+    pub steps: Vec<Step>,
+    /// Run if a step fails.
+    pub rollback: Vec<Step>,
+    /// Whether, if it fails, a new plan could try something else for that host.
+    pub has_fallback: bool,
+}
+
+#[derive(Clone, Debug)]
+pub struct Step {
+    /// The host that it concerns, or the member if that has none.
+    pub host: String,
+    pub action: Action,
+    /// The member list as it should stand before the step.
+    pub seats: Arc<[Seat]>,
+    /// Whether the step is safe only if a quorum still has that list, and all who are up in it still are.
+    pub needs_premise: bool,
+    pub after: Tally,
+}
+
+/// An entry of the member list, present or foreseen.
+#[derive(Clone, Debug, PartialEq)]
+pub struct Seat {
+    /// Not known for a member that the plan itself adds.
+    pub id: Option<MemberId>,
+    pub name: String,
+    pub urls: Vec<Url>,
+    pub is_learner: bool,
+    pub host: Option<String>,
+    pub is_up: bool,
+}
+
+#[derive(Clone, Debug)]
+pub enum Action {
+    Backup,
+    Remember(Vec<Note>),
+    Forget(Vec<Note>),
+    Edit {
+        purpose: &'static str,
+        edits: Vec<FileEdit>,
+    },
+    Issue(Box<Issue>),
+    /// If the host leads, passes leadership to the first of these that takes it.
+    HandOver {
+        heirs: Vec<String>,
+    },
+    /// Notes the dependents first, so that any later run starts them again.
+    Stop {
+        dependents: Vec<String>,
+    },
+    Remove {
+        id: MemberId,
+    },
+    /// Removes whatever entry has these URLs, if there is one.
+    Withdraw {
+        urls: Vec<Url>,
+    },
+    SetAside(Expected),
+    Chown {
+        user: String,
+    },
+    Add {
+        urls: Vec<Url>,
+        as_learner: bool,
+    },
+    Update {
+        id: MemberId,
+        urls: Vec<Url>,
+    },
+    Render {
+        initial_cluster: String,
+        edits: Vec<FileEdit>,
+    },
+    Start {
+        with_ticket: bool,
+        contact: Box<Contact>,
+    },
+    Verify {
+        cluster: Option<ClusterId>,
+        promote: bool,
+    },
+    VerifyGateway,
+    /// Checks ownership, enables the service, starts `dependents` and drops this host's notes of work under way.
+    Finish {
+        dependents: Vec<String>,
+    },
+    Disable,
+    Rebuild(Box<Rebuild>),
+    /// Puts the staged copy in the place of the data, which is set aside.
+    Swap,
+    SyncDiscovery {
+        url: String,
+    },
+    Disarm(Alarm),
+    Compact {
+        revision: i64,
+    },
+    Defragment {
+        quota: u64,
+    },
+    Save {
+        file: PathBuf,
+    },
+    Restore(Box<Restore>),
+    ReplayV2 {
+        file: PathBuf,
+    },
+    /// From local files to beside their paths on the host.
+    Upload {
+        programs: BTreeMap<String, PathBuf>,
+        version: Version,
+    },
+    /// Makes `version` of each program current, from the upload or from the copy that an earlier switch kept.
+    Switch {
+        programs: Vec<String>,
+        version: Version,
+        from: Version,
+    },
+    AwaitVersion(Version),
+}
+
+/// What a data directory must still hold for it to be set aside.
+#[derive(Clone, Debug)]
+pub enum Expected {
+    /// What a failed join of ours wrote.
+    Anything,
+    Disk {
+        identity: Option<Identity>,
+        /// If it may have taken writes since we looked, the keys that it had then.
+        keys: Option<Arc<Keys>>,
+    },
+}
+
+#[derive(Clone, Debug)]
+pub struct Issue {
+    pub files: TlsFiles,
+    pub names: Vec<String>,
+    pub ca_pem: Vec<u8>,
+    pub ca_key: KeySource,
+}
+
+#[derive(Clone, Debug)]
+pub enum KeySource {
+    Local(PathBuf),
+    Host { host: String, path: String },
+}
+
+#[derive(Clone, Debug)]
+pub struct Rebuild {
+    pub member: MemberId,
+    pub urls: Vec<Url>,
+    /// Where each host's log ended when the survivor was chosen.
+    pub logs: BTreeMap<String, Position>,
+}
+
+#[derive(Clone, Debug)]
+pub struct Restore {
+    pub file: PathBuf,
+    pub tool: RestoreTool,
+    pub name: String,
+    pub urls: Vec<Url>,
+    pub initial_cluster: String,
+    pub token: String,
+    pub revision_bump: Option<i64>,
+}
+
+impl Plan {
+    pub fn steps(&self) -> impl Iterator<Item = &Step> {
+        self.stages.iter().flat_map(|stage| &stage.steps)
+    }
+
+    pub fn is_empty(&self) -> bool {
+        self.steps().next().is_none()
+    }
+
+    pub fn rebuilds(&self) -> bool {
+        self.steps().any(|step| matches!(step.action, Action::Rebuild(_)))
+    }
+
+    pub fn after(&self) -> Tally {
+        self.steps().last().map_or(self.before, |step| step.after)
+    }
+
+    /// Covers every step as it is shown, and none of the figures that drift while a cluster runs.
+    pub fn digest(&self) -> String {
+        let shown = |Step { host, action, after, .. }: &Step| {
+            serde_json::json!([host, action.name(), action.detail(), action.edits(), after.voters, after.up])
+        };
+        let steps: Vec<_> = self.steps().map(shown).collect();
+        hex::encode(&Sha256::digest(serde_json::json!([self.cluster, steps]).to_string())[..8])
+    }
+}
+
+pub fn tally(seats: &[Seat]) -> Tally {
+    let voters = || seats.iter().filter(|seat| !seat.is_learner);
+    Tally { voters: voters().count(), up: voters().filter(|seat| seat.is_up).count() }
+}
+
+impl Seat {
+    pub fn label(&self) -> &str {
+        self.host.as_deref().unwrap_or(&self.name)
+    }
+}

@@ -1,0 +1,142 @@
+//! `upgrade`: a new binary on one member at a time, within etcd's own gates.
+
+use std::collections::BTreeMap;
+use std::path::PathBuf;
+
+use itertools::Itertools;
+
+use super::draft::{Draft, Target};
+use super::{Action, Plan, Refusal, Release, checks, prepare, rolling};
+use crate::etcd::disk::Api;
+use crate::etcd::version::Version;
+
+/// The lowest patch of a series from which etcd supports going to the next.
+const GATES: [Version; 3] = [Version::new(3, 0, 16), Version::new(3, 5, 32), Version::new(3, 6, 11)];
+
+pub fn upgrade(mut draft: Draft, release: &Release) -> Result<Plan, Refusal> {
+    let to = release.version;
+    let members = rolling::order(&draft)?;
+    let is_due =
+        |target: &Target| running(*target) != to || target.node.service.version != to || target.node.paused().is_some();
+    let gateways = draft.targets().filter(|target| target.node.service.is_gateway());
+    let due = members.iter().copied().chain(gateways).filter(is_due).collect_vec();
+    let title = format!("upgrade to etcd {to}");
+    let Some(first) = members.first().filter(|_| !due.is_empty()) else { return Ok(draft.finish(title)) };
+    members.iter().try_for_each(|&target| gate(&draft, running(target), to))?;
+    due.iter().try_for_each(|&target| checks::manageable(target))?;
+    rolling::warn_of_outage(&mut draft);
+
+    prepare::backup(&mut draft, &[])?;
+    draft.stage_at_once("Upload");
+    for &target in due.iter().filter(|target| target.node.service.version != to) {
+        draft.step(target.name(), Action::Upload { programs: programs(target, release), version: to });
+    }
+    for (turn, &target) in due.iter().enumerate() {
+        draft.stage(format!("Upgrade {}", target.name()));
+        draft.guard(target)?;
+        rolling::hand_over(&mut draft, target, &due[..turn]);
+        draft.stop(target);
+        switch(&mut draft, target, release)?;
+    }
+    draft.stage("");
+    draft.step(first.name(), Action::AwaitVersion(to));
+    Ok(draft.finish(title))
+}
+
+fn running(target: Target) -> Version {
+    target.node.answer.as_ref().map_or(target.node.service.version, |answer| answer.status.version)
+}
+
+/// Where each program goes on the host: etcd where the service has it, and its tools beside it.
+fn programs(target: Target, release: &Release) -> BTreeMap<String, PathBuf> {
+    let binary = &target.node.service.binary;
+    let directory = binary.rsplit_once('/').map_or("", |(directory, _)| directory);
+    let place = |name: &str| if name == "etcd" { binary.clone() } else { format!("{directory}/{name}") };
+    release.programs.iter().map(|(name, file)| (place(name), file.clone())).collect()
+}
+
+/// Starts a stopped host on the new version, or on the old one if that fails.
+fn switch(draft: &mut Draft, target: Target, release: &Release) -> Result<(), Refusal> {
+    let (from, to) = (target.node.service.version, release.version);
+    let programs = programs(target, release).into_keys().collect_vec();
+    draft.stage("");
+    let edits = draft.edit(target, "fit the settings to the new version", |service| service.prepare_upgrade(to))?;
+    if from != to {
+        draft.step(target.name(), Action::Switch { programs: programs.clone(), version: to, from });
+        draft.rollback(|draft| {
+            draft.stop(target);
+            draft.step(target.name(), Action::Switch { programs, version: from, from: to });
+            draft.undo(target, &edits);
+            bring_up(draft, target);
+            draft.finish_host(target);
+            Ok(())
+        })?;
+    }
+    bring_up(draft, target);
+    draft.stage("");
+    draft.finish_host(target);
+    Ok(())
+}
+
+fn bring_up(draft: &mut Draft, target: Target) {
+    draft.start(target, false);
+    if target.node.service.is_gateway() {
+        draft.step(target.name(), Action::VerifyGateway);
+    } else {
+        draft.verify(target);
+    }
+}
+
+fn gate(draft: &Draft, from: Version, to: Version) -> Result<(), Refusal> {
+    let nodes = || draft.targets().map(|target| target.node);
+    let has_auth = nodes().any(|node| node.answer.as_ref().is_some_and(|answer| answer.auth_enabled));
+    let has_v2_keys =
+        nodes().filter_map(|node| node.keys.as_deref()).any(|keys| keys.entries.keys().any(|key| key.api == Api::V2));
+    obstacle(from, to, has_auth, has_v2_keys).map_or(Ok(()), |cause| Err(Refusal::UpgradeGate { from, to, cause }))
+}
+
+fn obstacle(from: Version, to: Version, has_auth: bool, has_v2_keys: bool) -> Option<String> {
+    let next = if from.series() == (2, 3) { (3, 0) } else { (from.major, from.minor.saturating_add(1)) };
+    let floor = GATES.into_iter().find(|floor| floor.series() == from.series() && from < *floor);
+    Some(match to.series() {
+        _ if from == to => return None,
+        series if series < from.series() => {
+            "quorate does not downgrade; restore a snapshot on the old version".to_owned()
+        }
+        (3, 5) if to.patch < 3 => "3.5.0 to 3.5.2 can corrupt data; take 3.5.6 or later".to_owned(),
+        series if series == from.series() => return None,
+        series if series != next => format!("etcd goes one minor version at a time; take {}.{} first", next.0, next.1),
+        (3, 5) if has_auth => {
+            "3.4 and 3.5 cannot work together while authentication is on; turn it off for the upgrade".to_owned()
+        }
+        (3, 6) if has_v2_keys => "3.6 has no v2 store, and will not start while the cluster holds v2 keys".to_owned(),
+        _ => format!("every member must run {} or later first", floor?),
+    })
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn refusal(from: &str, to: &str) -> Option<String> {
+        obstacle(from.parse().unwrap(), to.parse().unwrap(), false, false)
+    }
+
+    #[test]
+    fn goes_one_minor_version_at_a_time_through_the_gates() {
+        for (from, to) in [("3.1.16", "3.2.21"), ("3.5.16", "3.5.30"), ("3.5.32", "3.6.0"), ("2.3.8", "3.0.17")] {
+            assert_eq!(refusal(from, to), None, "{from} to {to}");
+        }
+        assert!(refusal("3.3.15", "3.5.16").unwrap().contains("take 3.4 first"));
+        assert!(refusal("3.5.30", "3.6.1").unwrap().contains("3.5.32"));
+        assert!(refusal("3.0.15", "3.1.16").unwrap().contains("3.0.16"));
+        assert!(refusal("3.4.23", "3.5.1").unwrap().contains("corrupt"));
+        assert!(refusal("3.5.16", "3.4.23").unwrap().contains("downgrade"));
+    }
+
+    #[test]
+    fn refuses_what_the_new_version_cannot_carry_over() {
+        assert!(obstacle(Version::new(3, 4, 23), Version::new(3, 5, 16), true, false).is_some());
+        assert!(obstacle(Version::new(3, 5, 32), Version::new(3, 6, 4), false, true).is_some());
+    }
+}

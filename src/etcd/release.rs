@@ -1,0 +1,60 @@
+//! An etcd release on the operator's machine: a binary, or the archive that etcd publishes.
+
+use std::collections::BTreeMap;
+use std::fs::File;
+use std::io::{self, Read, Seek};
+use std::path::{Path, PathBuf};
+use std::process::{Command, Stdio};
+
+use flate2::read::GzDecoder;
+
+use super::plan::Release;
+use super::version::Version;
+use crate::error::{Error, Result};
+
+const PROGRAMS: [&str; 3] = ["etcd", "etcdctl", "etcdutl"];
+const GZIP: [u8; 2] = [0x1f, 0x8b];
+
+/// Unpacks an archive into `scratch`. `version` is needed only where the binary cannot run on this machine.
+pub fn open(path: &Path, version: Option<Version>, scratch: &Path) -> Result<Release> {
+    let programs =
+        programs(path, scratch).map_err(|cause| Error::input(format!("cannot read {}: {cause}", path.display())))?;
+    let etcd =
+        programs.get("etcd").ok_or_else(|| Error::input(format!("{} holds no program named etcd", path.display())))?;
+    let version = version.or_else(|| ask_version(etcd)).ok_or_else(|| {
+        Error::input(format!("cannot tell which version of etcd {} is", path.display()))
+            .hint("if it is etcd for another kind of machine, give its version with --to")
+    })?;
+    Ok(Release { version, programs })
+}
+
+fn programs(path: &Path, scratch: &Path) -> io::Result<BTreeMap<String, PathBuf>> {
+    let (mut file, mut magic) = (File::open(path)?, [0; 2]);
+    file.read_exact(&mut magic)?;
+    if magic != GZIP {
+        return Ok(BTreeMap::from([("etcd".to_owned(), std::path::absolute(path)?)]));
+    }
+    file.rewind()?;
+    let (mut archive, mut programs) = (tar::Archive::new(GzDecoder::new(file)), BTreeMap::new());
+    for entry in archive.entries()? {
+        let mut entry = entry?;
+        let name = PROGRAMS.into_iter().find(|name| entry.path().is_ok_and(|path| path.ends_with(name)));
+        if let Some(name) = name.filter(|_| entry.header().entry_type().is_file()) {
+            entry.unpack(scratch.join(name))?;
+            programs.insert(name.to_owned(), scratch.join(name));
+        }
+    }
+    // The checksum comes after the last entry.
+    io::copy(&mut archive.into_inner(), &mut io::sink())?;
+    Ok(programs)
+}
+
+fn ask_version(etcd: &Path) -> Option<Version> {
+    let output = Command::new(etcd).arg("--version").env_clear().stdin(Stdio::null()).output().ok()?;
+    reported_version(&String::from_utf8_lossy(&output.stdout))
+}
+
+/// Reads what `etcd --version` prints.
+pub fn reported_version(output: &str) -> Option<Version> {
+    output.lines().find_map(|line| line.strip_prefix("etcd Version:")?.parse().ok())
+}

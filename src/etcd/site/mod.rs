@@ -1,0 +1,170 @@
+//! The cluster's hosts, logged in to: what observing and executing both work through.
+
+mod contact;
+mod variables;
+
+use std::collections::BTreeMap;
+use std::fmt::Write;
+use std::sync::Arc;
+
+use futures::future::join_all;
+use tokio::sync::Mutex;
+
+pub use contact::{Contact, TlsFiles};
+pub use variables::{Role, Variables};
+
+use crate::error::{Error, Result};
+use crate::etcd::api::{Access, Client};
+use crate::etcd::service::Overrides;
+use crate::etcd::tls::{Certificate, Identity};
+use crate::fleet::{Fleet, Login, LoginError};
+use crate::remote::quote;
+
+/// Which hosts and which service make up the cluster.
+#[derive(Clone, Default)]
+pub struct Scope {
+    pub group: Option<String>,
+    pub overrides: Overrides,
+}
+
+pub struct Sites {
+    pub all: Vec<Arc<Site>>,
+    /// Whether the inventory lists the cluster's hosts. If not, a host without etcd is none of our business.
+    pub listed: bool,
+}
+
+pub struct Site {
+    pub name: String,
+    pub variables: Variables,
+    pub login: Result<Login, LoginError>,
+    /// Certificates and keys, kept in memory only.
+    files: Mutex<BTreeMap<String, Vec<u8>>>,
+}
+
+impl Sites {
+    /// Logs in to all hosts at once, so that any number of dead ones costs one time-out.
+    pub async fn open(fleet: &Fleet, scope: &Scope) -> Result<Self> {
+        let (names, listed) = cluster_hosts(fleet, scope)?;
+        let mut logins = Vec::new();
+        for name in names {
+            let variables = Variables::read(fleet, &name, &scope.overrides).map_err(|error| error.within(&name))?;
+            let fleet = fleet.clone();
+            logins.push(tokio::spawn(async move {
+                let login = fleet.login_as_root(&name).await;
+                Arc::new(Site { name, variables, login, files: Mutex::default() })
+            }));
+        }
+        let all = join_all(logins).await.into_iter().collect::<Result<_, _>>().map_err(Error::failed)?;
+        Ok(Self { all, listed })
+    }
+
+    pub fn get(&self, name: &str) -> Option<&Site> {
+        self.all.iter().map(Arc::as_ref).find(|site| site.name == name)
+    }
+
+    pub fn reachable(&self) -> impl Iterator<Item = &Site> {
+        self.all.iter().map(Arc::as_ref).filter(|site| site.login.is_ok())
+    }
+}
+
+fn cluster_hosts(fleet: &Fleet, scope: &Scope) -> Result<(Vec<String>, bool)> {
+    let inventory = &fleet.project().inventory;
+    let (hosts, listed) = match (&scope.group, inventory.group("etcd")) {
+        (Some(pattern), _) => (inventory.matching(pattern)?, true),
+        (None, Some(hosts)) if !hosts.is_empty() => (hosts, true),
+        (None, _) => (inventory.matching("all")?, false),
+    };
+    match (&scope.group, hosts.is_empty()) {
+        (Some(pattern), true) => Err(Error::input(format!("--group {pattern} matches no host in the inventory"))),
+        (None, true) => Err(Error::input("the inventory has no hosts").hint("name an inventory with -i")),
+        (_, false) => Ok((hosts.iter().map(|host| host.to_string()).collect(), listed)),
+    }
+}
+
+impl Site {
+    pub fn login(&self) -> Result<&Login> {
+        self.login.as_ref().map_err(|(LoginError::Unreachable(error) | LoginError::Rejected(error))| error.clone())
+    }
+
+    /// Runs `script` as root, and gives what it printed.
+    pub async fn run(&self, script: &str) -> Result<String> {
+        self.login()?.shell.run(script).await?.text()
+    }
+
+    /// The file's bytes, or `None` if it does not exist.
+    pub async fn file(&self, path: Option<&str>) -> Result<Option<Vec<u8>>> {
+        const ABSENT: i32 = 66;
+        let Some(path) = path else { return Ok(None) };
+        let mut files = self.files.lock().await;
+        if !files.contains_key(path) {
+            let script = with_values(&[("path", path)], &format!(r#"[ -e "$path" ] || exit {ABSENT}; cat -- "$path""#));
+            let output = self.login()?.shell.run(&script).await?;
+            match output.status {
+                ABSENT => return Ok(None),
+                0 => files.insert(path.to_owned(), output.stdout),
+                _ => return Err(Error::failed(String::from_utf8_lossy(&output.stderr).trim())),
+            };
+        }
+        Ok(files.get(path).cloned())
+    }
+
+    pub async fn client(&self, contact: &Contact) -> Result<Client> {
+        let access = self.access(contact, &self.client_files(contact).await?, contact.client_url.is_tls()).await?;
+        Ok(Client::new(self.login()?.connection.clone(), contact.client_url.clone(), contact.version, access))
+    }
+
+    pub async fn peer_access(&self, contact: &Contact) -> Result<Access> {
+        self.access(contact, &contact.peer_files, contact.peer_url.is_tls()).await
+    }
+
+    /// The first pair that may act as a client: a serving certificate often may not.
+    pub async fn client_files(&self, contact: &Contact) -> Result<TlsFiles> {
+        if !contact.client_url.is_tls() {
+            return Ok(TlsFiles::default());
+        }
+        let given = &self.variables.client;
+        let given =
+            TlsFiles { ca: given.ca_file.clone(), certificate: given.cert_file.clone(), key: given.key_file.clone() };
+        let candidates = [&given, &contact.admin_files, &contact.client_files, &contact.peer_files];
+        let ca = candidates.iter().find_map(|files| files.ca.clone());
+        for files in candidates {
+            let pem = self.file(files.certificate.as_deref()).await?;
+            if pem.is_some_and(|pem| Certificate::parse(&pem).is_ok_and(|parsed| parsed.usable_as_client)) {
+                return Ok(TlsFiles { ca, ..files.clone() });
+            }
+        }
+        Ok(TlsFiles { ca, ..TlsFiles::default() })
+    }
+
+    async fn access(&self, contact: &Contact, files: &TlsFiles, is_tls: bool) -> Result<Access> {
+        let given = &self.variables.client;
+        let mut access = Access {
+            tls: None,
+            server_names: contact.names.iter().chain([&self.name]).cloned().collect(),
+            user: given.user.clone(),
+            chain_only: given.chain_only,
+        };
+        if is_tls {
+            // The host's own certificates are trusted as they are, since they came over SSH as root.
+            let mut trusted = Vec::new();
+            for path in [&files.ca, &contact.client_files.certificate, &contact.peer_files.certificate] {
+                trusted.extend(self.file(path.as_deref()).await?.into_iter().flatten().chain([b'\n']));
+            }
+            access.tls = Some(Identity {
+                ca: Some(trusted),
+                certificate: self.file(files.certificate.as_deref()).await?,
+                key: self.file(files.key.as_deref()).await?,
+            });
+        }
+        Ok(access)
+    }
+}
+
+/// Puts shell variables before `script`, so that values stay text whatever they hold.
+pub fn with_values(values: &[(&str, &str)], script: &str) -> String {
+    let mut text = String::new();
+    for (name, value) in values {
+        let _ = writeln!(text, "{name}={}", quote(value));
+    }
+    text + script
+}

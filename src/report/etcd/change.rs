@@ -1,0 +1,78 @@
+//! The operator's side of a change: the plan, the question, the progress and the end.
+
+use std::time::Instant;
+
+use itertools::Itertools;
+use serde_json::json;
+
+use super::progress::Progress;
+use super::{error_json, plan, tally_text};
+use crate::ask::Ask;
+use crate::error::{Error, Kind};
+use crate::etcd::conduct::{Account, Audience};
+use crate::etcd::execute::{Event, Watcher};
+use crate::etcd::plan::Plan;
+use crate::report::{self, Terminal};
+
+pub struct Console {
+    /// Whether stdout is kept for one JSON document, so that the plan's text goes to stderr.
+    as_json: bool,
+    progress: Progress,
+    began: Instant,
+}
+
+impl Console {
+    pub fn new(as_json: bool) -> Self {
+        Self { as_json, progress: Progress::default(), began: Instant::now() }
+    }
+
+    pub fn conclude(&self, account: &Account) {
+        if self.as_json {
+            let outcome = match &account.error {
+                Some(error) if error.kind == Kind::Failed => "failed",
+                Some(_) => "refused",
+                None if account.changed => "done",
+                None if account.plans.iter().all(Plan::is_empty) => "unchanged",
+                None => "planned",
+            };
+            let mut plans = account.plans.iter().map(plan::json);
+            return report::json(&json!({
+                "outcome": outcome, "changed": account.changed, "plan": plans.next(), "later_plans": plans.collect_vec(),
+                "refusal": account.refusal, "error": account.error.as_ref().map(error_json),
+            }));
+        }
+        if let Some(last) = account.plans.last().filter(|_| account.changed && account.error.is_none()) {
+            report::result(format_args!(
+                "Done in {:.1} s: {}",
+                self.began.elapsed().as_secs_f32(),
+                tally_text(last.after())
+            ));
+            account
+                .plans
+                .iter()
+                .flat_map(|plan| &plan.advice)
+                .unique()
+                .for_each(|advice| report::result(format_args!("Left to you: {advice}")));
+        }
+    }
+}
+
+impl Watcher for Console {
+    fn event(&self, event: Event) {
+        self.progress.show(event);
+    }
+}
+
+impl Audience for Console {
+    fn show(&self, plan: &Plan) {
+        if self.as_json { report::note(plan::text(plan)) } else { report::result(plan::text(plan)) }
+    }
+
+    fn confirm(&self, question: &str) -> Option<bool> {
+        Terminal.confirm(question)
+    }
+
+    fn setback(&self, error: &Error) {
+        report::warning(format_args!("{error}\nlooking again for another way"));
+    }
+}

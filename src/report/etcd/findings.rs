@@ -1,0 +1,51 @@
+//! `doctor`: each finding with its evidence and its cure.
+
+use console::style;
+use itertools::Itertools;
+use serde_json::json;
+
+use crate::etcd::diagnose::{Finding, Severity, is_healthy};
+use crate::etcd::words::{count, list};
+use crate::report;
+
+pub fn doctor(findings: &[Finding], as_json: bool) {
+    if as_json {
+        return report::json(&json!({ "healthy": is_healthy(findings), "findings": findings }));
+    }
+    // A fleet shares most of its faults, so hosts with the same one share an entry.
+    let alike =
+        findings.iter().into_group_map_by(|finding| (finding.severity, finding.code, &finding.evidence, &finding.cure));
+    for (_, group) in
+        alike.into_iter().sorted_by_key(|((severity, code, ..), group)| (*severity, *code, group[0].host.clone()))
+    {
+        let Finding { evidence, cure, .. } = group[0];
+        let hosts = list(group.iter().filter_map(|finding| finding.host.as_ref()));
+        report::result(format_args!(
+            "{}{}{hosts}\n  {evidence}\n  cure: {cure}\n",
+            heading(group[0]),
+            if hosts.is_empty() { "" } else { " on " }
+        ));
+    }
+    report::result(summary(findings));
+}
+
+fn heading(finding: &Finding) -> String {
+    let label = match finding.severity {
+        Severity::Error => style("error:").red(),
+        Severity::Warning => style("warning:").yellow(),
+    };
+    format!("{} {}", label.bold(), style(code(finding)).bold())
+}
+
+pub fn code(finding: &Finding) -> String {
+    json!(finding.code).as_str().unwrap_or_default().to_owned()
+}
+
+pub fn summary(findings: &[Finding]) -> String {
+    let errors = findings.iter().filter(|finding| finding.severity == Severity::Error).count();
+    match (errors, findings.len() - errors) {
+        (0, 0) => "Healthy.".to_owned(),
+        (0, warnings) => format!("Healthy, with {}.", count(warnings, "warning")),
+        (errors, warnings) => format!("Not healthy: {} and {}.", count(errors, "error"), count(warnings, "warning")),
+    }
+}

@@ -1,0 +1,127 @@
+//! A plan as text that can go into a change ticket, and as JSON.
+
+use console::style;
+use itertools::Itertools;
+use serde_json::{Value, json};
+
+use super::{tally_json, tally_text};
+use crate::etcd::diagnose::Tally;
+use crate::etcd::plan::{Action, Plan, Stage, Step};
+use crate::etcd::service::FileEdit;
+
+pub fn text(plan: &Plan) -> String {
+    let mut lines = vec![format!("{} {}", style("Plan:").bold(), plan.title)];
+    if plan.before.voters > 0 {
+        lines.push(format!(
+            "Now:  {}{}",
+            plan.cluster.map(|id| format!("cluster {id}, ")).unwrap_or_default(),
+            tally_text(plan.before)
+        ));
+    }
+    lines.extend(plan.reasons.iter().map(|reason| format!("      {reason}")));
+    let mut steps = Steps::new(plan);
+    for (index, stage) in plan.stages.iter().enumerate() {
+        if !stage.title.is_empty() {
+            let is_shared = stage.at_once && stage.steps.iter().map(|step| &step.host).unique().count() > 1;
+            lines.push(format!("\n{}{}", style(&stage.title).bold(), if is_shared { ", all at once" } else { "" }));
+        } else if index == 0 {
+            lines.push(String::new());
+        }
+        steps.write(stage, &mut lines);
+    }
+    lines.push(String::new());
+    lines.extend(plan.warnings.iter().map(|warning| format!("{} {warning}", style("warning:").yellow().bold())));
+    lines.extend(plan.advice.iter().map(|advice| format!("afterwards: {advice}")));
+    match plan.is_empty() {
+        true => lines.push("Nothing to do.".to_owned()),
+        false => lines.extend([format!("Then: {}", tally_text(plan.after())), format!("digest: {}", plan.digest())]),
+    }
+    lines.join("\n")
+}
+
+struct Steps<'a> {
+    number: usize,
+    tally: Tally,
+    widths: (usize, usize, usize),
+    /// Diffs already printed, with their step's number: a fleet shares most of them.
+    shown: Vec<(&'a FileEdit, usize)>,
+}
+
+impl<'a> Steps<'a> {
+    fn new(plan: &Plan) -> Self {
+        let widest = |width: fn(&Step) -> usize| plan.steps().map(width).max().unwrap_or(0);
+        let widths = (
+            plan.steps().count().to_string().len() + 1,
+            widest(|step| step.host.chars().count()),
+            widest(|step| step.action.name().len()),
+        );
+        Self { number: 0, tally: plan.before, widths, shown: Vec::new() }
+    }
+
+    fn write(&mut self, stage: &'a Stage, lines: &mut Vec<String>) {
+        let (number_width, host_width, name_width) = self.widths;
+        let (first, indent) = (self.number + 1, " ".repeat(number_width + 4));
+        for Step { host, action, after, .. } in &stage.steps {
+            self.number += 1;
+            lines.push(format!(
+                "{:number_width$}. {host:host_width$}  {:name_width$}  {}",
+                self.number,
+                action.name(),
+                action.detail()
+            ));
+            lines.extend(
+                action
+                    .edits()
+                    .iter()
+                    .flat_map(|edit| self.diff(edit))
+                    .map(|line| format!("{indent}{line}").trim_end().to_owned()),
+            );
+            if std::mem::replace(&mut self.tally, *after) != *after
+                || matches!(action, Action::Add { .. } | Action::Remove { .. })
+            {
+                lines.push(format!("{indent}{}", style(format!("=> {}", tally_text(*after))).cyan()));
+            }
+        }
+        if !stage.rollback.is_empty() {
+            let undo = stage
+                .rollback
+                .iter()
+                .filter(|step| !matches!(step.action, Action::Forget(_)))
+                .map(|step| step.action.name())
+                .join(", ");
+            lines.push(format!("{indent}if any of steps {first} to {} fails, roll back: {undo}", self.number));
+        }
+    }
+
+    fn diff(&mut self, edit: &'a FileEdit) -> Vec<String> {
+        if let Some((_, number)) = self.shown.iter().find(|(shown, _)| *shown == edit) {
+            return vec![format!("{}, as in step {number}", edit.path)];
+        }
+        self.shown.push((edit, self.number));
+        let colour = |line: &str| match line.as_bytes().first() {
+            Some(b'+') => style(line).green().to_string(),
+            Some(b'-') => style(line).red().to_string(),
+            _ => line.to_owned(),
+        };
+        edit.diff().lines().map(colour).collect()
+    }
+}
+
+pub fn json(plan: &Plan) -> Value {
+    let step = |step: &Step| {
+        let initial_cluster = match &step.action {
+            Action::Render { initial_cluster, .. } => Some(initial_cluster),
+            _ => None,
+        };
+        json!({
+            "host": step.host, "step": step.action.name(), "detail": step.action.detail(),
+            "initial_cluster": initial_cluster, "edits": step.action.edits(), "after": tally_json(step.after),
+        })
+    };
+    json!({
+        "title": plan.title, "cluster": plan.cluster, "digest": plan.digest(),
+        "before": tally_json(plan.before), "after": tally_json(plan.after()),
+        "reasons": plan.reasons, "warnings": plan.warnings, "advice": plan.advice,
+        "steps": plan.steps().map(step).collect_vec(),
+    })
+}
