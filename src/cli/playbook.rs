@@ -1,15 +1,18 @@
 //! `quorate playbook`.
 
-use std::path::PathBuf;
+use std::io::{self, IsTerminal};
+use std::path::{Path, PathBuf};
 use std::process::ExitCode;
+use std::sync::Arc;
 
 use super::options::{Options, connection};
 use crate::error::{Error, Kind, Result};
 use crate::fleet::Fleet;
+use crate::inventory::Project;
 use crate::playbook::event::Observer;
 use crate::playbook::{self, Loader, Playbook, Request, Runner, Tags, Verdict};
-use crate::report;
 use crate::report::playbook::{Json, Listing, Text};
+use crate::report::{self, Terminal};
 
 /// Ansible's exit codes, besides those of a [`Verdict`].
 const ERROR: u8 = 1;
@@ -74,27 +77,35 @@ impl From<Error> for Stop {
 }
 
 pub async fn run(options: &Options, arguments: Arguments) -> Result<ExitCode> {
-    let fleet = match connection::fleet(options) {
-        Ok(fleet) => fleet,
-        Err(error) => {
-            report::error(&error);
-            return Ok(ERROR.into());
+    let fleet = fleet(options, &arguments);
+    let vault = fleet.as_ref().map(|fleet| fleet.project().vault.clone()).unwrap_or_default();
+    let json = Arc::new(Json::new(&vault));
+    let conclude = {
+        let (json, wants_json, only_looks) = (json.clone(), arguments.json, arguments.only_looks());
+        move |Stop(code, errors)| {
+            errors.iter().for_each(|error| report::playbook::error(error, &vault));
+            if wants_json && !(only_looks && errors.is_empty()) {
+                json.print(errors.first());
+            }
+            code
         }
     };
-    let vault = &fleet.project().vault;
-    let json = Json::new(vault);
-    let outcome = tokio::select! {
-        outcome = perform(options, &arguments, &fleet, &json) => outcome,
-        Ok(()) = tokio::signal::ctrl_c() => Err(Stop(INTERRUPTED, vec![Error::failed("interrupted")])),
-    };
-    let Stop(code, errors) = outcome.map_or_else(|stop| stop, |verdict| Stop(verdict.exit_code(), Vec::new()));
-    for error in &errors {
-        report::error(&Error { message: vault.mask(&error.message).into(), ..error.clone() });
-    }
-    if arguments.json && (!errors.is_empty() || !arguments.only_looks()) {
-        json.print(errors.first());
-    }
-    Ok(code.into())
+    // In a task of its own, since the run may be blocked at a prompt or in a lookup.
+    let interrupted = conclude.clone();
+    tokio::spawn(async move {
+        if tokio::signal::ctrl_c().await.is_ok() {
+            std::process::exit(interrupted(Stop(INTERRUPTED, vec![Error::failed("interrupted")])).into());
+        }
+    });
+    let outcome = async { perform(options, &arguments, &fleet?, &json).await }.await;
+    Ok(conclude(outcome.map_or_else(|stop| stop, |verdict| Stop(verdict.exit_code(), Vec::new()))).into())
+}
+
+/// The `group_vars` that count are those beside the playbook, not those in the current directory.
+fn fleet(options: &Options, arguments: &Arguments) -> Result<Fleet> {
+    let mut request = options.sources.request();
+    request.playbook_directory = arguments.playbooks.first().and_then(|path| path.parent());
+    connection::fleet_of(options, Project::load(&request, Arc::new(Terminal))?)
 }
 
 async fn perform(options: &Options, arguments: &Arguments, fleet: &Fleet, json: &Json) -> Result<Verdict, Stop> {
@@ -133,7 +144,7 @@ async fn perform(options: &Options, arguments: &Arguments, fleet: &Fleet, json: 
     runner.run(&playbooks).await.map_err(|error| Stop(code(&error), vec![error]))
 }
 
-fn load(loader: &Loader, path: &PathBuf) -> Result<Playbook, Stop> {
+fn load(loader: &Loader, path: &Path) -> Result<Playbook, Stop> {
     if !path.exists() || path.is_dir() {
         return Err(Error::input(format!("there is no playbook at {}", path.display())).into());
     }
@@ -155,7 +166,7 @@ impl Arguments {
             let configured = config.list("tags", key, &[variable]).unwrap_or_default();
             configured.iter().chain(given).map(|tag| tag.trim().to_owned()).collect()
         };
-        if self.step && !std::io::IsTerminal::is_terminal(&std::io::stdin()) {
+        if self.step && !io::stdin().is_terminal() {
             return Err(Error::input("--step needs a terminal to ask on"));
         }
         let mut only: Vec<_> = tags("run", "ANSIBLE_RUN_TAGS", &self.tags);

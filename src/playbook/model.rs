@@ -279,7 +279,7 @@ pub struct Context {
     pub when: Vec<Value>,
     pub tags: Vec<String>,
     pub environment: Vec<Value>,
-    pub module_defaults: Vec<Value>,
+    pub module_defaults: Vec<Vars>,
     pub collections: Vec<String>,
     pub vars: Vec<Arc<Vars>>,
     /// The variables of includes, which outrank facts that tasks set.
@@ -287,7 +287,7 @@ pub struct Context {
     pub role: Option<Arc<Role>>,
     /// The folders of the files that included this task's file.
     pub includers: Vec<PathBuf>,
-    /// Whether a keyword that only Ansible 1.9 knows was used on the way here.
+    /// Whether a keyword that only Ansible 1.9 knows was used beside this task or on the way to it.
     pub legacy: bool,
 }
 

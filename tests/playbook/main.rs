@@ -74,8 +74,11 @@ fn listings() {
 #[test]
 fn the_dialect_of_1_9() {
     let Some(ansible) = lab::assets::ansible_1_9() else { return };
-    let [ours, _] = Project::new(include_str!("cases/legacy.txt")).agrees(&ansible, &[]);
-    ours.assert_code(0);
+    let project = Project::new(include_str!("cases/legacy.txt"));
+    for arguments in [&[][..], &["--tags", "app"]] {
+        let [ours, _] = project.agrees(&ansible, arguments);
+        ours.assert_code(0);
+    }
 }
 
 #[test]

@@ -32,6 +32,9 @@ fn faults_are_named_with_their_place_before_any_task_runs() {
         ("  roles: [absent]", "site.yml:5: cannot find the role `absent`"),
         ("  roles: [x]\n-- roles/x/meta/main.yml --\ndependencies: [x]", "leads back to itself"),
         ("  vars_files: [absent.yml]", "site.yml:1: vars_files: cannot find absent.yml"),
+        ("  connection: winrm", "site.yml:4: the connection type \"winrm\" is not supported"),
+        ("    - {command: id, become: true, become_method: runas}", "site.yml:5: "),
+        ("  module_defaults: {group/aws: {}}", "site.yml:5: module_defaults: `group/aws` is not supported"),
         ("  accelerate: true", "site.yml:5: `accelerate` is not a keyword that a play can have"),
         ("- {hosts: a, strategy: debug}", "site.yml:5: strategy: `debug` is not supported"),
         ("- tasks: []", "site.yml:5: a play needs `hosts`"),
@@ -53,9 +56,16 @@ fn a_fault_behind_a_condition_is_a_warning_and_fails_only_if_reached() {
 }
 
 #[test]
+fn an_include_may_be_written_by_an_earlier_task() {
+    let tasks = "    - copy: {content: '- debug: msg=made', dest: made.yml}\n    - include_tasks: made.yml\n";
+    Project::new(&format!("{OPENING}{tasks}")).quorate(&[]).assert_code(0).assert_says("\"msg\": \"made\"");
+}
+
+#[test]
 fn mistakes_that_show_only_while_running_stop_the_run() {
     let unheard = Project::new(&format!("{OPENING}      notify: nobody\n"));
     unheard.quorate(&[]).assert_code(1).assert_says("site.yml:4: no handler is named `nobody`");
+    unheard.quorate(&["--syntax-check"]).assert_code(0).assert_says("warning: ").assert_says("`nobody`");
     unheard.quorate(&["--start-at-task", "nothing"]).assert_code(1).assert_says("named `nothing`");
     unheard.quorate(&["absent.yml"]).assert_code(1).assert_says("there is no playbook at absent.yml");
     let endless = Project::new(&format!("{OPENING}    - include_tasks: x.yml\n-- x.yml --\n- include_tasks: x.yml\n"));

@@ -6,8 +6,10 @@ use itertools::Itertools;
 
 use super::Loader;
 use crate::error::{Error, Result};
+use crate::fleet::Keywords;
 use crate::inventory::Value;
-use crate::playbook::model::{Action, Additions, Play, Playbook, Setting, Step, Task, tasks_of};
+use crate::inventory::value::boolean;
+use crate::playbook::model::{Action, Additions, Place, Play, Playbook, Setting, Step, Task, tasks_of};
 use crate::playbook::modules::control;
 use crate::playbook::selection::Tags;
 use crate::playbook::values;
@@ -26,12 +28,22 @@ pub struct Findings {
 pub fn check(loader: &Loader, playbooks: &[Playbook], tags: &Tags) -> Findings {
     let mut findings = Findings::default();
     for play in playbooks.iter().flat_map(|playbook| &playbook.plays) {
-        let mut checker = Checker { loader, play, tags, findings: &mut findings, visited: HashSet::new() };
+        let mut checker = Checker {
+            loader,
+            play,
+            tags,
+            findings: &mut findings,
+            visited: HashSet::new(),
+            in_handlers: false,
+            notified: Vec::new(),
+            handler_names: Some(HashSet::new()),
+        };
         if play.gather_facts.as_ref().is_none_or(|wanted| values::boolean(wanted) != Ok(false)) {
             checker.task(&play.setup, false);
         }
         play.sections.iter().for_each(|steps| checker.steps(steps, false));
         checker.handlers(&play.additions, false);
+        checker.notifications();
     }
     let distinct = |errors: Vec<Error>| errors.into_iter().unique_by(|error| error.message.clone()).collect();
     Findings {
@@ -48,6 +60,10 @@ struct Checker<'a> {
     findings: &'a mut Findings,
     /// The includes being followed, since one may include its own file.
     visited: HashSet<String>,
+    in_handlers: bool,
+    notified: Vec<(Place, String)>,
+    /// `None` once a handler may have a name that only the run will tell.
+    handler_names: Option<HashSet<String>>,
 }
 
 impl Checker<'_> {
@@ -59,18 +75,36 @@ impl Checker<'_> {
 
     fn handlers(&mut self, additions: &Additions, avoidable: bool) {
         for task in additions.handlers.iter().flat_map(|handlers| &handlers.tasks) {
+            let names = task.name.iter().flat_map(|name| [name.clone(), task.title(Some(name))]);
+            for name in names.chain(task.listen.iter().map(template::text)) {
+                self.handler_names.take_if(|_| template::is_template(&name));
+                self.handler_names.iter_mut().for_each(|known| drop(known.insert(name.clone())));
+            }
+            let outside = std::mem::replace(&mut self.in_handlers, true);
             self.task(task, avoidable);
+            self.in_handlers = outside;
+        }
+    }
+
+    /// Only a warning, since Ansible minds only once the task changes something.
+    fn notifications(&mut self) {
+        let Some(known) = &self.handler_names else { return };
+        for (place, name) in self.notified.iter().filter(|(_, name)| !known.contains(name)) {
+            self.findings.warnings.push(format!("{place}: no handler is named `{name}` or listens to it"));
         }
     }
 
     fn task(&mut self, task: &Task, avoidable: bool) {
         let forgiven = task.context.setting(Setting::IgnoreErrors).is_some_and(|it| values::boolean(it) != Ok(false));
         let avoidable = avoidable || forgiven || !task.context.when.is_empty();
-        for fault in [self.module(task), self.templates(task), self.template_file(task)] {
+        for fault in [self.module(task), self.templates(task), self.template_file(task), self.plugins(task)] {
             if let Err(error) = fault {
                 self.report(task.place.locate(error), avoidable);
             }
         }
+        let notified = task.context.setting(Setting::Notify).map(values::list).unwrap_or_default();
+        let literal = notified.iter().filter(|name| !values::is_templated(name));
+        self.notified.extend(literal.map(|name| (task.place.clone(), template::text(name))));
         if let (Action::Module(Ok(module)), false) = (&task.action, avoidable) {
             self.findings.obstacles.extend(module.obstacle().map(|obstacle| task.place.locate(obstacle.clone())));
         }
@@ -125,6 +159,24 @@ impl Checker<'_> {
         }
     }
 
+    /// Whether the task's `connection` and `become_method` exist.
+    fn plugins(&self, task: &Task) -> Result<()> {
+        let literal =
+            |setting| task.context.setting(setting).filter(|it| !values::is_templated(it)).map(template::text);
+        let keywords = Keywords {
+            connection: literal(Setting::Connection),
+            escalate: literal(Setting::Become).map(|text| boolean(&text) == Some(true)),
+            become_method: literal(Setting::BecomeMethod),
+            ..Keywords::default()
+        };
+        let reaches_host = matches!(task.action, Action::Module(Ok(module)) if module.needs_host());
+        if reaches_host && (keywords.connection.is_some() || keywords.become_method.is_some()) {
+            self.loader.fleet.route("host", &keywords, &|_| Ok(None))?;
+            self.loader.fleet.identity(&keywords, &|_| Ok(None))?;
+        }
+        Ok(())
+    }
+
     /// A file that is not there yet may be made by an earlier task.
     fn template_file(&self, task: &Task) -> Result<()> {
         let named = &task.arguments.named;
@@ -139,15 +191,30 @@ impl Checker<'_> {
 
     fn follow(&mut self, task: &Task, avoidable: bool) {
         let named = &task.arguments.named;
-        if named.values().any(values::is_templated) || !self.visited.insert(format!("{} {named:?}", task.place)) {
+        let avoidable = avoidable || task.looping.is_some();
+        if named.values().any(values::is_templated) {
+            self.handler_names = None;
+            return;
+        } else if !self.visited.insert(format!("{} {avoidable}", task.place)) {
             return;
         }
-        match self.loader.included(self.play, task, named, None, false) {
+        // An earlier task may write the file, or install the role.
+        let loaded = (self
+            .loader
+            .included_path(self.play, task, named, self.in_handlers)
+            .map_err(|error| (error, true)))
+        .and_then(|_| {
+            self.loader.included(self.play, task, named, None, self.in_handlers).map_err(|error| (error, avoidable))
+        });
+        match loaded {
             Ok((steps, additions)) => {
                 self.steps(&steps, avoidable);
                 self.handlers(&additions, avoidable);
             }
-            Err(error) => self.report(error, avoidable),
+            Err((error, avoidable)) => {
+                self.handler_names = None;
+                self.report(error, avoidable);
+            }
         }
     }
 }

@@ -7,7 +7,7 @@ use super::fields::{self, Field, Fields};
 use super::keywords::Holder;
 use super::role::RoleUse;
 use super::task::{add_arguments, extra_arguments};
-use super::{Builder, builtin_name, normalize};
+use super::{Builder, builtin_name, included_name, normalize};
 use crate::error::{Error, Result};
 use crate::inventory::{Value, Vars};
 use crate::playbook::model::{Action, Context, Place, Step};
@@ -65,8 +65,7 @@ impl Builder<'_> {
             return self.role(&role, &field.place, &context);
         }
         only_a_file(&named, field)?;
-        let name = named.get(FREE_FORM).map(template::text).unwrap_or_default();
-        self.tasks_file(&self.find_tasks(&name, &field.place, &context)?, &field.place, context)
+        self.tasks_file(&self.find_tasks(&included_name(&named), &field.place, &context)?, &field.place, context)
     }
 
     fn dynamic_include(

@@ -4,8 +4,8 @@ use std::sync::Arc;
 
 use super::Builder;
 use super::fields::Fields;
-use crate::error::Result;
-use crate::inventory::Value;
+use crate::error::{Error, Result};
+use crate::inventory::{Value, Vars};
 use crate::playbook::model::{Context, Setting};
 use crate::playbook::values;
 
@@ -86,7 +86,7 @@ impl Builder<'_> {
         if holder != Holder::Include {
             take_legacy(&mut context, fields)?;
             context.environment.extend(fields.list("environment"));
-            context.module_defaults.extend(fields.list("module_defaults"));
+            context.module_defaults.extend(module_defaults(fields)?);
         }
         if holder != Holder::Play {
             context.when.extend(fields.list("when"));
@@ -101,6 +101,18 @@ impl Builder<'_> {
         }
         Ok(context)
     }
+}
+
+fn module_defaults(fields: &mut Fields<'_>) -> Result<Vec<Vars>> {
+    let Some(field) = fields.take("module_defaults") else { return Ok(Vec::new()) };
+    let layer = |value: &Value| {
+        let layer = values::mapping(value).ok_or_else(|| field.place.error("`module_defaults` must be a mapping"))?;
+        if let Some(group) = layer.keys().find(|name| name.starts_with("group/")) {
+            return Err(field.locate(Error::input(format!("`{group}` is not supported")).hint("name each module")));
+        }
+        Ok(layer)
+    };
+    values::list(&field.value()).iter().map(layer).collect()
 }
 
 fn take_legacy(context: &mut Context, fields: &mut Fields<'_>) -> Result<()> {

@@ -28,6 +28,7 @@ use crate::template::{self, Scope, Templar};
 
 pub struct Loader {
     pub templar: Templar,
+    fleet: Fleet,
     vault: Vault,
     pub extra_vars: Arc<Vars>,
     roles_path: Vec<PathBuf>,
@@ -50,6 +51,7 @@ impl Loader {
         let usual_collections = ["~/.ansible/collections", "/usr/share/ansible/collections"];
         Self {
             templar: fleet.templar().clone(),
+            fleet: fleet.clone(),
             vault: project.vault.clone(),
             extra_vars: Arc::new(project.extra_vars.clone()),
             roles_path: folders("roles_path", "ANSIBLE_ROLES_PATH", &usual_roles),
@@ -98,15 +100,18 @@ impl Loader {
             let asked = role::RoleUse::included(named, false).map_err(|error| task.place.locate(error))?;
             builder.role(&asked, &task.place, &context)?
         } else {
-            let name = named.get(FREE_FORM).map(template::text).unwrap_or_default();
-            builder.tasks_file(&builder.find_tasks(&name, &task.place, &context)?, &task.place, context)?
+            builder.tasks_file(&self.included_path(play, task, named, in_handlers)?, &task.place, context)?
         };
         Ok((steps, builder.additions))
     }
 
-    /// Where the file that an `include_tasks` names is.
-    pub fn included_file(&self, play: &Play, task: &Task, name: &str, in_handlers: bool) -> Result<PathBuf> {
-        Builder { in_handlers, ..Builder::new(self, &play.folder) }.find_tasks(name, &task.place, &task.context)
+    /// Where the file or role that an include names is.
+    pub fn included_path(&self, play: &Play, task: &Task, named: &Vars, in_handlers: bool) -> Result<PathBuf> {
+        let builder = Builder { in_handlers, ..Builder::new(self, &play.folder) };
+        match task.action {
+            Action::IncludeRole(_) => builder.role_path(&included_name(named), &task.place, &task.context),
+            _ => builder.find_tasks(&included_name(named), &task.place, &task.context),
+        }
     }
 
     pub fn module(&self, name: &str, context: &Context) -> Result<&'static Module> {
@@ -234,6 +239,11 @@ impl<'a> Builder<'a> {
         self.in_handlers = before;
         loaded
     }
+}
+
+/// The file or role among an include's arguments.
+pub fn included_name(named: &Vars) -> String {
+    [FREE_FORM, "name", "role"].iter().find_map(|key| named.get(*key)).map(template::text).unwrap_or_default()
 }
 
 fn builtin_name(name: &str) -> &str {

@@ -7,7 +7,7 @@ use itertools::Itertools;
 
 use super::fields::Fields;
 use super::keywords::Holder;
-use super::{Builder, normalize};
+use super::{Builder, included_name, normalize};
 use crate::error::{Error, Result};
 use crate::inventory::yaml::Node;
 use crate::inventory::{Value, Vars};
@@ -59,7 +59,7 @@ impl RoleUse {
         Self::check_names(named)?;
         let flag = |name: &str, default| named.get(name).map_or(Ok(default), values::boolean);
         Ok(Self {
-            name: named.get("name").or(named.get("role")).map(template::text).unwrap_or_default(),
+            name: included_name(named),
             entries: PARTS.map(|part| named.get(format!("{part}_from").as_str()).map(template::text)),
             conditions: "included".into(),
             allow_duplicates: Some(flag("allow_duplicates", true)?),
@@ -226,7 +226,7 @@ impl Builder<'_> {
         Ok(Some(Step::Task(Arc::new(task))))
     }
 
-    fn role_path(&self, name: &str, place: &Place, context: &Context) -> Result<PathBuf> {
+    pub(super) fn role_path(&self, name: &str, place: &Place, context: &Context) -> Result<PathBuf> {
         let mut folders = vec![self.folder.join("roles")];
         folders.extend(self.loader.roles_path.iter().cloned());
         folders.extend(context.role.iter().filter_map(|role| role.path.parent()).map(Path::to_owned));

@@ -16,6 +16,8 @@ use crate::template;
 
 impl Builder<'_> {
     pub(super) fn steps(&mut self, nodes: &[Node], path: &Arc<Path>, outer: &Context) -> Result<Vec<Step>> {
+        let is_legacy = |node: &Node| ["sudo", "include"].iter().any(|keyword| node.get(keyword).is_some());
+        let outer = &Context { legacy: outer.legacy || nodes.iter().any(is_legacy), ..outer.clone() };
         let mut steps = Vec::new();
         for node in nodes.iter().filter(|node| !node.is_null()) {
             let mut fields = Fields::of(node, path, "a task")?;

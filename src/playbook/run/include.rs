@@ -9,9 +9,9 @@ use super::turn::Turn;
 use crate::error::{Error, Result};
 use crate::inventory::{Value, Vars};
 use crate::playbook::event::Event;
-use crate::playbook::model::{Action, Setting, Step};
-use crate::playbook::modules::FREE_FORM;
-use crate::playbook::{lock, values};
+use crate::playbook::load::included_name;
+use crate::playbook::lock;
+use crate::playbook::model::{Action, Step};
 use crate::template::{self, Scope};
 
 const DEEPEST_INCLUDE: usize = 100;
@@ -57,18 +57,12 @@ impl Turn<'_> {
             known.handlers.extend(additions.handlers);
             known.roles.extend(additions.roles);
         }
-        let argument =
-            |names: &[&str]| names.iter().find_map(|name| named.get(*name)).map(template::text).unwrap_or_default();
         let what = match self.task.action {
-            Action::IncludeRole(_) => argument(&["name", "role"]),
-            _ => loader
-                .included_file(batch.play, self.task, &argument(&[FREE_FORM]), self.at.in_handler)?
-                .display()
-                .to_string(),
+            Action::IncludeRole(_) => included_name(named),
+            _ => loader.included_path(batch.play, self.task, named, self.at.in_handler)?.display().to_string(),
         };
         let scope = batch.scope(&self.variables, hosts.first())?;
-        let is_hidden =
-            batch.setting(self.task, Setting::NoLog, &scope, values::boolean).map_or(true, |set| set == Some(true));
+        let is_hidden = self.is_hidden(&scope);
         let label = item
             .as_ref()
             .filter(|_| !is_hidden)

@@ -111,8 +111,7 @@ impl Turn<'_> {
         for layer in self.task.context.module_defaults.iter().rev() {
             let is_this =
                 |name: &str| loader.module(name, &self.task.context).is_ok_and(|found| found.name == module.name);
-            let entries = values::mapping(layer).unwrap_or_default();
-            if let Some((_, defaults)) = entries.iter().rfind(|(name, _)| is_this(name)) {
+            if let Some((_, defaults)) = layer.iter().rfind(|(name, _)| is_this(name)) {
                 let defaults =
                     loader.templar.value(defaults, scope).map_err(|error| error.within("module_defaults"))?;
                 return values::mapping(&defaults).ok_or_else(|| Error::input("module_defaults must hold mappings"));
@@ -169,7 +168,7 @@ impl Turn<'_> {
         let (mut result, facts) = match outcome {
             Ok(outcome) => {
                 // Those of a `no_log` task may quote its parameters.
-                if self.task.context.setting(Setting::NoLog).is_none() && !runner.defaults.no_log {
+                if !self.is_hidden(scope) {
                     outcome.warnings.iter().for_each(|warning| runner.warn(warning));
                 }
                 let values = outcome.registered();

@@ -135,10 +135,16 @@ impl Turn<'_> {
         Ok(None)
     }
 
-    /// Applies `no_log` and the `ignore_*` keywords. One that cannot be read hides the result, and forgives nothing.
+    /// A `no_log` that cannot be read hides the result.
+    pub(super) fn is_hidden(&self, scope: &Scope) -> bool {
+        let set = self.batch.setting(self.task, Setting::NoLog, scope, values::boolean);
+        set.map_or(true, |set| set.unwrap_or(self.batch.runner.defaults.no_log))
+    }
+
+    /// Applies `no_log` and the `ignore_*` keywords, of which one that cannot be read forgives nothing.
     fn judge(&self, result: &mut TaskResult, scope: &Scope) {
         let flag = |setting| self.batch.setting(self.task, setting, scope, values::boolean);
-        result.no_log = flag(Setting::NoLog).map_or(true, |set| set.unwrap_or(self.batch.runner.defaults.no_log));
+        result.no_log = self.is_hidden(scope);
         result.ignored = match result.status {
             Status::Failed => flag(Setting::IgnoreErrors) == Ok(Some(true)),
             Status::Unreachable => flag(Setting::IgnoreUnreachable) == Ok(Some(true)),

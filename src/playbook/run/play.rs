@@ -130,7 +130,14 @@ impl Runner<'_> {
             Ok(())
         })?;
         let name = play.name.as_ref().map(|name| templar.string(name, scope).unwrap_or_else(|_| name.clone()));
-        Ok(Outline { name: name.unwrap_or(joined), pattern, tags: play.tags.clone(), hosts, selected, tasks: Vec::new() })
+        Ok(Outline {
+            name: name.unwrap_or(joined),
+            pattern,
+            tags: play.tags.clone(),
+            hosts,
+            selected,
+            tasks: Vec::new(),
+        })
     }
 
     pub(super) fn play_scope(&self, play: &Play, answers: &Arc<Vars>) -> Result<Scope> {

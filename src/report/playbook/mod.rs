@@ -18,6 +18,11 @@ use crate::inventory::value::{entries, is_mapping};
 use crate::inventory::{Value, Vault};
 use crate::playbook::values;
 
+pub fn error(error: &Error, vault: &Vault) {
+    let hint = error.hint.as_ref().map(|hint| vault.mask(hint).into());
+    super::error(&Error { kind: error.kind, message: vault.mask(&error.message).into(), hint });
+}
+
 /// Hides revealed secrets before JSON escapes them out of recognition.
 pub fn masked(value: &Value, vault: &Vault) -> Value {
     if is_mapping(value) {
