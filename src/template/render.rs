@@ -6,19 +6,17 @@ use std::path::{Path, PathBuf};
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 
-use minijinja::machinery::ast::Expr;
-use minijinja::machinery::parse_expr;
 use minijinja::value::Object;
 use minijinja::{State, Value};
 
 use super::Templar;
 use super::compiler::{Form, Program};
 use super::context::{Context, Found, descend, on_deep_stack, spell};
-use super::data::{dictionary, finish, is_omit};
+use super::data::{finish, is_omit};
 use super::fault::{Fault, Outcome, fail};
 use super::python::{mutable, text};
 use super::syntax::Syntax;
-use crate::inventory::Vars;
+use crate::inventory::{Vars, python_literal};
 
 const RENDERING: &str = "__rendering";
 
@@ -149,18 +147,7 @@ fn spelled_value(pieces: &[Piece], output: &str, program: &Program) -> Option<Va
     let is_word = pieces.len() == 1 && matches!(output, "True" | "False");
     let is_built = program.loops && output.starts_with(['[', '{']);
     let is_written = matches!(pieces.first(), Some(Piece::Verbatim(_)));
-    if is_written && (is_word || is_built) { literal(&parse_expr(output).ok()?) } else { None }
-}
-
-fn literal(expression: &Expr<'_>) -> Option<Value> {
-    let all = |expressions: &[Expr<'_>]| expressions.iter().map(literal).collect::<Option<Vec<_>>>();
-    match expression {
-        Expr::List(list) => all(&list.items).map(Value::from),
-        Expr::Map(map) => Some(dictionary(all(&map.keys)?.into_iter().zip(all(&map.values)?))),
-        Expr::Const(_) => expression.as_const(),
-        Expr::UnaryOp(signed) if matches!(signed.expr, Expr::Const(_)) => expression.as_const(),
-        _ => None,
-    }
+    (is_written && (is_word || is_built)).then(|| python_literal(output))
 }
 
 pub fn expression(context: &Context, source: &str) -> Outcome {

@@ -7,6 +7,7 @@ use sha_crypt::{Params, sha256_crypt, sha512_crypt};
 use sha2::Digest;
 use uuid::{Uuid, uuid};
 
+use crate::inventory::Vault;
 use crate::template::call::{Builtin, Call, strict, string};
 use crate::template::data::{finish, is_dictionary, is_list, items};
 use crate::template::fault::{Fault, Outcome, fail};
@@ -39,6 +40,15 @@ pub static FILTERS: &[Builtin] = &[
         let namespace =
             call.optional("namespace")?.map(|namespace| text(&namespace).parse()).transpose().map_err(Fault::new)?;
         Ok(Uuid::new_v5(&namespace.unwrap_or(ANSIBLE_NAMESPACE), text(subject).as_bytes()).to_string().into())
+    }),
+    strict("vault", "secret salt vault_id", |subject, call| {
+        let (salt, label) =
+            (call.optional("salt")?.map(|salt| text(&salt)), call.text_or("vault_id", "filter_default")?);
+        Ok(Vault::seal(string(subject)?, &call.text("secret")?, salt.as_deref(), &label)?.into())
+    }),
+    strict("unvault", "secret vault_id", |subject, call| match string(subject)? {
+        plain if !Vault::is_encrypted(plain.as_bytes()) => Ok(plain.into()),
+        sealed => Ok(call.context.templar.vault().open_with(sealed, &call.text("secret")?)?.into()),
     }),
     strict("password_hash", "hashtype salt salt_size rounds", |subject, call| {
         let salt = call.text_or("salt", &random_salt(call.count("salt_size")?.unwrap_or(16)))?;

@@ -1,6 +1,6 @@
 use itertools::Itertools;
 
-use super::apt_selection::{self as selection, INSTALLED, Known, Wanted};
+use super::apt_selection::{self as selection, AUTOMATIC, INSTALLED, Known, Wanted};
 use super::{apt_cache, names};
 use crate::error::{Error, Result};
 use crate::playbook::modules::call::{lossy, with_arguments};
@@ -70,7 +70,7 @@ async fn run(call: &Call) -> Result<Outcome> {
     let clock = if valid_time > 0 { "printf '\\0now\\0'; date +%s" } else { "" };
     let printed = ask(
         call,
-        &[clock, apt_cache::LAST_UPDATE, INSTALLED].concat(),
+        &[clock, apt_cache::LAST_UPDATE, AUTOMATIC, INSTALLED].concat(),
         &wanted.iter().map(|one| one.name.as_str()).collect_vec(),
     )
     .await?;
@@ -103,9 +103,11 @@ async fn run(call: &Call) -> Result<Outcome> {
         _ if wanted.is_empty() => Ok(with_cache(Outcome::new(updated || parameters.flag("clean")))),
         _ if wants_absent(call) => act_on(call, "remove", &selection::to_remove(call, &wanted, &known).await?).await,
         _ if state == "build-dep" => act_on(call, "build-dep", &names).await.map(with_cache),
-        _ => act_on(call, "install", &selection::to_install(call, &wanted, &known, state == "latest").await?)
-            .await
-            .map(with_cache),
+        _ => {
+            let packages = selection::to_install(call, &wanted, &known, state == "latest").await?;
+            selection::mark_as_wanted(call, &wanted, &fields).await?;
+            act_on(call, "install", &packages).await.map(with_cache)
+        }
     }
 }
 

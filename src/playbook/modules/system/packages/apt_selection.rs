@@ -15,6 +15,12 @@ printf '\0packages\0'
 [ $# = 0 ] || dpkg-query -W -f '${Package} ${Architecture} ${Version} ${Status}\n' -- "$@" 2>/dev/null || [ $? = 1 ]
 "#;
 
+/// Prints the field `automatic`: the packages that were installed only because others need them.
+pub const AUTOMATIC: &str = r#"
+printf '\0automatic\0'
+[ $# = 0 ] || grep -s -B2 '^Auto-Installed: 1' /var/lib/apt/extended_states || :
+"#;
+
 /// `name`, `name=1.2*` or `name>=1.2`. The name can be a pattern, and can end in `:architecture`.
 #[derive(Clone)]
 pub struct Wanted {
@@ -86,6 +92,21 @@ impl Wanted {
 
 pub async fn is_at_least(call: &Call, version: &str, least: &str) -> Result<bool> {
     Ok(Program::new("dpkg").words(["--compare-versions", "--", version, "ge", least]).output(call).await?.success())
+}
+
+/// A package that a task asks for is wanted for its own sake, and must not go with a later `autoremove`.
+pub async fn mark_as_wanted(call: &Call, wanted: &[Wanted], fields: &Fields<'_>) -> Result<()> {
+    let listing = fields.line("automatic").unwrap_or_default();
+    let automatic = listing.lines().filter_map(|line| line.strip_prefix("Package: ")).collect_vec();
+    let is_named = |known: &Known| known.is_installed && wanted.iter().any(|wanted| wanted.names(known));
+    let named =
+        Known::list(fields).into_iter().filter(|known| is_named(known) && automatic.contains(&known.name.as_str()));
+    let names = named.map(|known| known.qualified_name()).collect_vec();
+    if names.is_empty() {
+        Ok(())
+    } else {
+        Program::new("apt-mark").words(["manual", "--"]).words(names).change(call).await
+    }
 }
 
 pub async fn to_remove(call: &Call, wanted: &[Wanted], known: &[Known]) -> Result<Vec<String>> {

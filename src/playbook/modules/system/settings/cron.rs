@@ -53,6 +53,9 @@ async fn run(call: &Call) -> Result<Outcome> {
     // cron ignores a last line that has no newline.
     let after = joined(&lines);
     if after != before {
+        if parameters.has("cron_file") && after.trim().is_empty() {
+            outcome = Outcome::default().with("state", "absent");
+        }
         if parameters.flag("backup") && !call.check {
             outcome = outcome.with("backup_file", call.run_with(BACK_UP, before.as_bytes()).await?.text()?);
         }
