@@ -20,6 +20,7 @@ const PARAMETERS: &[Parameter] = &[
     Parameter::list("name").aliases(&["pkg"]),
     Parameter::text("state").choices(&["present", "installed", "latest", "absent", "removed"]),
     Parameter::flag("update_cache").aliases(&["expire-cache"]),
+    Parameter::text("use_backend").choices(&["auto", "yum", "yum4", "dnf", "dnf4", "dnf5"]),
     Parameter::flag("update_only"),
     Parameter::flag("autoremove"),
     Parameter::flag("allow_downgrade"),
@@ -67,7 +68,12 @@ const LISTS: [(&str, &str); 6] = [
 /// A command of the package manager, and its packages.
 type Transaction = (&'static str, Vec<String>);
 
-async fn run(call: &Call, preferred: &str) -> Result<Outcome> {
+async fn run(call: &Call, module: &str) -> Result<Outcome> {
+    let preferred = match call.parameters.text("use_backend") {
+        None | Some("auto") => module,
+        Some("yum4" | "dnf4") => "dnf",
+        Some(backend) => backend,
+    };
     let Survey { manager, installed, missing } = Survey::take(call, preferred, names(call)?).await?;
     if call.parameters.flag("update_cache") {
         program(call, &manager).words(["clean", "expire-cache"]).change(call).await?;
@@ -141,6 +147,8 @@ fn program(call: &Call, manager: &str) -> Program {
         .words(settings.map(|(name, on)| format!("--setopt={name}={}", u8::from(on))))
         .option("-c", parameters.text("conf_file"))
         .option("--releasever", parameters.text("releasever"))
+        // Left to itself, dnf also removes whatever only the removed packages needed.
+        .words([format!("--setopt=clean_requirements_on_remove={}", u8::from(parameters.flag("autoremove")))])
         // yum 3 succeeds if any one of the names exists.
         .switch("--setopt=skip_missing_names_on_install=0", manager == "yum")
 }
