@@ -6,15 +6,11 @@ use std::sync::Arc;
 use minijinja::value::ValueKind;
 
 use crate::error::{Error, Result};
-use crate::inventory::{Value, Vars};
+use crate::inventory::{Value, Vars, value};
 use crate::template;
 
 pub fn boolean(value: &Value) -> Result<bool> {
-    match template::text(value).trim().to_lowercase().as_str() {
-        "true" | "yes" | "on" | "y" | "t" | "1" | "1.0" => Ok(true),
-        "false" | "no" | "off" | "n" | "f" | "0" | "0.0" => Ok(false),
-        _ => Err(Error::input(format!("`{value}` is neither true nor false"))),
-    }
+    value::boolean(&template::text(value)).ok_or_else(|| Error::input(format!("`{value}` is neither true nor false")))
 }
 
 pub fn number(value: &Value) -> Result<f64> {

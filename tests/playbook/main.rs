@@ -7,7 +7,7 @@ mod support;
 
 use support::Project;
 
-/// Runs a case once for each set of arguments, and gives nothing but the proof that both runners agree.
+/// Runs a case under both runners, once for each set of arguments.
 #[track_caller]
 fn agrees(archive: &str, runs: &[&[&str]]) {
     let Some(ansible) = lab::assets::ansible() else { return };
@@ -20,7 +20,7 @@ fn agrees(archive: &str, runs: &[&[&str]]) {
 
 #[test]
 fn loops_conditions_and_retries() {
-    agrees(include_str!("cases/tasks.txt"), &[&[]]);
+    agrees(include_str!("cases/tasks.txt"), &[&["-u", "someone"]]);
 }
 
 #[test]

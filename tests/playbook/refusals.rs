@@ -56,6 +56,13 @@ fn a_fault_behind_a_condition_is_a_warning_and_fails_only_if_reached() {
 }
 
 #[test]
+fn a_fault_in_a_variable_is_a_warning() {
+    let role = "  roles: [x]\n-- roles/x/defaults/main.yml --\nfine: 1\nodd: '{{ 1 | nonsense }}'\n";
+    let run = Project::new(&format!("{OPENING}{role}")).quorate(&[]);
+    run.assert_code(0).assert_says("defaults/main.yml:2: odd: no filter named 'nonsense'");
+}
+
+#[test]
 fn an_include_may_be_written_by_an_earlier_task() {
     let tasks = "    - copy: {content: '- debug: msg=made', dest: made.yml}\n    - include_tasks: made.yml\n";
     Project::new(&format!("{OPENING}{tasks}")).quorate(&[]).assert_code(0).assert_says("\"msg\": \"made\"");

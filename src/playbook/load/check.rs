@@ -12,7 +12,7 @@ use crate::inventory::value::boolean;
 use crate::playbook::model::{Action, Additions, Place, Play, Playbook, Setting, Step, Task, tasks_of};
 use crate::playbook::modules::control;
 use crate::playbook::selection::Tags;
-use crate::playbook::values;
+use crate::playbook::{lock, values};
 use crate::template::{self, Scope, Syntax};
 
 #[derive(Default)]
@@ -45,6 +45,8 @@ pub fn check(loader: &Loader, playbooks: &[Playbook], tags: &Tags) -> Findings {
         checker.handlers(&play.additions, false);
         checker.notifications();
     }
+    let faulty = lock(&loader.faulty_variables);
+    findings.warnings.extend(faulty.iter().map(|error| format!("{error}; a task that uses this variable will fail")));
     let distinct = |errors: Vec<Error>| errors.into_iter().unique_by(|error| error.message.clone()).collect();
     Findings {
         errors: distinct(findings.errors),

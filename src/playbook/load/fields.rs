@@ -81,19 +81,6 @@ impl<'a> Fields<'a> {
         self.take(name).map(|field| values::boolean(&field.value()).map_err(|error| field.locate(error))).transpose()
     }
 
-    /// Ansible 1.9 also takes a list of mappings.
-    pub fn vars(&mut self) -> Result<Vars> {
-        let Some(field) = self.take("vars") else { return Ok(Vars::default()) };
-        let mut vars = Vars::default();
-        for part in values::list(&field.value()) {
-            vars.extend(values::mapping(&part).ok_or_else(|| field.place.error("`vars` must be a mapping"))?);
-        }
-        for name in vars.keys() {
-            values::variable_name(name).map_err(|error| field.place.locate(error))?;
-        }
-        Ok(vars)
-    }
-
     /// What is left, for the places where any other key is a variable.
     pub fn rest(&mut self) -> Vars {
         self.left.drain(..).map(|field| (field.name.as_str().into(), field.value())).collect()

@@ -77,7 +77,7 @@ impl Builder<'_> {
         outer: &Context,
     ) -> Result<Step> {
         let mut inner = outer.clone();
-        inner.parameters.push(Arc::new(fields.vars()?));
+        inner.parameters.push(Arc::new(self.vars(&mut fields)?));
         let context = self.inherit(&inner, &mut fields, Holder::Include)?;
         let mut task = self.common(&mut fields, context)?;
         fields.finish("an include").map_err(|error| match error.hint {
@@ -114,7 +114,7 @@ impl Builder<'_> {
     ) -> Result<Vec<Step>> {
         let file = named.shift_remove(FREE_FORM).unwrap_or_default();
         let tags = named.shift_remove("tags");
-        named.extend(fields.vars()?);
+        named.extend(self.vars(&mut fields)?);
         let is_static = fields.flag("static")?;
         let mut context = self.inherit(outer, &mut fields, Holder::Task)?;
         context.tags.extend(tags.iter().flat_map(values::names));

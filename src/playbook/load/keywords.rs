@@ -73,10 +73,24 @@ impl Holder {
 }
 
 impl Builder<'_> {
+    /// Takes `vars`, which in Ansible 1.9 may be a list of mappings.
+    pub(super) fn vars(&self, fields: &mut Fields<'_>) -> Result<Vars> {
+        let Some(field) = fields.take("vars") else { return Ok(Vars::new()) };
+        let mut vars = Vars::new();
+        for part in field.node.as_sequence().unwrap_or(std::slice::from_ref(field.node)) {
+            self.loader.note_faults(part, &field.place.path);
+            vars.extend(part.to_vars(&field.place.path)?);
+        }
+        for name in vars.keys() {
+            values::variable_name(name).map_err(|error| field.place.locate(error))?;
+        }
+        Ok(vars)
+    }
+
     /// Takes the shared keywords. The `vars` of a play, a role or an include rank apart, so their loaders take them first.
     pub(super) fn inherit(&self, outer: &Context, fields: &mut Fields<'_>, holder: Holder) -> Result<Context> {
         let mut context = outer.clone();
-        let vars = fields.vars()?;
+        let vars = self.vars(fields)?;
         if !vars.is_empty() {
             context.vars.push(Arc::new(vars));
         }

@@ -36,6 +36,7 @@ pub struct Loader {
     library: Library,
     /// Once a playbook or role is loaded, every later task can use the modules in its `library/`.
     library_folders: Mutex<Vec<PathBuf>>,
+    faulty_variables: Mutex<Vec<Error>>,
     vars_files: Mutex<HashMap<PathBuf, Arc<Vars>>>,
 }
 
@@ -58,6 +59,7 @@ impl Loader {
             collections_path: folders("collections_path", "ANSIBLE_COLLECTIONS_PATH", &usual_collections),
             library: Library::new(config),
             library_folders: Mutex::new(module_path),
+            faulty_variables: Mutex::default(),
             vars_files: Mutex::default(),
         }
     }
@@ -144,8 +146,20 @@ impl Loader {
             return Ok(read.clone());
         }
         let read = Arc::new(yaml::load_vars(path, &self.vault)?);
+        if read.values().any(|value| self.templar.check(value).is_err()) {
+            self.note_faults(&self.read(path)?, path);
+        }
         lock(&self.vars_files).insert(path.to_owned(), read.clone());
         Ok(read)
+    }
+
+    /// A variable whose template cannot work does no harm until it is used, so it is only noted.
+    fn note_faults(&self, node: &Node, path: &Path) {
+        for (name, value) in node.as_mapping().unwrap_or_default() {
+            if let Err(error) = self.templar.check(&value.to_value()) {
+                lock(&self.faulty_variables).push(error.within(name.to_value()).at(path, name.line));
+            }
+        }
     }
 
     fn read(&self, path: &Path) -> Result<Node> {

@@ -57,7 +57,7 @@ impl Builder<'_> {
         let mut named = arguments.named;
         let file = named.shift_remove(FREE_FORM).ok_or_else(|| field.locate(Error::input("no file is named")))?;
         import.context.tags.extend(named.shift_remove("tags").iter().flat_map(values::names));
-        import.vars.extend(fields.vars()?);
+        import.vars.extend(self.vars(&mut fields)?);
         import.vars.extend(named);
         self.play_vars.push(Arc::new(import.vars.clone()));
         import.context.legacy |= field.name == "include";
@@ -83,7 +83,7 @@ impl Builder<'_> {
 
     pub(super) fn play(&mut self, mut fields: Fields<'_>, import: &Import) -> Result<Play> {
         let place = fields.place.clone();
-        let mut vars = fields.vars()?;
+        let mut vars = self.vars(&mut fields)?;
         vars.extend(import.vars.clone());
         let vars = Arc::new(vars);
         self.play_vars.push(vars.clone());

@@ -96,7 +96,7 @@ impl Builder<'_> {
         } else {
             (node.to_value(), Fields::empty(place.clone()))
         };
-        let vars = fields.vars()?;
+        let vars = self.vars(&mut fields)?;
         let context = self.inherit(outer, &mut fields, Holder::Role)?;
         let asked = RoleUse {
             name: template::text(&self.resolve(&name, &context).map_err(|error| place.locate(error))?),

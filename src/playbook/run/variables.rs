@@ -66,8 +66,8 @@ pub struct TaskVariables<'a> {
     /// The play's roles, then those that led to the task's own, which comes last.
     play_roles: Vec<Arc<Role>>,
     own_roles: Vec<&'a Role>,
-    /// What the connection variables read as where nothing sets them.
-    connection: Arc<Vars>,
+    /// What keywords and flags say, as variables that anything may override.
+    stand_ins: Arc<Vars>,
     magic: Arc<Vars>,
     search_path: Arc<[std::path::PathBuf]>,
 }
@@ -115,7 +115,14 @@ impl Batch<'_> {
             ("ansible_dependent_role_names", names(true)),
             ("ansible_role_names", play_roles.iter().map(|role| &role.name).unique().collect()),
         ]));
-        let mut connection = values::vars([("ansible_connection", Value::from("ssh"))]);
+        let fleet = self.runner.fleet;
+        let mut stand_ins = values::vars([("ansible_connection", fleet.default_connection().unwrap_or("ssh").into())]);
+        stand_ins.extend(
+            fleet
+                .default_user()
+                .into_iter()
+                .flat_map(|user| ["ansible_user", "ansible_ssh_user"].map(|name| (name.into(), user.into()))),
+        );
         let keywords = [
             ("ansible_connection", Setting::Connection),
             ("ansible_user", Setting::RemoteUser),
@@ -124,14 +131,17 @@ impl Batch<'_> {
         ];
         for (name, setting) in keywords {
             let literal = context.setting(setting).filter(|value| !values::is_templated(value));
-            connection.extend(literal.map(|value| (name.into(), value.clone())));
+            stand_ins.extend(literal.map(|value| (name.into(), value.clone())));
+        }
+        if !context.environment.is_empty() {
+            stand_ins.insert("environment".into(), context.environment.iter().collect());
         }
         let own_roles = context.role.iter().flat_map(|role| role.lineage()).collect_vec().into_iter().rev().collect();
         TaskVariables {
             context,
             play_roles,
             own_roles,
-            connection: Arc::new(connection),
+            stand_ins: Arc::new(stand_ins),
             magic: Arc::new(magic),
             search_path,
         }
@@ -159,7 +169,7 @@ impl Batch<'_> {
         };
         let mut layers = Layers::new(hosts.overlap);
         if with_stand_ins {
-            layers.templates([&task.connection, &own.synonyms]);
+            layers.templates([&task.stand_ins, &own.synonyms]);
         }
         layers.templates(roles().flat_map(|role| &role.defaults));
         layers.templates([&own.inventory]);

@@ -56,6 +56,7 @@ async fn debug(call: &Call) -> Result<Outcome> {
 
 async fn assert(call: &Call) -> Result<Outcome> {
     let mut conditions = call.parameters.value("that").map(values::list).unwrap_or_default();
+    let mut written = conditions.clone();
     if let [only] = conditions.as_slice()
         && values::is_templated(only)
         && let Some(name) = only.as_str().and_then(|text| text.trim().strip_prefix("{{")?.strip_suffix("}}"))
@@ -64,12 +65,13 @@ async fn assert(call: &Call) -> Result<Outcome> {
     {
         // Going through a template lets the templar refuse the items that came from a host.
         let item = |index| Value::from(format!("{{{{ {}[{index}] }}}}", name.trim()));
-        conditions = (0..values::list(&several).len()).map(item).collect();
+        written = values::list(&several);
+        conditions = (0..written.len()).map(item).collect();
     }
-    for condition in conditions {
+    for (condition, written) in conditions.into_iter().zip(written) {
         if !call.templar.condition(&condition, &call.scope)? {
             let failed = Outcome::failure("").with("msg", call.parameters.value("fail_msg"));
-            return Ok(failed.with("assertion", condition).with("evaluated_to", false));
+            return Ok(failed.with("assertion", written).with("evaluated_to", false));
         }
     }
     Ok(Outcome::new(false).with("msg", call.parameters.value("success_msg")))
