@@ -118,7 +118,8 @@ fn what_would_keep_a_newcomer_from_starting_is_cleared() {
     scene.succeed("add node4 --yes");
     scene.assert_whole(&scene.hosts(), &[]);
     assert_ne!(newcomer.sh("grep -rl PeerURLs /var/lib/etcd"), "", "the proxy's folder was deleted");
-    scene.cluster.assert_survives_power_cut(from_ref(newcomer), &[]);
+    scene.cluster.cut_power(from_ref(newcomer));
+    scene.assert_whole(&scene.hosts(), &[]);
 }
 
 #[test]

@@ -26,7 +26,8 @@ fn a_spare_joins(lab: Lab, cluster: Cluster, release: &'static str) {
     let members = scene.cluster.client(newcomer).members().unwrap();
     assert!(members.iter().any(|member| member.name == scene.cluster.member_name(newcomer)), "{members:?}");
     scene.succeed("status").assert_says("node3");
-    scene.cluster.assert_survives_power_cut(from_ref(newcomer), &keys);
+    scene.cluster.cut_power(from_ref(newcomer));
+    scene.assert_whole(hosts, &keys);
 }
 
 #[test]

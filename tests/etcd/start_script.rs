@@ -69,7 +69,8 @@ fn fix_start_script_restarts_nothing_and_can_be_undone() {
     without_change(&scene, "fix-start-script --yes", DONE);
     host.sh("grep -rlF 'export ETCD_INITIAL_CLUSTER_STATE=new' /usr/local/bin /var/lib/quorate | grep -v 'start.sh$'");
 
-    scene.cluster.assert_survives_power_cut(from_ref(host), &[]);
+    scene.cluster.cut_power(from_ref(host));
+    scene.assert_whole(&scene.members, &[]);
     let environment = host.sh(&format!("tr '\\0' '\\n' </proc/{}/environ", scene.cluster.pid(host)));
     assert!(environment.contains("GOMAXPROCS=2\n"), "the site's own line lost its effect");
     assert_stays_down_when_emptied(&scene, host);

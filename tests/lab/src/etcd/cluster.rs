@@ -230,15 +230,20 @@ impl Cluster {
         }
     }
 
-    /// Cuts every host's power at once, and asserts that the same cluster comes back unaided.
+    /// Cuts every member's power at once, and asserts that the same cluster comes back unaided.
     #[track_caller]
     pub fn assert_survives_power_cut(&self, hosts: &[Host], keys: &[String]) {
         let cluster_id = self.identity(&hosts[0]).cluster;
+        self.cut_power(hosts);
+        self.assert_whole(hosts, Some(cluster_id), keys);
+    }
+
+    /// Cuts these hosts' power at once, and boots them again.
+    pub fn cut_power(&self, hosts: &[Host]) {
         in_parallel(hosts, Host::power_off);
         in_parallel(hosts, Host::power_on);
         if self.layout == Layout::Commands {
             self.start(hosts);
         }
-        self.assert_whole(hosts, Some(cluster_id), keys);
     }
 }
