@@ -2,11 +2,11 @@
 
 use std::sync::Arc;
 
-use futures::future::BoxFuture;
+use futures::future::{BoxFuture, OptionFuture};
 use itertools::Itertools;
 
 use super::external::External;
-use super::host::attributes;
+use super::host::{attributes, take_turn};
 use super::parameters::{FREE_FORM, Parameter, Parameters};
 use super::{Call, Outcome, suggest};
 use crate::error::{Error, Result};
@@ -265,6 +265,8 @@ impl Module {
                 call.parameters.set(parameter.name, expanded);
             }
         }
+        let edited = call.parameters.text("path").filter(|_| self.file_attributes);
+        let _turn = OptionFuture::from(edited.map(|path| take_turn(&call, path))).await;
         match &self.implementation {
             Implementation::Native(run) => run(&call).await,
             Implementation::External(external) => external.run(&call).await,

@@ -1,12 +1,14 @@
 //! The operator's own files, on their way to a host.
 
 use std::borrow::Cow;
+use std::collections::btree_map::{BTreeMap, Entry};
 use std::fs::{self, File};
 use std::io::{self, Read};
-use std::os::unix::fs::PermissionsExt;
+use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 
 use sha1::{Digest, Sha1};
+use tokio::sync::Mutex;
 
 use super::Call;
 use super::host::Source;
@@ -16,10 +18,14 @@ use crate::inventory::Vault;
 /// A larger file is streamed to each host rather than held.
 const LARGEST_IN_MEMORY: u64 = 256 * 1024;
 
+/// A file's device, inode and size, and when it last changed.
+type Version = (u64, u64, u64, i64, i64);
+
 pub struct LocalFile {
     pub path: PathBuf,
     pub mode: u32,
     size: u64,
+    version: Version,
     content: Option<Vec<u8>>,
 }
 
@@ -57,7 +63,8 @@ impl LocalFile {
         } else {
             (content.len() as u64 <= LARGEST_IN_MEMORY).then_some(content)
         };
-        Ok(Self { path: path.to_owned(), mode: metadata.permissions().mode() & 0o7777, size: metadata.len(), content })
+        let version = (metadata.dev(), metadata.ino(), metadata.len(), metadata.ctime(), metadata.ctime_nsec());
+        Ok(Self { path: path.to_owned(), mode: metadata.mode() & 0o7777, size: metadata.len(), version, content })
     }
 
     pub fn name(&self) -> Cow<'_, str> {
@@ -78,8 +85,18 @@ impl LocalFile {
     pub async fn payload(&self) -> Result<Payload<'_>> {
         match &self.content {
             Some(content) => Ok(Payload::of(content)),
-            None => Ok(Payload { source: self.source(), size: self.size, checksum: checksum(&self.path).await? }),
+            None => Ok(Payload { source: self.source(), size: self.size, checksum: self.shared_checksum().await? }),
         }
+    }
+
+    /// Computed once for all the hosts that get this version of the file.
+    async fn shared_checksum(&self) -> Result<String> {
+        static KNOWN: Mutex<BTreeMap<Version, String>> = Mutex::const_new(BTreeMap::new());
+        let mut known = KNOWN.lock().await;
+        Ok(match known.entry(self.version) {
+            Entry::Occupied(entry) => entry.get().clone(),
+            Entry::Vacant(entry) => entry.insert(checksum(&self.path).await?).clone(),
+        })
     }
 }
 

@@ -1,6 +1,6 @@
 //! Matching and editing the text of files that need not be UTF-8.
 
-use fancy_regex::{Captures, Regex};
+use fancy_regex::Regex;
 
 use crate::error::{Error, Result};
 
@@ -40,38 +40,6 @@ pub fn is_match(pattern: &Regex, text: &str) -> Result<bool> {
 
 pub fn match_failed(error: fancy_regex::Error) -> Error {
     Error::failed(error).within("the regular expression could not be applied")
-}
-
-/// Fills in a replacement as Python's `re` does: `\1`, `\g<name>` and escapes such as `\n`.
-pub fn expand_groups(replacement: &str, groups: &Captures<'_, str>) -> Result<String> {
-    let invalid = |what: &str| Error::input(format!("{what} in the replacement `{replacement}`"));
-    let group = |name: &str| match name.parse() {
-        Ok(number) if number >= groups.len() => Err(invalid(&format!("invalid group reference {number}"))),
-        Ok(number) => Ok(groups.get(number).map_or("", |group| group.as_str())),
-        Err(_) => Ok(groups.name(name).map_or("", |group| group.as_str())),
-    };
-    let mut expanded = String::new();
-    let mut rest = replacement;
-    while let Some((plain, escape)) = rest.split_once('\\') {
-        expanded += plain;
-        let digits = escape.bytes().take(2).take_while(u8::is_ascii_digit).count();
-        if let Some((name, after)) = escape.strip_prefix("g<").and_then(|named| named.split_once('>')) {
-            expanded += group(name)?;
-            rest = after;
-        } else if digits > 0 && !escape.starts_with('0') {
-            expanded += group(&escape[..digits])?;
-            rest = &escape[digits..];
-        } else {
-            let letter = escape.chars().next().ok_or_else(|| invalid("a backslash at the end"))?;
-            match r"0abtnvfr\".find(letter) {
-                Some(index) => expanded.push(char::from(b"\0\x07\x08\t\n\x0b\x0c\r\\"[index])),
-                None if letter.is_ascii_alphabetic() => return Err(invalid(&format!("bad escape \\{letter}"))),
-                None => expanded.extend(['\\', letter]),
-            }
-            rest = &escape[letter.len_utf8()..];
-        }
-    }
-    Ok(expanded + rest)
 }
 
 /// A shell pattern as a regular expression for a whole name.

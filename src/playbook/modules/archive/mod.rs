@@ -129,7 +129,7 @@ async fn unpack(call: &Call, dest: &str, scratch: String) -> Result<Outcome> {
 fn affected(member: &str) -> Vec<&str> {
     match member.split('/').contains("..") {
         true => Vec::new(),
-        false if member.trim_end_matches('/') == "." => vec!["."],
+        false if ["", "."].contains(&member.trim_end_matches('/')) => vec!["."],
         false => path::lineage(member.trim_start_matches('/')).into_iter().filter(|&step| step != ".").collect(),
     }
 }
@@ -142,6 +142,7 @@ mod tests {
     fn attributes_stay_inside_the_destination() {
         assert_eq!(affected("./a/b/"), ["./a", "./a/b"]);
         assert_eq!(affected("/etc/passwd"), ["etc", "etc/passwd"]);
+        assert_eq!(affected("/"), ["."], "what --strip-components leaves of the top directory");
         assert!(affected("a/../../etc/passwd").is_empty());
     }
 }

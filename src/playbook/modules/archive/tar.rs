@@ -32,7 +32,8 @@ pub(super) async fn compare(unpacking: &Unpacking<'_>) -> Result<Comparison> {
     ];
     let is_expected = |line: &str| expected.iter().any(|&(ending, is_expected)| is_expected && line.ends_with(ending));
     let (differing, remarks) = (lossy(&report.stdout), lossy(&report.stderr));
-    let missing = remarks.lines().filter(|line| line.contains(": Cannot "));
+    // A directory that --strip-components leaves with no name is never there.
+    let missing = remarks.lines().filter(|line| line.contains(": Cannot ") && !line.starts_with("tar: : "));
     let differences = differing.lines().filter(|line| !is_expected(line)).chain(missing).map(str::to_owned).collect();
     Ok(Comparison { members, differences })
 }

@@ -40,8 +40,9 @@ async fn run(call: &Call) -> Result<Outcome> {
     }
     let text = text_of(&file);
     let (mark, text) = text.strip_prefix('\u{feff}').map_or(("", text.as_str()), |rest| ("\u{feff}", rest));
+    let finished = || (!text.is_empty() && !text.ends_with('\n')).then(|| (format!("{text}\n"), "OK"));
     let save = Save { make_directory: true, ..Save::requested(call)? };
-    let (outcome, status) = match edit.apply(text) {
+    let (outcome, status) = match edit.apply(text).or_else(finished) {
         None => {
             file.adjust(call, &save.attributes).await.map(|(outcome, status)| (outcome.with("msg", "OK"), status))?
         }
@@ -192,4 +193,44 @@ fn setting<'a>(option: &str, line: &'a str) -> Option<Setting<'a>> {
         rest => Some(rest.strip_prefix('=')?.trim_start()),
     };
     Some(Setting { is_active: uncommented.is_none(), value })
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::inventory::Value;
+
+    const FILE: &str = "top = 1\n[a]\nx = 1\n;y = 2\nz=3\nm = 1\nm = 2\n\n# about b\n[b]\nx = 9\n";
+
+    /// Each case gives the part of [`FILE`] that changes and what it becomes, as community.general 11 has it.
+    #[test]
+    fn edits_are_those_of_ansible() {
+        let cases = [
+            ("section=a option=x value=1", "", ""),
+            ("section=a option=x value=2", "x = 1", "x = 2"),
+            ("section=a option=x allow_no_value=yes", "x = 1", "x"),
+            ("section=a option=y value=5", ";y = 2", "y = 5"),
+            ("section=a option=y value=5 modify_inactive_option=no", "m = 2\n", "m = 2\ny = 5\n"),
+            ("section=a option=z value=3", "z=3", "z = 3"),
+            ("section=a option=z value=3 ignore_spaces=yes", "", ""),
+            ("section=a option=n value= no_extra_spaces=yes", "m = 2\n", "m = 2\nn=\n"),
+            ("section=a option=m value=2", "m = 1\n", ""),
+            ("section=a option=m values=2,3,4", "m = 1\nm = 2\n", "m = 3\nm = 2\nm = 4\n"),
+            ("section=a option=m value=3 exclusive=no", "m = 2\n", "m = 2\nm = 3\n"),
+            ("section=a option=m value=1 state=absent exclusive=no", "m = 1\n", ""),
+            ("section=a option=m state=absent", "m = 1\nm = 2\n", ""),
+            ("section=b state=absent", "[b]\nx = 9\n", ""),
+            ("section=c option=k value=v", "x = 9\n", "x = 9\n[c]\nk = v\n"),
+            ("option=other value=2", "top = 1\n", "top = 1\nother = 2\n"),
+        ];
+        for (task, old, new) in cases {
+            let pairs = task.split(' ').chain(["path=f"]).filter_map(|pair| pair.split_once('='));
+            let parameters =
+                INI_FILE.bind(pairs.map(|(name, value)| (name.into(), Value::from(value))).collect()).unwrap();
+            let edit = Edit::new(&parameters).unwrap();
+            let edited = edit.apply(FILE).map(|(text, _)| text);
+            assert_eq!(edited, (old != new).then(|| FILE.replacen(old, new, 1)), "{task}");
+            assert_eq!(edit.apply(edited.as_deref().unwrap_or(FILE)), None, "{task}, again");
+        }
+    }
 }

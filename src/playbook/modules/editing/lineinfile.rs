@@ -5,9 +5,9 @@ use fancy_regex::Regex;
 use super::{does_not_exist, is_a_directory, join, save, text_of, without_ending};
 use crate::error::{Error, Result};
 use crate::playbook::modules::host::HostFile;
-use crate::playbook::modules::text::{expand_groups, is_match, match_failed};
+use crate::playbook::modules::text::{is_match, match_failed};
 use crate::playbook::modules::{Call, Module, Outcome, Parameter, Parameters};
-use crate::template::regex;
+use crate::template::{expand_groups, regex};
 
 const PARAMETERS: &[Parameter] = &[
     Parameter::path("path").required().aliases(&["dest", "destfile", "name"]),
@@ -124,7 +124,7 @@ impl<'a> Edit<'a> {
         {
             existing = Some(index);
             if let Some(groups) = pattern.captures(lines[index]).map_err(match_failed)?.filter(|_| self.backrefs) {
-                wanted = expand_groups(self.line, &groups)?;
+                wanted = expand_groups(self.line, pattern, &groups)?;
             }
         }
         if let Some(index) = existing.or_else(|| lines.iter().rposition(|line| without_ending(line) == self.line)) {

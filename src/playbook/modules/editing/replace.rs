@@ -7,9 +7,9 @@ use fancy_regex::Regex;
 use super::{does_not_exist, is_a_directory, save, text_of};
 use crate::error::Result;
 use crate::playbook::modules::host::HostFile;
-use crate::playbook::modules::text::{expand_groups, match_failed};
+use crate::playbook::modules::text::match_failed;
 use crate::playbook::modules::{Call, Module, Outcome, Parameter};
-use crate::template::regex;
+use crate::template::{expand_groups, regex};
 
 const PARAMETERS: &[Parameter] = &[
     Parameter::path("path").required().aliases(&["dest", "destfile", "name"]),
@@ -57,7 +57,7 @@ fn substitute(pattern: &Regex, replacement: &str, text: &str) -> Result<(String,
         let groups = groups.map_err(match_failed)?;
         let whole = groups.get(0).map_or(done..done, |whole| whole.range());
         replaced += &text[done..whole.start];
-        replaced += &expand_groups(replacement, &groups)?;
+        replaced += &expand_groups(replacement, pattern, &groups)?;
         (done, count) = (whole.end, count + 1);
     }
     Ok((replaced + &text[done..], count))

@@ -122,7 +122,9 @@ impl External {
         let interpreter = self.interpreter(call)?;
         let arguments = [&*arguments, python_name].into_iter().chain(interpreter.iter().map(String::as_str));
         let script = with_arguments(&format!("{WORKSPACE}{}", include_str!("run.sh")), &arguments.collect_vec());
-        Ok(reply::parse(&self.name, &call.run_with(&script, &body).await?))
+        let mut outcome = reply::parse(&self.name, &call.run_with(&script, &body).await?);
+        outcome.diffs.retain(|_| call.diff);
+        Ok(outcome)
     }
 
     fn settings(&self, call: &Call) -> impl Iterator<Item = (String, Json)> {

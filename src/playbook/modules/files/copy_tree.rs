@@ -86,7 +86,7 @@ impl Present {
 
 pub async fn from_host(call: &Call, src: &str, dest: &str) -> Result<Outcome> {
     let root = path::join(dest, path::file_name(src));
-    let inside = path::join(src, "");
+    let inside = tree::starting_point(&path::join(src, ""));
     let mut total = Outcome::new(false);
     let owner = Attributes { mode: None, ..directory_attributes(call)? };
     for entry in tree::list(call, &inside, call.parameters.flag("local_follow")).await?.entries {

@@ -124,16 +124,16 @@ impl Attributes {
         Ok(parts.collect::<Vec<_>>().join(":"))
     }
 
-    /// Commands that give `"$1"`, a new file whose mode is `current`, its owner, group and mode.
-    pub(super) async fn commands_for_new_file(&self, call: &Call, current: u32, umask: u32) -> Result<String> {
+    /// Commands that give `"$1"`, a new file, its owner, group and mode. It has those of the file that it replaces.
+    pub(super) async fn commands_for_new_file(&self, call: &Call, old: Option<&Status>, umask: u32) -> Result<String> {
         let numeric = self.with_numeric_ids(call).await?;
-        let changes = Changes {
-            uid: numeric.owner.and_then(|id| id.parse().ok()),
-            gid: numeric.group.and_then(|id| id.parse().ok()),
-            mode: self.mode.as_ref().map(|mode| mode.applied_to(current, false, umask)),
-            ..Changes::default()
-        };
-        Ok(changes.commands("\"$1\""))
+        let [uid, gid] = [numeric.owner, numeric.group].map(|id| id?.parse().ok());
+        let current = old.map_or(0o666 & !umask, |old| old.mode);
+        // chown clears the set-ID bits even when it changes nothing.
+        let keeps_account = |old: &&Status| uid.is_none_or(|id| id == old.uid) && gid.is_none_or(|id| id == old.gid);
+        let kept = old.filter(keeps_account).map(|old| old.mode).filter(|mode| mode & 0o6000 != 0);
+        let mode = self.mode.as_ref().map(|mode| mode.applied_to(current, false, umask)).or(kept);
+        Ok(Changes { uid, gid, mode, ..Changes::default() }.commands("\"$1\""))
     }
 
     /// Those that can only be settled once a new file is in place.

@@ -197,8 +197,7 @@ impl HostFile {
 
     async fn send(&self, call: &Call, source: Source<'_>, save: &Save<'_>, validate: &str) -> Result<Output> {
         let inherited = self.status.as_ref().filter(|status| !status.is_link());
-        let mode = inherited.map_or(0o666 & !self.umask, |status| status.mode);
-        let adjust = save.attributes.commands_for_new_file(call, mode, self.umask).await?;
+        let adjust = save.attributes.commands_for_new_file(call, inherited, self.umask).await?;
         let size = match source {
             Source::Bytes(bytes) => bytes.len().to_string(),
             Source::Local(_, size) => size.to_string(),

@@ -151,9 +151,9 @@ impl<'a> Request<'a> {
 impl Response {
     fn parse(fields: &Fields, complaint: &str) -> Self {
         let summary = fields.line("summary").unwrap_or_default();
-        let mut summary = summary.splitn(3, ' ');
-        let mut number = || summary.next().and_then(|number| number.parse::<i32>().ok()).unwrap_or(0);
-        let (code, redirections) = (number(), number());
+        let mut summary = summary.splitn(2, ' ');
+        let code = summary.next().and_then(|code| code.parse::<i32>().ok()).unwrap_or(0);
+        let mut redirected = false;
         let url = summary.next().unwrap_or_default().to_owned();
 
         let (mut reason, mut headers, mut cookies) =
@@ -161,6 +161,7 @@ impl Response {
         for line in fields.line("headers").unwrap_or_default().lines() {
             if line.starts_with("HTTP/") {
                 reason = line.splitn(3, ' ').nth(2).unwrap_or_default().trim().to_owned();
+                redirected |= headers.contains_key("location");
                 headers.clear();
             } else if let Some((name, value)) = line.split_once(':') {
                 let (name, value) = (name.to_ascii_lowercase(), value.trim());
@@ -183,7 +184,7 @@ impl Response {
             _ => (is_http.then_some(code), format!("OK ({length} bytes)")),
         };
         let content = fields.bytes("content").unwrap_or_default().to_vec();
-        Self { status, message, url, redirected: redirections > 0, headers, cookies, content }
+        Self { status, message, url, redirected, headers, cookies, content }
     }
 
     /// The name under which to store the content in a directory. The server cannot make it a path.

@@ -17,7 +17,7 @@ fi
 printf '\0summary\0'
 curl -q --config "$quorate_workspace/settings" --silent --show-error --globoff "$@" \
     --dump-header "$quorate_workspace/headers" --output "$quorate_answer" \
-    --write-out '%{http_code} %{num_redirects} %{url_effective}'
+    --write-out '%{http_code} %{url_effective}'
 printf '\0exit\0%s\0headers\0' "$?"
 [ ! -f "$quorate_workspace/headers" ] || cat -- "$quorate_workspace/headers"
 if [ -z "$quorate_kept" ]; then

@@ -94,7 +94,9 @@ fn mounts(survey: &Survey) -> Vec<Json> {
         let usage = survey.field("usage").lines().find_map(|line| usage(line, &place)).into_iter().flatten();
         Some(merged(mount, usage.map(|(name, number)| (name.to_owned(), json!(number))))).filter(|_| kind != "none")
     };
-    survey.field("mounts").lines().filter_map(mount).collect()
+    // A mount hides those that were made earlier in the same place.
+    let by_place = survey.field("mounts").lines().filter_map(mount).map(|mount| (mount["mount"].to_string(), mount));
+    by_place.collect::<Facts>().into_values().collect()
 }
 
 fn usage(line: &str, place: &str) -> Option<[(&'static str, u64); 9]> {

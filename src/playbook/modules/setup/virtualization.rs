@@ -38,8 +38,7 @@ fn container(survey: &Survey) -> Option<&str> {
         _ if survey.has("/run/.containerenv") => Some("podman"),
         _ if survey.has("/proc/vz") && !survey.has("/proc/bc") => Some("openvz"),
         "" => None,
-        named @ ("lxc" | "podman" | "docker") => Some(named),
-        _ => Some("container"),
+        named => Some(named),
     }
 }
 
@@ -63,6 +62,7 @@ pub fn virtualization(survey: &Survey) -> Json {
     let hosted = [("xen", is_xen_host(survey)), ("openvz", survey.has("/proc/bc")), ("kvm", survey.has("/dev/kvm"))];
     let host = hosted.into_iter().filter(|&(_, is_there)| is_there).map(|(name, _)| name).collect_vec();
     let (kind, role) = match (guest.first(), host.first()) {
+        (Some(&"systemd-nspawn"), _) => ("container", "guest"),
         (Some(kind), _) => (*kind, "guest"),
         (_, Some(kind)) => (*kind, "host"),
         _ => ("NA", "NA"),

@@ -71,7 +71,7 @@ pub async fn symbolic(call: &Call, src: Option<&str>, dest: &str) -> Result<Outc
     } else {
         let source = path::join(path::parent(dest), src);
         Outcome::failure(format!(
-            "src file does not exist, use \"force=yes\" if you really want to create the link: {source}"
+            "src file does not exist, use 'force=yes' if you really want to create the link: {source}"
         ))
     };
     if outcome.failed {
@@ -114,7 +114,9 @@ pub async fn hard(call: &Call, src: Option<&str>, dest: &str) -> Result<Outcome>
     let state = state_of(found.status.as_ref());
     let mut outcome = Outcome::new(false);
     if let Some(src) = src {
-        let fail = |message: &str| Ok(Outcome::failure(message).with("dest", &dest).with("src", src));
+        let fail = |message: &str| {
+            Ok(Outcome::failure(message).with("dest", &dest).with("src", src).describing(found.status.as_ref()))
+        };
         let source = HostFile::inspect(call, src, true, Content::Ignore).await?;
         let Some(wanted) = &source.status else { return fail("src does not exist") };
         if !found.status.as_ref().is_some_and(|status| status.is_same_file(wanted)) {
