@@ -9,6 +9,7 @@ use tokio::time::timeout;
 
 use super::account::local_user;
 use super::launch::Launcher;
+use super::patience::Patience;
 use super::session::hand_over;
 use super::stream::{Pipes, Reader, Writer};
 use super::transport::Transport;
@@ -52,7 +53,8 @@ impl Connection {
     /// The machine that quorate runs on.
     pub fn local(timeout: Duration) -> Self {
         let user = local_user().to_owned();
-        Self::new(Launcher::new(Transport::Local, timeout, Duration::ZERO), "127.0.0.1".to_owned(), user)
+        let launcher = Launcher::new(Transport::Local, timeout, Duration::ZERO, Patience::default());
+        Self::new(launcher, "127.0.0.1".to_owned(), user)
     }
 
     pub(super) fn new(launcher: Launcher, address: String, user: String) -> Self {

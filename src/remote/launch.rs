@@ -5,8 +5,10 @@ use std::sync::{Mutex, PoisonError};
 use std::time::Duration;
 
 use tokio::io::AsyncWriteExt;
+use tokio::time::Instant;
 use zeroize::Zeroizing;
 
+use super::patience::Patience;
 use super::session::{hand_over, lost};
 use super::stream::{Pipes, marker};
 use super::transport::Transport;
@@ -25,6 +27,7 @@ pub struct Launcher {
     timeout: Duration,
     /// What logging in took. The first shell has only the rest of the time-out.
     time_spent: Mutex<Duration>,
+    patience: Patience,
     sudo_needs_terminal: AtomicBool,
 }
 
@@ -37,8 +40,14 @@ enum Failure {
 }
 
 impl Launcher {
-    pub fn new(transport: Transport, timeout: Duration, time_spent: Duration) -> Self {
-        Self { transport, timeout, time_spent: Mutex::new(time_spent), sudo_needs_terminal: AtomicBool::new(false) }
+    pub fn new(transport: Transport, timeout: Duration, time_spent: Duration, patience: Patience) -> Self {
+        Self {
+            transport,
+            timeout,
+            time_spent: Mutex::new(time_spent),
+            patience,
+            sudo_needs_terminal: AtomicBool::new(false),
+        }
     }
 
     pub fn transport(&self) -> &Transport {
@@ -62,9 +71,15 @@ impl Launcher {
                 Some(escalation) => self.escalated_shell(escalation).await,
             }
         };
-        match tokio::time::timeout(self.timeout.saturating_sub(spent), start).await {
-            Ok(started) => started.map_err(|failure| explain(failure, escalation)),
-            Err(_) => {
+        match self.patience.wait(Instant::now() - spent, self.timeout, start).await {
+            Some(started) => {
+                // Only a connection's first shell is part of a login.
+                if !spent.is_zero() {
+                    self.patience.note_progress();
+                }
+                started.map_err(|failure| explain(failure, escalation))
+            }
+            None => {
                 let through = escalation.map(|it| format!(" through {}", it.method.name())).unwrap_or_default();
                 let seconds = self.timeout.as_secs_f32();
                 let error = Error::failed(format!("timed out after {seconds} s waiting for a shell{through}"));

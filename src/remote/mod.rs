@@ -7,6 +7,7 @@ mod connection;
 mod identity;
 mod launch;
 mod output;
+mod patience;
 mod quote;
 mod session;
 mod shell;

@@ -23,7 +23,7 @@ fn settings_apply_in_ansibles_and_opensshs_order() {
 
 fn ssh_config(lab: &Lab, host: &Host) {
     let address = host.address();
-    lab.write(".ssh/conf.d/hosts", format!("Host o?e\n\tHostName = \"{address}\"\nHost other\nUser d\n"));
+    lab.write(".ssh/conf.d/hosts", format!("Host o?e\r\tHostName = \"{address}\"\nHost other\nUser d\n"));
     lab.write(
         ".ssh/config",
         "\u{feff}include conf.d/*\r\nHost * !one\r\n User c\r\nHost *\r\n USER=a # first\r\n User b",

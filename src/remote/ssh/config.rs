@@ -13,8 +13,8 @@ use tokio::process::Command;
 use tokio::sync::Semaphore;
 
 use super::arguments::{Arguments, Directive};
-use super::pattern;
 use super::settings::{KEYWORDS, expand_home, home};
+use super::{pattern, text};
 use crate::error::{Error, Result};
 
 const SYSTEM_DIRECTORY: &str = "/etc/ssh";
@@ -81,12 +81,9 @@ fn unreadable(path: &Path, cause: &io::Error) -> Error {
 
 /// A file that does not exist is empty. Relative includes start at `base`.
 fn read(path: &Path, base: &Path, depth: usize) -> Result<Vec<Line>> {
-    let bytes = match std::fs::read(path) {
-        Err(cause) if matches!(cause.kind(), io::ErrorKind::NotFound | io::ErrorKind::NotADirectory) => Vec::new(),
-        outcome => outcome.map_err(|cause| unreadable(path, &cause))?,
-    };
+    let content = text::read_if_present(path).map_err(|cause| unreadable(path, &cause))?;
     let mut lines = Vec::new();
-    for (index, text) in String::from_utf8_lossy(&bytes).trim_start_matches('\u{feff}').lines().enumerate() {
+    for (index, text) in content.lines().enumerate() {
         let at_line = |error: Error| error.at(path, index + 1);
         let Some(directive) = Directive::parse(text).map_err(at_line)? else { continue };
         lines.push(match directive.keyword.as_str() {

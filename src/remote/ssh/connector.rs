@@ -6,7 +6,7 @@ use std::time::Duration;
 
 use futures::FutureExt;
 use futures::future::{BoxFuture, Shared};
-use tokio::time::{Instant, sleep, timeout, timeout_at};
+use tokio::time::{Instant, sleep, timeout};
 
 use super::arguments::Arguments;
 use super::client::Client;
@@ -20,6 +20,7 @@ use super::trust::Trust;
 use crate::ask::Ask;
 use crate::error::{Error, Result};
 use crate::remote::launch::Launcher;
+use crate::remote::patience::Patience;
 use crate::remote::stream::Scanner;
 use crate::remote::transport::Transport;
 use crate::remote::{Connection, LoginError, Secret};
@@ -55,6 +56,7 @@ struct Inner {
     configs: Configs,
     trust: Arc<Trust>,
     key_files: KeyFiles,
+    patience: Patience,
     bastions: Mutex<HashMap<Target, Attempt>>,
 }
 
@@ -67,6 +69,7 @@ impl Connector {
             configs: Configs::new(),
             trust,
             key_files: KeyFiles::default(),
+            patience: Patience::default(),
             bastions: Mutex::default(),
         }))
     }
@@ -77,7 +80,7 @@ impl Connector {
         let (link, time_spent) = self.link(&plan).await?;
         let settings = plan.settings.clone();
         let transport = Transport::Ssh(Client::new(link, self.clone(), plan));
-        let launcher = Launcher::new(transport, settings.timeout, time_spent);
+        let launcher = Launcher::new(transport, settings.timeout, time_spent, self.0.patience.clone());
         Ok(Connection::new(launcher, settings.destination.host.clone(), settings.destination.user.clone()))
     }
 
@@ -115,9 +118,12 @@ impl Connector {
             let path = self.path(plan).await?;
             let (mut start, mut retries) = (Instant::now(), 0);
             loop {
-                let attempt = timeout_at(start + settings.timeout, self.attempt(plan, &path)).await;
-                match attempt.map_err(|_| timed_out(settings))? {
-                    Ok(link) => return Ok((link, start.elapsed())),
+                let attempt = self.0.patience.wait(start, settings.timeout, self.attempt(plan, &path)).await;
+                match attempt.ok_or_else(|| timed_out(settings))? {
+                    Ok(link) => {
+                        self.0.patience.note_progress();
+                        return Ok((link, start.elapsed()));
+                    }
                     Err(Setback::Final(error)) => return Err(error),
                     Err(Setback::Dropped(error)) => {
                         let pause = Duration::from_millis(rand::random_range(25..75) << retries);

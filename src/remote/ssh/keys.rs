@@ -1,13 +1,14 @@
 //! The operator's key files, each read and decrypted once for all hosts.
 
 use std::collections::HashMap;
+use std::io;
 use std::path::{Path, PathBuf};
 use std::sync::{Arc, Mutex, OnceLock, PoisonError};
-use std::{fs, io};
 
 use russh::keys::{Certificate, PrivateKey, PublicKey, decode_secret_key};
 use zeroize::Zeroizing;
 
+use super::text;
 use crate::ask::Ask;
 use crate::error::{Error, Result};
 
@@ -102,11 +103,8 @@ pub fn read_certificate(path: &Path) -> Result<Certificate> {
         .map_err(|cause| Error::input(format!("{}: not a certificate: {cause}", path.display())))
 }
 
-/// Without what editors add: a byte order mark, carriage returns and spaces around lines.
 fn read_text(path: &Path) -> io::Result<Zeroizing<String>> {
-    let raw = Zeroizing::new(fs::read_to_string(path)?);
-    let lines: Vec<_> = raw.trim_start_matches('\u{feff}').trim().lines().map(str::trim).collect();
-    Ok(Zeroizing::new(lines.join("\n")))
+    Ok(Zeroizing::new(text::read(path)?.trim().to_owned()))
 }
 
 fn with_suffix(path: &Path, suffix: &str) -> PathBuf {

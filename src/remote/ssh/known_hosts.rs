@@ -46,7 +46,7 @@ pub enum Verdict {
 
 /// As OpenSSH does, skips lines that it cannot read.
 pub fn parse(text: &str, file: &Arc<Path>) -> Vec<Entry> {
-    let lines = text.trim_start_matches('\u{feff}').lines().enumerate();
+    let lines = text.lines().enumerate();
     lines.filter_map(|(index, line)| Entry::parse(line, file, index + 1)).collect()
 }
 

@@ -15,6 +15,7 @@ mod link;
 mod pattern;
 mod settings;
 mod socket;
+mod text;
 mod trust;
 
 pub use client::Client;

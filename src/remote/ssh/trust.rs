@@ -1,7 +1,7 @@
 //! Decides whether a host key is believed, asking the operator about new ones.
 
 use std::collections::HashMap;
-use std::fs::{self, DirBuilder, OpenOptions};
+use std::fs::{DirBuilder, OpenOptions};
 use std::io::{self, Write};
 use std::os::unix::fs::{DirBuilderExt, FileExt};
 use std::path::{Path, PathBuf};
@@ -14,6 +14,7 @@ use tokio::sync::oneshot;
 
 use super::known_hosts::{self, Entry, Known, Verdict};
 use super::settings::{Settings, Strictness};
+use super::text;
 use crate::ask::Ask;
 use crate::error::{Error, Result};
 use crate::remote::quote;
@@ -74,11 +75,9 @@ impl Trust {
         if let Some(entries) = files.get(path) {
             return Ok(entries.clone());
         }
-        let bytes = match fs::read(path) {
-            Err(cause) if matches!(cause.kind(), io::ErrorKind::NotFound | io::ErrorKind::NotADirectory) => Vec::new(),
-            outcome => outcome.map_err(|cause| Error::input(format!("cannot read {}: {cause}", path.display())))?,
-        };
-        let entries: Arc<[_]> = known_hosts::parse(&String::from_utf8_lossy(&bytes), &path.into()).into();
+        let content = text::read_if_present(path);
+        let content = content.map_err(|cause| Error::input(format!("cannot read {}: {cause}", path.display())))?;
+        let entries: Arc<[_]> = known_hosts::parse(&content, &path.into()).into();
         files.insert(path.to_owned(), entries.clone());
         Ok(entries)
     }
@@ -220,11 +219,10 @@ fn append(path: &Path, line: &str) -> io::Result<()> {
 fn revoked_keys(path: &Path) -> Result<Vec<Entry>> {
     let unreadable =
         |cause: &dyn std::fmt::Display| Error::input(format!("RevokedHostKeys {}: {cause}", path.display()));
-    let bytes = fs::read(path).map_err(|cause| unreadable(&cause))?;
-    if bytes.starts_with(b"SSHKRL") {
+    let content = text::read(path).map_err(|cause| unreadable(&cause))?;
+    if content.starts_with("SSHKRL") {
         return Err(unreadable(&"binary revocation lists are not supported; list the public keys, one a line"));
     }
-    let text = String::from_utf8_lossy(&bytes);
-    let lines = text.trim_start_matches('\u{feff}').lines().map(|line| format!("@revoked * {line}")).join("\n");
+    let lines = content.lines().map(|line| format!("@revoked * {line}")).join("\n");
     Ok(known_hosts::parse(&lines, &path.into()))
 }
