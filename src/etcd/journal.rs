@@ -88,7 +88,7 @@ pub async fn read(sites: &Sites) -> History {
             Err(error) => history.gaps.push(error.within(&site.name)),
         }
     }
-    history.records.sort_by_key(|record| (record.run, record.time));
+    history.settle();
     history
 }
 
@@ -106,11 +106,15 @@ impl History {
             serde_json::from_str::<Record>(line).map_err(|cause| Error::input(format!("{place}:{number}: {cause}")))
         });
         let (records, gaps): (Vec<_>, Vec<_>) = parsed.partition_result();
-        // A step is written as it begins, and again with its outcome.
-        let latest =
-            records.into_iter().rev().unique_by(|record| (record.time, record.host.clone(), record.step.clone()));
-        self.records.extend(latest);
+        self.records.extend(records);
         self.gaps.extend(gaps);
+    }
+
+    /// A step is written as it begins and again with its outcome, and may be on several hosts.
+    fn settle(&mut self) {
+        let step = |record: &Record| (record.run, record.time, record.host.clone(), record.step.clone());
+        self.records.sort_by_cached_key(|record| (step(record), record.outcome.is_none()));
+        self.records.dedup_by_key(|record| step(record));
     }
 }
 
@@ -124,6 +128,8 @@ mod tests {
     fn format_1_stays_readable_and_a_torn_line_costs_only_itself() {
         let mut history = History { records: Vec::new(), gaps: Vec::new() };
         history.take(&[BEGUN, &BEGUN[..40], &BEGUN.replace("null", "\"member 1f\"")].join("\n"), "a:history");
+        history.take(BEGUN, "b:history");
+        history.settle();
         assert_eq!(history.records.iter().map(|record| record.outcome.as_deref()).collect_vec(), [Some("member 1f")]);
         assert!(history.gaps[0].message.starts_with("a:history:2:"));
     }

@@ -21,14 +21,22 @@ pub fn open(path: &Path, version: Option<Version>, scratch: &Path) -> Result<Rel
         programs(path, scratch).map_err(|cause| Error::input(format!("cannot read {}: {cause}", path.display())))?;
     let etcd =
         programs.get("etcd").ok_or_else(|| Error::input(format!("{} holds no program named etcd", path.display())))?;
-    let version = version.or_else(|| ask_version(etcd)).ok_or_else(|| {
+    let said = ask_version(etcd);
+    if let Some((said, given)) = said.zip(version).filter(|(said, given)| said != given) {
+        return Err(Error::input(format!("{} is etcd {said}, not {given}", path.display())));
+    }
+    let version = said.or(version).ok_or_else(|| {
         Error::input(format!("cannot tell which version of etcd {} is", path.display()))
-            .hint("if it is etcd for another kind of machine, give its version with --to")
+            .hint("if it is etcd, but cannot be run on this machine, give its version with --to")
     })?;
     Ok(Release { version, programs })
 }
 
 fn programs(path: &Path, scratch: &Path) -> io::Result<BTreeMap<String, PathBuf>> {
+    // Asked first, since opening a named pipe would wait for ever.
+    if !std::fs::metadata(path).map(|found| found.is_file() && found.len() >= GZIP.len() as u64)? {
+        return Err(io::Error::other("it is neither a program nor an archive"));
+    }
     let (mut file, mut magic) = (File::open(path)?, [0; 2]);
     file.read_exact(&mut magic)?;
     if magic != GZIP {

@@ -25,9 +25,17 @@ pub fn read_v2(path: &Path) -> Result<V2Export> {
 
 /// Reads both files through, so that a bad one is found before any host is touched.
 pub fn verify(file: &Path) -> Result<Snapshot> {
-    let snapshot::SnapshotFile { size, revision, keys, .. } = snapshot::verify(file)?;
+    let snapshot::SnapshotFile { size, revision, keys, checksum } = snapshot::verify(file)?;
     let beside = v2_path(file);
-    let v2 = if beside.exists() { Some((read_v2(&beside)?.len(), beside)) } else { None };
+    let export = beside.exists().then(|| read_v2(&beside)).transpose()?;
+    if export.as_ref().and_then(|export| export.snapshot.as_ref()).is_some_and(|own| *own != checksum) {
+        return Err(Error::input(format!(
+            "{} was saved with another snapshot than {}",
+            beside.display(),
+            file.display()
+        ))
+        .hint("move it away; or, to restore the two together, delete its field \"snapshot\""));
+    }
     let keys = usize::try_from(keys).unwrap_or(usize::MAX);
-    Ok(Snapshot { file: file.to_owned(), size, revision, keys, v2: v2.map(|(keys, path)| (path, keys)) })
+    Ok(Snapshot { file: file.to_owned(), size, revision, keys, v2: export.map(|export| (beside, export.len())) })
 }

@@ -1,13 +1,15 @@
 //! Saves a snapshot, and beside it the v2 keys, which a snapshot leaves out.
 
 use std::io::Write;
+use std::os::unix::fs::FileExt;
 use std::path::Path;
 
 use itertools::Itertools;
 use tempfile::NamedTempFile;
 use tokio::io::AsyncWriteExt;
 
-use super::task::{Task, stamp};
+use super::task::{Setback, Task, stamp};
+use super::verify;
 use crate::error::{Error, Result};
 use crate::etcd::api::V2Export;
 use crate::etcd::disk;
@@ -26,6 +28,7 @@ pub async fn on_host(task: &Task<'_>) -> Result<String> {
     let (client, v2_file) = (task.client().await?, v2_path(Path::new(&file)).display().to_string());
     if let Some(export) = export_v2(task).await? {
         task.change_on(task.site()?, &script(&v2_file, "receive"), &json(&export)).await?;
+        task.change(&script(&v2_file, "keep")).await?;
     }
     // The host's own etcdctl spares the data two trips over the operator's link.
     if client.version().has_v3_api() && task.change(&script(&file, &etcdctl_call(task).await?)).await.is_err() {
@@ -33,12 +36,11 @@ pub async fn on_host(task: &Task<'_>) -> Result<String> {
         let receive = script(&file, "receive");
         let send = async {
             client.snapshot(&mut writer, |done, total| task.transferred(done, total)).await?;
-            // Only a whole snapshot gets an end, and so a name.
             writer.shutdown().await.map_err(Error::failed)
         };
         tokio::try_join!(send, task.upload(&receive, reader))?;
     }
-    task.change(&script(&file, "rotate")).await?;
+    task.change(&script(&file, if client.version().has_v3_api() { "keep; rotate" } else { "rotate" })).await?;
     Ok(format!("saved {}", if client.version().has_v3_api() { file } else { v2_file }))
 }
 
@@ -76,15 +78,16 @@ fn json(export: &V2Export) -> Vec<u8> {
 pub async fn to_file(task: &Task<'_>, file: &Path) -> Result<String> {
     let unwritable = |cause: std::io::Error| Error::failed(format!("cannot write {}: {cause}", file.display()));
     let directory = saved::directory_of(file);
-    let snapshot = NamedTempFile::new_in(directory).map_err(unwritable)?;
+    let snapshot = unfinished(file).map_err(unwritable)?;
     let mut output = tokio::fs::File::from_std(snapshot.reopen().map_err(unwritable)?);
     let size = task.client().await?.snapshot(&mut output, |done, total| task.transferred(done, total)).await?;
     output.sync_all().await.map_err(unwritable)?;
-    let export = export_v2(task).await?;
+    let checksum = checksum_of(snapshot.as_file(), size).map_err(unwritable)?;
+    let export = export_v2(task).await?.map(|export| V2Export { snapshot: Some(checksum), ..export });
     let v2_file = v2_path(file);
     match &export {
         Some(export) => {
-            let mut keys = NamedTempFile::new_in(directory).map_err(unwritable)?;
+            let mut keys = unfinished(&v2_file).map_err(unwritable)?;
             keys.write_all(&json(export)).and_then(|()| keys.as_file().sync_all()).map_err(unwritable)?;
             keys.persist(&v2_file).map_err(|failure| unwritable(failure.error))?;
         }
@@ -107,8 +110,29 @@ pub async fn to_file(task: &Task<'_>, file: &Path) -> Result<String> {
     })
 }
 
+/// A file of mode 0600 beside `file`, whose name says what it is should the run be killed.
+fn unfinished(file: &Path) -> std::io::Result<NamedTempFile> {
+    let mut prefix = file.file_name().unwrap_or_default().to_owned();
+    prefix.push(".");
+    tempfile::Builder::new().prefix(&prefix).suffix(".part").tempfile_in(saved::directory_of(file))
+}
+
+fn checksum_of(snapshot: &std::fs::File, size: u64) -> std::io::Result<String> {
+    let mut checksum = [0; 32];
+    let start = size.saturating_sub(checksum.len() as u64);
+    snapshot.read_exact_at(&mut checksum, start).map(|()| hex::encode(checksum))
+}
+
 pub async fn replay_v2(task: &Task<'_>, file: &Path) -> Result<()> {
     let export = saved::read_v2(file)?;
-    task.check_lock(&task.step.host).await?;
-    Ok(task.client().await?.v2_import(&export).await?)
+    let client = task.client().await?;
+    // A cluster this young may hold another election, and the import can be repeated.
+    task.wait("the cluster to take the keys", verify::patience(task), || async {
+        task.check_lock(&task.step.host).await.map_err(Setback::Fatal)?;
+        match client.v2_import(&export).await {
+            Err(cause) if !cause.is_transient() => Err(Setback::Fatal(cause.into())),
+            ended => Ok(ended?),
+        }
+    })
+    .await
 }

@@ -12,11 +12,14 @@ take() {
     [ -x "$tool" ] || tool=etcdctl
     ETCDCTL_API=3 "$tool" --dial-timeout=5s "$@" snapshot save "$file.new" >&2
     chmod 600 -- "$file.new"
-    mv -f -- "$file.new" "$file"
 }
 
 receive() {
     dd of="$file.new" bs=65536 conv=fsync 2>/dev/null || { echo "cannot write $file" >&2; exit 1; }
+}
+
+# A step of its own, since a sender that dies ends the input just as one that has finished does.
+keep() {
     mv -f -- "$file.new" "$file"
 }
 

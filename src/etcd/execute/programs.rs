@@ -18,7 +18,8 @@ fn script(version: Version, call: &str) -> String {
 
 pub async fn upload(task: &Task<'_>, programs: &BTreeMap<String, PathBuf>, version: Version) -> Result<()> {
     for (path, file) in programs {
-        task.upload_file(&script(version, &format!("receive {}", quote(path))), file).await?;
+        let size = std::fs::metadata(file).map_err(|cause| Error::failed(cause).within(file.display()))?.len();
+        task.upload_file(&script(version, &format!("receive {} {size}", quote(path))), file).await?;
     }
     let uploaded = format!("{}.quorate-{version}", task.service()?.binary);
     let said = task

@@ -4,18 +4,22 @@
 
 set -e
 
+# Takes the program and its size, since a sender that dies ends the input too.
 receive() {
     new=$1.quorate-$version
     dd of="$new.part" bs=65536 conv=fsync 2>/dev/null || { echo "cannot write $new" >&2; exit 1; }
+    [ "$(stat -c %s -- "$new.part")" = "$2" ] || { echo "$new.part was cut short" >&2; exit 1; }
     chmod 755 -- "$new.part"
     [ ! -e "$1" ] || chcon --reference="$1" -- "$new.part" 2>/dev/null || :
     mv -f -- "$new.part" "$new"
 }
 
-# Takes the version that is current, then the programs.
+# Takes the version that is current, then the programs, with etcd itself last. A tool may be missing from either version.
 switch() {
     current=$1
     shift
+    for etcd; do :; done
+    [ -e "$etcd.quorate-$version" ] || { echo "there is no $etcd.quorate-$version" >&2; exit 1; }
     for path; do
         [ -e "$path.quorate-$version" ] || continue
         if [ -e "$path" ] && [ ! -e "$path.quorate-$current" ]; then

@@ -2,7 +2,7 @@
 
 use super::task::Task;
 use crate::error::{Error, Result};
-use crate::etcd::api::{Alarm, ApiError};
+use crate::etcd::api::{Alarm, AlarmKind, ApiError};
 use crate::etcd::words::bytes;
 
 pub async fn compact(task: &Task<'_>, revision: i64) -> Result<()> {
@@ -29,5 +29,11 @@ pub async fn defragment(task: &Task<'_>, quota: u64) -> Result<String> {
 
 pub async fn disarm(task: &Task<'_>, alarm: &Alarm) -> Result<()> {
     task.check_lock(&task.step.host).await?;
-    Ok(task.client().await?.disarm(alarm).await?)
+    let client = task.client().await?;
+    // Each member raises its own when a client next writes through it, so there may be more by now.
+    let later = client.alarms().await?.into_iter().filter(|other| other.kind == AlarmKind::NoSpace && other != alarm);
+    for alarm in later.filter(|_| alarm.kind == AlarmKind::NoSpace).chain([*alarm]) {
+        client.disarm(&alarm).await?;
+    }
+    Ok(())
 }

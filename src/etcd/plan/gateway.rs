@@ -4,7 +4,7 @@ use itertools::Itertools;
 
 use super::draft::{Draft, Target};
 use super::leave::{self, Leaver};
-use super::{Action, Refusal, Seat, checks, join, prepare};
+use super::{Action, Refusal, Seat, certificates, checks, join, prepare};
 use crate::etcd::diagnose::{Holds, endpoint, forwards_to};
 use crate::etcd::member::Url;
 use crate::etcd::note::Note;
@@ -50,6 +50,11 @@ fn set_up(draft: &mut Draft, target: Target, endpoints: &[Url], leaving: &[&str]
         target.name()
     ));
     prepare::names_on(draft, target, &draft.serving())?;
+    let is_new = target.place.entry.is_none() && !target.node.service.is_gateway();
+    if let Some(&model) = draft.serving().first().filter(|_| is_new && endpoints.iter().any(Url::is_tls)) {
+        // The gateway itself needs none, but a read through it does.
+        certificates::provide(draft, target, model)?;
+    }
     if let Some(seat) = draft.seat(target.name()).cloned() {
         // Once it is removed etcd exits by itself, and what stops with it can no longer be seen.
         draft.remember(

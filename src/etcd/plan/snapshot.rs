@@ -7,7 +7,7 @@ use itertools::{Either, Itertools};
 
 use super::draft::{Draft, Target};
 use super::leave::Leaver;
-use super::{Action, Plan, Refusal, Restore, Seat, Snapshot, checks, found, gateway, prepare, revive};
+use super::{Action, Plan, Refusal, Restore, Seat, Snapshot, checks, found, gateway, prepare};
 use crate::etcd::diagnose::Holds;
 use crate::etcd::disk::Api;
 use crate::etcd::note::Note;
@@ -22,8 +22,9 @@ pub fn save(mut draft: Draft, file: &Path) -> Result<Plan, Refusal> {
     checks::cluster(&draft)?;
     let answering = draft.targets().filter(|target| target.place.holds == Holds::History || target.place.serves);
     let answers = answering.filter_map(|target| Some((target, target.node.answer.as_ref()?)));
-    let source =
-        answers.min_by_key(|(_, answer)| Reverse(if answer.quorum { i64::MAX } else { answer.status.revision }));
+    let source = answers.min_by_key(|(target, answer)| {
+        Reverse((target.place.holds == Holds::History, if answer.quorum { i64::MAX } else { answer.status.revision }))
+    });
     let Some((source, answer)) = source else { return draft.require_quorum().and(Err(checks::no_data(draft.picture))) };
     require_v3(source, "snapshots")?;
     if !answer.quorum {
@@ -63,6 +64,13 @@ pub fn restore(mut draft: Draft, snapshot: &Snapshot, lost: &[String], drop_v2_k
     if let Some((first, (file, _))) = hosts.first().zip(snapshot.v2.as_ref()).filter(|_| replays) {
         draft.stage("Bring back the v2 keys");
         draft.step(first.name(), Action::ReplayV2 { file: file.clone() });
+        draft.plan.advice.push("restart clients that watch v2 keys, whose indexes have started again".to_owned());
+    }
+    // Only now: Calico would take an empty v2 store for the truth.
+    draft.stage_at_once("Start what stopped with etcd");
+    for &target in &hosts {
+        draft.guard(target)?;
+        draft.finish_host(target);
     }
     draft.stage_at_once("");
     draft.targets().for_each(|target| draft.forget(target, |note| matches!(note, Note::Restoring { .. })));
@@ -129,7 +137,9 @@ fn swap_in(draft: &mut Draft, hosts: &[Target], seats: Vec<Seat>, token: &str) -
         draft.chown(target);
         draft.start(target, false);
     }
-    revive::verify_all(draft, hosts)
+    draft.stage_at_once("");
+    hosts.iter().for_each(|&target| draft.verify(target));
+    Ok(())
 }
 
 /// The members' hosts; or those of a cut-short restore; or, with no cluster left, every host that is to vote.
@@ -142,7 +152,9 @@ fn hosts<'a>(draft: &Draft<'a>, lost: &[String]) -> Result<Vec<Target<'a>>, Refu
     let mut names = match begun {
         Some(hosts) => hosts,
         None if picture.holders().next().is_none() => {
-            let stays_out = |target: Target| gateway::is_wanted(target) || picture.is_retired(target.place);
+            let stays_out = |target: Target| {
+                gateway::is_wanted(target) || target.node.service.is_gateway() || picture.is_retired(target.place)
+            };
             picture
                 .places
                 .iter()

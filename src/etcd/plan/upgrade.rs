@@ -6,9 +6,12 @@ use std::path::PathBuf;
 use itertools::Itertools;
 
 use super::draft::{Draft, Target};
+use super::rolling::running;
 use super::{Action, Plan, Refusal, Release, checks, prepare, rolling};
+use crate::etcd::diagnose::Place;
 use crate::etcd::disk::Api;
 use crate::etcd::version::Version;
+use crate::etcd::words::list;
 
 /// The lowest patch of a series from which etcd supports going to the next.
 const GATES: [Version; 3] = [Version::new(3, 0, 16), Version::new(3, 5, 32), Version::new(3, 6, 11)];
@@ -25,6 +28,8 @@ pub fn upgrade(mut draft: Draft, release: &Release) -> Result<Plan, Refusal> {
     members.iter().try_for_each(|&target| gate(&draft, running(target), to))?;
     due.iter().try_for_each(|&target| checks::manageable(target))?;
     rolling::warn_of_outage(&mut draft);
+    advise(&mut draft, &members, release);
+    let oldest = members.iter().map(|&target| running(target)).min().unwrap_or(to);
 
     prepare::backup(&mut draft, &[])?;
     draft.stage_at_once("Upload");
@@ -33,18 +38,41 @@ pub fn upgrade(mut draft: Draft, release: &Release) -> Result<Plan, Refusal> {
     }
     for (turn, &target) in due.iter().enumerate() {
         draft.stage(format!("Upgrade {}", target.name()));
-        draft.guard(target)?;
+        rolling::make_ready(&mut draft, target)?;
         rolling::hand_over(&mut draft, target, &due[..turn]);
         draft.stop(target);
-        switch(&mut draft, target, release)?;
+        // A cut-short run may have switched the binary already, and then only the others tell what it was.
+        let from = if running(target) == to { oldest } else { running(target) };
+        let stays_old = |other: &Target| running(*other).series() != to.series() && !other.is_among(&due[..=turn]);
+        // Once every member is new the cluster's version rises, and the old binary refuses to start.
+        let can_go_back = from.series() == to.series()
+            || members.iter().any(stays_old)
+            || members.len() == 1
+            || !target.is_among(&members);
+        switch(&mut draft, target, release, from, can_go_back)?;
     }
     draft.stage("");
     draft.step(first.name(), Action::AwaitVersion(to));
     Ok(draft.finish(title))
 }
 
-fn running(target: Target) -> Version {
-    target.node.answer.as_ref().map_or(target.node.service.version, |answer| answer.status.version)
+/// Names what stays on the old version.
+fn advise(draft: &mut Draft, members: &[Target], release: &Release) {
+    let to = release.version;
+    let is_left = |place: &&Place| match Target::of(place) {
+        Some(target) => {
+            let service = &target.node.service;
+            !target.is_among(members) && !service.is_gateway() && service.version != to
+        }
+        None => place.host.obstacle().is_some(),
+    };
+    let left = draft.picture.places.iter().filter(is_left).map(Place::name).collect_vec();
+    if !left.is_empty() {
+        draft.plan.advice.push(format!("install etcd {to} on {}, which this leaves out", list(left)));
+    }
+    if !release.programs.contains_key("etcdctl") {
+        draft.plan.advice.push(format!("install the tools of etcd {to} too, since a restore uses the hosts' own"));
+    }
 }
 
 /// Where each program goes on the host: etcd where the service has it, and its tools beside it.
@@ -56,13 +84,25 @@ fn programs(target: Target, release: &Release) -> BTreeMap<String, PathBuf> {
 }
 
 /// Starts a stopped host on the new version, or on the old one if that fails.
-fn switch(draft: &mut Draft, target: Target, release: &Release) -> Result<(), Refusal> {
-    let (from, to) = (target.node.service.version, release.version);
+fn switch(
+    draft: &mut Draft,
+    target: Target,
+    release: &Release,
+    from: Version,
+    can_go_back: bool,
+) -> Result<(), Refusal> {
+    let (installed, to) = (target.node.service.version, release.version);
     let programs = programs(target, release).into_keys().collect_vec();
     draft.stage("");
-    let edits = draft.edit(target, "fit the settings to the new version", |service| service.prepare_upgrade(to))?;
-    if from != to {
-        draft.step(target.name(), Action::Switch { programs: programs.clone(), version: to, from });
+    let edits = draft.edit(target, "fit the settings to the new version", |service| {
+        // The settings were written for the version that ran, whichever is installed by now.
+        service.version = from;
+        service.prepare_upgrade(to)
+    })?;
+    if installed != to {
+        draft.step(target.name(), Action::Switch { programs: programs.clone(), version: to, from: installed });
+    }
+    if can_go_back && from != to {
         draft.rollback(|draft| {
             draft.stop(target);
             draft.step(target.name(), Action::Switch { programs, version: from, from: to });

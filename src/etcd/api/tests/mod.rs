@@ -236,7 +236,7 @@ fn futures_are_small_and_can_be_sent() {
         size(client.auth_enabled()),
         size(client.member_add(&[], false)),
         size(client.keys()),
-        size(client.v2_import(&V2Export { version: 1, nodes: Vec::new() })),
+        size(client.v2_import(&V2Export { version: 1, snapshot: None, nodes: Vec::new() })),
         size(client.snapshot(tokio::io::sink(), |_, _| {})),
         size(peer_view(&local(), &url, &access)),
         size(Entry::new(local(), "http://127.0.0.1:1/token").unwrap().read()),

@@ -17,6 +17,9 @@ const SLOWEST_WRITES_PER_SECOND: u64 = 20;
 pub struct V2Export {
     #[serde(deserialize_with = "known_version")]
     pub version: u32,
+    /// The SHA-256 that ends the snapshot which this was saved with.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub snapshot: Option<String>,
     pub nodes: Vec<ExportedNode>,
 }
 
@@ -64,7 +67,7 @@ impl V2Export {
             value: (!node.dir).then_some(node.value),
             ttl: node.ttl.map(|seconds| seconds.max(1).unsigned_abs()),
         };
-        Self { version: FORMAT_VERSION, nodes: nodes.into_iter().map(export).collect() }
+        Self { version: FORMAT_VERSION, snapshot: None, nodes: nodes.into_iter().map(export).collect() }
     }
 
     /// Counts keys and directories.
