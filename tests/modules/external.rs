@@ -18,7 +18,7 @@ fn every_kind_runs_as_under_ansible() {
 fn play(project: &Project, programs: &Path, arguments: &[&str]) -> Finished {
     let bare = project.path("bin");
     fs::create_dir_all(&bare).expect("the project is writable");
-    for name in ["cat", "chmod", "mktemp", "rm", "touch"] {
+    for name in ["cat", "chmod", "dd", "mktemp", "rm", "touch"] {
         let _ = std::os::unix::fs::symlink(Path::new("/bin").join(name), bare.join(name));
     }
     let mut command = Command::new(Lab::quorate_binary());

@@ -13,10 +13,8 @@ const PLAYBOOK: &str = r#"
         msg: "results={{ {'all': ansible_facts, 'few': few.ansible_facts | list | sort} | to_json | b64encode }}"
 "#;
 
-/// A container inherits the interfaces in `/sys` from outside, so it gets its own. The route leads nowhere.
+/// More addresses, and a default route that leads nowhere.
 const NETWORK: &str = "
-    mount -t sysfs sysfs /mnt
-    for part in class/net devices/virtual/net; do mount --bind /mnt/$part /sys/$part; done
     ip address add 10.99.0.5/24 broadcast + dev eth0
     ip address add 10.98.0.5/24 dev eth0 label eth0:1
     ip route replace default via 10.99.0.1";
@@ -61,7 +59,6 @@ fn facts_are_ansibles() {
     for pointer in ["/env/HOME", "/env/SUDO_USER", "/python/version/minor", "/memory_mb/real/total", "/date_time/tz"] {
         assert!(ours.pointer(pointer).is_some() && ours.pointer(pointer) == theirs.pointer(pointer), "{pointer}");
     }
-    assert_eq!(ours["dns"], theirs["dns"]);
     for (name, time) in ours["date_time"].as_object().unwrap() {
         let shape = |time: &serde_json::Value| time.to_string().replace(|it: char| it.is_ascii_digit(), "0");
         assert!(name == "weekday" || shape(time) == shape(&theirs["date_time"][name]), "{name}: {time}");

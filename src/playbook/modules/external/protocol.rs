@@ -19,8 +19,9 @@ use crate::template;
 
 const EMBEDDED_JSON: &str = "<<INCLUDE_ANSIBLE_MODULE_JSON_ARGS>>";
 
-/// Stands for the interpreter, and has `run.sh` look for one.
-const FIND_PYTHON: &str = "quorate-find-python";
+/// The interpreters to look for, best first.
+const PYTHONS: &str = "python3 /usr/libexec/platform-python python2 python";
+const PYTHONS_FOR_ANSIBLE_1: &str = "python2.7 python2 python";
 
 enum Style {
     /// Python that imports `ansible.module_utils`. The archive is made on first use.
@@ -119,8 +120,9 @@ impl External {
             Style::JsonFile => (json!(all).to_string(), "", self.source.as_slice().into()),
             Style::Pairs => (pairs(&all), "", self.source.as_slice().into()),
         };
-        let interpreter = self.interpreter(call)?;
-        let arguments = [&*arguments, python_name].into_iter().chain(interpreter.iter().map(String::as_str));
+        let (candidates, interpreter) = self.interpreter(call)?;
+        let arguments =
+            [&*arguments, python_name, candidates].into_iter().chain(interpreter.iter().map(String::as_str));
         let script = with_arguments(&format!("{WORKSPACE}{}", include_str!("run.sh")), &arguments.collect_vec());
         let mut outcome = reply::parse(&self.name, &call.run_with(&script, &body).await?);
         outcome.diffs.retain(|_| call.diff);
@@ -139,18 +141,20 @@ impl External {
     }
 
     /// A variable such as `ansible_python_interpreter` or `ansible_ruby_interpreter` overrides the `#!` line.
-    fn interpreter(&self, call: &Call) -> Result<Vec<String>> {
-        let Some((program, options)) = self.interpreter.split_first() else { return Ok(Vec::new()) };
+    /// Gives the programs for the host to choose from, if it is to choose, and the rest of the command line.
+    fn interpreter(&self, call: &Call) -> Result<(&'static str, Vec<String>)> {
+        let Some((program, options)) = self.interpreter.split_first() else { return Ok(("", Vec::new())) };
         let language = path::file_name(program);
         let configured = call.templar.variable(&format!("ansible_{language}_interpreter"), &call.scope)?;
         let configured =
             configured.map(|value| template::text(&value)).filter(|it| !it.is_empty() && !it.starts_with("auto"));
-        let program = match configured {
-            Some(configured) => words(&configured)?,
-            None if language == "python" => vec![FIND_PYTHON.to_owned()],
-            None => vec![program.clone()],
+        let (candidates, program) = match (configured, &self.style) {
+            (Some(configured), _) => ("", words(&configured)?),
+            (None, _) if language != "python" => ("", vec![program.clone()]),
+            (None, Style::Pasted { .. }) => (PYTHONS_FOR_ANSIBLE_1, Vec::new()),
+            (None, _) => (PYTHONS, Vec::new()),
         };
-        Ok([&program, options].concat())
+        Ok((candidates, [&program, options].concat()))
     }
 }
 

@@ -1,14 +1,16 @@
 # shellcheck shell=sh disable=SC2154 # workspace.sh comes first.
 # Runs the module that arrives on standard input.
-# Arguments: its parameters; its Python name if it comes as an archive; then its interpreter, if it has one.
+# Arguments: its parameters; its Python name if it comes as an archive; the Pythons to choose from, or "";
+# then the rest of its interpreter's command line.
 printf %s "$1" >"$quorate_workspace/arguments" || exit
-quorate_python_name=$2
-shift 2
+quorate_python_name=$2 quorate_candidates=$3
+shift 3
 
-if [ "${1-}" = quorate-find-python ]; then
-    shift
-    quorate_python=$(command -v python3 || command -v /usr/libexec/platform-python || command -v python || command -v python2)
-    set -- "${quorate_python:-python3}" "$@"
+if [ -n "$quorate_candidates" ]; then
+    for quorate_python in $quorate_candidates; do
+        ! command -v "$quorate_python" >/dev/null || break
+    done
+    set -- "$quorate_python" "$@"
 fi
 if [ $# -gt 0 ] && ! command -v "$1" >/dev/null; then
     printf 'this host has no %s to run the module with\n' "$1" >&2
