@@ -88,10 +88,10 @@ async fn perform(options: &Options, arguments: &Arguments, fleet: &Fleet) -> Res
         ..Request::default()
     };
     let findings = playbook::check(&loader, &playbooks, &request.tags);
-    findings.warnings.iter().for_each(|warning| report::warning(project.vault.mask(warning)));
-    if let Some(error) = findings.errors.into_iter().next() {
+    if let Some(error) = findings.errors.into_iter().chain(findings.obstacles).next() {
         return Err(Stop(BAD_OPTIONS, error));
     }
+    findings.warnings.iter().for_each(|warning| report::warning(project.vault.mask(warning)));
 
     let results = Results::new(hosts, &project.vault, arguments.format(), options.verbose > 0);
     let runner = Runner::new(fleet, &loader, &request, &results)?;

@@ -91,6 +91,16 @@ impl Fleet {
         self.0.defaults.forks
     }
 
+    /// The user from `-u` or `ansible.cfg`.
+    pub fn default_user(&self) -> Option<&str> {
+        self.0.defaults.user.as_deref()
+    }
+
+    /// The connection type from `-c` or `ansible.cfg`.
+    pub fn default_connection(&self) -> Option<&str> {
+        self.0.defaults.connection.as_deref()
+    }
+
     /// An inventory variable, templated. Extra variables win.
     pub fn variable(&self, host: &str, name: &str) -> Result<Option<Value>> {
         self.0.templar.variable(name, &self.0.scopes.scope_of(host)?)

@@ -71,7 +71,11 @@ impl Session {
                 Input::Inline(_) => receive(stdout, marker, sink).await,
                 Input::Stream(source) => {
                     // The shell reads ahead, so the data must wait until it has stopped reading commands.
-                    stdout.line().await.map_err(lost)?;
+                    if stdout.line().await.map_err(lost)? != "yes" {
+                        return Err(Error::failed(
+                            "sending this much data needs a dd with iflag=fullblock on the host",
+                        ));
+                    }
                     Ok(tokio::try_join!(feed(stdin, source), receive(stdout, marker, sink))?.1)
                 }
             }
@@ -92,7 +96,9 @@ impl Session {
         let command = match input {
             Input::Inline([]) => format!("({evaluation}) </dev/null"),
             Input::Inline(bytes) => format!("printf {} 2>/dev/null | ({evaluation})", printf_format(bytes)),
-            Input::Stream(_) => format!("echo; quorate_feed | ({evaluation})"),
+            Input::Stream(_) => {
+                format!("quorate_invite && {{ quorate_feed | ({evaluation}); quorate_confirm_fed $?; }}")
+            }
         };
         let (front, back) = self.marker.split_at(self.marker.len() / 2);
         let request = format!("{{ {command}; quorate_finish $? {front} {back}; }}\n");

@@ -34,12 +34,27 @@ quorate_note_newest() {
     [ ! -r /proc/loadavg ] || read -r _ _ _ _ quorate_newest _ </proc/loadavg
 }
 
+# Says whether input may be sent.
+quorate_invite() {
+    [ -n "${quorate_has_dd-}" ] || dd count=0 iflag=fullblock </dev/null 2>/dev/null || { echo no; return 1; }
+    quorate_has_dd=1 quorate_fed=
+    trap quorate_fed=1 USR1
+    echo yes
+}
+
+# Ends the shell unless all input was taken, since it would read the rest as commands. Keeps the status.
+quorate_confirm_fed() {
+    [ -n "$quorate_fed" ] || exit
+    return "$1"
+}
+
 # Copies blocks, each after a line with its size, until size 0. Input that is cut short must not look complete, so
 # the script is then killed before its stdin ends.
 quorate_feed() {
     while read -r quorate_size; do
-        [ "$quorate_size" != 0 ] || return 0
-        dd bs="$quorate_size" count=1 iflag=fullblock 2>/dev/null
+        [ "$quorate_size" != 0 ] || { kill -USR1 $$; return; }
+        # SIGPIPE, from a script that has stopped reading, comes after the whole block was taken.
+        dd bs="$quorate_size" count=1 iflag=fullblock 2>/dev/null || [ $? = 141 ] || break
     done
     quorate_kill_below $$
 }

@@ -125,6 +125,12 @@ async fn never_completes_a_broken_upload(shell: &Shell, directory: &str) {
     let is_gone = format!("[ -s {directory}/uploader ] && ! grep -qs ') [^Z]' /proc/$(cat {directory}/uploader)/stat");
     wait_until(shell, &is_gone).await;
     assert!(!shell.run(&format!("test -e {directory}/whole")).await.unwrap().success());
+
+    let kill_the_feeder = "read -r own _ </proc/self/stat
+        for id in $(cat /proc/$$/task/$$/children); do [ $id = $own ] || kill -9 $id; done; cat >/dev/null";
+    let commands = format!("\ntouch {directory}/executed\n").repeat(200_000);
+    assert!(shell.upload(kill_the_feeder, commands.as_bytes()).await.is_err());
+    assert!(!shell.run(&format!("test -e {directory}/executed")).await.unwrap().success());
 }
 
 /// There are more of them than sshd allows sessions on a connection, and none can end until all have begun.
@@ -184,6 +190,11 @@ fn a_usual_host_keeps_the_promises() {
         let mut numbers = String::new();
         unread.stdout.read_to_string(&mut numbers).await.unwrap();
         assert!(numbers.lines().map(|line| line.parse::<u32>().unwrap()).eq(1..=3_000_000));
+
+        host.write_executable("/usr/local/bin/dd", "#!/bin/sh\nexit 1\n");
+        let lacking = connection.shell(&Become::Login).await.unwrap();
+        assert!(lacking.upload("cat", &b"data"[..]).await.unwrap_err().message.contains("needs a dd"));
+        host.sh("rm /usr/local/bin/dd");
 
         let watchful = connect(&lab, host, "-o ServerAliveInterval=1 -o ConnectTimeout=20").await;
         let shell = watchful.shell(&Become::Login).await.unwrap();

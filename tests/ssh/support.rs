@@ -42,7 +42,7 @@ pub trait Operate {
 
 impl Operate for Lab {
     fn line(&self, line: &str) -> Finished {
-        let words = shlex::split(line).unwrap();
+        let words = shlex::split(line).expect("the quotes are closed");
         self.quorate(&PATIENT.into_iter().chain(words.iter().map(String::as_str)).collect::<Vec<_>>())
     }
 
