@@ -11,7 +11,7 @@ use super::words::list;
 use crate::error::{Error, Kind};
 
 /// Enough for each rung of a recovery, and a last look.
-const MOST_ROUNDS: usize = 6;
+pub const MOST_ROUNDS: usize = 6;
 /// The usual time that a started member is given to answer.
 pub const PATIENCE: Duration = Duration::from_secs(45);
 

@@ -1,6 +1,6 @@
 //! Reads and changes the member list.
 
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use futures::future::join_all;
 use itertools::Itertools;
@@ -9,12 +9,17 @@ use super::task::{Setback, Task};
 use crate::error::{Error, Result};
 use crate::etcd::api::{ApiError, Client};
 use crate::etcd::member::{Member, MemberId, Url};
-use crate::etcd::plan::Seat;
 
 /// Long enough for an election or two.
 const SETTLING: Duration = Duration::from_secs(10);
 /// etcd refuses a change until its members have been connected for five seconds.
 const HEALTH_WINDOW: Duration = Duration::from_secs(30);
+
+/// Each member judges that by its own record, which can go on showing a peer as lost after it is back. So each is asked
+/// for this long in turn.
+const TURN: Duration = Duration::from_secs(7);
+/// How long etcd may still be dialling an old address. A dial that fails after the member is back marks it as lost.
+const OLD_DIALS: Duration = Duration::from_secs(3);
 
 async fn current_members(client: &Client) -> Result<Vec<Member>, ApiError> {
     client.read_with_quorum().await?;
@@ -34,12 +39,7 @@ pub async fn check_premise(task: &Task<'_>) -> Result<()> {
         Ok(task.client_of(task.via()).await?.members().await?)
     });
     let members = looked.await.map_err(|error| error.hint("see `quorate doctor`"))?;
-    let fits = |seat: &Seat, member: &Member| {
-        seat.id.is_none_or(|id| id == member.id)
-            && seat.urls.iter().sorted().eq(member.peer_urls.iter().sorted())
-            && seat.is_learner == member.is_learner
-    };
-    if members.len() == seats.len() && seats.iter().all(|seat| members.iter().any(|member| fits(seat, member))) {
+    if task.step.foresees(&members) {
         return Ok(());
     }
     let now = members.iter().map(|member| format!("{}={}", member.id, member.peer_urls.iter().join("+"))).join(", ");
@@ -52,10 +52,12 @@ async fn insist<T, F>(task: &Task<'_>, request: impl Fn(Client) -> F) -> Result<
 where
     F: Future<Output = Result<T, ApiError>>,
 {
-    let client = task.client_of(task.via()).await?;
+    let (began, fellows) = (Instant::now(), task.fellows().collect_vec());
     task.wait("etcd's five-second health window", HEALTH_WINDOW, || async {
-        task.check_lock(task.via()).await.map_err(Setback::Fatal)?;
-        request(client.clone()).await.map_err(|cause| match cause {
+        let turn = (began.elapsed().as_secs() / TURN.as_secs()) as usize;
+        let via = fellows.iter().copied().cycle().nth(turn).unwrap_or(&task.step.host);
+        task.check_lock(via).await.map_err(Setback::Fatal)?;
+        request(task.client_of(via).await?).await.map_err(|cause| match cause {
             // An ID derives from the URLs and the second, so one removed within this second is refused as not found.
             ApiError::NotEnoughStarted | ApiError::MemberNotFound | ApiError::PeerUrlExists => cause.into(),
             _ if cause.is_transient() => cause.into(),
@@ -91,7 +93,9 @@ pub async fn remove(task: &Task<'_>, is_meant: impl Fn(&Member) -> bool + Sync) 
 }
 
 pub async fn update(task: &Task<'_>, id: MemberId, urls: &[Url]) -> Result<()> {
-    insist(task, |client| async move { client.member_update(id, urls).await }).await
+    insist(task, |client| async move { client.member_update(id, urls).await }).await?;
+    tokio::time::sleep(OLD_DIALS).await;
+    Ok(())
 }
 
 pub async fn promote(task: &Task<'_>, id: MemberId) -> Result<()> {

@@ -8,10 +8,15 @@ use crate::etcd::words::list;
 
 /// Starts members side by side, since none of them is ready until a quorum of them runs.
 pub fn start_all(draft: &mut Draft, targets: &[Target]) -> Result<(), Refusal> {
-    draft.stage_at_once(format!("Start {}", list(targets.iter().map(Target::name))));
+    // One that runs without quorum is only waiting, as long as there are others to start.
+    let are_waiting = !draft.tally().has_quorum() && !targets.iter().all(|&target| draft.is_running(target));
+    let waits = |target: &Target| are_waiting && draft.is_running(*target);
+    let to_start: Vec<_> = targets.iter().copied().filter(|target| !waits(target)).collect();
+    draft.stage_at_once("Stop the members that are stuck");
+    to_start.iter().for_each(|&target| join::halt(draft, target));
+    draft.stage_at_once(format!("Start {}", list(to_start.iter().map(Target::name))));
     draft.allow_fallback();
-    for &target in targets {
-        join::halt(draft, target);
+    for target in to_start {
         let is_empty = target.place.holds != Holds::History;
         if is_empty {
             join::set_aside(draft, target);
@@ -22,6 +27,12 @@ pub fn start_all(draft: &mut Draft, targets: &[Target]) -> Result<(), Refusal> {
         draft.chown(target);
         draft.start(target, is_empty);
     }
+    // They are up as soon as the others are, which the first of them to be verified must already count on.
+    draft
+        .seats
+        .iter_mut()
+        .filter(|seat| targets.iter().any(|target| target.name() == seat.label()))
+        .for_each(|seat| seat.is_up = true);
     verify_all(draft, targets)
 }
 

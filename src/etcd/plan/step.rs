@@ -4,12 +4,13 @@ use std::collections::BTreeMap;
 use std::path::PathBuf;
 use std::sync::Arc;
 
+use itertools::Itertools;
 use sha2::{Digest, Sha256};
 
 use crate::etcd::api::Alarm;
 use crate::etcd::diagnose::Tally;
 use crate::etcd::disk::{Identity, Keys, Position};
-use crate::etcd::member::{ClusterId, MemberId, Url};
+use crate::etcd::member::{ClusterId, Member, MemberId, Url};
 use crate::etcd::note::Note;
 use crate::etcd::observe::RestoreTool;
 use crate::etcd::service::FileEdit;
@@ -224,6 +225,18 @@ impl Plan {
         };
         let steps: Vec<_> = self.steps().map(shown).collect();
         hex::encode(&Sha256::digest(serde_json::json!([self.cluster, steps]).to_string())[..8])
+    }
+}
+
+impl Step {
+    /// Whether `members` is the list that the step was planned for.
+    pub fn foresees(&self, members: &[Member]) -> bool {
+        let fits = |seat: &Seat, member: &Member| {
+            let is_same = seat.id.is_none_or(|id| id == member.id) && seat.is_learner == member.is_learner;
+            is_same && seat.urls.iter().sorted().eq(member.peer_urls.iter().sorted())
+        };
+        members.len() == self.seats.len()
+            && self.seats.iter().all(|seat| members.iter().any(|member| fits(seat, member)))
     }
 }
 

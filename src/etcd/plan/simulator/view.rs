@@ -1,0 +1,110 @@
+//! What the observer would report of the world.
+
+use std::cell::RefCell;
+use std::collections::BTreeMap;
+use std::sync::Arc;
+
+use super::world::{self, World, peer_url};
+use crate::error::Error;
+use crate::etcd::api::Status;
+use crate::etcd::disk::{Data, Disk};
+use crate::etcd::observe::{Answer, Host, Machine, Network, Node, Observation, Sight, View};
+use crate::etcd::service::{RunState, Service};
+use crate::etcd::site::Contact;
+use crate::etcd::version::Version;
+
+thread_local! {
+    static SERVICES: RefCell<BTreeMap<(Version, u8), (Service, Contact)>> = RefCell::default();
+}
+
+pub fn observe(world: &World) -> Observation {
+    let host = |(index, machine): (usize, &world::Machine)| Host {
+        name: machine.name.clone(),
+        role: None,
+        member_name: None,
+        address: Some(machine.url().host),
+        address_is_forced: false,
+        ssh_address: None,
+        sight: if machine.is_dead {
+            Sight::Unreachable(Error::failed("no route to host"))
+        } else {
+            Sight::Seen(Box::new(node(world, index)))
+        },
+    };
+    Observation {
+        hosts: world.machines.iter().enumerate().map(host).collect(),
+        taken: jiff::Timestamp::UNIX_EPOCH,
+        discovery: None,
+    }
+}
+
+fn node(world: &World, host: usize) -> Node {
+    let machine = &world.machines[host];
+    let (mut service, contact) = provisioned(world.version, machine);
+    service.state = if machine.is_running { RunState::Running { pid: 1 } } else { RunState::Stopped };
+    let store = machine.store.as_ref();
+    Node {
+        service,
+        contact,
+        machine: Machine {
+            addresses: Vec::from_iter(machine.url().address()),
+            notes: machine.notes.clone(),
+            has_leftovers: store.is_some(),
+            free_for_data: u64::MAX,
+            free_for_backups: u64::MAX,
+            ..Machine::default()
+        },
+        disk: match store {
+            None => Disk::Empty,
+            Some(store) if store.is_damaged => {
+                Disk::Damaged { identity: Some(store.identity), problem: "bad checksum".to_owned() }
+            }
+            Some(store) => Disk::Data(Data { identity: store.identity, log: Some(store.log()) }),
+        },
+        view: store
+            .filter(|_| machine.is_running)
+            .map(|store| View { cluster: store.identity.cluster, members: store.members() }),
+        answer: answer(world, host),
+        denial: None,
+        keys: store.map(|store| Arc::new(store.keys())),
+        certificates: Vec::new(),
+        network: Network::default(),
+    }
+}
+
+fn answer(world: &World, host: usize) -> Option<Answer> {
+    let (quorum, store) = (world.quorum_of(host)?, world.machines[host].store.as_ref()?);
+    let is_learner = quorum.members.iter().any(|member| member.id == store.identity.member && member.is_learner);
+    let status = Status {
+        member: store.identity.member,
+        cluster: store.identity.cluster,
+        version: world.version,
+        leader: Some(world.machines[quorum.leader].store.as_ref()?.identity.member),
+        term: store.last().term,
+        index: store.last().index,
+        applied: None,
+        revision: 1,
+        size: 0,
+        size_in_use: None,
+        is_learner,
+    };
+    Some(Answer { status, quorum: !is_learner, alarms: Vec::new(), auth_enabled: false, hash: None })
+}
+
+fn provisioned(version: Version, machine: &world::Machine) -> (Service, Contact) {
+    let make = || {
+        let url = peer_url(machine.provisioned_at).to_string();
+        let settings = [
+            ("name", machine.name.as_str()),
+            ("listen-peer-urls", "http://0.0.0.0:2380"),
+            ("listen-client-urls", "http://0.0.0.0:2379"),
+            ("initial-advertise-peer-urls", &url),
+            ("advertise-client-urls", &url.replace("2380", "2379")),
+        ];
+        let mut service = Service::sample(version, &settings);
+        service.guard().unwrap();
+        let contact = Contact::configured(&service);
+        (service, contact)
+    };
+    SERVICES.with_borrow_mut(|services| services.entry((version, machine.provisioned_at)).or_insert_with(make).clone())
+}
