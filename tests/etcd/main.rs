@@ -5,6 +5,7 @@
 mod add;
 mod bad_input;
 mod bootstrap;
+mod chaos;
 mod damage;
 mod discovery;
 mod doctor;

@@ -100,10 +100,8 @@ impl Fingerprint {
     }
 }
 
-/// Whether a line of progress announces a step, as `[3/17] worker-006: member add` does.
 pub fn is_step(line: &str) -> bool {
-    let counter = line.strip_prefix('[').and_then(|rest| rest.split_once(']')?.0.split_once('/'));
-    counter.is_some_and(|(step, steps)| step.trim().parse::<u32>().is_ok() && steps.parse::<u32>().is_ok())
+    lab::step_of(line).is_some()
 }
 
 #[track_caller]

@@ -5,7 +5,6 @@
 //! among the bytes of that disk's log, which is found without quorate's reader.
 
 use std::collections::BTreeSet;
-use std::fs;
 use std::process::ExitCode;
 use std::slice::from_ref;
 
@@ -47,7 +46,7 @@ fn trial(release: &'static str) -> Losses {
     ledgers[0].wait_for_more(20);
     in_parallel(hosts, Host::power_off);
     let acknowledged = ledgers.into_iter().flat_map(|ledger| ledger.close().keys);
-    let log = log_text(survivor);
+    let log = cluster.raft_log_text(survivor);
     let on_disk: BTreeSet<_> = acknowledged.filter(|key| log.contains(key)).collect();
     let lost_on = |host: &Host| on_disk.difference(&wait_for("it serves", || cluster.client(host).keys(""))).count();
 
@@ -65,15 +64,4 @@ fn trial(release: &'static str) -> Losses {
     scene.lab.quorate(&["recover-cluster", "--lost", &lost.join(","), "--yes"]).assert_code(0);
     scene.assert_whole(from_ref(survivor), &[]);
     Losses { on_disk: on_disk.len(), by_quorate: lost_on(survivor), by_force }
-}
-
-/// The bytes of the host's log, without the zeros that etcd allocates ahead.
-fn log_text(host: &Host) -> String {
-    let folder = host.path(&format!("{}/member/wal", Layout::Debian.data_dir()));
-    let files = fs::read_dir(folder).expect("the survivor has a log").flatten().map(|entry| entry.path());
-    let mut text = String::new();
-    for file in files.filter(|file| file.extension().is_some_and(|extension| extension == "wal")) {
-        text += String::from_utf8_lossy(&fs::read(file).expect("the log reads")).trim_end_matches('\0');
-    }
-    text
 }

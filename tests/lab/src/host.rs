@@ -155,6 +155,15 @@ impl Host {
         self.site.filter(&self.name, "input", rules);
     }
 
+    /// Leaves no block free on the host's disk. See [`Lab::fillable`](crate::Lab::fillable).
+    pub fn fill_disk(&self) {
+        machine::resize_disk(&self.site, &self.name, machine::Room::None);
+    }
+
+    pub fn free_disk(&self) {
+        machine::resize_disk(&self.site, &self.name, machine::Room::Plenty);
+    }
+
     /// Connects from the lab's switch, which reaches every port.
     pub fn connect(&self, port: u16, timeout: Duration) -> io::Result<TcpStream> {
         self.site.connect((self.address(), port).into(), timeout)

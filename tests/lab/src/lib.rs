@@ -16,12 +16,14 @@
 
 pub mod assets;
 pub mod bench;
+pub mod chaos;
 mod etcd;
 mod host;
 mod loopback;
 mod machine;
 mod operator;
 mod process;
+mod progress;
 mod scene;
 mod site;
 
@@ -32,6 +34,7 @@ pub use etcd::{Authority, Client, Cluster, Identity, Layout, Ledger, Member, Wri
 pub use host::{Host, Image, names};
 pub use operator::Lab;
 pub use process::{Finished, Running};
+pub use progress::step_of;
 pub use scene::Scene;
 pub use site::Kind;
 

@@ -6,11 +6,15 @@ use std::process::Child;
 
 use crate::host::Image;
 use crate::process::{children, start_daemon};
-use crate::site::Site;
+use crate::site::{Disks, Site};
 use crate::{assets, wait_for, wait_until};
 
 /// Mounts the host's disk on `root` in its folder.
 pub(crate) fn make_disk(site: &Site, folder: &Path, name: &str, image: Image) {
+    if site.disks == Disks::Fillable {
+        site.tool(None, &["mount", "--mkdir", "-t", "tmpfs", "tmpfs", &folder.display().to_string()], "");
+        resize_disk(site, name, Room::Plenty);
+    }
     for part in ["root", "changes", "work"] {
         fs::create_dir_all(site.reach(&folder.join(part))).expect("the lab's folder is writable");
     }
@@ -18,7 +22,7 @@ pub(crate) fn make_disk(site: &Site, folder: &Path, name: &str, image: Image) {
     let layers: Vec<_> = etcd.into_iter().chain(assets::image()).map(|layer| layer.display().to_string()).collect();
     let at = folder.display();
     let mut options = format!("lowerdir={},upperdir={at}/changes,workdir={at}/work", layers.join(":"));
-    if !site.durable {
+    if site.disks != Disks::Durable {
         options.push_str(",volatile");
     }
     site.tool(None, &["mount", "-t", "overlay", "-o", &options, "overlay", &format!("{at}/root")], "");
@@ -38,6 +42,23 @@ pub(crate) fn make_disk(site: &Site, folder: &Path, name: &str, image: Image) {
             fs::remove_file(program.path()).expect("the host's disk is writable");
         }
     }
+}
+
+pub(crate) enum Room {
+    None,
+    Plenty,
+}
+
+pub(crate) fn resize_disk(site: &Site, name: &str, room: Room) {
+    assert!(site.disks == Disks::Fillable, "only the disks of Lab::fillable have a size");
+    let script = match room {
+        // The host may write between the look and the remount, which is then refused.
+        Room::None => {
+            r#"until mount -o "remount,size=$(df --output=used -k "$1" | tail -n 1 | tr -d ' ')k" "$1"; do :; done"#
+        }
+        Room::Plenty => r#"mount -o remount,size=4g "$1""#,
+    };
+    site.tool(None, &["sh", "-c", script, "sh", &site.folder.join("hosts").join(name).display().to_string()], "");
 }
 
 /// Boots the host until sshd listens. Gives the process that holds it, and its systemd.

@@ -8,7 +8,7 @@ use std::{env, fs, thread};
 
 use crate::host::{Host, Image};
 use crate::process::{Finished, Running, run};
-use crate::site::{Kind, SYSTEM_PATH, Site, obstacle};
+use crate::site::{Disks, Kind, SYSTEM_PATH, Site, obstacle};
 use crate::{assets, in_parallel, loopback};
 
 /// The operator's network namespace. No host can have this name.
@@ -27,7 +27,7 @@ impl Lab {
     }
 
     pub fn of(kind: Kind) -> Lab {
-        Lab::on(Site::raise(kind, false))
+        Lab::on(Site::raise(kind, Disks::Quick))
     }
 
     /// A lab in namespaces whose hosts pay for `fsync`, for benchmarks.
@@ -35,7 +35,12 @@ impl Lab {
         if let Some(reason) = obstacle() {
             panic!("benchmarks need hosts in namespaces, but {reason}");
         }
-        Lab::on(Site::raise(Kind::Namespaces, true))
+        Lab::on(Site::raise(Kind::Namespaces, Disks::Durable))
+    }
+
+    /// A lab in namespaces for [`Host::fill_disk`].
+    pub fn fillable() -> Lab {
+        Lab::on(Site::raise(Kind::Namespaces, Disks::Fillable))
     }
 
     /// What [`require!`](crate::require) calls.

@@ -59,11 +59,21 @@ pub(crate) fn obstacle() -> Option<&'static str> {
     OBSTACLE.get_or_init(find).as_deref()
 }
 
+/// What the hosts' disks are made of.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(crate) enum Disks {
+    /// `fsync` does nothing.
+    Quick,
+    /// `fsync` reaches the disk. Only benchmarks need to pay for that.
+    Durable,
+    /// Each is a file system of its own, in memory, so it can be made full.
+    Fillable,
+}
+
 pub(crate) struct Site {
     pub kind: Kind,
     pub folder: PathBuf,
-    /// Whether hosts' `fsync` reaches the disk. Only benchmarks need to pay for that.
-    pub durable: bool,
+    pub disks: Disks,
     holder: Mutex<Option<Child>>,
     /// The first process in the lab's namespaces.
     init: Option<u32>,
@@ -72,7 +82,7 @@ pub(crate) struct Site {
 }
 
 impl Site {
-    pub fn raise(kind: Kind, durable: bool) -> Site {
+    pub fn raise(kind: Kind, disks: Disks) -> Site {
         sweep_abandoned();
         let folder = tempfile::Builder::new().prefix(FOLDER_PREFIX).tempdir().expect("a folder for the lab").keep();
         fs::set_permissions(&folder, fs::Permissions::from_mode(0o700)).expect("the lab's folder is ours");
@@ -97,7 +107,7 @@ impl Site {
         BufReader::new(holder.stdout.take().expect("piped")).read_line(&mut greeting).expect("the holder's pipe reads");
         assert_eq!(greeting, "ready\n", "the lab's namespaces could not be made");
         let init = (kind == Kind::Namespaces).then(|| children(children(holder.id())[0])[0]);
-        Site { kind, folder, durable, holder: Mutex::new(Some(holder)), init, serial: AtomicU32::new(2), _lock: lock }
+        Site { kind, folder, disks, holder: Mutex::new(Some(holder)), init, serial: AtomicU32::new(2), _lock: lock }
     }
 
     pub fn tear_down(&self) {

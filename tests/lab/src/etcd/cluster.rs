@@ -182,6 +182,19 @@ impl Cluster {
         super::log(host)
     }
 
+    /// The bytes of the host's raft log, without the zeros that etcd allocates ahead. A key that it holds is among them.
+    pub fn raft_log_text(&self, host: &Host) -> String {
+        let folder = host.path(&format!("{}/member/wal", self.layout.data_dir()));
+        let files = std::fs::read_dir(folder).expect("the host has a log").flatten().map(|entry| entry.path());
+        let mut text = String::new();
+        for file in files.filter(|file| file.extension().is_some_and(|extension| extension == "wal")) {
+            let bytes = std::fs::read(file).expect("the log reads");
+            let zeros = bytes.rchunks(4096).take_while(|&block| block == [0; 4096]).count() * 4096;
+            text += &String::from_utf8_lossy(&bytes[..bytes.len() - zeros]);
+        }
+        text
+    }
+
     pub fn client(&self, host: &Host) -> Client {
         let tls = self.tls.as_ref().map(|(_, config)| Arc::clone(config));
         Client { host: host.clone(), tls, timeout: Duration::from_secs(10) }
@@ -203,6 +216,13 @@ impl Cluster {
 
     /// Starts a client that writes through these hosts in turn, and returns once some writes are in.
     pub fn ledger(&self, hosts: &[Host]) -> Ledger {
+        let ledger = self.ledger_while_down(hosts);
+        ledger.wait_for_more(5);
+        ledger
+    }
+
+    /// As [`ledger`](Self::ledger), for a cluster that may take no writes yet.
+    pub fn ledger_while_down(&self, hosts: &[Host]) -> Ledger {
         Ledger::open(hosts.iter().map(|host| self.client(host)).collect())
     }
 

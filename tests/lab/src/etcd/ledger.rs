@@ -34,9 +34,7 @@ impl Ledger {
             let (writes, closing) = (Arc::clone(&writes), Arc::clone(&closing));
             move || write_until_closed(clients, &writes, &closing)
         });
-        let ledger = Ledger { writes, closing, writer: Some(writer) };
-        ledger.wait_for_more(5);
-        ledger
+        Ledger { writes, closing, writer: Some(writer) }
     }
 
     pub fn wait_for_more(&self, count: usize) {
