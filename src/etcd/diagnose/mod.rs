@@ -39,7 +39,8 @@ impl Picture<'_> {
     pub fn label(&self, member: &Member) -> String {
         match self.place_of(member.id) {
             Some(place) => place.name().to_owned(),
-            None if member.has_started() => member.name.clone(),
+            // A host that was made anew, on another address, has the name and is not the member.
+            None if member.has_started() && self.place(&member.name).is_none() => member.name.clone(),
             None => member.id.to_string(),
         }
     }

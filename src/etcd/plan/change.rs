@@ -202,6 +202,7 @@ impl<'a> Change<'a> {
         let resumed = ways.by(&[Way::Resume]);
         if !adopted.is_empty() || !afresh.is_empty() {
             checks::all_up(draft, &[adopted.as_slice(), &resumed].concat())?;
+            checks::all_where_listed(draft)?;
         }
         resumed.into_iter().try_for_each(|target| join::resume(draft, target, self.keeps_trying))?;
         adopted.into_iter().chain(afresh).try_for_each(|target| join::join(draft, target, self.keeps_trying))?;

@@ -229,6 +229,17 @@ pub fn spare(draft: &mut Draft, target: Target, keys: &[Key]) -> Result<(), Refu
     Ok(())
 }
 
+/// A newcomer finds the members by the list alone.
+pub fn all_where_listed(draft: &Draft) -> Result<(), Refusal> {
+    let is_elsewhere = |target: &Target| {
+        target.place.has_moved() && draft.seat(target.name()).is_some_and(|seat| seat.urls != target.place.urls)
+    };
+    draft
+        .targets()
+        .find(is_elsewhere)
+        .map_or(Ok(()), |target| Err(Refusal::AddressChanged { host: target.name().to_owned() }))
+}
+
 /// Every member is up, but for those on `excused` hosts.
 pub fn all_up(draft: &Draft, excused: &[Target]) -> Result<(), Refusal> {
     let down =

@@ -64,7 +64,7 @@ impl<'a> Draft<'a> {
             let place = picture.place_of(member.id);
             Seat {
                 id: Some(member.id),
-                name: if member.has_started() { member.name.clone() } else { picture.label(member) },
+                name: if member.has_started() && place.is_some() { member.name.clone() } else { picture.label(member) },
                 urls: member.peer_urls.clone(),
                 is_learner: member.is_learner,
                 host: place.map(|place| place.name().to_owned()),

@@ -27,11 +27,16 @@ impl<'a> Leaver<'a> {
     pub fn named(draft: &Draft<'a>, word: &str, retired: bool) -> Result<Self, Refusal> {
         let id = word.parse::<MemberId>().ok();
         let by_host = |host: &str| Self { seat: draft.seat(host).cloned(), target: draft.target(host), retired };
-        if draft.picture.place(word).is_some() {
-            return Ok(by_host(word));
-        }
-        if let Some(seat) = draft.seats.iter().find(|seat| seat.name == word || (id.is_some() && seat.id == id)) {
-            return Ok(Self::of(draft, seat, retired));
+        let is_host = draft.picture.place(word).is_some();
+        let listed = draft.picture.members.iter().find(|member| member.name == word || Some(member.id) == id);
+        let seat = listed.and_then(|member| draft.seats.iter().find(|seat| seat.id == Some(member.id)));
+        match seat {
+            // A host that was made anew, on another address, leaves an entry under its name that no host claims.
+            Some(seat) if !is_host || (seat.host.is_none() && draft.seat(word).is_none()) => {
+                return Ok(Self::of(draft, seat, retired));
+            }
+            _ if is_host => return Ok(by_host(word)),
+            _ => {}
         }
         let is_meant =
             |left: &&Departure| left.name == word || Some(left.member) == id || left.host.as_deref() == Some(word);

@@ -46,6 +46,8 @@ pub enum Refusal {
     NoQuorum { voters: usize, up: usize, needed: usize },
     #[error("{} {} down or cannot be seen", list(members), if members.len() == 1 { "is" } else { "are" })]
     MembersDown { members: Vec<String> },
+    #[error("{host} is no longer at the address that the member list gives, so a newcomer could not reach it")]
+    AddressChanged { host: String },
     #[error("without {member}, {up} of {} would work, which is no quorum", count(*voters, "voter"))]
     WouldLoseQuorum { member: String, voters: usize, up: usize },
     #[error("{member} is the last working voter")]
@@ -112,7 +114,7 @@ impl Refusal {
             Self::NoData { .. } => "run `quorate snapshot restore FILE`, or `quorate bootstrap` for a new, empty cluster".to_owned(),
             Self::UnclearSide { .. } | Self::BadSource { .. } => "see `quorate doctor`, then name a host of the real one with --from HOST".to_owned(),
             Self::UnfinishedRestore => "run `quorate snapshot restore FILE` again, or give it up with `quorate recover-cluster --from HOST`".to_owned(),
-            Self::NoQuorum { .. } | Self::WouldLoseQuorum { .. } | Self::ListsDisagree { .. } => "run `quorate recover-cluster` first".to_owned(),
+            Self::NoQuorum { .. } | Self::AddressChanged { .. } | Self::WouldLoseQuorum { .. } | Self::ListsDisagree { .. } => "run `quorate recover-cluster` first".to_owned(),
             Self::MembersDown { members } => format!(
                 "`quorate recover-cluster` mends members that can be reached; for those gone for good, use `quorate replace {} NEW` or `quorate recover-cluster --lost {}`",
                 members.first()?,

@@ -21,7 +21,7 @@ use crate::etcd::version::Version;
 use mishap::{Mishap, any_mishap};
 use operator::{End, Fault, Operator};
 use store::Operation;
-use world::World;
+use world::{Machine, World};
 
 const VERSIONS: [Version; 6] = [
     Version::new(3, 0, 15),
@@ -92,15 +92,18 @@ impl Case {
 }
 
 fn recovery(world: &World) -> Intent {
-    Intent::Recover {
-        lost: world.machines.iter().filter(|machine| machine.is_dead).map(|machine| machine.name.clone()).collect(),
-    }
+    let is_made_anew = |machine: &Machine| machine.store.is_none() && machine.address != machine.provisioned_at;
+    let lost = world.machines.iter().filter(|machine| machine.is_dead || is_made_anew(machine));
+    Intent::Recover { lost: lost.map(|machine| machine.name.clone()).collect() }
 }
 
 fn check_finished(world: &World, intent: &Intent) -> Result<(), String> {
     let observation = view::observe(world);
     match super::plan(&observation, intent, &Terms::default()) {
         Ok(plan) if plan.is_empty() => {}
+        // A host that is named to join is never the real side, even once it is the whole cluster beside a stray.
+        Err(Refusal::ForeignData { .. })
+            if !intent.repeats() && world.quorums.iter().all(|quorum| quorum.hosts.len() == 1) => {}
         other => return Err(format!("a finished command still has something to say: {other:?}")),
     }
     let findings = diagnose(&Picture::new(&observation, &Hint::default()));
@@ -216,29 +219,4 @@ fn adding_before_removing_is_caught() {
     let outcome = runner(2000)
         .run(&replacements, |case| if lost_quorum(&case) { Err(TestCaseError::fail("caught")) } else { Ok(()) });
     assert!(outcome.is_err(), "no case lost its quorum");
-}
-
-#[test]
-fn survey() {
-    let found = std::cell::RefCell::new(std::collections::BTreeMap::<String, (usize, usize, String)>::new());
-    let _ = runner(std::env::var("N").unwrap().parse().unwrap()).run(
-        &(any_case(prop_oneof![Just(Command::Recover), any_change()], 4), any_fault()),
-        |(case, fault)| {
-            if let Err(cause) = case.check(Some(fault), |_| {}) {
-                let key: String = cause.chars().filter(|c| !c.is_ascii_digit()).take(70).collect();
-                let size = case.mishaps.len() * 10 + case.founders;
-                let mut found = found.borrow_mut();
-                let e = found.entry(key).or_insert((0, 999, String::new()));
-                e.0 += 1;
-                if size < e.1 {
-                    e.1 = size;
-                    e.2 = format!("{case:?} {fault:?}\n   {}", cause.replace("\n  ", "; ").replace("node", "n"));
-                }
-            }
-            Ok(())
-        },
-    );
-    for (_, (n, _, text)) in found.borrow().iter() {
-        println!("{n}x {text}");
-    }
 }
