@@ -23,6 +23,8 @@ async fn main() -> ExitCode {
         Command::Inventory(arguments) => cli::inventory::run(&options, arguments).await,
         Command::Playbook(arguments) => cli::playbook::run(&options, *arguments).await,
         Command::Run(arguments) => cli::run::run(&options, *arguments).await,
+        Command::Completions { shell } => cli::manual::completions(shell),
+        Command::ManPages { directory } => cli::manual::man_pages(&directory),
     };
     outcome.unwrap_or_else(|error| {
         report::error(&error);

@@ -2,10 +2,12 @@
 
 pub mod etcd;
 pub mod inventory;
+pub mod manual;
 pub mod options;
 pub mod playbook;
 pub mod run;
 
+use std::path::PathBuf;
 use std::process::ExitCode;
 
 use clap::{Parser, Subcommand};
@@ -33,6 +35,10 @@ pub enum Command {
     Playbook(Box<playbook::Arguments>),
     /// Run one command or module on many hosts, as ansible does
     Run(Box<run::Arguments>),
+    /// Print a script that completes these commands in a shell
+    Completions { shell: clap_complete::Shell },
+    /// Write the manual pages into a directory
+    ManPages { directory: PathBuf },
 }
 
 impl Cli {

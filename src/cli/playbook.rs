@@ -21,6 +21,7 @@ const INTERRUPTED: u8 = 99;
 
 #[derive(clap::Args)]
 pub struct Arguments {
+    /// Files, or built-in playbooks such as playbooks/add-workers.yml
     #[arg(required = true, value_name = "PLAYBOOK")]
     playbooks: Vec<PathBuf>,
     /// Change nothing, and say what would change
@@ -44,6 +45,9 @@ pub struct Arguments {
     /// Run handlers even on hosts that have failed
     #[arg(long)]
     force_handlers: bool,
+    /// Where a task would start etcd on a host outside the cluster, add the host as `quorate add` does
+    #[arg(long)]
+    join: bool,
     /// Directories of modules, with colons between them; may be repeated
     #[arg(short = 'M', long, value_delimiter = ':', value_name = "PATH")]
     module_path: Vec<PathBuf>,
@@ -115,7 +119,8 @@ async fn perform(options: &Options, arguments: &Arguments, fleet: &Fleet, json: 
     let observer: &dyn Observer = if arguments.json { json } else { &text };
     let loader = Loader::new(fleet, arguments.module_path.clone());
     let playbooks = arguments.playbooks.iter().map(|path| load(&loader, path)).collect::<Result<Vec<_>, _>>()?;
-    let runner = Runner::new(fleet, &loader, &request, observer)?;
+    let console = report::etcd::Console::on_stderr();
+    let runner = Runner::new(fleet, &loader, &request, observer, &console)?;
 
     let listing = arguments.listing();
     if arguments.syntax_check || !listing.lists_anything() {
@@ -145,6 +150,9 @@ async fn perform(options: &Options, arguments: &Arguments, fleet: &Fleet, json: 
 }
 
 fn load(loader: &Loader, path: &Path) -> Result<Playbook, Stop> {
+    if let Some(built_in) = loader.built_in(path).filter(|_| !path.exists()) {
+        return Ok(built_in?);
+    }
     if !path.exists() || path.is_dir() {
         return Err(Error::input(format!("there is no playbook at {}", path.display())).into());
     }
@@ -180,6 +188,7 @@ impl Arguments {
             start_at_task: self.start_at_task.clone(),
             step: self.step,
             force_handlers: self.force_handlers,
+            join: self.join,
             verbosity: options.verbose,
             limit: options.sources.limit.clone(),
             inventory_sources: options.sources.inventory.clone(),

@@ -94,7 +94,8 @@ async fn perform(options: &Options, arguments: &Arguments, fleet: &Fleet) -> Res
     findings.warnings.iter().for_each(|warning| report::warning(project.vault.mask(warning)));
 
     let results = Results::new(hosts, &project.vault, arguments.format(), options.verbose > 0);
-    let runner = Runner::new(fleet, &loader, &request, &results)?;
+    let console = report::etcd::Console::on_stderr();
+    let runner = Runner::new(fleet, &loader, &request, &results, &console)?;
     let outcome = tokio::select! {
         outcome = runner.run(&playbooks) => outcome.map_err(Stop::from),
         Ok(()) = tokio::signal::ctrl_c() => Err(Stop(INTERRUPTED, Error::failed("interrupted"))),

@@ -1,8 +1,9 @@
 //! The one path that every change takes: lock, observe, plan, ask, execute.
 
+use std::sync::Arc;
 use std::time::Duration;
 
-use super::execute::{Executor, Failure, Lock, Watcher};
+use super::execute::{Cue, Executor, Failure, Lock, Watcher};
 use super::journal::Author;
 use super::observe::observe;
 use super::plan::{Intent, Plan, Refusal, Terms, plan};
@@ -35,6 +36,15 @@ pub struct Request {
     pub expected_digest: Option<String>,
     /// How long a member that was started may take to answer.
     pub patience: Duration,
+    /// For a change that is built around a playbook's task. The task says what is done, so the plan is not shown.
+    pub cue: Option<Arc<Cue>>,
+}
+
+impl Request {
+    /// For a change that needs no more consent.
+    pub fn unattended(intent: Intent, terms: Terms) -> Self {
+        Self { intent, terms, dry_run: false, yes: true, expected_digest: None, patience: PATIENCE, cue: None }
+    }
 }
 
 #[derive(Default)]
@@ -70,7 +80,9 @@ async fn rounds(sites: &Sites, request: &Request, audience: &dyn Audience, accou
         if round > 0 && plan.is_empty() {
             return Ok(());
         }
-        audience.show(&plan);
+        if request.cue.is_none() {
+            audience.show(&plan);
+        }
         account.plans.push(plan.clone());
         check_digest(request, &plan)?;
         if request.dry_run || plan.is_empty() {
@@ -86,6 +98,7 @@ async fn rounds(sites: &Sites, request: &Request, audience: &dyn Audience, accou
             lock: lock.as_ref(),
             author: &author,
             watcher: audience,
+            cue: request.cue.as_deref(),
             patience: request.patience,
         };
         match executor.execute(&plan).await {

@@ -59,10 +59,5 @@ fn programs(path: &Path, scratch: &Path) -> io::Result<BTreeMap<String, PathBuf>
 
 fn ask_version(etcd: &Path) -> Option<Version> {
     let output = Command::new(etcd).arg("--version").env_clear().stdin(Stdio::null()).output().ok()?;
-    reported_version(&String::from_utf8_lossy(&output.stdout))
-}
-
-/// Reads what `etcd --version` prints.
-pub fn reported_version(output: &str) -> Option<Version> {
-    output.lines().find_map(|line| line.strip_prefix("etcd Version:")?.parse().ok())
+    Version::reported(&String::from_utf8_lossy(&output.stdout))
 }

@@ -13,6 +13,15 @@ pub struct Version {
 }
 
 impl Version {
+    /// Reads what `etcd --version` prints.
+    pub fn reported(output: &str) -> Option<Self> {
+        output
+            .lines()
+            .filter(|line| line.starts_with("etcd "))
+            .flat_map(str::split_whitespace)
+            .find_map(|word| word.parse().ok())
+    }
+
     pub const fn new(major: u32, minor: u32, patch: u32) -> Self {
         Self { major, minor, patch }
     }

@@ -26,6 +26,11 @@ pub fn sample(items: &[impl Display], most: usize) -> String {
     }
 }
 
+/// Such as `both --name and ETCD_NAME`.
+pub fn flags_and_variables(settings: &[String]) -> String {
+    settings.iter().map(|key| format!("both --{key} and ETCD_{}", key.to_uppercase().replace('-', "_"))).join(", and ")
+}
+
 pub fn bytes(size: u64) -> String {
     indicatif::BinaryBytes(size).to_string()
 }

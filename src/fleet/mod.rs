@@ -49,6 +49,11 @@ pub struct Login {
     pub identity: Become,
 }
 
+pub struct WayToRoot {
+    route: Route,
+    identity: Become,
+}
+
 type Attempt = Shared<BoxFuture<'static, Result<Connection, LoginError>>>;
 
 #[derive(Clone)]
@@ -129,7 +134,13 @@ impl Fleet {
 
     /// Uses sudo unless the login is root or `ansible_become` is false. A host that failed before is tried again.
     pub async fn login_as_root(&self, host: &str) -> Result<Login, LoginError> {
-        let (route, identity) = self.way_to_root(host).map_err(LoginError::Rejected)?;
+        let way = self.0.scopes.scope_of(host).and_then(|scope| {
+            self.way_to_root(host, &Keywords::default(), &|name: &str| self.0.templar.variable(name, &scope))
+        });
+        self.login(way.map_err(LoginError::Rejected)?).await
+    }
+
+    pub async fn login(&self, WayToRoot { route, identity }: WayToRoot) -> Result<Login, LoginError> {
         let login = async {
             let connection = self.connect(&route).await?;
             let shell = connection.try_shell(&identity).await?;
@@ -138,11 +149,9 @@ impl Fleet {
         login.await.inspect_err(|_| self.disconnect(&route))
     }
 
-    fn way_to_root(&self, host: &str) -> Result<(Route, Become)> {
-        let scope = self.0.scopes.scope_of(host)?;
-        let lookup = |name: &str| self.0.templar.variable(name, &scope);
-        let identity = escalation::to_root(&Variables::new(&lookup, &self.0.project.vault), &self.0.defaults)?;
-        Ok((self.route(host, &Keywords::default(), &lookup)?, identity))
+    pub fn way_to_root(&self, host: &str, keywords: &Keywords, lookup: Lookup<'_>) -> Result<WayToRoot> {
+        let identity = escalation::to_root(&Variables::new(lookup, &self.0.project.vault), &self.0.defaults)?;
+        Ok(WayToRoot { route: self.route(host, keywords, lookup)?, identity })
     }
 
     fn attempt(&self, route: &Route) -> Attempt {

@@ -3,7 +3,7 @@
 use super::modules::Call;
 use crate::error::Error;
 use crate::fleet::{Fleet, Route};
-use crate::remote::{Become, LoginError};
+use crate::remote::{Become, Connection, LoginError, Shell};
 
 pub struct Link<'a> {
     pub fleet: &'a Fleet,
@@ -31,22 +31,27 @@ impl Trouble {
 }
 
 impl Link<'_> {
-    /// Gives a call its connection and shell. As in Ansible, a refused login counts as unreachable, and a refused
-    /// `become` as a failure.
+    /// Gives a call its connection and shell.
     pub async fn attach(&self, call: &mut Call) -> Result<(), Trouble> {
+        let (connection, shell) = self.open().await?;
+        // Only a local task starts in the playbook's folder.
+        call.directory.take_if(|_| !connection.is_local());
+        (call.connection, call.shell) = (Some(connection), Some(shell));
+        Ok(())
+    }
+
+    /// As in Ansible, a refused login counts as unreachable, and a refused `become` as a failure.
+    pub async fn open(&self) -> Result<(Connection, Shell), Trouble> {
         let connection = self.fleet.connect(&self.route).await.map_err(|error| {
             // A task that ignores this, or waits for the host, deserves a new attempt next time.
             self.close();
             Trouble::Unreachable(error.into())
         })?;
-        call.shell = Some(connection.try_shell(&self.identity).await.map_err(|error| match error {
+        let shell = connection.try_shell(&self.identity).await.map_err(|error| match error {
             LoginError::Unreachable(error) => Trouble::Unreachable(error),
             LoginError::Rejected(error) => Trouble::Failed(error),
-        })?);
-        // Only a local task starts in the playbook's folder.
-        call.directory.take_if(|_| !connection.is_local());
-        call.connection = Some(connection);
-        Ok(())
+        })?;
+        Ok((connection, shell))
     }
 
     pub fn close(&self) {

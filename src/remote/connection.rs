@@ -66,11 +66,6 @@ impl Connection {
         &self.0.address
     }
 
-    /// Who logged in.
-    pub fn user(&self) -> &str {
-        &self.0.user
-    }
-
     pub fn is_local(&self) -> bool {
         self.0.launcher.transport().is_local()
     }

@@ -18,7 +18,7 @@ mod tests;
 mod transport;
 mod tunnel;
 
-pub use connection::{Connection, LoginError, Process};
+pub use connection::{Connection, LoginError};
 pub use identity::{Become, Escalation, Method, Secret};
 pub use output::Output;
 pub use quote::quote;

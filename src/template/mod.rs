@@ -82,11 +82,7 @@ impl Templar {
         Ok(condition::holds(&Context::new(self, scope), condition)?)
     }
 
-    pub fn file(&self, path: &Path, scope: &Scope) -> Result<String> {
-        self.file_with(path, &Syntax::default(), scope)
-    }
-
-    pub fn file_with(&self, path: &Path, syntax: &Syntax, scope: &Scope) -> Result<String> {
+    pub fn file(&self, path: &Path, syntax: &Syntax, scope: &Scope) -> Result<String> {
         Ok(render::file(&Context::new(self, scope), path, syntax)?)
     }
 

@@ -2,22 +2,15 @@
 
 use std::slice::from_ref;
 
-use lab::{Host, Layout, names, wait_until};
+use lab::{Layout, names};
 
 use crate::support::*;
-
-/// Like Calico on Mantl, this unit stops whenever etcd does.
-fn start_dependent_unit(host: &Host) {
-    let unit = "[Unit]\nRequires=etcd.service\n\n[Service]\nExecStart=/bin/sleep infinity\n";
-    host.write("/etc/systemd/system/calico.service", unit);
-    host.sh("systemctl daemon-reload; systemctl start --no-block calico");
-    wait_until("calico runs", || host.try_sh("systemctl is-active calico").code == Some(0));
-}
+use crate::watch::{assert_calico_runs, start_calico};
 
 fn strays_join(release: &'static str) {
     let scene = strays!(release, 2);
     let hosts = scene.hosts();
-    start_dependent_unit(&scene.others[0]);
+    start_calico(&scene.others[0], "");
     scene.assert_diagnosis("cluster-id-mismatch");
     let processes = pids(&scene, &scene.members);
 
@@ -27,7 +20,7 @@ fn strays_join(release: &'static str) {
 
     scene.assert_whole(&hosts, &keys);
     assert_eq!(pids(&scene, &scene.members), processes, "a healthy member was restarted");
-    wait_until("calico runs again", || scene.others[0].try_sh("systemctl is-active calico").code == Some(0));
+    assert_calico_runs(&scene.others[0]);
     for host in &hosts {
         assert!(host.read(Layout::Mantl.settings_file()).contains(Layout::SITE_COMMENT));
         host.sh(&format!("for name in {}; do getent hosts $name; done", names(&hosts).join(" ")));

@@ -31,7 +31,7 @@ const FIRST_KEY: &str = "at=$(grep -abo -m 1 ledger/ wal/*.wal | head -n 1 | cut
 
 #[test]
 fn its_log_is_gone() {
-    is_joined_again(&spares!(Debian, "3.4", 3 + 0), "rm -r wal", Some("empty-data-dir"));
+    is_joined_again(&spares!(Debian, "3.4", 3 + 0), "rm -r wal", Some("corrupt-data-dir"));
 }
 
 #[test]

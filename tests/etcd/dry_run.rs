@@ -28,7 +28,7 @@ fn the_plan_is_complete_stable_and_binding() {
 
     put(&scene, &scene.members[0], "written/since");
     let json = scene.succeed("add worker-001 worker-002 --dry-run --json").json();
-    assert_eq!(json["digest"], approved, "a client's write changed the plan");
+    assert_eq!(json["plan"]["digest"], approved, "a client's write changed the plan");
 
     without_change(&scene, "add worker-001 worker-002", REFUSED).assert_says("--yes");
     without_change(&scene, &format!("add worker-001 --yes --expect-plan {approved}"), REFUSED);

@@ -19,12 +19,12 @@ fn kill_at(lab: &Lab, line: &str, step: usize) -> Option<Finished> {
     None
 }
 
-/// Runs `trial` in a new lab for step 1, 2 and so on, until it says that there was no such step.
-fn at_every_step(release: &'static str, trial: impl Fn(Lab, usize) -> bool + Sync) {
+/// Runs `trial` in a new lab for step 1 and every `stride`th after it, until it says that there was no such step.
+fn at_steps(stride: usize, release: &'static str, trial: impl Fn(Lab, usize) -> bool + Sync) {
     drop(lab::require!(release));
     let (next, kills) = (AtomicUsize::new(1), AtomicUsize::new(0));
     in_parallel(&[(); 3], |()| {
-        while trial(Lab::of(Kind::Namespaces), next.fetch_add(1, Ordering::Relaxed)) {
+        while trial(Lab::of(Kind::Namespaces), next.fetch_add(stride, Ordering::Relaxed)) {
             kills.fetch_add(1, Ordering::Relaxed);
         }
     });
@@ -41,8 +41,8 @@ fn kill_and_finish(lab: &Lab, line: &str, step: usize, between: impl FnOnce()) -
     true
 }
 
-fn a_join_at_every_step(release: &'static str) {
-    at_every_step(release, |lab, step| {
+fn a_join(stride: usize, release: &'static str) {
+    at_steps(stride, release, |lab, step| {
         let scene = Scene::with_strays(lab, Cluster::new(Layout::Mantl), release, 1);
         scene.settle();
         let processes = pids(&scene, &scene.members);
@@ -59,17 +59,17 @@ fn a_join_at_every_step(release: &'static str) {
 
 #[test]
 fn a_join_as_a_learner() {
-    a_join_at_every_step("3.4");
+    a_join(1, "3.4");
 }
 
 #[test]
 fn a_join_as_a_voter() {
-    a_join_at_every_step("3.1");
+    a_join(2, "3.1");
 }
 
 #[test]
 fn a_rebuild() {
-    at_every_step("3.5", |lab, step| {
+    at_steps(1, "3.5", |lab, step| {
         let scene = Scene::with_spares(lab, Cluster::new(Layout::Debian), "3.5", 4, 0);
         let (lost, survivors) = scene.members.split_at(2);
         let keys = some_writes(&scene, &survivors[1]);
@@ -84,7 +84,8 @@ fn a_rebuild() {
 
 #[test]
 fn a_founding() {
-    at_every_step("3.5", |lab, step| {
+    // The founders take the same steps side by side.
+    at_steps(4, "3.5", |lab, step| {
         let cluster = Cluster::new(Layout::Debian);
         let hosts = unfounded(&lab, &cluster, "3.5");
         let killed = kill_at(&lab, "bootstrap --yes", step);

@@ -45,7 +45,8 @@ fn a_silent_run_loses_the_lock_and_then_does_nothing() {
 
     let before = Fingerprint::of(&scene);
     first.resume();
-    let woken = first.wait().assert_code(FAILED).assert_says("lock");
+    let woken = first.wait().assert_code(FAILED);
+    assert!(woken.says("the lock was lost") || woken.says("the connection was lost"), "{woken}");
     before.assert_unchanged(&scene, &woken);
     scene.assert_whole(&scene.hosts(), &[]);
 }

@@ -63,3 +63,18 @@ fn a_replacement_that_was_given_the_old_volume_reuses_it() {
     without_change(&scene, "replace node1 node4 --yes", DONE);
     scene.cluster.assert_survives_power_cut(&scene.hosts()[1..], &keys);
 }
+
+#[test]
+fn a_host_that_was_made_anew_elsewhere_is_not_the_member_of_its_name() {
+    let scene = spares!(Debian, "3.4", 3 + 0);
+    let (host, keys) = (&scene.members[2], some_writes(&scene, &scene.members[0]));
+    let id = member_id(&scene, host);
+    lose_disk(&scene, host);
+    host.sh("systemctl --quiet disable etcd");
+    come_back_elsewhere(&scene, std::slice::from_ref(host));
+    scene.cluster.wait_until_serving(&scene.members[..2]);
+
+    without_change(&scene, "add node3 --yes", REFUSED).assert_says(&format!("quorate replace {id:x} NEW"));
+    scene.succeed(&format!("replace {id:x} node3 --yes"));
+    scene.assert_whole(&scene.members, &keys);
+}

@@ -1,9 +1,12 @@
 //! The playbook language, against real Ansible.
 
+#![cfg(test)]
+
 mod hosts;
+mod modules;
 mod refusals;
-#[path = "../support/mod.rs"]
 mod support;
+mod system_modules;
 
 use support::Project;
 

@@ -1,6 +1,6 @@
 //! Flags that the etcd commands share, and the way from them to a running command.
 
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 use std::process::ExitCode;
 use std::time::Duration;
 
@@ -10,7 +10,7 @@ use crate::cli::options::{Options, connection};
 use crate::error::{Error, Result};
 use crate::etcd::conduct::{PATIENCE, Request, conduct};
 use crate::etcd::plan::{Intent, Terms};
-use crate::etcd::service::{Overrides, Templates};
+
 use crate::etcd::site::{Scope, Sites};
 use crate::fleet::Fleet;
 use crate::report;
@@ -68,9 +68,7 @@ impl Cluster {
     }
 
     async fn open(&self, fleet: &Fleet) -> Result<Sites> {
-        let overrides =
-            Overrides { unit: self.unit.clone(), templates: Templates::load(Path::new("."))?, ..Overrides::default() };
-        Sites::open(fleet, &Scope { group: self.group.clone(), overrides }).await
+        Sites::open(fleet, &Scope::new(self.group.clone(), self.unit.clone())?, |_| None).await
     }
 
     /// Under `--json`, puts an error on stdout too.
@@ -109,6 +107,7 @@ impl Change {
             yes: self.yes,
             expected_digest: self.expect_plan.clone(),
             patience: Duration::from_secs(self.wait),
+            cue: None,
         };
         let console = report::etcd::Console::new(self.cluster.json);
         let sites = self.cluster.told(self.cluster.open(&fleet).await)?;

@@ -6,6 +6,8 @@ use crate::etcd::note::Note;
 use crate::etcd::observe::Node;
 use crate::etcd::observe::history::{is_client_key, parting, sides};
 
+type Test<'a> = Box<dyn Fn(&Key, &Stamp) -> bool + 'a>;
+
 /// The keys that setting this host's data aside would take out of service.
 pub fn foreign_keys(picture: &Picture, place: &Place) -> Vec<Key> {
     let real = picture.real.iter().flat_map(|side| &side.holders);
@@ -21,7 +23,7 @@ pub fn lacking(picture: &Picture, place: &Place, keeper: Option<&Node>) -> Vec<K
     let differs = |key: &Key, stamp: &Stamp| {
         kept.and_then(|kept| kept.entries.get(key)).is_none_or(|own| own.digest != stamp.digest)
     };
-    let is_new: Box<dyn Fn(&Key, &Stamp) -> bool> = match place.holds {
+    let is_new: Test = match place.holds {
         Holds::Damaged => Box::new(newer_than(kept.filter(|kept| shares_a_write(keys, kept)))),
         _ => match shared_until(picture, place, node, keeper) {
             // A mere beginning of the real history: whatever the cluster lacks of it, clients have deleted.

@@ -8,6 +8,7 @@ pub mod names;
 mod picture;
 mod real;
 pub mod setup;
+pub mod stake;
 mod standing;
 
 use std::collections::{BTreeMap, BTreeSet};
@@ -48,7 +49,11 @@ impl Picture<'_> {
     /// If the running members hold different member lists: each list, and who holds it.
     pub fn disagreement(&self) -> Option<String> {
         let mut lists: BTreeMap<Vec<String>, Vec<&str>> = BTreeMap::new();
-        let running = self.seen().filter(|(place, _)| place.serves || place.holds == Holds::History);
+        let running = self.seen().filter(|(place, node)| match place.holds {
+            Holds::History => true,
+            Holds::Removed | Holds::Fork if node.has_quorum() => true,
+            _ => place.serves,
+        });
         for (place, view) in running.filter_map(|(place, node)| Some((place, node.view.as_ref()?))) {
             let entries =
                 view.members.iter().map(|member| format!("{}={}", member.id, member.peer_urls.iter().join("+")));

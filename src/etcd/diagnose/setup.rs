@@ -5,7 +5,7 @@ use jiff::SignedDuration;
 use super::{Code, Finding, Holds, Picture, Place, RECOVER, names};
 use crate::etcd::observe::{Node, Port};
 use crate::etcd::service::{Manager, Service};
-use crate::etcd::words::{bytes, list};
+use crate::etcd::words::{bytes, flags_and_variables};
 
 const CERTIFICATE_NOTICE: SignedDuration = SignedDuration::from_hours(30 * 24);
 const DEFAULT_QUOTA: u64 = 2 << 30;
@@ -18,10 +18,8 @@ pub fn findings(picture: &Picture, place: &Place, node: &Node) -> Vec<Finding> {
         found.push(Code::GuessingStartScript.on(host, evidence, "quorate fix-start-script"));
     }
     if let conflicts @ [_, ..] = service.conflicts().as_slice() {
-        let evidence = format!(
-            "set both as flag and as variable, with which etcd 3.4 and later will not start: {}",
-            list(conflicts)
-        );
+        let evidence =
+            format!("it has {}, with which etcd 3.4 and later will not start", flags_and_variables(conflicts));
         let finding = Code::FlagEnvConflict.on(host, evidence, "keep one of each pair");
         found.push(if has_fatal_conflict(service) { finding } else { finding.warning() });
     }

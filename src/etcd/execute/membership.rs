@@ -1,5 +1,6 @@
 //! Reads and changes the member list.
 
+use std::cell::Cell;
 use std::time::{Duration, Instant};
 
 use futures::future::join_all;
@@ -20,6 +21,9 @@ const HEALTH_WINDOW: Duration = Duration::from_secs(30);
 const TURN: Duration = Duration::from_secs(7);
 /// How long etcd may still be dialling an old address. A dial that fails after the member is back marks it as lost.
 const OLD_DIALS: Duration = Duration::from_secs(3);
+
+/// Checking the lock starts processes on the host, which is too much for each of twenty tries a second.
+const LOCK_TRUST: Duration = Duration::from_secs(1);
 
 async fn current_members(client: &Client) -> Result<Vec<Member>, ApiError> {
     client.read_with_quorum().await?;
@@ -53,10 +57,14 @@ where
     F: Future<Output = Result<T, ApiError>>,
 {
     let (began, fellows) = (Instant::now(), task.fellows().collect_vec());
+    let checked = Cell::new(None);
     task.wait("etcd's five-second health window", HEALTH_WINDOW, || async {
         let turn = (began.elapsed().as_secs() / TURN.as_secs()) as usize;
         let via = fellows.iter().copied().cycle().nth(turn).unwrap_or(&task.step.host);
-        task.check_lock(via).await.map_err(Setback::Fatal)?;
+        if checked.get().is_none_or(|(host, at): (&str, Instant)| host != via || at.elapsed() > LOCK_TRUST) {
+            task.check_lock(via).await.map_err(Setback::Fatal)?;
+            checked.set(Some((via, Instant::now())));
+        }
         request(task.client_of(via).await?).await.map_err(|cause| match cause {
             // An ID derives from the URLs and the second, so one removed within this second is refused as not found.
             ApiError::NotEnoughStarted | ApiError::MemberNotFound | ApiError::PeerUrlExists => cause.into(),

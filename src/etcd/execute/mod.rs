@@ -2,6 +2,7 @@
 
 mod backup;
 mod certificates;
+mod cue;
 mod data;
 mod discovery;
 mod lock;
@@ -21,6 +22,7 @@ use futures::future::join_all;
 use itertools::Itertools;
 use tokio::sync::Mutex;
 
+pub use cue::Cue;
 pub use lock::Lock;
 
 use super::api::Client;
@@ -69,6 +71,7 @@ pub struct Executor<'a> {
     pub lock: Option<&'a Lock>,
     pub author: &'a Author,
     pub watcher: &'a dyn Watcher,
+    pub cue: Option<&'a Cue>,
     /// How long a member that was started may take to answer.
     pub patience: Duration,
 }
@@ -173,6 +176,7 @@ async fn perform(task: &Task<'_>) -> Result<Option<String>> {
         Action::Update { id, urls } => membership::update(task, *id, urls).await.map(silent),
         Action::Render { edits, .. } => service::render(task, edits).await.map(silent),
         Action::Start { with_ticket, contact } => service::start(task, *with_ticket, contact).await.map(silent),
+        Action::Task(contact) => service::restart_by_task(task, contact).await.map(silent),
         Action::Verify { cluster, promote } => verify::member(task, *cluster, *promote).await.map(silent),
         Action::VerifyGateway => verify::gateway(task).await.map(silent),
         Action::Finish { dependents } => service::finish(task, dependents).await.map(silent),

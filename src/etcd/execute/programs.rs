@@ -7,7 +7,7 @@ use itertools::Itertools;
 
 use super::task::Task;
 use crate::error::{Error, Result};
-use crate::etcd::release::reported_version;
+
 use crate::etcd::site::with_values;
 use crate::etcd::version::Version;
 use crate::remote::quote;
@@ -27,7 +27,7 @@ pub async fn upload(task: &Task<'_>, programs: &BTreeMap<String, PathBuf>, versi
         .run(&format!("{} --version", quote(&uploaded)))
         .await
         .map_err(|error| error.within("the new etcd does not run there"))?;
-    match reported_version(&said) {
+    match Version::reported(&said) {
         Some(found) if found == version => Ok(()),
         _ => Err(Error::failed(format!(
             "{uploaded} is not etcd {version}; it says: {}",

@@ -12,7 +12,7 @@ use crate::error::{Error, Result};
 use crate::etcd::api::Client;
 use crate::etcd::journal::Record;
 use crate::etcd::observe::Node;
-use crate::etcd::plan::{Seat, Step};
+use crate::etcd::plan::{Action, Seat, Step};
 use crate::etcd::service::Service;
 use crate::etcd::site::{Contact, Site};
 use crate::remote::Output;
@@ -190,9 +190,10 @@ impl<'a> Task<'a> {
         if self.run.executor.lock.is_none() || self.run.lost_lock.load(Ordering::Relaxed) {
             return;
         }
-        // A member that cannot be seen has its removal logged where it is carried out.
-        let host = if self.node_of(&self.step.host).is_ok() { &self.step.host } else { self.via() };
-        if let Ok(site) = self.site_of(host) {
+        let own = self.node_of(&self.step.host).is_ok().then_some(self.step.host.as_str());
+        // The record of a removal must outlast the host that left.
+        let witness = (own.is_none() || matches!(self.step.action, Action::Remove { .. })).then(|| self.via());
+        for site in own.into_iter().chain(witness).flat_map(|host| self.site_of(host)) {
             // A full disk or a dead syslog must not hold up a repair.
             let _ =
                 tokio::time::timeout(Duration::from_secs(5), site.run(&record.script(&site.variables.state_dir))).await;

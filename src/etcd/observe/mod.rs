@@ -54,6 +54,7 @@ pub async fn observe(sites: &Sites, focus: &Focus) -> Observation {
     let mut hosts = join_all(sites.all.iter().map(|site| host::look(site))).await;
     let is_named = |host: &Host| matches!(&focus.newcomers, Newcomers::Named(names) if names.contains(&host.name));
     hosts.retain(|host| sites.listed || is_named(host) || !matches!(host.sight, Sight::NoEtcd));
+    forget_gone_leaders(&mut hosts);
     evidence::read_logs(sites, &mut hosts).await;
     if focus.thorough {
         evidence::hash_keys(sites, &mut hosts).await;
@@ -62,6 +63,15 @@ pub async fn observe(sites: &Sites, focus: &Focus) -> Observation {
     evidence::list_keys(sites, &mut hosts, focus.all_keys).await;
     let discovery = discovery(sites, &hosts, focus).await;
     Observation { hosts, taken: Timestamp::now(), discovery }
+}
+
+/// A learner holds no elections, so it goes on naming a leader that is long gone.
+fn forget_gone_leaders(hosts: &mut [Host]) {
+    let answers = hosts.iter().filter_map(|host| host.node()?.answer.as_ref());
+    let led: Vec<_> = answers.filter(|answer| answer.quorum).map(|answer| answer.status.cluster).collect();
+    for Answer { status, .. } in hosts.iter_mut().filter_map(|host| host.node_mut()?.answer.as_mut()) {
+        status.leader.take_if(|_| status.is_learner && !led.contains(&status.cluster));
+    }
 }
 
 async fn discovery(sites: &Sites, hosts: &[Host], focus: &Focus) -> Option<Discovery> {

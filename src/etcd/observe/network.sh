@@ -10,10 +10,23 @@ resolve() {
     printf 'name %s%s\n' "$1" "$found"
 }
 
+# On a swamped host the time may run out before the call is made, or after it is answered. Neither is a firewall.
+dial() {
+    for _ in 1 2 3; do
+        # shellcheck disable=SC2016
+        said=$(LC_ALL=C timeout 2 bash -c 'echo dialling; exec 3<>"/dev/tcp/$0/$1" && echo answered' "$1" "$2" 2>&1)
+        status=$?
+        case $said in
+        *answered) return 0 ;;
+        *dialling*) return "$status" ;;
+        esac
+    done
+    return 1
+}
+
 knock() {
-    # shellcheck disable=SC2016
     if command -v bash >/dev/null; then
-        said=$(LC_ALL=C timeout 2 bash -c 'exec 3<>"/dev/tcp/$0/$1"' "$1" "$2" 2>&1)
+        dial "$1" "$2"
     elif command -v nc >/dev/null; then
         said=$(LC_ALL=C timeout 2 nc -vz "$1" "$2" 2>&1)
     else

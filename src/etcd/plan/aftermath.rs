@@ -35,6 +35,13 @@ pub fn discovery(draft: &mut Draft) {
         Ok(listing) if changes_members(draft) || listing.members != wanted || listing.size != Some(wanted.len()) => {
             let via = draft.serving().into_iter().min_by_key(|target| target.name() != discovery.via);
             if let Some(via) = via.filter(|_| draft.tally().has_quorum()) {
+                let stale = listing.members.iter().filter(|(id, value)| wanted.get(*id) != Some(value));
+                let missing = wanted.iter().filter(|(id, value)| listing.members.get(*id) != Some(value));
+                let reasons = &mut draft.plan.reasons;
+                reasons.extend(
+                    stale.map(|(id, value)| format!("The discovery entry has {id} as {value}, which is stale.")),
+                );
+                reasons.extend(missing.map(|(id, value)| format!("The discovery entry lacks {id} as {value}.")));
                 draft.stage("Keep the discovery entry in step");
                 draft.step(via.name(), Action::SyncDiscovery { url: discovery.url.clone() });
             }

@@ -171,7 +171,8 @@ fn distinct(target: Target, other: Target) -> Result<(), Refusal> {
 pub fn reachable(from: Target, to: Target) -> Result<(), Refusal> {
     let state = |host: &str, port: u16| from.node.network.ports.get(&(host.to_owned(), port)).copied();
     // Where something is known to listen, a refusal is a firewall's too.
-    let listens = to.node.view.is_some() && !to.place.has_moved() && to.place.holds == Holds::History;
+    let is_up = to.node.view.is_some() || to.node.answer.is_some();
+    let listens = is_up && !to.place.has_moved() && to.place.holds == Holds::History;
     for url in &to.place.urls {
         // A name that the plan is about to mend proves nothing, so the address behind it is heard too.
         let by_address = to
@@ -242,9 +243,8 @@ pub fn all_where_listed(draft: &Draft) -> Result<(), Refusal> {
 
 /// Every member is up, but for those on `excused` hosts.
 pub fn all_up(draft: &Draft, excused: &[Target]) -> Result<(), Refusal> {
-    let down =
-        draft.seats.iter().filter(|seat| !seat.is_up && !excused.iter().any(|target| target.name() == seat.label()));
-    let members: Vec<_> = down.map(|seat| seat.label().to_owned()).collect();
+    let mut members = draft.down();
+    members.retain(|member| excused.iter().all(|target| target.name() != member));
     // A refused key or password is the operator's to mend, and says nothing of the member.
     let places = members.iter().filter_map(|member| draft.picture.place(member));
     places

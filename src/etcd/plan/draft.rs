@@ -86,7 +86,9 @@ impl<'a> Draft<'a> {
 
     pub fn finish(mut self, title: impl Into<String>) -> Plan {
         self.plan.title = title.into();
-        self.plan.stages.retain(|stage| !stage.steps.is_empty());
+        // A backup is for the change that follows it.
+        let changes = self.plan.steps().any(|step| !matches!(step.action, Action::Backup));
+        self.plan.stages.retain(|stage| changes && !stage.steps.is_empty());
         self.plan
     }
 
@@ -101,6 +103,10 @@ impl<'a> Draft<'a> {
     /// The hosts of the members that are up.
     pub fn serving(&self) -> Vec<Target<'a>> {
         self.seats.iter().filter(|seat| seat.is_up).filter_map(|seat| self.target(seat.host.as_deref()?)).collect()
+    }
+
+    pub fn down(&self) -> Vec<String> {
+        self.seats.iter().filter(|seat| !seat.is_up).map(|seat| seat.label().to_owned()).collect()
     }
 
     pub fn tally(&self) -> Tally {
@@ -176,7 +182,7 @@ impl<'a> Draft<'a> {
         let is_delicate = match &action {
             Action::Add { .. } | Action::Remove { .. } | Action::Update { .. } | Action::SetAside(_) => true,
             Action::Compact { .. } | Action::Defragment { .. } | Action::SyncDiscovery { .. } => true,
-            Action::Stop { .. } => self.seat(host).is_some_and(|seat| seat.is_up),
+            Action::Stop { .. } | Action::Task(_) => self.seat(host).is_some_and(|seat| seat.is_up),
             _ => false,
         };
         // Steps that run side by side cannot count on one another's outcome.
@@ -196,7 +202,7 @@ impl<'a> Draft<'a> {
                 self.running.remove(host);
                 seat.into_iter().for_each(|seat| seat.is_up = false);
             }
-            (Action::Start { .. }, seat) => {
+            (Action::Start { .. } | Action::Task(_), seat) => {
                 self.running.insert(host.to_owned());
                 seat.into_iter().for_each(|seat| seat.is_up = true);
             }

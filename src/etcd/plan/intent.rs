@@ -11,18 +11,47 @@ use crate::etcd::version::Version;
 #[derive(Clone, Debug)]
 pub enum Intent {
     Bootstrap,
-    Add { hosts: Vec<String>, role: Option<Role> },
-    Remove { members: Vec<String> },
-    Replace { old: String, new: String },
-    Recover { lost: Vec<String> },
-    Apply { prune: bool },
-    FixStartScript { undo: bool },
-    SyncDiscovery { url: String },
-    Save { file: PathBuf },
-    Restore { snapshot: Snapshot, lost: Vec<String>, drop_v2_keys: bool },
+    Add {
+        hosts: Vec<String>,
+        role: Option<Role>,
+    },
+    Remove {
+        members: Vec<String>,
+    },
+    Replace {
+        old: String,
+        new: String,
+    },
+    Recover {
+        lost: Vec<String>,
+    },
+    Apply {
+        prune: bool,
+    },
+    FixStartScript {
+        undo: bool,
+    },
+    SyncDiscovery {
+        url: String,
+    },
+    Save {
+        file: PathBuf,
+    },
+    Restore {
+        snapshot: Snapshot,
+        lost: Vec<String>,
+        drop_v2_keys: bool,
+    },
     Restart,
+    /// A playbook's task is about to restart this member.
+    RestartByTask {
+        host: String,
+        backs_up: bool,
+    },
     Upgrade(Release),
-    Defragment { compact: bool },
+    Defragment {
+        compact: bool,
+    },
 }
 
 /// What the operator allows or knows, whatever the intent.
@@ -82,9 +111,11 @@ impl Intent {
             }
             Self::SyncDiscovery { url } => Focus { discovery: Some(url.clone()), ..Focus::default() },
             Self::Upgrade(release) => Focus { all_keys: release.version.series() == (3, 6), ..Focus::default() },
-            Self::FixStartScript { .. } | Self::Save { .. } | Self::Restart | Self::Defragment { .. } => {
-                Focus::default()
-            }
+            Self::FixStartScript { .. }
+            | Self::Save { .. }
+            | Self::Restart
+            | Self::RestartByTask { .. }
+            | Self::Defragment { .. } => Focus::default(),
         }
     }
 

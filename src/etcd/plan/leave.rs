@@ -95,7 +95,7 @@ pub fn remove_seat(draft: &mut Draft, seat: &Seat, leaving: &[&str]) -> Result<(
     let rest: Vec<_> = draft.seats.iter().filter(|other| other.id != seat.id).cloned().collect();
     let (after, member) = (tally(&rest), seat.label().to_owned());
     if !after.has_quorum() && after.voters > 0 {
-        return Err(Refusal::WouldLoseQuorum { member, voters: after.voters, up: after.up });
+        return Err(Refusal::WouldLoseQuorum { member, voters: after.voters, up: after.up, down: draft.down() });
     }
     let is_sound = |other: &Seat| {
         other.id.is_none() || draft.picture.place(other.label()).is_some_and(|place| place.holds == Holds::History)

@@ -35,11 +35,7 @@ pub fn fix_start_script(mut draft: Draft, undo: bool) -> Result<Plan, Refusal> {
 pub fn sync_discovery(mut draft: Draft) -> Result<Plan, Refusal> {
     checks::cluster(&draft)?;
     let picture = draft.picture;
-    let apart =
-        picture.seen().find(|(place, node)| matches!(place.holds, Holds::Removed | Holds::Fork) && node.has_quorum());
-    if let Some(lists) =
-        picture.disagreement().or(apart.map(|(place, _)| format!("{} is in a quorum of its own", place.name())))
-    {
+    if let Some(lists) = picture.disagreement() {
         return Err(Refusal::ListsDisagree { lists });
     }
     draft.require_quorum()?;

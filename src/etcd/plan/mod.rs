@@ -53,6 +53,7 @@ pub fn plan(observation: &Observation, intent: &Intent, terms: &Terms) -> Result
         Intent::Save { file } => snapshot::save(draft, file),
         Intent::Restore { snapshot, lost, drop_v2_keys } => snapshot::restore(draft, snapshot, lost, *drop_v2_keys),
         Intent::Restart => rolling::restart(draft),
+        Intent::RestartByTask { host, backs_up } => rolling::restart_by_task(draft, host, *backs_up),
         Intent::Defragment { compact } => rolling::defragment(draft, *compact),
         Intent::Upgrade(release) => upgrade::upgrade(draft, release),
     }

@@ -80,6 +80,7 @@ fn wanted<'a>(draft: &Draft<'a>, lost: &[String]) -> Result<Change<'a>, Refusal>
         let belongs = match place.holds {
             _ if change.leavers.iter().any(|leaver| leaver.label() == target.name()) => false,
             _ if place.entry.is_some() => true,
+            _ if lost.iter().any(|word| word == target.name()) => false,
             _ if gateway::is_wanted(target) || picture.is_retired(place) => false,
             Holds::OtherCluster | Holds::Removed | Holds::Fork | Holds::Damaged => true,
             _ => target.node.has_note(&Note::Joining),

@@ -5,7 +5,7 @@ use serde::Serialize;
 use crate::error::{Error, Kind};
 use crate::etcd::member::MemberId;
 use crate::etcd::version::Version;
-use crate::etcd::words::{bytes, count, list, sample};
+use crate::etcd::words::{bytes, count, flags_and_variables, list, sample};
 
 const KEYS_SHOWN: usize = 20;
 
@@ -48,8 +48,8 @@ pub enum Refusal {
     MembersDown { members: Vec<String> },
     #[error("{host} is no longer at the address that the member list gives, so a newcomer could not reach it")]
     AddressChanged { host: String },
-    #[error("without {member}, {up} of {} would work, which is no quorum", count(*voters, "voter"))]
-    WouldLoseQuorum { member: String, voters: usize, up: usize },
+    #[error("without {member}, {up} of {} would work, which is no quorum; down already: {}", count(*voters, "voter"), list(down))]
+    WouldLoseQuorum { member: String, voters: usize, up: usize, down: Vec<String> },
     #[error("{member} is the last working voter")]
     LastVoter { member: String },
     #[error("{host} holds {} that the cluster lacks: {}", count(keys.len(), "client key"), sample(keys, KEYS_SHOWN))]
@@ -64,7 +64,7 @@ pub enum Refusal {
     DuplicateUrl { host: String, url: String, other: String },
     #[error("{host}: {cause}")]
     NoAddress { host: String, cause: String },
-    #[error("{host} has {} both as flag and as variable, so etcd will not start", list(settings))]
+    #[error("{host} has {}, with which etcd will not start", flags_and_variables(settings))]
     SettingsConflict { host: String, settings: Vec<String> },
     #[error("{host}: {cause}")]
     Certificate { host: String, cause: String },

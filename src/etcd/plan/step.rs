@@ -112,6 +112,8 @@ pub enum Action {
         with_ticket: bool,
         contact: Box<Contact>,
     },
+    /// Lets a playbook's task restart etcd, which then listens at this contact.
+    Task(Box<Contact>),
     Verify {
         cluster: Option<ClusterId>,
         promote: bool,

@@ -65,6 +65,11 @@ impl Service {
         self.control(if self.unit.is_some() { "unit_state" } else { "process_state" })
     }
 
+    /// Fails while the service manager has work on the unit in hand.
+    pub fn settled_script(&self) -> String {
+        if self.unit.is_some() { self.control("unit_is_settled") } else { ":".to_owned() }
+    }
+
     pub fn enable_script(&self) -> String {
         self.systemctl("enable")
     }

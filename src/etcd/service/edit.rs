@@ -24,11 +24,6 @@ impl FileEdit {
         Self { path: path.into(), before, after }
     }
 
-    /// A file's bytes as text for `before` and `after`. Bytes that are not UTF-8 are written back as they were.
-    pub fn text(bytes: &[u8]) -> String {
-        text::decode(bytes)
-    }
-
     pub fn reversed(&self) -> Self {
         Self::new(&self.path, self.after.clone(), self.before.clone())
     }

@@ -6,6 +6,7 @@ use base64::engine::general_purpose::STANDARD;
 use super::host::{File, Host, Process, Unit, property};
 use super::text;
 use crate::error::{Error, Result};
+use crate::etcd::version::Version;
 
 #[derive(Debug, Default)]
 pub struct Report {
@@ -48,9 +49,7 @@ impl Report {
                 self.host.files.insert(name.to_owned(), File::Directory { user: user.into(), group: group.into() });
             }
             ("program", ..) => {
-                let words = content.starts_with("etcd").then(|| content.split_whitespace());
-                let version = words.and_then(|mut words| words.find_map(|word| word.parse().ok()));
-                self.host.files.insert(name.to_owned(), File::Program(version));
+                self.host.files.insert(name.to_owned(), File::Program(Version::reported(content)));
             }
             ("unit", ..) => self.units.push(Unit {
                 name: name.to_owned(),
@@ -80,7 +79,6 @@ impl Report {
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::etcd::version::Version;
 
     #[test]
     fn reads_every_generations_version() {

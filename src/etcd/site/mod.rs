@@ -5,6 +5,7 @@ mod variables;
 
 use std::collections::BTreeMap;
 use std::fmt::Write;
+use std::path::Path;
 use std::sync::Arc;
 
 use futures::future::join_all;
@@ -15,16 +16,24 @@ pub use variables::{Role, Variables};
 
 use crate::error::{Error, Result};
 use crate::etcd::api::{Access, Client};
-use crate::etcd::service::Overrides;
+use crate::etcd::service::{Overrides, Templates};
 use crate::etcd::tls::{Certificate, Identity};
-use crate::fleet::{Fleet, Login, LoginError};
+use crate::fleet::{Fleet, Login, LoginError, WayToRoot};
 use crate::remote::quote;
 
 /// Which hosts and which service make up the cluster.
-#[derive(Clone, Default)]
 pub struct Scope {
-    pub group: Option<String>,
-    pub overrides: Overrides,
+    group: Option<String>,
+    overrides: Overrides,
+}
+
+impl Scope {
+    pub fn new(group: Option<String>, unit: Option<String>) -> Result<Self> {
+        Ok(Self {
+            group,
+            overrides: Overrides { unit, templates: Templates::load(Path::new("."))?, ..Overrides::default() },
+        })
+    }
 }
 
 pub struct Sites {
@@ -43,14 +52,18 @@ pub struct Site {
 
 impl Sites {
     /// Logs in to all hosts at once, so that any number of dead ones costs one time-out.
-    pub async fn open(fleet: &Fleet, scope: &Scope) -> Result<Self> {
+    /// `other_way` is tried on a host that rejects the inventory's own.
+    pub async fn open(fleet: &Fleet, scope: &Scope, other_way: impl Fn(&str) -> Option<WayToRoot>) -> Result<Self> {
         let (names, listed) = cluster_hosts(fleet, scope)?;
         let mut logins = Vec::new();
         for name in names {
             let variables = Variables::read(fleet, &name, &scope.overrides).map_err(|error| error.within(&name))?;
-            let fleet = fleet.clone();
+            let (fleet, other_way) = (fleet.clone(), other_way(&name));
             logins.push(tokio::spawn(async move {
-                let login = fleet.login_as_root(&name).await;
+                let login = match (fleet.login_as_root(&name).await, other_way) {
+                    (Err(LoginError::Rejected(_)), Some(way)) => fleet.login(way).await,
+                    (login, _) => login,
+                };
                 Arc::new(Site { name, variables, login, files: Mutex::default() })
             }));
         }

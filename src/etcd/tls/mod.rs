@@ -13,7 +13,7 @@ use rustls::pki_types::{CertificateDer, PrivateKeyDer};
 
 use crate::error::{Error, Result};
 
-pub use authority::{Authority, Issued};
+pub use authority::Authority;
 pub use certificate::Certificate;
 pub use client::{Names, client_config};
 

@@ -4,6 +4,7 @@ use std::fs;
 use std::path::Path;
 use std::process::Command;
 
+use super::authority::Issued;
 use super::*;
 
 #[derive(Clone, Copy, Debug)]

@@ -80,7 +80,9 @@ impl Checker<'_> {
             let names = task.name.iter().flat_map(|name| [name.clone(), task.title(Some(name))]);
             for name in names.chain(task.listen.iter().map(template::text)) {
                 self.handler_names.take_if(|_| template::is_template(&name));
-                self.handler_names.iter_mut().for_each(|known| drop(known.insert(name.clone())));
+                if let Some(known) = &mut self.handler_names {
+                    known.insert(name);
+                }
             }
             let outside = std::mem::replace(&mut self.in_handlers, true);
             self.task(task, avoidable);

@@ -1,5 +1,6 @@
 //! Reads playbooks, roles and included files into the model. Nothing here reaches a host.
 
+mod built_in;
 mod check;
 mod fields;
 mod include;
@@ -73,12 +74,7 @@ impl Loader {
         let object = serde_json::from_str(arguments).ok().filter(serde_json::Value::is_object);
         let task = serde_json::json!({module: object.unwrap_or_else(|| arguments.into())});
         let play = serde_json::json!({"hosts": pattern, "gather_facts": false, "tasks": [task]});
-        let (path, folder) = (Path::new("-a"), normalize(Path::new(".")));
-        self.add_library(&folder);
-        let node = yaml::parse(&play.to_string(), path, &self.vault)?;
-        let fields = fields::Fields::of(&node, &path.into(), "a play")?;
-        let play = Builder::new(self, &folder).play(fields, &play::Import::default())?;
-        Ok(Playbook { path: path.to_owned(), plays: vec![Arc::new(play)] })
+        self.playbook_of(&serde_json::json!([play]).to_string(), Path::new("-a"))
     }
 
     /// Loads what an include names, given its templated arguments and the variables of its loop.

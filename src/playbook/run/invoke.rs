@@ -27,7 +27,7 @@ pub struct Invocation {
     pub delegates_facts: bool,
     pub check: bool,
     diff: bool,
-    job: Option<modules::Job>,
+    pub job: Option<modules::Job>,
     timeout: Option<Duration>,
 }
 
@@ -160,11 +160,16 @@ impl Turn<'_> {
             scope: scope.clone(),
             job: invocation.job,
         };
-        let running = self.call(module, call, link.as_ref());
-        let outcome = match invocation.timeout {
-            None => running.await,
-            Some(limit) => tokio::time::timeout(limit, running).await.unwrap_or_else(|_| Ok(timed_out(limit))),
+        let running = async {
+            let running = self.call(module, call, link.as_ref());
+            match invocation.timeout {
+                // Cutting a membership change short would only leave it for the next run.
+                _ if module.name == "etcd_member" => Ok(Box::pin(self.etcd_member(invocation)).await?),
+                None => running.await,
+                Some(limit) => tokio::time::timeout(limit, running).await.unwrap_or_else(|_| Ok(timed_out(limit))),
+            }
         };
+        let outcome = self.mind_etcd(invocation, link.as_ref(), running).await;
         let (mut result, facts) = match outcome {
             Ok(outcome) => {
                 // Those of a `no_log` task may quote its parameters.

@@ -5,6 +5,7 @@
 
 mod background;
 mod directives;
+mod etcd;
 mod handlers;
 mod hosts;
 mod include;
@@ -32,6 +33,7 @@ use super::lock;
 use super::model::{Play, Playbook};
 use super::selection::Tags;
 use crate::error::{Error, Result};
+use crate::etcd::conduct::Audience;
 use crate::fleet::Fleet;
 
 /// What the command line asks of a run.
@@ -43,6 +45,8 @@ pub struct Request {
     pub start_at_task: Option<String>,
     pub step: bool,
     pub force_handlers: bool,
+    /// Whether a task that would start etcd outside the cluster joins the host instead.
+    pub join: bool,
     pub verbosity: u8,
     pub limit: Option<String>,
     pub inventory_sources: Vec<String>,
@@ -90,6 +94,9 @@ pub struct Runner<'a> {
     fleet: &'a Fleet,
     loader: &'a Loader,
     observer: &'a dyn Observer,
+    /// Is shown the changes to an etcd cluster.
+    audience: &'a dyn Audience,
+    etcd: tokio::sync::Mutex<etcd::Memory>,
     request: &'a Request,
     defaults: Defaults,
     hosts: Arc<Hosts>,
@@ -103,7 +110,13 @@ pub struct Runner<'a> {
 }
 
 impl<'a> Runner<'a> {
-    pub fn new(fleet: &'a Fleet, loader: &'a Loader, request: &'a Request, observer: &'a dyn Observer) -> Result<Self> {
+    pub fn new(
+        fleet: &'a Fleet,
+        loader: &'a Loader,
+        request: &'a Request,
+        observer: &'a dyn Observer,
+        audience: &'a dyn Audience,
+    ) -> Result<Self> {
         let project = fleet.project();
         let config = &project.config;
         let flag = |key, variable, usual| Ok::<_, Error>(config.flag("defaults", key, &[variable])?.unwrap_or(usual));
@@ -134,6 +147,8 @@ impl<'a> Runner<'a> {
             fleet,
             loader,
             observer,
+            audience,
+            etcd: tokio::sync::Mutex::default(),
             request,
             defaults,
             hosts: Arc::new(hosts),

@@ -6,7 +6,7 @@ use super::hosts::{Health, Host};
 use super::play::Batch;
 use super::variables::TaskVariables;
 use crate::error::{Error, Result};
-use crate::fleet::Keywords;
+use crate::fleet::{Keywords, WayToRoot};
 use crate::inventory::Value;
 use crate::playbook::link::Link;
 use crate::playbook::model::{Action, Setting, Task, tasks_of};
@@ -37,6 +37,14 @@ impl Batch<'_> {
         };
         let fleet = self.runner.fleet;
         Ok(Link { fleet, route: fleet.route(host, &keywords, &lookup)?, identity: fleet.identity(&keywords, &lookup)? })
+    }
+
+    /// For a host that the task need not run on. `connection` is left out, since `local` would lead to the wrong machine.
+    pub(super) fn way_to_root(&self, task: &Task, variables: &TaskVariables<'_>, host: &Host) -> Result<WayToRoot> {
+        let scope = self.connection_scope(variables, host)?;
+        let remote_user = self.setting(task, Setting::RemoteUser, &scope, |value| Ok(template::text(value)))?;
+        let lookup = |name: &str| self.runner.loader.templar.variable(name, &scope);
+        self.runner.fleet.way_to_root(host, &Keywords { remote_user, ..Keywords::default() }, &lookup)
     }
 
     /// The way to a host for a task that is not delegated.

@@ -2,7 +2,7 @@
 
 use std::sync::atomic::Ordering::Relaxed;
 
-use futures::future::BoxFuture;
+use futures::future::LocalBoxFuture;
 use wildmatch::WildMatch;
 
 use super::hosts::{Health, Host};
@@ -41,7 +41,7 @@ impl Batch<'_> {
         steps: &'a [Step],
         hosts: Vec<Host>,
         at: Position,
-    ) -> BoxFuture<'a, Result<Split>> {
+    ) -> LocalBoxFuture<'a, Result<Split>> {
         Box::pin(async move {
             let mut split = Split::alive(hosts);
             for step in steps {

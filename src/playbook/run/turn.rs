@@ -4,8 +4,9 @@ use std::sync::Arc;
 use std::sync::atomic::Ordering::Relaxed;
 
 use futures::future::join_all;
-use tokio::sync::Semaphore;
+use tokio::sync::{Semaphore, SemaphorePermit};
 
+use super::etcd::Company;
 use super::hosts::{Health, Host, Shelf};
 use super::job::{Finished, Job};
 use super::play::{Batch, Strategy};
@@ -24,6 +25,7 @@ pub struct Turn<'a> {
     pub heading: Heading,
     pub variables: TaskVariables<'a>,
     pub at: Position,
+    pub etcd: Company,
     throttle: Option<Arc<Semaphore>>,
 }
 
@@ -45,7 +47,8 @@ impl Batch<'_> {
         }
         let shared = self.shared(task, &first).map_err(|error| task.place.locate(error))?;
         drop(first);
-        let turn = Turn { batch: self, task, heading, variables, at, throttle: self.throttle(task, shared.throttle) };
+        let throttle = self.throttle(task, shared.throttle);
+        let turn = Turn { batch: self, task, heading, variables, at, etcd: Company::default(), throttle };
         self.runner.observer.notice(Event::TaskStarted(&turn.heading));
         if task.is("meta") {
             return turn.meta(hosts).await;
@@ -186,21 +189,39 @@ impl Batch<'_> {
 }
 
 impl Turn<'_> {
-    /// Every module that runs on any host passes through here, and nothing has run yet.
-    ///
-    /// [`Turn::invocation`] tells what an item of a job would run, with its parameters templated.
-    /// [`Turn::perform`] runs a job and [`Turn::fail`] refuses it. Each job must go to one of the two.
     async fn dispatch(&self, jobs: Vec<Job>) -> Vec<Finished> {
+        self.etcd.queue.expect(jobs.len());
         join_all(jobs.into_iter().map(|job| self.perform_in_fork(job))).await
     }
 
     async fn perform_in_fork(&self, job: Job) -> Finished {
-        let _throttled = match &self.throttle {
-            Some(throttle) => throttle.acquire().await.ok(),
-            None => None,
-        };
-        let _fork = self.batch.runner.forks.acquire().await;
-        self.perform(job).await
+        self.take_fork().await;
+        let finished = self.perform(job).await;
+        self.give_fork_back();
+        self.etcd.queue.job_ended();
+        finished
+    }
+
+    /// Lets other jobs have this one's fork while it waits for them.
+    pub(super) async fn step_aside<T>(&self, waiting: impl Future<Output = T>) -> T {
+        self.give_fork_back();
+        let awaited = waiting.await;
+        self.take_fork().await;
+        awaited
+    }
+
+    fn limits(&self) -> impl Iterator<Item = &Semaphore> {
+        self.throttle.as_deref().into_iter().chain([&self.batch.runner.forks])
+    }
+
+    async fn take_fork(&self) {
+        for limit in self.limits() {
+            limit.acquire().await.into_iter().for_each(SemaphorePermit::forget);
+        }
+    }
+
+    fn give_fork_back(&self) {
+        self.limits().for_each(|limit| limit.add_permits(1));
     }
 
     /// Enters a job's result in the run's books. What a `run_once` task learns goes to all the hosts it stood for.

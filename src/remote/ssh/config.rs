@@ -28,9 +28,11 @@ enum Line {
     Set(Directive),
 }
 
+type Files = Arc<[Vec<Line>]>;
+
 pub struct Configs {
     /// By the value of `-F`.
-    loaded: Mutex<HashMap<Option<String>, Arc<[Vec<Line>]>>>,
+    loaded: Mutex<HashMap<Option<String>, Files>>,
     processes: Semaphore,
 }
 

@@ -26,6 +26,11 @@ impl Console {
         Self { as_json, progress: Progress::default(), began: Instant::now() }
     }
 
+    /// For a change inside a playbook, whose own results have stdout.
+    pub fn on_stderr() -> Self {
+        Self::new(true)
+    }
+
     pub fn conclude(&self, account: &Account) {
         if self.as_json {
             let outcome = match &account.error {

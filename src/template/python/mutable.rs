@@ -143,8 +143,18 @@ pub static LIST_METHODS: &[Builtin] = &[
             Ok(None)
         })
     }),
-    lazy("reverse", "", |subject, _| edit_list(subject, |items| Ok(Some(items.reverse().into())))),
-    lazy("clear", "", |subject, _| edit_list(subject, |items| Ok(Some(items.clear().into())))),
+    lazy("reverse", "", |subject, _| {
+        edit_list(subject, |items| {
+            items.reverse();
+            Ok(Some(Value::from(())))
+        })
+    }),
+    lazy("clear", "", |subject, _| {
+        edit_list(subject, |items| {
+            items.clear();
+            Ok(Some(Value::from(())))
+        })
+    }),
     lazy("sort", "* reverse", |subject, call| {
         edit_list(subject, |items| {
             *items = sorted(items.iter().map(|item| (item.clone(), item.clone())).collect(), call.flag("reverse")?)?;
@@ -170,13 +180,21 @@ pub static DICTIONARY_METHODS: &[Builtin] = &[
             found => Ok(found),
         })
     }),
-    lazy("clear", "", |subject, _| edit_map(subject, |pairs| Ok(Some(pairs.clear().into())))),
+    lazy("clear", "", |subject, _| {
+        edit_map(subject, |pairs| {
+            pairs.clear();
+            Ok(Some(Value::from(())))
+        })
+    }),
 ];
 
 fn update(subject: &Value, call: &Call<'_>) -> Outcome {
     let new = build_dictionary(call)?.into_iter().map(|(key, item)| Ok((key, admit(subject, item)?)));
     let new = new.collect::<Outcome<Dictionary>>()?;
-    edit_map(subject, |pairs| Ok(Some(pairs.extend(new).into())))
+    edit_map(subject, |pairs| {
+        pairs.extend(new);
+        Ok(Some(Value::from(())))
+    })
 }
 
 /// Python's `dict(...)`: from a dictionary or pairs, and from keywords.

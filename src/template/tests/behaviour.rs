@@ -46,8 +46,9 @@ fn errors_in_files_have_their_line() {
     let render = |name: &str, content: &str| {
         let path = directory.path().join(name);
         fs::write(&path, content).unwrap();
-        let outcome =
-            templar().check_file(&path, &Syntax::default()).and_then(|()| templar().file(&path, &Scope::default()));
+        let outcome = templar()
+            .check_file(&path, &Syntax::default())
+            .and_then(|()| templar().file(&path, &Syntax::default(), &Scope::default()));
         outcome.unwrap_err().message.replace(&format!("{}/", directory.path().display()), "")
     };
     assert_eq!(render("a.j2", "one\n{% if true %}\n{# x\n #}\n{{ typo }}\n{% endif %}"), "a.j2:5: 'typo' is undefined");

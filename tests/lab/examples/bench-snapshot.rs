@@ -1,11 +1,10 @@
 //! `./dev bench snapshot [MEGABYTES [MEMBERS]]`: the time and memory that saving and restoring a large store take.
 
-use std::thread::{scope, sleep};
 use std::time::Duration;
 use std::{env, fs, process};
 
 use base64::prelude::{BASE64_STANDARD, Engine};
-use lab::{Client, Cluster, Lab, Layout, Scene, wait_for};
+use lab::{Client, Cluster, Lab, Layout, Scene, bench, wait_for};
 use serde_json::json;
 
 /// About what Kubernetes keeps for a pod.
@@ -20,10 +19,10 @@ fn main() {
     let client = scene.cluster.client(&scene.members[0]).with_timeout(Duration::from_secs(60));
     let keys = fill(&client, megabytes * 1_000_000);
 
-    let saving = measure(&scene.lab, &["snapshot", "save", "large.db"]);
+    let saving = bench::time_and_memory(&scene.lab, &["snapshot", "save", "large.db"]);
     let size = fs::metadata(scene.lab.home().join("large.db")).expect("it was saved").len();
     println!("A snapshot of {} MB, with {keys} keys. Members: {members}.\nsave: {saving}", size / 1_000_000);
-    println!("restore: {}", measure(&scene.lab, &["snapshot", "restore", "large.db", "--yes"]));
+    println!("restore: {}", bench::time_and_memory(&scene.lab, &["snapshot", "restore", "large.db", "--yes"]));
     scene.cluster.assert_whole(&scene.members, None, &[key(0), key(keys - 1)]);
 }
 
@@ -59,25 +58,4 @@ fn fill(client: &Client, bytes: u64) -> u64 {
         keys += BATCH;
     }
     keys
-}
-
-fn measure(lab: &Lab, arguments: &[&str]) -> String {
-    let run = lab.start_quorate(arguments);
-    let status = format!("/proc/{}/status", run.pid());
-    scope(|scope| {
-        let finished = scope.spawn(|| run.wait().assert_code(0));
-        let mut peak = 0;
-        while !finished.is_finished() {
-            peak = peak.max(peak_kilobytes(&status).unwrap_or(0));
-            sleep(Duration::from_millis(20));
-        }
-        let took = finished.join().expect("the command succeeds").took;
-        format!("{:.1} s, with a peak of {} MB in memory", took.as_secs_f64(), peak * 1024 / 1_000_000)
-    })
-}
-
-/// The kernel's own high-water mark, so no peak falls between two looks.
-fn peak_kilobytes(status: &str) -> Option<u64> {
-    let text = fs::read_to_string(status).ok()?;
-    text.lines().find_map(|line| line.strip_prefix("VmHWM:"))?.split_whitespace().next()?.parse().ok()
 }

@@ -4,6 +4,7 @@
 #   assets.sh CACHE image           a Debian root file system, in CACHE/image-1 (needs root)
 #   assets.sh CACHE etcd RELEASE    that release's programs, in CACHE/etcd-RELEASE/usr/bin
 #   assets.sh CACHE ansible         ansible-core, in CACHE/ansible/bin
+#   assets.sh CACHE mitogen         the same with Mitogen, in CACHE/mitogen/bin
 #   assets.sh CACHE ansible-1.9     Ansible 1.9.6, in CACHE/ansible-1.9/bin
 #
 # Exits 3 if the asset comes from conda-forge and this machine has no client for it.
@@ -89,7 +90,7 @@ make_ansible() {
     echo 'Fetching ansible-core' >&2
     python3 -m venv "$1"
     # Tests compare quorate with it, and must not start failing on the day of a new release.
-    "$1/bin/pip" install --quiet 'ansible-core<2.20'
+    "$1/bin/pip" install --quiet 'ansible-core<2.20' ${2:+"$2"}
 }
 
 make_old_ansible() {
@@ -113,6 +114,7 @@ case $2 in
 image) once "$image" make_image ;;
 etcd) once "$cache/etcd-$3" make_etcd "$3" ;;
 ansible) once "$cache/ansible" make_ansible ;;
+mitogen) once "$cache/mitogen" make_ansible mitogen ;;
 ansible-1.9) once "$cache/ansible-1.9" make_old_ansible ;;
 *) echo "no such asset: $2" >&2 && exit 2 ;;
 esac

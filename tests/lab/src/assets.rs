@@ -38,6 +38,11 @@ pub fn ansible() -> Option<PathBuf> {
     or_left_out(programs("QUORATE_TEST_ANSIBLE", "ansible"), "ansible-core")
 }
 
+/// A Python environment with ansible-core and Mitogen, for benchmarks.
+pub fn mitogen() -> Option<PathBuf> {
+    made("mitogen")
+}
+
 /// The folder with Ansible 1.9's programs.
 pub fn ansible_1_9() -> Option<PathBuf> {
     or_left_out(programs("QUORATE_TEST_ANSIBLE19", "ansible-1.9"), "Ansible 1.9")

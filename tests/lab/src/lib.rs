@@ -17,6 +17,7 @@
 pub mod assets;
 pub mod bench;
 pub mod chaos;
+mod delay;
 mod etcd;
 mod host;
 mod loopback;

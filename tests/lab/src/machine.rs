@@ -36,6 +36,15 @@ pub(crate) fn make_disk(site: &Site, folder: &Path, name: &str, image: Image) {
     for key in ["etc/ssh/ssh_host_ed25519_key", "etc/ssh/ssh_host_ed25519_key.pub"] {
         fs::remove_file(root.join(key)).expect("the image has host keys");
     }
+    // Hosts share a few cores. Generators run at every boot and reload, and Go's idle threads spin.
+    for generator in fs::read_dir(root.join("usr/lib/systemd/system-generators")).into_iter().flatten().flatten() {
+        if generator.file_name() != "systemd-sysv-generator" {
+            fs::remove_file(generator.path()).expect("the host's disk is writable");
+        }
+    }
+    if site.disks != Disks::Durable {
+        write("etc/systemd/system.conf", b"[Manager]\nDefaultEnvironment=GOMAXPROCS=1 GOGC=400\n");
+    }
     if !image.python {
         let programs = fs::read_dir(root.join("usr/bin")).expect("the image has programs").flatten();
         for program in programs.filter(|program| program.file_name().to_string_lossy().starts_with("python")) {

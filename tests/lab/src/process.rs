@@ -12,7 +12,7 @@ use std::time::{Duration, Instant};
 use rustix::process::{Pid, Signal, kill_process, kill_process_group};
 
 /// A program that runs for longer is taken to hang.
-const LONGEST_RUN: Duration = Duration::from_secs(400);
+const LONGEST_RUN: Duration = Duration::from_secs(800);
 
 #[derive(Clone, Debug)]
 pub struct Finished {

@@ -75,10 +75,6 @@ impl V2Export {
         self.nodes.len()
     }
 
-    pub fn is_empty(&self) -> bool {
-        self.nodes.is_empty()
-    }
-
     pub(in crate::etcd::api) async fn import<'a>(&self, session: impl Fn() -> Session<'a>) -> Result<(), ApiError> {
         // From 3.5 a directory gets a TTL only as it is made. Those go first, outermost first, and last long enough not
         // to expire half-way and come back for good with their next key.

@@ -205,7 +205,11 @@ impl Operator<'_> {
         match &step.action {
             Action::Remember(notes) => renote(&[], notes),
             Action::Forget(notes) => renote(notes, &[]),
-            Action::Finish { .. } => renote(&[Note::Joining, paused], &[]),
+            Action::Finish { .. } => {
+                renote(&[Note::Joining, paused], &[]);
+                machine.is_enabled = true;
+            }
+            Action::Disable => machine.is_enabled = false,
             Action::Stop { .. } => {
                 renote(&[], &[paused]);
                 machine.is_running = false;

@@ -93,9 +93,9 @@ fn members(entries: &[Entry]) -> Vec<Member> {
             Operation::Add(member) => drop(members.insert(member.id, member.clone())),
             Operation::Remove(id) => drop(members.remove(id)),
             Operation::Update(id, urls) => {
-                drop(members.entry(*id).and_modify(|member| member.peer_urls.clone_from(urls)))
+                members.entry(*id).and_modify(|member| member.peer_urls.clone_from(urls));
             }
-            Operation::Promote(id) => drop(members.entry(*id).and_modify(|member| member.is_learner = false)),
+            Operation::Promote(id) => _ = members.entry(*id).and_modify(|member| member.is_learner = false),
             Operation::Publish(id, name) => drop(members.entry(*id).and_modify(|member| member.name.clone_from(name))),
             Operation::Put | Operation::Elected => {}
         }

@@ -41,6 +41,7 @@ pub fn observe(world: &World) -> Observation {
 fn node(world: &World, host: usize) -> Node {
     let machine = &world.machines[host];
     let (mut service, contact) = provisioned(world.version, machine);
+    service.enabled = machine.is_enabled;
     service.state = if machine.is_running { RunState::Running { pid: 1 } } else { RunState::Stopped };
     let store = machine.store.as_ref();
     Node {

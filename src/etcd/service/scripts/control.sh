@@ -62,6 +62,12 @@ start_unit() {
   done
 }
 
+unit_is_settled() {
+    case $(show Job) in
+    [1-9]*) fail "$unit is $(show ActiveState)" ;;
+    esac
+}
+
 unit_is_down() {
   case $(systemctl show -p ActiveState -p Job -- "$unit" | tr '\n' ' ') in
     *Job=[1-9]*) return 1 ;;

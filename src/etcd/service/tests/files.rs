@@ -6,6 +6,7 @@ use std::path::Path;
 use std::process::Command;
 
 use super::*;
+use crate::etcd::service::text;
 
 fn edit(path: &Path, before: Option<&str>, after: Option<&str>) -> FileEdit {
     FileEdit::new(path.to_str().unwrap(), before.map(str::to_owned), after.map(str::to_owned))
@@ -33,8 +34,8 @@ fn replaces_through_a_link_keeping_the_mode_and_one_backup() {
     fs::set_permissions(&file, fs::Permissions::from_mode(0o640)).unwrap();
     symlink(&file, &link).unwrap();
     let chain = [
-        edit(&link, Some(&FileEdit::text(&old)), Some("between")),
-        edit(&link, Some("between"), Some(&FileEdit::text(&new))),
+        edit(&link, Some(&text::decode(&old)), Some("between")),
+        edit(&link, Some("between"), Some(&text::decode(&new))),
     ];
     for _ in 0..2 {
         apply(&chain).unwrap();

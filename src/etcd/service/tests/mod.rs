@@ -151,9 +151,4 @@ impl Service {
     pub fn sample(version: Version, settings: &[(&str, &str)]) -> Self {
         Sample::debian(version, &variables(settings)).service()
     }
-
-    /// The same in Mantl's layout, whose start script guesses the cluster state.
-    pub fn sample_guessing(version: Version, settings: &[(&str, &str)]) -> Self {
-        Sample::mantl(version, &variables(settings), GUESSING_SCRIPT).service()
-    }
 }

@@ -2,6 +2,7 @@
 
 mod argument_spec;
 mod connection;
+mod etcd_member;
 mod hosts;
 mod jobs;
 mod messages;
@@ -21,6 +22,7 @@ pub static MODULES: &[&Module] = &[
     &argument_spec::VALIDATE_ARGUMENT_SPEC,
     &connection::REBOOT,
     &connection::WAIT_FOR_CONNECTION,
+    &etcd_member::ETCD_MEMBER,
     &hosts::ADD_HOST,
     &hosts::GROUP_BY,
     &jobs::ASYNC_STATUS,

@@ -33,7 +33,7 @@ async fn run(call: &Call) -> Result<Outcome> {
     let dest = call.parameters.required("dest")?;
     let path = call.scope.find_file("templates", call.parameters.required("src")?)?;
     let scope = call.scope.with_value("template_destpath", dest.into());
-    let text = call.templar.file_with(&path, &syntax(call)?, &scope)?;
+    let text = call.templar.file(&path, &syntax(call)?, &scope)?;
     let mode = path.metadata().map_err(unreadable(&path))?.permissions().mode() & 0o7777;
     let name = path.file_name().unwrap_or_default().to_string_lossy();
     copy::place(call, dest, Item { payload: Payload::of(text.as_bytes()), name: Some(&name), mode: Some(mode) }).await

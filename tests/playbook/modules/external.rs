@@ -6,7 +6,7 @@ use std::process::Command;
 
 use lab::{Finished, Lab, Running};
 
-use crate::contest::agree_with_python;
+use super::contest::agree_with_python;
 use crate::support::Project;
 
 #[test]

@@ -2,7 +2,7 @@
 
 use lab::Image;
 
-use crate::contest::{differences, results};
+use super::contest::{differences, results};
 
 const PLAYBOOK: &str = r#"
 - hosts: all

@@ -32,9 +32,12 @@ pub fn leader<'a>(scene: &Scene, hosts: &'a [Host]) -> &'a Host {
 /// Starts a unit that requires etcd, as Calico does, and runs `on_start` each time that it starts.
 pub fn start_calico(host: &Host, on_start: &str) {
     host.write_executable("/usr/local/bin/calico", format!("#!/bin/sh\n{on_start}\nexec sleep infinity\n"));
-    let unit = "[Unit]\nRequires=etcd.service\nAfter=etcd.service\n\n[Service]\nExecStart=/usr/local/bin/calico\n";
+    // A stray never becomes ready, and nothing that waits for that would start.
+    let order = if on_start.is_empty() { "" } else { "After=etcd.service" };
+    let unit = format!("[Unit]\nRequires=etcd.service\n{order}\n\n[Service]\nExecStart=/usr/local/bin/calico\n");
     host.write("/etc/systemd/system/calico.service", unit);
-    host.sh("systemctl start calico");
+    host.sh("systemctl start --no-block calico");
+    assert_calico_runs(host);
 }
 
 #[track_caller]

@@ -4,8 +4,6 @@ mod contest;
 mod external;
 mod facts;
 mod safety;
-#[path = "../support/mod.rs"]
-mod support;
 
 use contest::agree;
 

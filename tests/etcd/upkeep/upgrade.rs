@@ -5,7 +5,7 @@ use std::os::unix::fs::PermissionsExt;
 
 use lab::{Cluster, Host, Layout, Scene, assets, wait_for};
 
-use crate::restart::replace_binary;
+use super::restart::replace_binary;
 use crate::support::*;
 use crate::watch::*;
 

@@ -1,7 +1,5 @@
 //! Hosts that lay etcd out in unusual ways join a cluster with no configuration.
 
-#![cfg(test)]
-
 use lab::{Cluster, Host, Layout, Scene, in_parallel, names};
 
 const UNIT: &str = "/usr/lib/systemd/system/etcd.service";

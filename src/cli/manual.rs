@@ -1,0 +1,24 @@
+//! `quorate completions` and `quorate man-pages`, which describe the command line to other programs.
+
+use std::path::Path;
+use std::process::ExitCode;
+
+use clap::CommandFactory;
+use clap_complete::Shell;
+
+use super::Cli;
+use crate::error::{Error, Result};
+use crate::report;
+
+pub fn completions(shell: Shell) -> Result<ExitCode> {
+    let mut script = Vec::new();
+    clap_complete::generate(shell, &mut Cli::command(), "quorate", &mut script);
+    report::result(String::from_utf8_lossy(&script).trim_end());
+    Ok(ExitCode::SUCCESS)
+}
+
+pub fn man_pages(directory: &Path) -> Result<ExitCode> {
+    clap_mangen::generate_to(Cli::command(), directory)
+        .map_err(|cause| Error::input(cause).within(directory.display()))?;
+    Ok(ExitCode::SUCCESS)
+}
