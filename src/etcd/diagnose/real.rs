@@ -44,13 +44,13 @@ fn supersedes(newer: &Side, older: &Side, observation: &Observation) -> bool {
         let removed = by.removed();
         by.cluster == whom.cluster && whom.holders.iter().all(|holder| removed.contains(&holder.member))
     };
-    // Where each side has removed the other, the one that an operator rebuilt stands.
+    // Where each side has removed the other, or the removed still have a quorum, only a rebuild of ours settles it.
     let rebuilt_without_it = || {
         observation.notes().any(|note| {
             matches!(note, Note::Rebuilt(rebuild) if older.holders.iter().all(|holder| rebuild.evicted.contains_key(&holder.member)))
         })
     };
-    evicted(newer, older) && (!evicted(older, newer) || rebuilt_without_it())
+    evicted(newer, older) && (!(evicted(older, newer) || older.has_quorum()) || rebuilt_without_it())
 }
 
 /// Whether `side` lists a host of `other` as a member that never started, as strays list the real members.

@@ -192,8 +192,10 @@ impl<'a> Task<'a> {
         }
         let own = self.node_of(&self.step.host).is_ok().then_some(self.step.host.as_str());
         // The record of a removal must outlast the host that left.
-        let witness = (own.is_none() || matches!(self.step.action, Action::Remove { .. })).then(|| self.via());
-        for site in own.into_iter().chain(witness).flat_map(|host| self.site_of(host)) {
+        let needs_witnesses = own.is_none() || matches!(self.step.action, Action::Remove { .. });
+        for site in
+            own.into_iter().chain(self.fellows().filter(|_| needs_witnesses)).flat_map(|host| self.site_of(host))
+        {
             // A full disk or a dead syslog must not hold up a repair.
             let _ =
                 tokio::time::timeout(Duration::from_secs(5), site.run(&record.script(&site.variables.state_dir))).await;

@@ -20,6 +20,7 @@ pub async fn probe(site: &Site, service: &Service) -> Result<Machine> {
     };
     let mut machine = parse(&String::from_utf8_lossy(&output.stdout[..end]), &site.variables.state_dir)?;
     machine.hosts_path.clone_from(&site.variables.hosts_file);
+    machine.state_path.clone_from(&site.variables.state_dir);
     machine.hosts_file = String::from_utf8(output.stdout[end + 2..].to_vec()).ok();
     Ok(machine)
 }

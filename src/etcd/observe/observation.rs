@@ -69,6 +69,7 @@ pub struct Machine {
     pub default_address: Option<IpAddr>,
     /// Differs after every reboot and every change to the data directory: the seed of a fresh token.
     pub nonce: String,
+    pub state_path: String,
     pub hosts_path: String,
     /// `None` if it is not UTF-8, and so cannot be edited safely.
     pub hosts_file: Option<String>,

@@ -199,7 +199,13 @@ pub fn space(target: Target, purpose: &'static str, needed: u64) -> Result<(), R
     if free >= needed {
         Ok(())
     } else {
-        Err(Refusal::NoSpace { host: target.name().to_owned(), purpose, free, needed })
+        Err(Refusal::NoSpace {
+            host: target.name().to_owned(),
+            path: target.node.service.data_dir(),
+            purpose,
+            free,
+            needed,
+        })
     }
 }
 

@@ -38,7 +38,7 @@ pub fn join(draft: &mut Draft, target: Target, keeps_trying: bool) -> Result<(),
     if is_adopted {
         draft.allow_fallback();
     } else {
-        add(draft, target);
+        add(draft, target)?;
     }
     let edits = render(draft, target)?;
     draft.start(target, true);
@@ -58,7 +58,10 @@ pub fn resume(draft: &mut Draft, target: Target, keeps_trying: bool) -> Result<(
     conclude(draft, target)
 }
 
-fn add(draft: &mut Draft, target: Target) {
+fn add(draft: &mut Draft, target: Target) -> Result<(), Refusal> {
+    if let Some(learner) = draft.seats.iter().find(|seat| seat.is_learner) {
+        return Err(Refusal::LearnerInTheWay { member: learner.label().to_owned() });
+    }
     let as_learner = draft.picture.versions().all(|version| version.has_learners());
     if !as_learner && draft.tally().voters == 1 {
         draft.plan.warnings.push(format!(
@@ -67,6 +70,7 @@ fn add(draft: &mut Draft, target: Target) {
         ));
     }
     draft.step(target.name(), Action::Add { urls: target.place.urls.clone(), as_learner });
+    Ok(())
 }
 
 pub fn render(draft: &mut Draft, target: Target) -> Result<Vec<FileEdit>, Refusal> {

@@ -25,7 +25,13 @@ pub fn backup(draft: &mut Draft, leaving: &[&str]) -> Result<(), Refusal> {
     let Some(keeper) = voters.min_by_key(flaws) else { return Ok(()) };
     let (free, needed) = (keeper.node.machine.free_for_backups, needs(&keeper));
     if free < needed {
-        return Err(Refusal::NoSpace { host: keeper.name().to_owned(), purpose: "a backup", free, needed });
+        return Err(Refusal::NoSpace {
+            host: keeper.name().to_owned(),
+            path: keeper.node.machine.state_path.clone(),
+            purpose: "a backup",
+            free,
+            needed,
+        });
     }
     draft.stage("Back up");
     draft.step(keeper.name(), Action::Backup);

@@ -50,6 +50,10 @@ pub enum Refusal {
     AddressChanged { host: String },
     #[error("without {member}, {up} of {} would work, which is no quorum; down already: {}", count(*voters, "voter"), list(down))]
     WouldLoseQuorum { member: String, voters: usize, up: usize, down: Vec<String> },
+    #[error("{member} is still a learner, and etcd allows one at a time")]
+    LearnerInTheWay { member: String },
+    #[error("{} did not come back from a restart", list(members))]
+    Fallen { members: Vec<String> },
     #[error("{member} is the last working voter")]
     LastVoter { member: String },
     #[error("{host} holds {} that the cluster lacks: {}", count(keys.len(), "client key"), sample(keys, KEYS_SHOWN))]
@@ -68,8 +72,8 @@ pub enum Refusal {
     SettingsConflict { host: String, settings: Vec<String> },
     #[error("{host}: {cause}")]
     Certificate { host: String, cause: String },
-    #[error("{host} has {} free for {purpose}, and needs {}", bytes(*free), bytes(*needed))]
-    NoSpace { host: String, purpose: &'static str, free: u64, needed: u64 },
+    #[error("{host} has {} free in {path}, and needs {} for {purpose}", bytes(*free), bytes(*needed))]
+    NoSpace { host: String, path: String, purpose: &'static str, free: u64, needed: u64 },
     #[error("{from} cannot reach {to} at {address}")]
     PortBlocked { from: String, to: String, address: String },
     #[error("{name} is not lost: {evidence}")]
@@ -120,7 +124,9 @@ impl Refusal {
                 members.first()?,
                 members.join(",")
             ),
-            Self::LastVoter { .. } => "add another member first".to_owned(),
+            Self::LearnerInTheWay { member } => format!("finish its join with `quorate add {member}`, or take it out with `quorate remove {member}`"),
+Self::Fallen { .. } => "mend that first".to_owned(),
+Self::LastVoter { .. } => "add another member first".to_owned(),
             Self::ForeignData { .. } | Self::UnreadData { .. } => {
                 "copy what you need, then pass --discard-foreign-data, which moves that data aside; if it is the real data, run `quorate recover-cluster --from HOST`".to_owned()
             }

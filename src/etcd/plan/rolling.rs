@@ -94,7 +94,7 @@ pub fn restart_by_task(mut draft: Draft, host: &str, backs_up: bool) -> Result<P
     let Tally { voters, up } = draft.tally();
     let fallen = draft.down().into_iter().filter(|member| draft.terms.tried.contains(member)).collect_vec();
     if !fallen.is_empty() && !draft.terms.tried.contains(host) {
-        return Err(Refusal::MembersDown { members: fallen });
+        return Err(Refusal::Fallen { members: fallen });
     }
     if draft.is_serving(target) && voters > 2 && !(Tally { voters, up: up - 1 }).has_quorum() {
         return Err(Refusal::WouldLoseQuorum { member: host.to_owned(), voters, up: up - 1, down: draft.down() });

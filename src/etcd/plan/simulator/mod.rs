@@ -17,6 +17,7 @@ use proptest::test_runner::{Config, RngAlgorithm, TestRng, TestRunner};
 
 use super::{Action, Intent, Plan, Refusal, Terms};
 use crate::etcd::diagnose::{Hint, Picture, Severity, diagnose};
+use crate::etcd::note::Note;
 use crate::etcd::version::Version;
 use mishap::{Mishap, any_mishap};
 use operator::{End, Fault, Operator};
@@ -113,7 +114,7 @@ fn check_finished(world: &World, intent: &Intent) -> Result<(), String> {
     }
 }
 
-/// A recovery may refuse only for lack of a voter's data, or because no one history holds every write.
+/// A recovery may refuse only for lack of a voter's data, or because it cannot tell which history to keep.
 fn check_refusal(world: &World, intent: &Intent, refusal: &Refusal) -> Result<(), String> {
     let stores =
         || world.machines.iter().filter(|machine| !machine.is_dead).filter_map(|machine| machine.store.as_ref());
@@ -127,9 +128,13 @@ fn check_refusal(world: &World, intent: &Intent, refusal: &Refusal) -> Result<()
     };
     let holds_all =
         |store: &store::Store| stores().flat_map(|other| other.writes()).all(|write| store.writes().contains(&write));
+    let remembers_rebuild = |machine: &&Machine| machine.notes.iter().any(|note| matches!(note, Note::Rebuilt(_)));
+    let is_rebuild_forgotten =
+        world.machines.iter().filter(remembers_rebuild).map(|machine| machine.is_dead).all_equal_value() == Ok(true);
     let is_fair = match refusal {
         _ if !intent.repeats() || stores().next().is_none() => true,
         Refusal::NoData { .. } | Refusal::ForeignData { .. } => !stores().filter(votes).any(holds_all),
+        Refusal::UnclearSide { .. } if is_rebuild_forgotten => true,
         Refusal::UnclearSide { .. } => {
             stores().all(|store| store.writes().next().is_none()) || !stores().filter(votes).any(holds_all)
         }

@@ -168,7 +168,11 @@ impl Turn<'_> {
             (Some(outcome), None) => outcome,
             (Some(outcome), Some(error)) => {
                 memory.fallen.insert((*host).to_owned());
-                Ok(outcome?.fail(format!("etcd did not come back, so no other member is restarted: {error}")))
+                let message = format!("etcd did not come back, so no other member is restarted: {error}");
+                match outcome {
+                    Err(Trouble::Failed(own)) => Ok(Outcome::failure(format!("{own}\n{message}"))),
+                    outcome => Ok(outcome?.fail(message)),
+                }
             }
         }
     }
