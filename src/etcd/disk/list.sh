@@ -2,7 +2,7 @@
 # list KIND DIRECTORY prints "KIND SIZE NAME" for each of etcd's files there.
 # It succeeds with no output only if the directory is known not to exist.
 list() {
-    if ! complaint=$(LC_ALL=C ls -d -- "$2/." 2>&1); then
+    if [ ! -d "$2/." ] && ! complaint=$(LC_ALL=C ls -d -- "$2/." 2>&1); then
         case $complaint in
         *"No such file or directory") ;;
         *) printf '%s\n' "$complaint" >&2 && return 1 ;;

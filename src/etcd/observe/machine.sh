@@ -2,10 +2,16 @@
 # Prints facts about this host, one a line, then its hosts file. Changes nothing.
 # Given: data, wal, state, user, hosts_file.
 
-free_kilobytes() {
-    place=$1
-    while [ ! -e "$place" ]; do place=$(dirname -- "$place"); done
-    df -Pk -- "$place" | awk 'NR == 2 { for (i = 1; i <= NF; i++) if ($i ~ /%$/) { print $(i - 1); exit } }'
+# say_free FACT PATH, in kilobytes
+say_free() {
+    place=$2
+    while [ ! -e "$place/" ] && [ "$place" != "${place%/*}" ]; do place=${place%/*}; done
+    before=
+    for word in $(df -Pk -- "$place/" 2>/dev/null); do
+        case $word in *[0-9]%) break ;; esac
+        before=$word
+    done
+    echo "$1 $before"
 }
 
 read -r hostname </proc/sys/kernel/hostname
@@ -13,9 +19,13 @@ read -r boot </proc/sys/kernel/random/boot_id
 echo "hostname $hostname"
 echo "nonce $boot $(stat -c '%i %y' -- "$data" 2>/dev/null)"
 if command -v ip >/dev/null; then
-    ip -o addr show | awk '{ sub("/.*", "", $4); print "address " $4 }'
+    while read -r _ _ _ address _; do echo "address ${address%/*}"; done <<END
+$(ip -o addr show)
+END
     # Only asks the routing table; nothing is sent.
-    ip -o route get 192.0.2.1 2>/dev/null | sed -n 's/.* src \([^ ]*\).*/default \1/p'
+    route=$(ip -o route get 192.0.2.1 2>/dev/null)
+    route=${route#* src }
+    echo "default ${route%% *}"
 else
     for address in $(hostname -I 2>/dev/null); do echo "address $address"; done
 fi
@@ -26,13 +36,12 @@ done
 if [ -e "$data/quorate-staging/swapping" ]; then
     [ -d "$data/member/snap" ] && [ -d "$data/quorate-staging/member" ] || echo "swapping yes"
 fi
-for path in "$data/member" "$wal"; do
-    [ -d "$path" ] && find -H "$path" ! -user "$user" 2>/dev/null | sed 's/^/misowned /; 1q'
-done
-[ -d "$data" ] && find -H "$data" -maxdepth 0 ! -user "$user" 2>/dev/null | sed 's/^/misowned /'
-[ -d "$data/member" ] && echo "data $(du -skH -- "$data/member" 2>/dev/null | cut -f 1)"
-echo "free-data $(free_kilobytes "$data")"
-echo "free-backups $(free_kilobytes "$state")"
+find -H "$data/member" "$wal" ! -user "$user" -printf 'misowned %p\n' -quit 2>/dev/null
+find -H "$data" -maxdepth 0 ! -user "$user" -printf 'misowned %p\n' 2>/dev/null
+size=$(du -skH -- "$data/member" 2>/dev/null)
+echo "data ${size%%[!0-9]*}"
+say_free free-data "$data"
+say_free free-backups "$state"
 for path in "$state"/backups/*.db; do
     [ -f "$path" ] && printf 'backup %s\n' "$path"
 done

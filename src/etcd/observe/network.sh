@@ -3,7 +3,12 @@
 # Given: names and ports ("host port"), one a line; hosts_file; binary; ca_file; and for_change, for_restore (yes or empty).
 
 resolve() {
-    found=$(timeout 3 getent ahosts "$1" 2>/dev/null | awk '!seen[$1]++ { printf " %s", $1 }')
+    found=
+    while read -r address _; do
+        case "$found " in *" $address "*) ;; *) found="$found${address:+ $address}" ;; esac
+    done <<END
+$(timeout 3 getent ahosts "$1" 2>/dev/null)
+END
     if [ -z "$found" ] && [ "$hosts_file" != /etc/hosts ]; then
         found=$(name=$1 awk '{ sub("#.*", ""); for (i = 2; i <= NF; i++) if ($i == ENVIRON["name"]) printf " %s", $1 }' "$hosts_file")
     fi

@@ -153,17 +153,25 @@ impl<'a> Change<'a> {
             };
             draft.remember(target, departures.iter().cloned().chain(inherited));
         }
-        fellows
-            .iter()
-            .filter(|fellow| fellow.node.service.guesses().is_some())
-            .try_for_each(|&fellow| draft.guard(fellow))?;
-        changing.iter().try_for_each(|&target| draft.guard_early(target))?;
+        match ways.by(&[Way::Adopt, Way::Afresh]).as_slice() {
+            // etcd makes the second join wait for five seconds, in which the guards cost no time.
+            all @ [first, _, ..] if all.len() == changing.len() && draft.tally().has_quorum() => draft.mend(*first)?,
+            _ => self.guard(draft, ways)?,
+        }
         if let Some(&model) = fellows.first() {
             ways.by(&[Way::Adopt, Way::Afresh])
                 .into_iter()
                 .try_for_each(|target| certificates::provide(draft, target, model))?;
         }
         Ok(())
+    }
+
+    fn guard(&self, draft: &mut Draft<'a>, ways: &Ways<'a>) -> Result<(), Refusal> {
+        let changing = ways.changing();
+        let mut guessing =
+            self.fellows(draft, &changing).into_iter().filter(|fellow| fellow.node.service.guesses().is_some());
+        guessing.try_for_each(|fellow| draft.guard(fellow))?;
+        changing.into_iter().try_for_each(|target| draft.guard_early(target))
     }
 
     fn reorder(&self, draft: &mut Draft<'a>, ways: &Ways<'a>, leaving: &[&str]) -> Result<(), Refusal> {
@@ -205,7 +213,11 @@ impl<'a> Change<'a> {
             checks::all_where_listed(draft)?;
         }
         resumed.into_iter().try_for_each(|target| join::resume(draft, target, self.keeps_trying))?;
-        adopted.into_iter().chain(afresh).try_for_each(|target| join::join(draft, target, self.keeps_trying))?;
+        for target in adopted.into_iter().chain(afresh) {
+            join::join(draft, target, self.keeps_trying)?;
+            draft.stage_at_once("Guard the other hosts");
+            self.guard(draft, ways)?;
+        }
         late.into_iter().try_for_each(|leaver| leave::leave(draft, leaver, leaving))
     }
 }

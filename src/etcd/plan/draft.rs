@@ -329,8 +329,12 @@ impl<'a> Draft<'a> {
     pub fn guard_early(&mut self, target: Target) -> Result<(), Refusal> {
         match target.node.service.manager {
             Manager::Systemd { .. } => self.guard(target),
-            _ => self.edit(target, "take the cluster state from the settings", Service::mend_start_script).map(drop),
+            _ => self.mend(target),
         }
+    }
+
+    pub fn mend(&mut self, target: Target) -> Result<(), Refusal> {
+        self.edit(target, "take the cluster state from the settings", Service::mend_start_script).map(drop)
     }
 
     /// Moves leadership off a member that is about to go, which spares the clients an election.

@@ -108,6 +108,7 @@ fn roll_back(draft: &mut Draft, target: Target, edits: &[FileEdit], keeps_trying
         }
         draft.step(target.name(), Action::SetAside(Expected::Anything));
         draft.undo(target, edits);
+        draft.guard_early(target)?;
         if !keeps_trying {
             draft.forget(target, |note| *note == Note::Joining);
         }

@@ -22,6 +22,11 @@ impl Report {
         for record in format!("\n{output}").split("\n@").skip(1) {
             let (heading, body) = record.split_once('\n').unwrap_or((record, ""));
             let (kind, name) = heading.split_once(' ').unwrap_or((heading, ""));
+            if body.starts_with('|') {
+                let lines = body.lines().filter_map(|line| line.strip_prefix('|'));
+                self.add_record(kind, name, &lines.flat_map(|line| [line, "\n"]).collect::<String>());
+                continue;
+            }
             let bytes = STANDARD
                 .decode(body.replace(['\r', '\n'], ""))
                 .map_err(|error| Error::failed(format!("the host's report on {heading} is garbled: {error}")))?;

@@ -10,7 +10,8 @@ fail() {
 }
 
 show() {
-  systemctl show -p "$1" -- "$unit" | cut -d = -f 2-
+  shown=$(systemctl show -p "$1" -- "$unit")
+  printf '%s\n' "${shown#*=}"
 }
 
 # The etcd processes that use this host's data directory.
@@ -36,7 +37,7 @@ make_run_dir() {
 # The service's user owns the ticket, since old systemd runs the guard as that user.
 leave_ticket() {
   has_wal && return
-  make_run_dir && rm -f -- "$ticket" && date -u >"$ticket" && chown -- "$user" "$ticket" || exit
+  make_run_dir && rm -f -- "$ticket" && echo ticket >"$ticket" && chown -- "$user" "$ticket" || exit
 }
 
 drop_ticket() {
@@ -54,7 +55,7 @@ start_unit() {
   # Until the job has run, the unit looks as it did before.
   tries=0
   while [ $((tries += 1)) -le 100 ]; do
-    case $(systemctl show -p MainPID -p SubState -p Job -- "$unit" | tr '\n' ' ') in
+    case $(systemctl show -p MainPID -p SubState -p Job -- "$unit") in
       *MainPID=[1-9]* | *SubState=auto-restart*) return ;;
       *Job=[1-9]* | *SubState=start*) sleep 0.05 ;;
       *) return 0 ;;
@@ -69,7 +70,7 @@ unit_is_settled() {
 }
 
 unit_is_down() {
-  case $(systemctl show -p ActiveState -p Job -- "$unit" | tr '\n' ' ') in
+  case $(systemctl show -p ActiveState -p Job -- "$unit") in
     *Job=[1-9]*) return 1 ;;
     *ActiveState=inactive* | *ActiveState=failed*) return 0 ;;
     *) return 1 ;;
@@ -88,7 +89,7 @@ stop_unit() {
     [ "$tries" -le 2000 ] || fail "$unit does not stop: it is $(show ActiveState)"
     sleep 0.05
   done
-  sleep 0.2
+  sleep 0.1
   unit_is_down || fail "$unit was stopped, and something started it again"
   confirm_no_process
 }

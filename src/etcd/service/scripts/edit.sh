@@ -3,9 +3,13 @@
 # A file is known by its SHA-256, or by the word "absent".
 
 umask 022
+stamp=$(date -u +%Y%m%dT%H%M%SZ)
 
+# Sets `sum`.
 fingerprint() {
-  if [ -e "$1" ]; then sha256sum <"$1" | cut -c 1-64; else echo absent; fi
+  sum=absent
+  [ ! -e "$1" ] || sum=$(sha256sum <"$1")
+  sum=${sum%% *}
 }
 
 # Sets the names that belong to a path. They are hidden and end in no suffix that systemd reads.
@@ -13,15 +17,16 @@ locate() {
   file=$(readlink -m -- "$1")
   directory=${file%/*}/
   staged=$directory.${file##*/}.quorate-new
-  backup=$directory.${file##*/}.quorate-$(date -u +%Y%m%dT%H%M%SZ)
+  backup=$directory.${file##*/}.quorate-$stamp
 }
 
 # expect PATH FINGERPRINT...
 expect() {
   path=$1
   shift
+  fingerprint "$path"
   case " $* " in
-    *" $(fingerprint "$path") "*) ;;
+    *" $sum "*) ;;
     *)
       echo "$path has changed since it was read, so no file was edited" >&2
       exit 1
@@ -31,16 +36,19 @@ expect() {
 
 # stage PATH FINGERPRINT <CONTENT
 stage() {
-  if [ "$(fingerprint "$1")" = "$2" ]; then
+  fingerprint "$1"
+  if [ "$sum" = "$2" ]; then
     cat >/dev/null
     return
   fi
   locate "$1"
-  mkdir -p -- "$directory" && rm -f -- "$staged" || return
+  [ -d "$directory" ] || mkdir -p -- "$directory" || return
+  if [ -e "$staged" ] || [ -L "$staged" ]; then rm -f -- "$staged" || return; fi
   # The copy brings the owner, mode, ACL and SELinux label.
   if [ -e "$file" ]; then cp -a -- "$file" "$staged" || return; fi
   cat >"$staged" && flush "$staged" || return
-  [ "$(fingerprint "$staged")" = "$2" ] || {
+  fingerprint "$staged"
+  [ "$sum" = "$2" ] || {
     echo "$staged was not written in full" >&2
     return 1
   }
@@ -59,7 +67,8 @@ flush() {
 
 # commit PATH FINGERPRINT
 commit() {
-  [ "$(fingerprint "$1")" != "$2" ] || return 0
+  fingerprint "$1"
+  [ "$sum" != "$2" ] || return 0
   locate "$1"
   is_new=true
   if [ -e "$file" ]; then

@@ -1,15 +1,39 @@
 # shellcheck shell=sh disable=SC2154
 # Reports how etcd is installed, changing nothing. The caller sets `binary`, which may be empty.
-# Each record is a line "@KIND NAME" and then its content in base64.
+# Each record is a line "@KIND NAME" and then its content: in base64, or as lines that begin with "|".
+# Starting a process costs more than all else here, so builtins do what they can.
 
 PATH=$PATH:/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin:/opt/bin
 export LC_ALL=C
 unit_roots='/etc/systemd/system /run/systemd/system /usr/local/lib/systemd/system /usr/lib/systemd/system /lib/systemd/system'
 reported=
+newline='
+'
+elf=$(printf '\177ELF')
 
 record() {
   printf '@%s %s\n' "$1" "${2-}"
   base64
+}
+
+# say KIND NAME [TEXT]
+say() {
+  printf '@%s %s\n' "$1" "$2"
+  unsaid=${3:+$3$newline}
+  while [ -n "$unsaid" ]; do
+    printf '|%s\n' "${unsaid%%"$newline"*}"
+    unsaid=${unsaid#*"$newline"}
+  done
+}
+
+# Sets `line` to the first line of a file.
+first_line() {
+  line=
+  { IFS= read -r line <"$1"; } 2>/dev/null || :
+}
+
+is_elf() {
+  [ -x "$1" ] && first_line "$1" && [ "${line#"$elf"}" != "$line" ]
 }
 
 is_etcd_name() {
@@ -24,22 +48,22 @@ report_file() {
   reported="$reported<$1>"
   case $1 in
     /proc/*/exe)
-      version "$1" 65534:65534 | record program "$1"
+      say program "$1" "$(version "$1" 65534:65534)"
       return
       ;;
   esac
   if [ -d "$1" ]; then
-    stat -L -c %U:%G -- "$1" | record directory "$1"
+    say directory "$1" "$(stat -L -c %U:%G -- "$1")"
   elif [ ! -f "$1" ]; then
     # A link to /dev/null masks a drop-in.
-    if [ -c "$1" ]; then record file "$1"; else record missing "$1"; fi </dev/null
+    if [ -c "$1" ]; then say file "$1"; else say missing "$1"; fi
   elif [ ! -r "$1" ]; then
     echo "cannot read $1" >&2
     exit 1
-  elif head -c 4 -- "$1" | grep -q "$(printf '\177ELF')"; then
-    if is_etcd_name "$1"; then version "$1"; fi | record program "$1"
+  elif is_elf "$1"; then
+    say program "$1" "$(is_etcd_name "$1" && version "$1")"
   elif [ "$(wc -c <"$1")" -gt 1048576 ]; then
-    record program "$1" </dev/null
+    say program "$1"
   else
     # shellcheck disable=SC2094
     record file "$1" <"$1"
@@ -59,39 +83,47 @@ version() {
 } 2>/dev/null 3<"$1"
 
 report_host() {
-  uname -n | record hostname
-  record machine-id 2>/dev/null </etc/machine-id
-  id -un | record login
-  if [ -d /run/systemd/system ]; then systemctl --version | record systemd; fi
+  first_line /proc/sys/kernel/hostname
+  say hostname '' "${line:-$(uname -n)}"
+  first_line /etc/machine-id
+  say machine-id '' "$line"
+  say login '' "$(id -un)"
+  if [ -d /run/systemd/system ]; then say systemd '' "$(systemctl --version)"; fi
   if found=$(command -v etcd); then
-    echo "$found" | record etcd-on-path
+    say etcd-on-path '' "$found"
     report_file "$found"
   fi
   report_file /etc/kubernetes/manifests/etcd.yaml
 }
 
 etcd_processes() {
-  name=$(printf %.15s "${binary##*/}")
-  {
-    grep -slxE 'etcd([-_]?v?[0-9.]+)?' /proc/[0-9]*/comm
-    [ -z "$name" ] || grep -slxF -e "$name" /proc/[0-9]*/comm
-  } | cut -d / -f 3 | sort -un
+  name=${binary:+$(printf %.15s "${binary##*/}")}
+  for comm in /proc/[0-9]*/comm; do
+    first_line "$comm"
+    case $line in
+      "${name:-etcd}" | etcd) ;;
+      etcd*[!-_v0-9.]*) continue ;;
+      etcd*[0-9]*) ;;
+      *) continue ;;
+    esac
+    comm=${comm#/proc/}
+    echo "${comm%/comm}"
+  done
 }
 
 report_processes() {
   for pid in $(etcd_processes); do
     # It may have ended, or be a zombie.
     program=$(readlink "/proc/$pid/exe") || continue
-    {
-      echo "binary=${program% (deleted)}"
-      echo "directory=$(readlink "/proc/$pid/cwd")"
-      stat -c 'user=%U
-group=%G' "/proc/$pid"
-      echo "cgroup=$(tr '\n' ' ' <"/proc/$pid/cgroup")"
-    } 2>/dev/null | record process "$pid"
-    record arguments 2>/dev/null <"/proc/$pid/cmdline"
+    groups=
+    while read -r line; do groups="$groups$line "; done <"/proc/$pid/cgroup"
+    say process "$pid" "binary=${program% (deleted)}
+directory=$(readlink "/proc/$pid/cwd")
+$(stat -c "user=%U${newline}group=%G" "/proc/$pid")
+cgroup=$groups"
+    record arguments <"/proc/$pid/cmdline"
     grep -saz ^ETCD "/proc/$pid/environ" | record environment
-  done
+  done 2>/dev/null
 }
 
 # The active units that stop when this one does.
@@ -112,38 +144,64 @@ dependents() {
   done
 }
 
+# Sets `value` to those of the unit's properties that have this name, one a line.
 field() {
-  printf '%s\n' "$properties" | sed -n "s/^$1=//p"
+  value=
+  while IFS= read -r line; do
+    case $line in "$1="*) value=${value:+$value$newline}${line#*=} ;; esac
+  done <<END
+$properties
+END
+}
+
+has_load_state() {
+  field LoadState
+  [ "$value" = "$1" ]
 }
 
 # Fails if there is no such unit.
 report_unit() {
   properties=$(systemctl show -p Id -p Names -p LoadState -p ActiveState -p MainPID -p UnitFileState -p FragmentPath \
-    -p DropInPaths -p EnvironmentFiles -p ExecStart -p User -p Group -- "$1" 2>/dev/null) || return
-  [ "$(field LoadState)" != not-found ] || return
+    -p DropInPaths -p EnvironmentFiles -p ExecStart -p User -p Group -p RequiredBy -p BoundBy -p ConsistsOf \
+    -- "$1" 2>/dev/null) || return
+  ! has_load_state not-found || return
   # systemd 219 prints this name in the singular.
-  properties=$(printf '%s\n' "$properties" | sed 's/^EnvironmentFile=/EnvironmentFiles=/')
-  id=$(field Id)
-  printf '%s\n' "$properties" | record unit "$id"
-  user=$(field User)
-  id -gn -- "${user:-root}" 2>/dev/null | record group
-  dependents "$id" | record dependents
+  case $properties in *EnvironmentFile=*)
+    properties=$(printf '%s\n' "$properties" | sed 's/^EnvironmentFile=/EnvironmentFiles=/')
+  esac
+  field Id
+  id=$value
+  say unit "$id" "$properties"
+  field User
+  say group '' "$(id -gn -- "${value:-root}" 2>/dev/null)"
+  for relation in RequiredBy BoundBy ConsistsOf; do
+    field "$relation"
+    [ -n "$value" ] || continue
+    say dependents '' "$(dependents "$id")"
+    break
+  done
   # The disk is listed too, since systemd may not have read it yet.
   for root in $unit_roots; do
     for path in "$root/$id.d"/*.conf; do
       if [ -e "$path" ]; then report_drop_in "$path"; fi
     done
   done
-  for path in $(field DropInPaths); do report_drop_in "$path"; done
-  # An environment file may be a pattern.
-  for path in $(field FragmentPath) "/etc/systemd/system/$id.d"/quorate-*.sh \
-    $(field EnvironmentFiles | sed 's/ (ignore_errors=.*//') $(field ExecStart | sed -n 's/^{ path=\(\/[^ ]*\).*/\1/p'); do
-    report_file "$path"
+  field DropInPaths
+  for path in $value; do report_drop_in "$path"; done
+  field FragmentPath
+  for path in $value "/etc/systemd/system/$id.d"/quorate-*.sh; do report_file "$path"; done
+  # An environment file may be a pattern, and is followed by a remark in brackets.
+  field EnvironmentFiles
+  for path in $value; do
+    case $path in /*) report_file "$path" ;; esac
   done
+  field ExecStart
+  path=${value#'{ path='}
+  case $path in /*) report_file "${path%% *}" ;; esac
 }
 
 report_drop_in() {
-  record drop-in "$1" </dev/null
+  say drop-in "$1"
   report_file "$1"
 }
 
@@ -167,7 +225,7 @@ report_units() {
   [ -d /run/systemd/system ] || return 0
   if [ $# -gt 0 ]; then
     report_unit "$1"
-  elif ! report_unit etcd.service || [ "$(field LoadState)" = masked ]; then
+  elif ! report_unit etcd.service || has_load_state masked; then
     for unit in $(other_units); do report_unit "$unit"; done
   fi
   return 0
