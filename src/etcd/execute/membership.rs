@@ -22,7 +22,7 @@ const TURN: Duration = Duration::from_secs(7);
 /// How long etcd may still be dialling an old address. A dial that fails after the member is back marks it as lost.
 const OLD_DIALS: Duration = Duration::from_secs(3);
 
-/// Checking the lock starts processes on the host, which is too much for each of twenty tries a second.
+/// Checking the lock starts processes on the host, which is too much for each of many tries a second.
 const LOCK_TRUST: Duration = Duration::from_secs(1);
 
 async fn current_members(client: &Client) -> Result<Vec<Member>, ApiError> {

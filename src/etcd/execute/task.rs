@@ -17,7 +17,7 @@ use crate::etcd::service::Service;
 use crate::etcd::site::{Contact, Site};
 use crate::remote::Output;
 
-const RETRY: Duration = Duration::from_millis(50);
+const RETRY: Duration = Duration::from_millis(25);
 /// A wait is worth mentioning after this long.
 const NOTICEABLE: Duration = Duration::from_millis(300);
 

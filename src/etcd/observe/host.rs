@@ -14,7 +14,7 @@ use crate::fleet::LoginError;
 
 const PATIENCE: Duration = Duration::from_secs(3);
 /// A member that has never found its quorum accepts connections and then says nothing.
-const PATIENCE_WHILE_STARTING: Duration = Duration::from_millis(300);
+const PATIENCE_WHILE_STARTING: Duration = Duration::from_millis(100);
 
 pub async fn look(site: &Site) -> Host {
     let sight = match &site.login {

@@ -81,6 +81,7 @@ stop_unit() {
   # etcd survives being killed. One that never became ready has nothing to finish, and may not listen.
   if [ "$(show ActiveState)" = activating ]; then patience=20; else patience=300; fi
   systemctl stop --no-block -- "$unit" || exit
+  sleep 0.01
   tries=0
   until unit_is_down; do
     tries=$((tries + 1))
@@ -89,7 +90,7 @@ stop_unit() {
     [ "$tries" -le 2000 ] || fail "$unit does not stop: it is $(show ActiveState)"
     sleep 0.05
   done
-  sleep 0.1
+  sleep 0.05
   unit_is_down || fail "$unit was stopped, and something started it again"
   confirm_no_process
 }
