@@ -60,7 +60,8 @@ where
     let checked = Cell::new(None);
     task.wait("etcd's five-second health window", HEALTH_WINDOW, || async {
         let turn = (began.elapsed().as_secs() / TURN.as_secs()) as usize;
-        let via = fellows.iter().copied().cycle().nth(turn).unwrap_or(&task.step.host);
+        // The newest member goes first. The others may not resolve its name yet, since etcd caches /etc/hosts.
+        let via = fellows.iter().rev().copied().cycle().nth(turn).unwrap_or(&task.step.host);
         if checked.get().is_none_or(|(host, at): (&str, Instant)| host != via || at.elapsed() > LOCK_TRUST) {
             task.check_lock(via).await.map_err(Setback::Fatal)?;
             checked.set(Some((via, Instant::now())));
