@@ -52,10 +52,11 @@ boot() {
         echo $$ >"$root/${folder##*/}/$2/cgroup.procs"
     done
     # systemd-nspawn mounts /sys before it joins the network, and /sys would list the switch's links.
+    # A host that reboots has no business with this machine's kernel: without the capability, its systemd just exits.
     exec nsenter --net="/run/netns/$1" \
         systemd-nspawn --quiet --boot --directory="$folder/hosts/$1/root" --machine="$2" --hostname="$1" \
         --register=no --keep-unit --console=pipe --resolv-conf=off --timezone=off --link-journal=no \
-        --network-namespace-path="/run/netns/$1"
+        --drop-capability=CAP_SYS_BOOT --network-namespace-path="/run/netns/$1"
 }
 
 # Loopback hosts have no namespace to end. Their daemons' command lines name the folder, which a reused pid's would not.

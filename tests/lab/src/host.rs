@@ -124,7 +124,10 @@ impl Host {
         match init {
             Some(init) => {
                 self.set_link("down");
-                signal(init, Signal::KILL);
+                // A host that halted by itself has given up its process ID.
+                if let Ok(None) = process.try_wait() {
+                    signal(init, Signal::KILL);
+                }
             }
             None => drop(run(self.site.script("kill-daemons").arg(&self.name), b"").assert_code(0)),
         }
