@@ -94,7 +94,9 @@ impl Shell {
         if let Some((session, _slot)) = lease {
             self.0.release(session);
         }
-        outcome.map(|(status, stderr)| Output { status, stdout: Vec::new(), stderr })
+        // A write learns only that its pipe broke, and may do so before the read that would tell why.
+        let (status, stderr) = outcome.map_err(|error| self.0.launcher.transport().loss().unwrap_or(error))?;
+        Ok(Output { status, stdout: Vec::new(), stderr })
     }
 }
 

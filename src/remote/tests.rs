@@ -203,7 +203,8 @@ fn a_usual_host_keeps_the_promises() {
             host.firewall("tcp dport 22 drop");
         };
         let (upload, ()) = tokio::join!(shell.upload("cat >/dev/null", tokio::io::repeat(0)), cut);
-        assert!(upload.unwrap_err().message.starts_with("the connection was lost"));
+        let error = upload.unwrap_err();
+        assert!(error.message.starts_with("the connection was lost"), "{error}");
         assert!(shell.is_lost() && shell.run("true").await.is_err());
     });
 }

@@ -21,7 +21,15 @@ impl Transport {
     }
 
     pub fn is_lost(&self) -> bool {
-        matches!(self, Self::Ssh(client) if client.is_lost())
+        self.loss().is_some()
+    }
+
+    /// Why the connection has ended, if it has.
+    pub fn loss(&self) -> Option<Error> {
+        match self {
+            Self::Local => None,
+            Self::Ssh(client) => client.loss(),
+        }
     }
 
     /// Whether the host key has changed and was let through.

@@ -34,8 +34,8 @@ impl Client {
         }
     }
 
-    pub fn is_lost(&self) -> bool {
-        self.link.is_lost()
+    pub fn loss(&self) -> Option<Error> {
+        self.link.is_lost().then(|| self.link.loss())
     }
 
     pub fn is_distrusted(&self) -> bool {
