@@ -20,7 +20,8 @@ const SECTOR: u64 = 512;
 /// etcd takes requests of 1.5 MB unless told otherwise, and warns of any limit above 10 MB.
 const LARGEST_RECORD: u64 = 128 << 20;
 /// Reads grow from one block to this, so that little of the preallocated zeros after the end is fetched.
-const LARGEST_READ: u64 = 4 << 20;
+/// Every host is read at once, and each has a few copies of this much in memory.
+const LARGEST_READ: u64 = 1 << 20;
 
 /// Where a segment's valid records end, and what the next one has to continue.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
