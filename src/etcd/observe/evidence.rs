@@ -117,8 +117,14 @@ pub async fn list_keys(sites: &Sites, hosts: &mut [Host], always: bool) {
     };
     let sides = sides(hosts);
     let odd = names(hosts, |node| is_damaged(node) || is_idle_learner(node) || is_corrupt(node));
-    if sides.len() < 2 && odd.is_empty() && !always {
+    let is_undisputed = sides.len() < 2 && odd.is_empty();
+    if is_undisputed && !always {
         return;
+    }
+    if is_undisputed && sides.iter().all(Side::has_quorum) {
+        // Nothing will be compared, and the v3 keys of a large store would take much time and memory.
+        let chosen = sides.iter().flat_map(readers).collect();
+        return update(sites, hosts, &chosen, |site, node| Box::pin(v2_keys(site, node))).await;
     }
     let is_large = |side: &Side| {
         side.holders
@@ -153,5 +159,14 @@ async fn keys(site: &Site, node: &mut Node) -> Result<()> {
         other => other?,
     };
     node.keys = Some(Arc::new(keys));
+    Ok(())
+}
+
+async fn v2_keys(site: &Site, node: &mut Node) -> Result<()> {
+    let keys = match disk::v2_keys(&site.login()?.shell, &paths(&node.service)).await {
+        Ok(keys) if keys.complete && node.disk != Disk::Empty => keys,
+        _ => site.client(&node.contact).await?.v2_keys().await?,
+    };
+    node.only_v2_keys = Some(Arc::new(keys));
     Ok(())
 }

@@ -63,8 +63,8 @@ async fn node(site: &Site) -> Result<Option<Node>> {
     };
     let (on_disk, live) = tokio::join!(on_disk, ask(site, &service, &contact));
     let ((machine, disk, certificates), Live { view, answer, denial }) = (on_disk?, live?);
-    let network = Network::default();
-    Ok(Some(Node { service, contact, machine, disk, view, answer, denial, keys: None, certificates, network }))
+    let (keys, only_v2_keys, network) = (None, None, Network::default());
+    Ok(Some(Node { service, contact, machine, disk, view, answer, denial, keys, only_v2_keys, certificates, network }))
 }
 
 async fn identify(site: &Site, service: &Service) -> Result<Disk> {

@@ -24,8 +24,8 @@ pub struct Focus {
     pub thorough: bool,
     pub for_change: bool,
     pub for_restore: bool,
-    /// List the keys even if all hosts agree.
-    pub all_keys: bool,
+    /// List the keys even if all hosts agree: the v2 keys if there is a quorum, and otherwise all.
+    pub wants_keys: bool,
     pub newcomers: Newcomers,
     pub discovery: Option<String>,
 }
@@ -60,7 +60,7 @@ pub async fn observe(sites: &Sites, focus: &Focus) -> Observation {
         evidence::hash_keys(sites, &mut hosts).await;
         network::survey(sites, &mut hosts, focus).await;
     }
-    evidence::list_keys(sites, &mut hosts, focus.all_keys).await;
+    evidence::list_keys(sites, &mut hosts, focus.wants_keys).await;
     let discovery = discovery(sites, &hosts, focus).await;
     Observation { hosts, taken: Timestamp::now(), discovery }
 }

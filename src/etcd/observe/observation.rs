@@ -9,7 +9,7 @@ use jiff::Timestamp;
 use crate::error::Error;
 use crate::etcd::api::discovery::Listing;
 use crate::etcd::api::{Alarm, KvHash, Status};
-use crate::etcd::disk::{self, Disk, Keys, Log};
+use crate::etcd::disk::{self, Api, Disk, Key, Keys, Log};
 use crate::etcd::member::{ClusterId, Member, Url};
 use crate::etcd::note::{Departure, Note};
 use crate::etcd::service::Service;
@@ -58,6 +58,8 @@ pub struct Node {
     pub denial: Option<Error>,
     /// Read only when hosts disagree about history.
     pub keys: Option<Arc<Keys>>,
+    /// Read in their place when the hosts agree, for a command that could drop v2 keys.
+    pub only_v2_keys: Option<Arc<Keys>>,
     pub certificates: Vec<CertificateFile>,
     pub network: Network,
 }
@@ -224,6 +226,12 @@ impl Host {
 }
 
 impl Node {
+    /// Those that were read.
+    pub fn v2_keys(&self) -> impl Iterator<Item = &Key> {
+        let read = self.keys.as_deref().or(self.only_v2_keys.as_deref());
+        read.into_iter().flat_map(|keys| keys.entries.keys()).filter(|key| key.api == Api::V2)
+    }
+
     /// Who it is by its disk, or else by its process, whose files may be gone.
     pub fn identity(&self) -> Option<disk::Identity> {
         let on_disk = match &self.disk {

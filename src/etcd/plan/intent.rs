@@ -107,10 +107,10 @@ impl Intent {
             }
             Self::Remove { .. } => change,
             Self::Restore { .. } => {
-                Focus { for_change: false, all_keys: true, for_restore: true, newcomers: Newcomers::All, ..change }
+                Focus { for_change: false, wants_keys: true, for_restore: true, newcomers: Newcomers::All, ..change }
             }
             Self::SyncDiscovery { url } => Focus { discovery: Some(url.clone()), ..Focus::default() },
-            Self::Upgrade(release) => Focus { all_keys: release.version.series() == (3, 6), ..Focus::default() },
+            Self::Upgrade(release) => Focus { wants_keys: release.version.series() == (3, 6), ..Focus::default() },
             Self::FixStartScript { .. }
             | Self::Save { .. }
             | Self::Restart

@@ -9,7 +9,6 @@ use super::draft::{Draft, Target};
 use super::leave::Leaver;
 use super::{Action, Plan, Refusal, Restore, Seat, Snapshot, checks, found, gateway, prepare};
 use crate::etcd::diagnose::Holds;
-use crate::etcd::disk::Api;
 use crate::etcd::note::Note;
 use crate::etcd::observe::history::is_client_key;
 use crate::etcd::service::{RunState, Service};
@@ -178,11 +177,8 @@ fn hosts<'a>(draft: &Draft<'a>, lost: &[String]) -> Result<Vec<Target<'a>>, Refu
 
 /// Whether there are v2 keys to replay. Refuses to lose any unasked.
 fn check_v2(draft: &mut Draft, hosts: &[Target], snapshot: &Snapshot, drop_v2_keys: bool) -> Result<bool, Refusal> {
-    let held = hosts.iter().filter_map(|target| target.node.keys.as_deref());
-    let held = held
-        .map(|keys| keys.entries.keys().filter(|key| key.api == Api::V2 && is_client_key(key)).count())
-        .max()
-        .unwrap_or(0);
+    let held = hosts.iter().map(|target| target.node.v2_keys().filter(|key| is_client_key(key)).count());
+    let held = held.max().unwrap_or(0);
     let (keys, cause) = match snapshot.v2 {
         None if held > 0 => (held, "a snapshot omits them, and no export of them lies beside this one"),
         Some((_, saved @ 1..)) if !hosts.iter().all(|target| serves_v2(&target.node.service)) => {

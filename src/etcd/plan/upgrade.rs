@@ -9,7 +9,6 @@ use super::draft::{Draft, Target};
 use super::rolling::running;
 use super::{Action, Plan, Refusal, Release, checks, prepare, rolling};
 use crate::etcd::diagnose::Place;
-use crate::etcd::disk::Api;
 use crate::etcd::version::Version;
 use crate::etcd::words::list;
 
@@ -130,8 +129,7 @@ fn bring_up(draft: &mut Draft, target: Target) {
 fn gate(draft: &Draft, from: Version, to: Version) -> Result<(), Refusal> {
     let nodes = || draft.targets().map(|target| target.node);
     let has_auth = nodes().any(|node| node.answer.as_ref().is_some_and(|answer| answer.auth_enabled));
-    let has_v2_keys =
-        nodes().filter_map(|node| node.keys.as_deref()).any(|keys| keys.entries.keys().any(|key| key.api == Api::V2));
+    let has_v2_keys = nodes().flat_map(|node| node.v2_keys()).next().is_some();
     obstacle(from, to, has_auth, has_v2_keys).map_or(Ok(()), |cause| Err(Refusal::UpgradeGate { from, to, cause }))
 }
 

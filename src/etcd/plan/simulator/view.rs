@@ -68,6 +68,7 @@ fn node(world: &World, host: usize) -> Node {
         answer: answer(world, host),
         denial: None,
         keys: store.map(|store| Arc::new(store.keys())),
+        only_v2_keys: None,
         certificates: Vec::new(),
         network: Network::default(),
     }
