@@ -27,7 +27,7 @@ const HEAD: u64 = 65_536 + BLOCK;
 /// A file up to this size is fetched in one piece, which gives a running etcd little time to change it.
 const SMALL_FILE: u64 = 4 << 20;
 const BATCH_PAGES: usize = 256;
-const BATCH_BYTES: u64 = 2 << 20;
+const BATCH_BYTES: u64 = 4 << 20;
 /// Fetching this much between two wanted pages costs less than another `dd`.
 const BRIDGED_GAP: u64 = 32 << 10;
 const LARGEST_NODE: u64 = 256 << 20;
