@@ -56,7 +56,7 @@ pub struct Node {
     pub answer: Option<Answer>,
     /// Why its etcd turned us away. That says nothing about its health.
     pub denial: Option<Error>,
-    /// Read only when hosts disagree about history.
+    /// Read when hosts disagree about history, or when a command wants them and there is no quorum.
     pub keys: Option<Arc<Keys>>,
     /// Read in their place when the hosts agree, for a command that could drop v2 keys.
     pub only_v2_keys: Option<Arc<Keys>>,
