@@ -11,6 +11,8 @@ use crate::etcd::disk::Disk;
 use crate::etcd::member::Url;
 use crate::etcd::site::{Site, Sites, with_values};
 
+const KNOCK: &str = include_str!("knock.sh");
+
 pub async fn survey(sites: &Sites, hosts: &mut [Host], focus: &Focus) {
     let seen: &[Host] = hosts;
     let involved =
@@ -90,6 +92,7 @@ async fn probe(
     let values = [
         ("names", &*names.iter().join("\n")),
         ("ports", &ports.iter().map(|(host, port)| format!("{host} {port}")).join("\n")),
+        ("knock_with_bash", KNOCK),
         ("hosts_file", &site.variables.hosts_file),
         ("binary", &node.service.binary),
         (
@@ -110,13 +113,9 @@ fn parse(report: &str) -> Network {
             ("name", [name, addresses @ ..]) => {
                 network.names.insert((*name).to_owned(), addresses.iter().flat_map(|text| text.parse()).collect());
             }
-            ("port", [host, port, state]) => {
-                let state = match *state {
-                    "open" => Port::Open,
-                    "closed" => Port::Closed,
-                    _ => Port::Blocked,
-                };
-                network.ports.extend(port.parse().map(|port| (((*host).to_owned(), port), state)));
+            ("port", [host, port, said @ ..]) => {
+                let place = port.parse().ok().map(|port| ((*host).to_owned(), port));
+                network.ports.extend(place.zip(port_state(&said.join(" "))));
             }
             ("list", _) => network.client_lists.extend(client_list(value)),
             ("ca-key", _) => network.ca_key = Some(value.to_owned()),
@@ -129,6 +128,16 @@ fn parse(report: &str) -> Network {
     network
 }
 
+/// `None` where the call was never made, as to a name that does not resolve.
+fn port_state(said: &str) -> Option<Port> {
+    const BLOCKED: [&str; 4] = ["No route", "is unreachable", "timed out", "not permitted"];
+    match said {
+        "answered" => Some(Port::Open),
+        _ if said.contains("Connection refused") => Some(Port::Closed),
+        _ => BLOCKED.iter().any(|words| said.contains(words)).then_some(Port::Blocked),
+    }
+}
+
 fn client_list(found: &str) -> Option<ClientList> {
     let (path, setting) = found.split_once(':')?;
     let urls = Url::list(setting[setting.find("http")?..].trim_end_matches(['\'', '\\'])).ok()?;
@@ -137,16 +146,45 @@ fn client_list(found: &str) -> Option<ClientList> {
 
 #[cfg(test)]
 mod tests {
+    use std::net::TcpListener;
+    use std::time::Duration;
+
     use super::*;
+    use crate::remote::{Become, Connection};
 
     #[test]
-    fn reads_names_ports_and_client_lists() {
-        let network = parse(
-            "name a 10.0.0.1\nname b\nport a 2380 closed\nlist /etc/k:--etcd-servers=http://a:2379,http://b:2379\n",
-        );
+    fn reads_names_and_client_lists() {
+        let network = parse("name a 10.0.0.1\nname b\nlist /etc/k:--etcd-servers=http://a:2379,http://b:2379\n");
         assert_eq!(network.names["a"], ["10.0.0.1".parse::<std::net::IpAddr>().unwrap()]);
         assert!(network.names["b"].is_empty());
-        assert_eq!(network.ports[&("a".to_owned(), 2380)], Port::Closed);
         assert_eq!((network.client_lists[0].path.as_str(), network.client_lists[0].urls.len()), ("/etc/k", 2));
+    }
+
+    #[test]
+    fn tells_a_firewall_from_a_closed_port_and_from_a_call_never_made() {
+        for (said, state) in [
+            ("bash: connect: Connection refused", Some(Port::Closed)),
+            ("nc: connect to a (10.0.0.1) port 2380 (tcp) failed: Connection refused", Some(Port::Closed)),
+            ("bash: connect: No route to host", Some(Port::Blocked)),
+            ("bash: connect: Network is unreachable", Some(Port::Blocked)),
+            ("timed out", Some(Port::Blocked)),
+            ("bash: line 8: unreachable-or-refused: Name or service not known", None),
+            ("", None),
+        ] {
+            assert_eq!(parse(&format!("port a 2380 {said}\n")).ports.into_values().next(), state, "{said}");
+        }
+    }
+
+    #[tokio::test]
+    async fn knocks_on_each_port() {
+        let listener = TcpListener::bind("127.0.0.1:0").unwrap();
+        // The listener holds its port on that one address, so it is closed on the next.
+        let port = listener.local_addr().unwrap().port();
+        let ports = format!("127.0.0.1 {port}\n127.0.0.2 {port}");
+        let script = with_values(&[("ports", &ports), ("knock_with_bash", KNOCK)], include_str!("network.sh"));
+        let shell = Connection::local(Duration::from_secs(120)).shell(&Become::Login).await.unwrap();
+        let network = parse(&shell.run(&script).await.unwrap().text().unwrap());
+        let states = ["127.0.0.1", "127.0.0.2"].map(|address| network.ports[&(address.to_owned(), port)]);
+        assert_eq!(states, [Port::Open, Port::Closed]);
     }
 }

@@ -1,6 +1,7 @@
 # shellcheck shell=sh disable=SC2154
 # Looks up peer names and knocks on peer ports, all at once. Changes nothing.
-# Given: names and ports ("host port"), one a line; hosts_file; binary; ca_file; and for_change, for_restore (yes or empty).
+# Given: names and ports ("host port"), one a line; knock_with_bash, a script; hosts_file; binary; ca_file; and
+# for_change and for_restore (yes or empty).
 
 resolve() {
     found=
@@ -15,35 +16,26 @@ END
     printf 'name %s%s\n' "$1" "$found"
 }
 
-# On a swamped host the time may run out before the call is made, or after it is answered. Neither is a firewall.
-dial() {
-    for _ in 1 2 3; do
-        # shellcheck disable=SC2016
-        said=$(LC_ALL=C timeout 2 bash -c 'echo dialling; exec 3<>"/dev/tcp/$0/$1" && echo answered' "$1" "$2" 2>&1)
-        status=$?
-        case $said in
-        *answered) return 0 ;;
-        *dialling*) return "$status" ;;
-        esac
-    done
-    return 1
+knock_with_nc() {
+    said=$(timeout 2 nc -vz "$1" "$2" 2>&1)
+    case $? in
+    0) said=answered ;;
+    124 | 143) said='timed out' ;;
+    esac
+    printf 'port %s %s %s\n' "$1" "$2" "$(printf %s "$said" | tr '\n' ' ')"
 }
 
-knock() {
+# Takes "host port" lines on stdin.
+knock_on_all() {
+    export LC_ALL=C
     if command -v bash >/dev/null; then
-        dial "$1" "$2"
+        bash --norc -c "$knock_with_bash"
     elif command -v nc >/dev/null; then
-        said=$(LC_ALL=C timeout 2 nc -vz "$1" "$2" 2>&1)
-    else
-        return
+        while read -r host port; do
+            knock_with_nc "$host" "$port" &
+        done
+        wait
     fi
-    case $?:$said in
-    0:*) state=open ;;
-    *refused*) state=closed ;;
-    124:* | 143:* | *'No route'* | *unreachable* | *'timed out'* | *'not permitted'*) state=blocked ;;
-    *) return ;;
-    esac
-    printf 'port %s %s %s\n' "$1" "$2" "$state"
 }
 
 while read -r name; do
@@ -51,11 +43,7 @@ while read -r name; do
 done <<EOF
 $names
 EOF
-while read -r host port; do
-    [ -z "$host" ] || knock "$host" "$port" &
-done <<EOF
-$ports
-EOF
+[ -z "$ports" ] || printf '%s\n' "$ports" | knock_on_all
 wait
 
 if [ -n "$for_change" ]; then

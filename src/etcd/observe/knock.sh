@@ -1,0 +1,26 @@
+# shellcheck shell=bash
+# Dials each "host port" on stdin, all at once, and prints how each call ended.
+# It starts no other program, since every host of a cluster may be calling every other.
+
+# The clock starts once the caller is running, so that a swamped host does not pass for a firewall.
+knock() {
+    {
+        read -r caller || return
+        read -r -t 2 said
+        if [ $? -gt 128 ]; then
+            kill -KILL "$caller"
+            # The answer may have come while this shell was not running.
+            read -r said || said='timed out'
+        fi
+    } < <(
+        exec 2>&1
+        echo "$BASHPID"
+        exec 3<>"/dev/tcp/$1/$2" && echo answered
+    )
+    printf 'port %s %s %s\n' "$1" "$2" "$said"
+}
+
+while read -r host port; do
+    knock "$host" "$port" &
+done
+wait
