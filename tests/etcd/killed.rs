@@ -41,8 +41,8 @@ fn kill_and_finish(lab: &Lab, line: &str, step: usize, between: impl FnOnce()) -
     true
 }
 
-fn a_join(stride: usize, release: &'static str) {
-    at_steps(stride, release, |lab, step| {
+fn a_join(release: &'static str) {
+    at_steps(1, release, |lab, step| {
         let scene = Scene::with_strays(lab, Cluster::new(Layout::Mantl), release, 1);
         scene.settle();
         let processes = pids(&scene, &scene.members);
@@ -59,12 +59,12 @@ fn a_join(stride: usize, release: &'static str) {
 
 #[test]
 fn a_join_as_a_learner() {
-    a_join(1, "3.4");
+    a_join("3.4");
 }
 
 #[test]
 fn a_join_as_a_voter() {
-    a_join(2, "3.1");
+    a_join("3.1");
 }
 
 #[test]
