@@ -19,6 +19,7 @@ mod membership;
 mod moved;
 mod packages;
 mod playbooks;
+mod premise;
 mod rebuild;
 mod recover;
 mod start_script;

@@ -10,13 +10,15 @@ use super::task::{Setback, Task};
 use crate::error::{Error, Result};
 use crate::etcd::api::{ApiError, Client};
 use crate::etcd::member::{Member, MemberId, Url};
+use crate::etcd::plan::Action;
 
 /// Long enough for an election or two.
 const SETTLING: Duration = Duration::from_secs(10);
 /// etcd refuses a change until its members have been connected for five seconds.
-const HEALTH_WINDOW: Duration = Duration::from_secs(30);
+const HEALTH_WINDOW: Duration = Duration::from_secs(5);
+const LONGEST_INSISTENCE: Duration = Duration::from_secs(30);
 
-/// Each member judges that by its own record, which can go on showing a peer as lost after it is back. So each is asked
+/// Each member judges health by its own record, which can go on showing a peer as lost after it is back. So each is asked
 /// for this long in turn.
 const TURN: Duration = Duration::from_secs(7);
 /// How long etcd may still be dialling an old address. A dial that fails after the member is back marks it as lost.
@@ -51,22 +53,37 @@ pub async fn check_premise(task: &Task<'_>) -> Result<()> {
         .hint("find out who changed it"))
 }
 
-/// Sends a request until etcd takes it. `request` must be safe to repeat.
-async fn insist<T, F>(task: &Task<'_>, request: impl Fn(Client) -> F) -> Result<T>
+/// Sends a request until etcd takes it. `request` must be safe to repeat, and `is_done` tells its effect from a list.
+async fn insist<T, F>(task: &Task<'_>, is_done: impl Fn(&[Member]) -> bool, request: impl Fn(Client) -> F) -> Result<T>
 where
     F: Future<Output = Result<T, ApiError>>,
 {
     let (began, fellows) = (Instant::now(), task.fellows().collect_vec());
-    let checked = Cell::new(None);
-    task.wait("etcd's five-second health window", HEALTH_WINDOW, || async {
+    let has_premise = task.step.needs_premise || matches!(task.step.action, Action::Verify { .. });
+    let (checked, is_retry) = (Cell::new(None), Cell::new(false));
+    task.wait("etcd's five-second health window", LONGEST_INSISTENCE, || async {
         let turn = (began.elapsed().as_secs() / TURN.as_secs()) as usize;
         // The newest member goes first. The others may not resolve its name yet, since etcd caches /etc/hosts.
         let via = fellows.iter().rev().copied().cycle().nth(turn).unwrap_or(&task.step.host);
+        let client = task.client_of(via).await?;
+        // The premise may have gone during the wait, unless by our own try whose answer did not come.
+        if is_retry.replace(true)
+            && has_premise
+            && let Err(gone) = check_premise(task).await
+            && !client.members().await.is_ok_and(|members| is_done(&members))
+        {
+            return Err(Setback::Fatal(gone));
+        }
         if checked.get().is_none_or(|(host, at): (&str, Instant)| host != via || at.elapsed() > LOCK_TRUST) {
             task.check_lock(via).await.map_err(Setback::Fatal)?;
             checked.set(Some((via, Instant::now())));
         }
-        request(task.client_of(via).await?).await.map_err(|cause| match cause {
+        let (answer, last_start) = (request(client).await, *task.run.last_start.lock().await);
+        // etcd logs a warning for each refusal, so it is not asked again while the answer cannot change.
+        if let (Err(ApiError::Unhealthy), Some(started)) = (&answer, last_start) {
+            tokio::time::sleep(HEALTH_WINDOW.saturating_sub(started.elapsed())).await;
+        }
+        answer.map_err(|cause| match cause {
             // An ID derives from the URLs and the second, so one removed within this second is refused as not found.
             ApiError::NotEnoughStarted | ApiError::MemberNotFound | ApiError::PeerUrlExists => cause.into(),
             _ if cause.is_transient() => cause.into(),
@@ -77,7 +94,8 @@ where
 }
 
 pub async fn add(task: &Task<'_>, urls: &[Url], as_learner: bool) -> Result<String> {
-    let member = insist(task, |client| async move {
+    let is_added = |members: &[Member]| members.iter().any(|member| member.peer_urls == urls);
+    let member = insist(task, is_added, |client| async move {
         // An earlier attempt may have gone through although its answer did not come.
         match client.members().await?.into_iter().find(|member| member.peer_urls == urls) {
             Some(member) => Ok(member),
@@ -90,25 +108,28 @@ pub async fn add(task: &Task<'_>, urls: &[Url], as_learner: bool) -> Result<Stri
 /// Removes the entry that `is_meant`, if there is one, and reads the list back.
 pub async fn remove(task: &Task<'_>, is_meant: impl Fn(&Member) -> bool + Sync) -> Result<Option<String>> {
     let is_meant = &is_meant;
-    insist(task, |client| async move {
+    let is_removed = |members: &[Member]| !members.iter().any(is_meant);
+    insist(task, is_removed, |client| async move {
         let Some(member) = current_members(&client).await?.into_iter().find(is_meant) else { return Ok(None) };
         client.member_remove(member.id).await?;
-        match client.members().await?.iter().any(is_meant) {
-            true => Err(ApiError::TimedOut),
-            false => Ok(Some(format!("member {}", member.id))),
+        match is_removed(&client.members().await?) {
+            true => Ok(Some(format!("member {}", member.id))),
+            false => Err(ApiError::TimedOut),
         }
     })
     .await
 }
 
 pub async fn update(task: &Task<'_>, id: MemberId, urls: &[Url]) -> Result<()> {
-    insist(task, |client| async move { client.member_update(id, urls).await }).await?;
+    let is_updated = |members: &[Member]| members.iter().any(|member| member.id == id && member.peer_urls == urls);
+    insist(task, is_updated, |client| async move { client.member_update(id, urls).await }).await?;
     tokio::time::sleep(OLD_DIALS).await;
     Ok(())
 }
 
 pub async fn promote(task: &Task<'_>, id: MemberId) -> Result<()> {
-    insist(task, |client| async move {
+    let is_promoted = |members: &[Member]| members.iter().any(|member| member.id == id && !member.is_learner);
+    insist(task, is_promoted, |client| async move {
         match client.member_promote(id).await {
             Err(ApiError::AlreadyVoter) => Ok(()),
             other => other,

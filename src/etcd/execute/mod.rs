@@ -16,7 +16,7 @@ mod verify;
 
 use std::collections::BTreeMap;
 use std::sync::atomic::{AtomicBool, Ordering};
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use futures::future::join_all;
 use itertools::Itertools;
@@ -88,12 +88,19 @@ struct Run<'a> {
     title: &'a str,
     clients: Mutex<BTreeMap<String, (Contact, Client)>>,
     lost_lock: AtomicBool,
+    /// When this run last began to start a member.
+    last_start: Mutex<Option<Instant>>,
 }
 
 impl Executor<'_> {
     pub async fn execute(&self, plan: &Plan) -> Result<(), Failure> {
-        let run =
-            Run { executor: self, title: &plan.title, clients: Mutex::default(), lost_lock: AtomicBool::new(false) };
+        let run = Run {
+            executor: self,
+            title: &plan.title,
+            clients: Mutex::default(),
+            lost_lock: AtomicBool::new(false),
+            last_start: Mutex::default(),
+        };
         let (total, mut done) = (plan.steps().count(), 0);
         for stage in &plan.stages {
             let numbered = stage.steps.iter().zip(done + 1..).collect_vec();

@@ -1,6 +1,6 @@
 //! Steps on a host's service: its files, its notes, and starting and stopping it.
 
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use itertools::Itertools;
 
@@ -59,6 +59,7 @@ pub async fn stop(task: &Task<'_>, dependents: &[String]) -> Result<()> {
 }
 
 pub async fn start(task: &Task<'_>, with_ticket: bool, contact: &Contact) -> Result<()> {
+    *task.run.last_start.lock().await = Some(Instant::now());
     let service = task.service()?;
     let is_empty = disk::identify(&task.site()?.login()?.shell, &paths(service)).await? == Disk::Empty;
     let is_gateway = task.own_seat().is_none();
