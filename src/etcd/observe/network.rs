@@ -130,7 +130,7 @@ fn parse(report: &str) -> Network {
 
 /// `None` where the call was never made, as to a name that does not resolve.
 fn port_state(said: &str) -> Option<Port> {
-    const BLOCKED: [&str; 4] = ["No route", "is unreachable", "timed out", "not permitted"];
+    const BLOCKED: [&str; 5] = ["No route", "is unreachable", "Network unreachable", "timed out", "not permitted"];
     match said {
         "answered" => Some(Port::Open),
         _ if said.contains("Connection refused") => Some(Port::Closed),
@@ -167,6 +167,8 @@ mod tests {
             ("nc: connect to a (10.0.0.1) port 2380 (tcp) failed: Connection refused", Some(Port::Closed)),
             ("bash: connect: No route to host", Some(Port::Blocked)),
             ("bash: connect: Network is unreachable", Some(Port::Blocked)),
+            // As musl words it.
+            ("nc: can't connect to remote host (10.0.0.1): Network unreachable", Some(Port::Blocked)),
             ("timed out", Some(Port::Blocked)),
             ("bash: line 8: unreachable-or-refused: Name or service not known", None),
             ("", None),
