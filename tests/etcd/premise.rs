@@ -1,17 +1,17 @@
 //! A step that has waited for etcd looks again before it acts.
 
-use lab::{Cluster, Finished, Kind, Lab, Layout, Scene, wait_for};
+use lab::{Scene, wait_for};
 
 use crate::support::*;
 
 /// It takes a learner while a voter is down, so nothing but quorate stands in the way.
 const RELEASE: &str = "newest";
 
-/// Adds two hosts to three, and calls `meddle` while the second waits for its turn. Gives the run, which must have failed.
-fn meddle_during_the_wait(meddle: impl Fn(&Scene)) -> Finished {
+/// Adds two hosts to three, and calls `meddle` while the second waits for its turn. The run must fail with `cause`.
+fn meddle_during_the_wait(cause: &str, meddle: impl Fn(&Scene)) {
     // A swamped machine may spend the five seconds on other steps.
     for _ in 0..4 {
-        let scene = Scene::with_spares(Lab::of(Kind::Namespaces), Cluster::new(Layout::Debian), RELEASE, 3, 2);
+        let scene = spares!(Debian, RELEASE, 3 + 2);
         let (first, second) = (&scene.others[0], &scene.others[1]);
         let mut run = scene.start("add node4 node5 --yes");
         if run.wait_for_line(|line| line.contains("node5: waiting for etcd's five-second")).is_none() {
@@ -30,26 +30,22 @@ fn meddle_during_the_wait(meddle: impl Fn(&Scene)) -> Finished {
         }
         meddle(&scene);
         run.resume();
-        let stopped = run.wait().assert_code(FAILED).assert_says("node5: member add: ");
+        let stopped = run.wait().assert_code(FAILED).assert_says("node5: member add: ").assert_says(cause);
         assert!(!is_listed() && !has_log(&scene, second), "node5 was added by {stopped}");
-        return stopped;
+        return;
     }
     panic!("no run waited quietly after etcd's first refusal");
 }
 
 #[test]
 fn a_member_list_that_changes_during_the_wait_stops_the_join() {
-    drop(lab::require!(RELEASE));
-    let stopped = meddle_during_the_wait(|scene| {
+    meddle_during_the_wait("the member list is no longer what the plan was made for", |scene| {
         let client = scene.cluster.client(&scene.members[0]);
         wait_for("etcd takes another's learner", || client.add_member("http://127.0.0.1:1", true));
     });
-    stopped.assert_says("the member list is no longer what the plan was made for");
 }
 
 #[test]
 fn a_voter_that_stops_during_the_wait_stops_the_join() {
-    drop(lab::require!(RELEASE));
-    let stopped = meddle_during_the_wait(|scene| scene.cluster.stop(&scene.members[1..2]));
-    stopped.assert_says("to confirm the plan's premise: node2");
+    meddle_during_the_wait("to confirm the plan's premise: node2", |scene| scene.cluster.stop(&scene.members[1..2]));
 }

@@ -94,10 +94,11 @@ where
 }
 
 pub async fn add(task: &Task<'_>, urls: &[Url], as_learner: bool) -> Result<String> {
-    let is_added = |members: &[Member]| members.iter().any(|member| member.peer_urls == urls);
+    let is_meant = |member: &Member| member.peer_urls == urls;
+    let is_added = |members: &[Member]| members.iter().any(is_meant);
     let member = insist(task, is_added, |client| async move {
         // An earlier attempt may have gone through although its answer did not come.
-        match client.members().await?.into_iter().find(|member| member.peer_urls == urls) {
+        match client.members().await?.into_iter().find(is_meant) {
             Some(member) => Ok(member),
             None => client.member_add(urls, as_learner).await,
         }
