@@ -10,6 +10,7 @@ mod damage;
 mod discovery;
 mod doctor;
 mod dry_run;
+mod election;
 mod failed_join;
 mod foreign_data;
 mod killed;

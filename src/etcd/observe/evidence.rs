@@ -4,11 +4,10 @@ use std::collections::BTreeSet;
 use std::sync::Arc;
 use std::time::Duration;
 
-use futures::future::join_all;
 use itertools::Itertools;
 
 use super::history::{Side, is_client_key, sides};
-use super::{Host, Node, Sight, paths};
+use super::{Host, Node, paths, update};
 use crate::error::Result;
 use crate::etcd::agreement::hash_at;
 use crate::etcd::api::AlarmKind;
@@ -18,21 +17,6 @@ use crate::etcd::site::{Site, Sites};
 /// A larger store surely holds keys, and is listed only if another side holds some too.
 const SMALL_STORE: u64 = 16 << 20;
 const HASH_PATIENCE: Duration = Duration::from_secs(60);
-
-/// Runs `read` on the chosen hosts at once. What cannot be read counts as unseen.
-async fn update<F>(sites: &Sites, hosts: &mut [Host], chosen: &BTreeSet<String>, read: F)
-where
-    F: for<'a> Fn(&'a Site, &'a mut Node) -> futures::future::BoxFuture<'a, Result<()>>,
-{
-    let read = &read;
-    let each = hosts.iter_mut().filter(|host| chosen.contains(&host.name)).map(|host| async move {
-        let (Some(site), Some(node)) = (sites.get(&host.name), host.node_mut()) else { return };
-        if let Err(error) = read(site, node).await {
-            host.sight = Sight::Unreadable(error);
-        }
-    });
-    join_all(each).await;
-}
 
 fn names(hosts: &[Host], wanted: impl Fn(&Node) -> bool) -> BTreeSet<String> {
     hosts.iter().filter(|host| host.node().is_some_and(&wanted)).map(|host| host.name.clone()).collect()

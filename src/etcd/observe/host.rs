@@ -94,6 +94,13 @@ struct Live {
     denial: Option<Error>,
 }
 
+/// Replaces what its etcd said.
+pub async fn ask_again(site: &Site, node: &mut Node) -> Result<()> {
+    Live { view: node.view, answer: node.answer, denial: node.denial } =
+        ask(site, &node.service, &node.contact).await?;
+    Ok(())
+}
+
 async fn ask(site: &Site, service: &Service, contact: &Contact) -> Result<Live> {
     if !service.state.is_up() || service.is_gateway() {
         return Ok(Live::default());

@@ -1,5 +1,6 @@
 //! Hosts in, an [`Observation`] out. Reads, and never writes.
 
+mod election;
 mod evidence;
 pub mod history;
 mod host;
@@ -7,7 +8,9 @@ mod machine;
 mod network;
 mod observation;
 
-use futures::future::join_all;
+use std::collections::BTreeSet;
+
+use futures::future::{BoxFuture, join_all};
 use jiff::Timestamp;
 
 pub use observation::*;
@@ -15,7 +18,7 @@ pub use observation::*;
 use crate::error::Result;
 use crate::etcd::api::discovery::{Entry, Listing};
 use crate::etcd::note::Note;
-use crate::etcd::site::{Role, Sites};
+use crate::etcd::site::{Role, Site, Sites};
 
 /// How closely to look. The default is a glance, which asks no host about another.
 #[derive(Clone, Default)]
@@ -54,6 +57,7 @@ pub async fn observe(sites: &Sites, focus: &Focus) -> Observation {
     let mut hosts = join_all(sites.all.iter().map(|site| host::look(site))).await;
     let is_named = |host: &Host| matches!(&focus.newcomers, Newcomers::Named(names) if names.contains(&host.name));
     hosts.retain(|host| sites.listed || is_named(host) || !matches!(host.sight, Sight::NoEtcd));
+    election::wait_out(sites, &mut hosts).await;
     forget_gone_leaders(&mut hosts);
     evidence::read_logs(sites, &mut hosts).await;
     if focus.thorough {
@@ -63,6 +67,21 @@ pub async fn observe(sites: &Sites, focus: &Focus) -> Observation {
     evidence::list_keys(sites, &mut hosts, focus.wants_keys).await;
     let discovery = discovery(sites, &hosts, focus).await;
     Observation { hosts, taken: Timestamp::now(), discovery }
+}
+
+/// Runs `read` on the chosen hosts at once. What cannot be read counts as unseen.
+async fn update<F>(sites: &Sites, hosts: &mut [Host], chosen: &BTreeSet<String>, read: F)
+where
+    F: for<'a> Fn(&'a Site, &'a mut Node) -> BoxFuture<'a, Result<()>>,
+{
+    let read = &read;
+    let each = hosts.iter_mut().filter(|host| chosen.contains(&host.name)).map(|host| async move {
+        let (Some(site), Some(node)) = (sites.get(&host.name), host.node_mut()) else { return };
+        if let Err(error) = read(site, node).await {
+            host.sight = Sight::Unreadable(error);
+        }
+    });
+    join_all(each).await;
 }
 
 /// A learner holds no elections, so it goes on naming a leader that is long gone.
