@@ -63,6 +63,11 @@ impl Member {
     pub fn has_started(&self) -> bool {
         !self.name.is_empty()
     }
+
+    /// A founder has a name before it ever runs, but no client URL until it has been in a quorum.
+    pub fn has_taken_part(&self) -> bool {
+        !self.client_urls.is_empty()
+    }
 }
 
 /// An etcd URL: `scheme://host:port`, with the host spelled as it was written, since etcd compares the text.

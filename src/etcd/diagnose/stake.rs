@@ -58,8 +58,7 @@ pub fn outsider(observation: &Observation, host: &str) -> Option<Outsider> {
         (Holds::OtherCluster, _) if picture.rivals.is_empty() => Outside::Stray,
         (Holds::Nothing, _) if service.state.is_up() => return None,
         (Holds::Nothing, None) => Outside::Unlisted,
-        // A founder has a name before it ever runs, but no client URL.
-        (Holds::Nothing, Some(entry)) if !entry.client_urls.is_empty() => Outside::Emptied,
+        (Holds::Nothing, Some(entry)) if entry.has_taken_part() => Outside::Emptied,
         _ => return None,
     };
     Some(Outsider { cluster: real.cluster, members: real.names(), kind })

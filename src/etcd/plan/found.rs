@@ -6,7 +6,7 @@ use sha1::{Digest, Sha1};
 use super::draft::{Draft, Target};
 use super::{Action, Plan, Refusal, Seat, certificates, checks, gateway, join, prepare, revive, settings};
 use crate::etcd::disk::Disk;
-use crate::etcd::member::{ClusterId, MemberId, Url};
+use crate::etcd::member::{ClusterId, Member, MemberId, Url};
 use crate::etcd::note::Note;
 use crate::etcd::words::list;
 
@@ -67,9 +67,7 @@ fn refuse_other_data(hosts: &[Target], own: ClusterId) -> Result<(), Refusal> {
         Disk::Data(data) => data.identity.cluster != own,
         Disk::Damaged { .. } => true,
         // A founder that has voted and lost its disk since must not start under its old ID.
-        Disk::Empty => {
-            target.node.answer.is_some() || target.place.entry.as_ref().is_some_and(|entry| entry.has_started())
-        }
+        Disk::Empty => target.node.answer.is_some() || target.place.entry.as_ref().is_some_and(Member::has_taken_part),
     };
     if !hosts.iter().any(is_in_the_way) {
         return Ok(());
