@@ -13,6 +13,10 @@ pub enum ApiError {
     Tls(String),
     #[error("etcd refused access: {0}")]
     Auth(String),
+    /// It runs and wants a user, and a login goes through raft.
+    #[error("etcd asks for a login, which did not go through for lack of a quorum")]
+    #[expect(dead_code)]
+    LoginNeedsQuorum,
     #[error("etcd reports an unhealthy cluster: it has not been connected to its voters for five seconds")]
     Unhealthy,
     #[error("etcd refused the change: too few members would have started")]
@@ -41,7 +45,10 @@ impl ApiError {
     /// Whether the same request may succeed later with nobody doing anything.
     pub fn is_transient(&self) -> bool {
         use ApiError::*;
-        matches!(self, Unreachable(_) | TimedOut | Unhealthy | NoLeader | LearnerBehind | FutureRevision)
+        matches!(
+            self,
+            Unreachable(_) | TimedOut | Unhealthy | NoLeader | LoginNeedsQuorum | LearnerBehind | FutureRevision
+        )
     }
 
     /// Matches whole messages, since some of etcd's contain others.

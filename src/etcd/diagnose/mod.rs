@@ -1,6 +1,7 @@
 //! An observation in, a picture of the cluster and findings out. Pure.
 
 pub mod addressing;
+pub mod certificates;
 mod cluster;
 mod finding;
 pub mod foreign;

@@ -1,13 +1,10 @@
 //! Findings about how one host is set up: what will bite at its next start, or soon after.
 
-use jiff::SignedDuration;
-
-use super::{Code, Finding, Holds, Picture, Place, RECOVER, names};
+use super::{Code, Finding, Holds, Picture, Place, RECOVER, certificates, names};
 use crate::etcd::observe::{Node, Port};
 use crate::etcd::service::{Manager, Service};
 use crate::etcd::words::{bytes, flags_and_variables};
 
-const CERTIFICATE_NOTICE: SignedDuration = SignedDuration::from_hours(30 * 24);
 const DEFAULT_QUOTA: u64 = 2 << 30;
 
 pub fn findings(picture: &Picture, place: &Place, node: &Node) -> Vec<Finding> {
@@ -40,7 +37,7 @@ pub fn findings(picture: &Picture, place: &Place, node: &Node) -> Vec<Finding> {
         found.push(Code::NotEnabled.on(host, "etcd will not start at boot", RECOVER));
     }
     found.extend(peers(picture, place, node));
-    found.extend(certificates(picture, place, node));
+    found.extend(certificates::findings(picture, place, node));
     found.extend(quota(place, node));
     found
 }
@@ -89,28 +86,6 @@ fn peers(picture: &Picture, place: &Place, node: &Node) -> Vec<Finding> {
         }
     }
     found
-}
-
-fn certificates(picture: &Picture, place: &Place, node: &Node) -> Vec<Finding> {
-    let (host, now) = (place.name(), picture.observation.taken);
-    let renew = "renew it under the same CA, then quorate restart";
-    let mut files: Vec<_> = node.certificates.iter().collect();
-    files.dedup_by_key(|file| &file.path);
-    let findings = files.into_iter().filter_map(|file| {
-        let path = &file.path;
-        Some(match &file.parsed {
-            None => Code::BadCertificate.on(host, format!("{path} is missing"), "put it back"),
-            Some(Err(error)) => Code::BadCertificate.on(host, format!("{path}: {error}"), renew),
-            Some(Ok(parsed)) if parsed.not_after < now => {
-                Code::BadCertificate.on(host, format!("{path} expired at {}", parsed.not_after), renew)
-            }
-            Some(Ok(parsed)) if parsed.not_after.duration_since(now) < CERTIFICATE_NOTICE => {
-                Code::CertificateExpiry.on(host, format!("{path} expires at {}", parsed.not_after), renew)
-            }
-            Some(Ok(_)) => return None,
-        })
-    });
-    findings.collect()
 }
 
 fn quota(place: &Place, node: &Node) -> Option<Finding> {

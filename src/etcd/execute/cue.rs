@@ -4,6 +4,11 @@ use std::pin::pin;
 
 use tokio::sync::Notify;
 
+use super::task::Task;
+use super::verify;
+use crate::error::{Error, Result};
+use crate::etcd::site::Contact;
+
 #[derive(Debug, Default)]
 pub struct Cue {
     due: Notify,
@@ -28,4 +33,16 @@ impl Cue {
         self.done.notify_one();
         (change.await, Some(result))
     }
+}
+
+pub async fn restart_by_task(task: &Task<'_>, contact: &Contact) -> Result<()> {
+    task.check_lock(&task.step.host).await?;
+    task.run.executor.cue.ok_or_else(|| Error::failed("no task was given"))?.give().await;
+    // A task may only queue the restart, and the old process must not be taken for the new one.
+    let (site, script) = (task.site()?, task.service()?.settled_script());
+    let settled = task.wait("the restart to end", verify::patience(task), || async { Ok(site.run(&script).await?) });
+    if let Err(error) = settled.await {
+        return Err(verify::with_log(task, error).await);
+    }
+    task.connect(&task.step.host, contact).await.map(drop)
 }

@@ -7,11 +7,10 @@ use crate::error::{Error, Result};
 use crate::etcd::disk::{self, Disk, Paths};
 use crate::etcd::observe::history::is_client_key;
 use crate::etcd::observe::paths;
-use crate::etcd::plan::{Expected, Restore};
+use crate::etcd::plan::Expected;
 use crate::etcd::service::{RunState, Service};
 use crate::etcd::site::with_values;
 use crate::etcd::words::{list, sample};
-use crate::remote::quote;
 
 /// `call` names a function of data.sh.
 pub fn script(task: &Task, call: &str) -> Result<String> {
@@ -84,20 +83,4 @@ pub async fn swap(task: &Task<'_>) -> Result<Option<String>> {
 
 fn kept_in(paths: &str) -> Option<String> {
     (!paths.trim().is_empty()).then(|| format!("the old data is in {}", list(paths.lines())))
-}
-
-pub async fn restore(task: &Task<'_>, restore: &Restore) -> Result<()> {
-    task.upload_file(&script(task, "receive_snapshot")?, &restore.file).await?;
-    let mut words = vec![
-        restore.tool.path.clone(),
-        format!("--name={}", restore.name),
-        format!("--initial-advertise-peer-urls={}", restore.urls.iter().join(",")),
-        format!("--initial-cluster={}", restore.initial_cluster),
-        format!("--initial-cluster-token={}", restore.token),
-    ];
-    if let Some(bump) = restore.revision_bump {
-        words.extend([format!("--bump-revision={bump}"), "--mark-compacted".to_owned()]);
-    }
-    let call = format!("stage_snapshot {}", words.iter().map(|word| quote(word)).join(" "));
-    task.change(&script(task, &call)?).await.map(drop)
 }

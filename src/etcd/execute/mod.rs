@@ -9,6 +9,7 @@ mod lock;
 mod membership;
 mod programs;
 mod rebuild;
+mod restore;
 mod service;
 mod task;
 mod upkeep;
@@ -183,7 +184,7 @@ async fn perform(task: &Task<'_>) -> Result<Option<String>> {
         Action::Update { id, urls } => membership::update(task, *id, urls).await.map(silent),
         Action::Render { edits, .. } => service::render(task, edits).await.map(silent),
         Action::Start { with_ticket, contact } => service::start(task, *with_ticket, contact).await.map(silent),
-        Action::Task(contact) => service::restart_by_task(task, contact).await.map(silent),
+        Action::Task(contact) => cue::restart_by_task(task, contact).await.map(silent),
         Action::Verify { cluster, promote } => verify::member(task, *cluster, *promote).await.map(silent),
         Action::VerifyGateway => verify::gateway(task).await.map(silent),
         Action::Finish { dependents } => service::finish(task, dependents).await.map(silent),
@@ -195,7 +196,7 @@ async fn perform(task: &Task<'_>) -> Result<Option<String>> {
         Action::Compact { revision } => upkeep::compact(task, *revision).await.map(silent),
         Action::Defragment { quota } => upkeep::defragment(task, *quota).await.map(Some),
         Action::Save { file } => backup::to_file(task, file).await.map(Some),
-        Action::Restore(restore) => data::restore(task, restore).await.map(silent),
+        Action::Restore(restore) => restore::restore(task, restore).await.map(silent),
         Action::ReplayV2 { file } => backup::replay_v2(task, file).await.map(silent),
         Action::Upload { programs, version } => programs::upload(task, programs, *version).await.map(silent),
         Action::Switch { programs, version, from } => {

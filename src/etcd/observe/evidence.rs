@@ -23,8 +23,8 @@ fn names(hosts: &[Host], wanted: impl Fn(&Node) -> bool) -> BTreeSet<String> {
 }
 
 /// Reads the log of every host outside a quorum, and of each leader that such a host must be compared with.
-pub async fn read_logs(sites: &Sites, hosts: &mut [Host]) {
-    let silent = names(hosts, |node| !node.is_serving() && node.disk != Disk::Empty);
+pub async fn read_logs(sites: &Sites, hosts: &mut [Host], always: bool) {
+    let silent = names(hosts, |node| (always || !node.is_serving()) && node.disk != Disk::Empty);
     let nodes = || hosts.iter().filter_map(Host::node);
     let cluster = |node: &Node| node.identity().map(|identity| identity.cluster);
     let leader = |node: &Node| node.answer.as_ref().and_then(|answer| answer.status.leader);

@@ -3,13 +3,12 @@
 use std::net::IpAddr;
 use std::time::Duration;
 
-use super::{Answer, CertificateFile, Host, Network, Node, Sight, View, machine, paths};
+use super::{Answer, Host, Network, Node, Sight, View, certificates, machine, paths};
 use crate::error::{Error, Result};
 use crate::etcd::api::{self, ApiError, Client};
 use crate::etcd::disk::{self, Disk};
 use crate::etcd::service::{self, RunState, Service};
 use crate::etcd::site::{Contact, Site};
-use crate::etcd::tls::Certificate;
 use crate::fleet::LoginError;
 
 const PATIENCE: Duration = Duration::from_secs(3);
@@ -58,7 +57,7 @@ async fn node(site: &Site) -> Result<Option<Node>> {
         Ok::<_, Error>((
             machine::probe(site, &service).await?,
             identify(site, &service).await?,
-            certificates(site, &contact).await?,
+            certificates::read(site, &contact).await?,
         ))
     };
     let (on_disk, live) = tokio::join!(on_disk, ask(site, &service, &contact));
@@ -69,22 +68,6 @@ async fn node(site: &Site) -> Result<Option<Node>> {
 
 async fn identify(site: &Site, service: &Service) -> Result<Disk> {
     disk::identify(&site.login()?.shell, &paths(service)).await
-}
-
-async fn certificates(site: &Site, contact: &Contact) -> Result<Vec<CertificateFile>> {
-    let mut found = Vec::new();
-    for (is_peer, files) in [(false, &contact.client_files), (true, &contact.peer_files)] {
-        if let Some(path) = &files.certificate {
-            let parsed = site.file(Some(path)).await?.map(|pem| Certificate::parse(&pem));
-            found.push(CertificateFile {
-                is_peer,
-                path: path.clone(),
-                parsed,
-                ca_pem: site.file(files.ca.as_deref()).await?,
-            });
-        }
-    }
-    Ok(found)
 }
 
 #[derive(Default)]

@@ -1,5 +1,6 @@
 //! Hosts in, an [`Observation`] out. Reads, and never writes.
 
+mod certificates;
 mod election;
 mod evidence;
 pub mod history;
@@ -13,6 +14,7 @@ use std::collections::BTreeSet;
 use futures::future::{BoxFuture, join_all};
 use jiff::Timestamp;
 
+pub use certificates::CertificateFile;
 pub use observation::*;
 
 use crate::error::Result;
@@ -29,6 +31,8 @@ pub struct Focus {
     pub for_restore: bool,
     /// List the keys even if all hosts agree: the v2 keys if there is a quorum, and otherwise all.
     pub wants_keys: bool,
+    /// Read every member's log, even if all of them serve.
+    pub wants_logs: bool,
     pub newcomers: Newcomers,
     pub discovery: Option<String>,
 }
@@ -59,7 +63,7 @@ pub async fn observe(sites: &Sites, focus: &Focus) -> Observation {
     hosts.retain(|host| sites.listed || is_named(host) || !matches!(host.sight, Sight::NoEtcd));
     election::wait_out(sites, &mut hosts).await;
     forget_gone_leaders(&mut hosts);
-    evidence::read_logs(sites, &mut hosts).await;
+    evidence::read_logs(sites, &mut hosts, focus.wants_logs).await;
     if focus.thorough {
         evidence::hash_keys(sites, &mut hosts).await;
         network::survey(sites, &mut hosts, focus).await;

@@ -6,6 +6,7 @@ use std::sync::Arc;
 
 use jiff::Timestamp;
 
+use super::CertificateFile;
 use crate::error::Error;
 use crate::etcd::api::discovery::Listing;
 use crate::etcd::api::{Alarm, KvHash, Status};
@@ -14,7 +15,6 @@ use crate::etcd::member::{ClusterId, Member, Url};
 use crate::etcd::note::{Departure, Note};
 use crate::etcd::service::Service;
 use crate::etcd::site::{Contact, Role};
-use crate::etcd::tls::Certificate;
 
 #[derive(Clone, Debug)]
 pub struct Observation {
@@ -104,15 +104,6 @@ pub struct Answer {
     pub auth_enabled: bool,
     /// The hash of its keys at a revision that its fellows hashed too.
     pub hash: Option<(i64, KvHash)>,
-}
-
-#[derive(Clone, Debug)]
-pub struct CertificateFile {
-    pub is_peer: bool,
-    pub path: String,
-    /// `None` if the file is missing.
-    pub parsed: Option<Result<Certificate, Error>>,
-    pub ca_pem: Option<Vec<u8>>,
 }
 
 /// What a host sees of the others, and what else on it concerns a change.

@@ -1,13 +1,29 @@
 //! Checks a newcomer's certificates against the cluster's CA, and plans those that it lacks.
 
+use std::path::PathBuf;
+
 use itertools::Itertools;
 
 use super::draft::{Draft, Target};
 use super::settings::Changes;
-use super::{Action, Issue, KeySource, Refusal, checks};
+use super::{Action, Refusal};
 use crate::etcd::member::Url;
 use crate::etcd::observe::CertificateFile;
 use crate::etcd::site::{Contact, TlsFiles};
+
+#[derive(Clone, Debug)]
+pub struct Issue {
+    pub files: TlsFiles,
+    pub names: Vec<String>,
+    pub ca_pem: Vec<u8>,
+    pub ca_key: KeySource,
+}
+
+#[derive(Clone, Debug)]
+pub enum KeySource {
+    Local(PathBuf),
+    Host { host: String, path: String },
+}
 
 fn refuse<T>(target: Target, cause: String) -> Result<T, Refusal> {
     Err(Refusal::Certificate { host: target.name().to_owned(), cause })
@@ -17,9 +33,24 @@ fn file<'a>(target: Target<'a>, is_peer: bool) -> Option<&'a CertificateFile> {
     target.node.certificates.iter().find(|file| file.is_peer == is_peer)
 }
 
+/// The certificates that the host has can be read, and have not expired.
+pub fn in_date(draft: &Draft, target: Target) -> Result<(), Refusal> {
+    for file in &target.node.certificates {
+        let cause = match &file.parsed {
+            Some(Err(error)) => format!("{}: {error}", file.path),
+            Some(Ok(parsed)) if parsed.not_after < draft.picture.observation.taken => {
+                format!("{} expired at {}", file.path, parsed.not_after)
+            }
+            _ => continue,
+        };
+        return Err(Refusal::Certificate { host: target.name().to_owned(), cause });
+    }
+    Ok(())
+}
+
 /// The host and `fellow` will accept each other as peers.
 pub fn check(draft: &Draft, target: Target, fellow: Target) -> Result<(), Refusal> {
-    checks::certificates_in_date(draft, target)?;
+    in_date(draft, target)?;
     let (Some(own), Some(theirs)) = (file(target, true), file(fellow, true)) else { return Ok(()) };
     let (Some(Ok(certificate)), Some(url)) = (&own.parsed, target.place.urls.iter().find(|url| url.is_tls())) else {
         return Ok(());

@@ -118,7 +118,7 @@ impl<'a> Change<'a> {
         for target in ways.by(&[Way::Restart, Way::Resume]) {
             checks::startable(target)?;
             // No restart cures a firewall or a certificate.
-            checks::certificates_in_date(draft, target)?;
+            certificates::in_date(draft, target)?;
             for &fellow in fellows.iter().filter(|fellow| fellow.name() != target.name() && draft.is_running(target)) {
                 checks::reachable(target, fellow).and(checks::reachable(fellow, target))?;
             }

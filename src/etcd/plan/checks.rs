@@ -2,8 +2,8 @@
 
 use itertools::Itertools;
 
-use super::Refusal;
 use super::draft::{Draft, Target};
+use super::{Refusal, certificates};
 use crate::etcd::diagnose::addressing::is_loopback;
 use crate::etcd::diagnose::foreign::{foreign_keys, keys_of};
 use crate::etcd::diagnose::setup::has_fatal_conflict;
@@ -48,7 +48,7 @@ pub fn cluster(draft: &Draft) -> Result<(), Refusal> {
     }
     if let Some((place, denial)) = picture.holders().find_map(|(place, node)| Some((place, node.denial.as_ref()?))) {
         // An expired certificate turns us away too, and then it is the better explanation.
-        certificates_in_date(draft, seen(place)?)?;
+        certificates::in_date(draft, seen(place)?)?;
         return Err(Refusal::Unreadable {
             host: place.name().to_owned(),
             cause: denial.message.clone(),
@@ -76,21 +76,6 @@ pub fn no_data(picture: &Picture) -> Refusal {
         .seen()
         .flat_map(|(place, node)| node.machine.backups.iter().map(move |path| format!("{}:{path}", place.name())));
     Refusal::NoData { snapshots: snapshots.collect() }
-}
-
-/// The certificates that the host has can be read, and have not expired.
-pub fn certificates_in_date(draft: &Draft, target: Target) -> Result<(), Refusal> {
-    for file in &target.node.certificates {
-        let cause = match &file.parsed {
-            Some(Err(error)) => format!("{}: {error}", file.path),
-            Some(Ok(parsed)) if parsed.not_after < draft.picture.observation.taken => {
-                format!("{} expired at {}", file.path, parsed.not_after)
-            }
-            _ => continue,
-        };
-        return Err(Refusal::Certificate { host: target.name().to_owned(), cause });
-    }
-    Ok(())
 }
 
 /// quorate can stop and start etcd here.

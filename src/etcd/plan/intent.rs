@@ -1,12 +1,12 @@
 //! What the operator asks for.
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::BTreeSet;
 use std::path::PathBuf;
 
+use super::{Release, Snapshot, TaskChange};
 use crate::etcd::diagnose::Hint;
 use crate::etcd::observe::{Focus, Newcomers};
 use crate::etcd::site::Role;
-use crate::etcd::version::Version;
 
 #[derive(Clone, Debug)]
 pub enum Intent {
@@ -43,11 +43,8 @@ pub enum Intent {
         drop_v2_keys: bool,
     },
     Restart,
-    /// A playbook's task is about to restart this member.
-    RestartByTask {
-        host: String,
-        backs_up: bool,
-    },
+    /// A playbook's task is about to take a member out of service.
+    ByTask(TaskChange),
     Upgrade(Release),
     Defragment {
         compact: bool,
@@ -62,24 +59,6 @@ pub struct Terms {
     pub ca_key: Option<PathBuf>,
     /// Hosts on which the gentle way has failed in this run.
     pub tried: BTreeSet<String>,
-}
-
-/// A snapshot file that has been verified.
-#[derive(Clone, Debug)]
-pub struct Snapshot {
-    pub file: PathBuf,
-    pub size: u64,
-    pub revision: i64,
-    pub keys: usize,
-    /// The export beside it, and how many keys that has.
-    pub v2: Option<(PathBuf, usize)>,
-}
-
-#[derive(Clone, Debug)]
-pub struct Release {
-    pub version: Version,
-    /// Local files by program name: `etcd`, and any tools that came with it.
-    pub programs: BTreeMap<String, PathBuf>,
 }
 
 impl Intent {
@@ -110,11 +89,11 @@ impl Intent {
                 Focus { for_change: false, wants_keys: true, for_restore: true, newcomers: Newcomers::All, ..change }
             }
             Self::SyncDiscovery { url } => Focus { discovery: Some(url.clone()), ..Focus::default() },
-            Self::Upgrade(release) => Focus { wants_keys: release.version.series() == (3, 6), ..Focus::default() },
+            Self::Upgrade(release) => release.focus(),
             Self::FixStartScript { .. }
             | Self::Save { .. }
             | Self::Restart
-            | Self::RestartByTask { .. }
+            | Self::ByTask(_)
             | Self::Defragment { .. } => Focus::default(),
         }
     }

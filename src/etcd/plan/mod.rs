@@ -24,14 +24,19 @@ mod settings;
 mod simulator;
 mod snapshot;
 mod step;
+mod task;
 mod upgrade;
 mod wording;
 
 pub use aftermath::discovery_entries;
+pub use certificates::{Issue, KeySource};
 pub use checks::LOG_SPACE;
-pub use intent::{Intent, Release, Snapshot, Terms};
+pub use intent::{Intent, Terms};
 pub use refusal::Refusal;
-pub use step::{Action, Expected, Issue, KeySource, Plan, Rebuild, Restore, Seat, Stage, Step};
+pub use snapshot::{Restore, Snapshot};
+pub use step::{Action, Expected, Plan, Rebuild, Seat, Stage, Step};
+pub use task::TaskChange;
+pub use upgrade::Release;
 
 use super::diagnose::{Hint, Picture};
 use super::observe::{Observation, Sight};
@@ -53,7 +58,7 @@ pub fn plan(observation: &Observation, intent: &Intent, terms: &Terms) -> Result
         Intent::Save { file } => snapshot::save(draft, file),
         Intent::Restore { snapshot, lost, drop_v2_keys } => snapshot::restore(draft, snapshot, lost, *drop_v2_keys),
         Intent::Restart => rolling::restart(draft),
-        Intent::RestartByTask { host, backs_up } => rolling::restart_by_task(draft, host, *backs_up),
+        Intent::ByTask(change) => task::by_task(draft, change),
         Intent::Defragment { compact } => rolling::defragment(draft, *compact),
         Intent::Upgrade(release) => upgrade::upgrade(draft, release),
     }

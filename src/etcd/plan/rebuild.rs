@@ -79,7 +79,7 @@ fn choose<'a>(draft: &Draft<'a>, candidates: &[Target<'a>]) -> Result<(Target<'a
 
 fn check<'a>(draft: &mut Draft<'a>, survivor: Target<'a>, change: &Change<'a>) -> Result<(), Refusal> {
     checks::startable(survivor)?;
-    checks::certificates_in_date(draft, survivor)?;
+    certificates::in_date(draft, survivor)?;
     checks::space(survivor, "a staged copy of its data", survivor.node.machine.data_bytes + checks::LOG_SPACE)?;
     checks::newcomers(draft, &change.voters, &[survivor])?;
     for &target in change.voters.iter().chain([&survivor]).filter(|target| target.place.has_moved()) {

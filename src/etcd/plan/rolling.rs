@@ -3,11 +3,10 @@
 use itertools::Itertools;
 
 use super::draft::{Draft, Target};
-use super::{Action, Plan, Refusal, checks, prepare, settings, snapshot};
+use super::{Action, Plan, Refusal, certificates, checks, prepare, settings, snapshot};
 use crate::etcd::api::AlarmKind;
+use crate::etcd::diagnose::Holds;
 use crate::etcd::diagnose::setup::quota_of;
-use crate::etcd::diagnose::{Holds, Tally};
-use crate::etcd::site::Contact;
 use crate::etcd::version::Version;
 use crate::etcd::words::bytes;
 
@@ -36,7 +35,7 @@ pub fn running(target: Target) -> Version {
 
 /// What a member needs before it is stopped, so that it comes back, and as the member that it was.
 pub fn make_ready(draft: &mut Draft, target: Target) -> Result<(), Refusal> {
-    checks::certificates_in_date(draft, target)?;
+    certificates::in_date(draft, target)?;
     draft.guard(target)?;
     settings::fit_to_host(draft, target)
 }
@@ -85,30 +84,6 @@ pub fn restart(mut draft: Draft) -> Result<Plan, Refusal> {
         draft.finish_host(target);
     }
     Ok(draft.finish("restart the members one at a time"))
-}
-
-/// `terms.tried` has the members that earlier tasks restarted in vain.
-pub fn restart_by_task(mut draft: Draft, host: &str, backs_up: bool) -> Result<Plan, Refusal> {
-    checks::cluster(&draft)?;
-    let target = checks::seen(checks::place(draft.picture, host)?)?;
-    let Tally { voters, up } = draft.tally();
-    let fallen = draft.down().into_iter().filter(|member| draft.terms.tried.contains(member)).collect_vec();
-    if !fallen.is_empty() && !draft.terms.tried.contains(host) {
-        return Err(Refusal::Fallen { members: fallen });
-    }
-    if draft.is_serving(target) && voters > 2 && !(Tally { voters, up: up - 1 }).has_quorum() {
-        return Err(Refusal::WouldLoseQuorum { member: host.to_owned(), voters, up: up - 1, down: draft.down() });
-    }
-    if backs_up {
-        prepare::backup(&mut draft, &[])?;
-    }
-    draft.stage(format!("Restart {host}"));
-    draft.hand_over(target, |_| true);
-    draft.step(host, Action::Task(Box::new(Contact::configured(&target.node.service))));
-    if draft.tally().has_quorum() {
-        draft.verify(target);
-    }
-    Ok(draft.finish(format!("restart {host} from a playbook")))
 }
 
 pub fn defragment(mut draft: Draft, compact: bool) -> Result<Plan, Refusal> {

@@ -1,21 +1,45 @@
 //! `snapshot save` and `snapshot restore`.
 
 use std::cmp::Reverse;
-use std::path::Path;
+use std::path::{Path, PathBuf};
 
 use itertools::{Either, Itertools};
 
 use super::draft::{Draft, Target};
 use super::leave::Leaver;
-use super::{Action, Plan, Refusal, Restore, Seat, Snapshot, checks, found, gateway, prepare};
+use super::{Action, Plan, Refusal, Seat, checks, found, gateway, prepare};
 use crate::etcd::diagnose::Holds;
+use crate::etcd::member::Url;
 use crate::etcd::note::Note;
+use crate::etcd::observe::RestoreTool;
 use crate::etcd::observe::history::is_client_key;
 use crate::etcd::service::{RunState, Service};
 use crate::etcd::words::{bytes, count, list};
 
 /// etcd's own advice: more than a week of writes at 1,500 a second.
 const REVISION_BUMP: i64 = 1_000_000_000;
+
+/// A snapshot file that has been verified.
+#[derive(Clone, Debug)]
+pub struct Snapshot {
+    pub file: PathBuf,
+    pub size: u64,
+    pub revision: i64,
+    pub keys: usize,
+    /// The export beside it, and how many keys that has.
+    pub v2: Option<(PathBuf, usize)>,
+}
+
+#[derive(Clone, Debug)]
+pub struct Restore {
+    pub file: PathBuf,
+    pub tool: RestoreTool,
+    pub name: String,
+    pub urls: Vec<Url>,
+    pub initial_cluster: String,
+    pub token: String,
+    pub revision_bump: Option<i64>,
+}
 
 pub fn save(mut draft: Draft, file: &Path) -> Result<Plan, Refusal> {
     checks::cluster(&draft)?;

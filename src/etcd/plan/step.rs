@@ -7,14 +7,14 @@ use std::sync::Arc;
 use itertools::Itertools;
 use sha2::{Digest, Sha256};
 
+use super::{Issue, Restore};
 use crate::etcd::api::Alarm;
 use crate::etcd::diagnose::Tally;
 use crate::etcd::disk::{Identity, Keys, Position};
 use crate::etcd::member::{ClusterId, Member, MemberId, Url};
 use crate::etcd::note::Note;
-use crate::etcd::observe::RestoreTool;
 use crate::etcd::service::FileEdit;
-use crate::etcd::site::{Contact, TlsFiles};
+use crate::etcd::site::Contact;
 use crate::etcd::version::Version;
 
 #[derive(Clone, Debug, Default)]
@@ -28,6 +28,8 @@ pub struct Plan {
     pub stages: Vec<Stage>,
     /// What is left for the operator afterwards.
     pub advice: Vec<String>,
+    /// What the steps depend on and do not name, such as the checksums of files. The digest covers these.
+    pub inputs: Vec<String>,
 }
 
 #[derive(Clone, Debug, Default)]
@@ -171,36 +173,11 @@ pub enum Expected {
 }
 
 #[derive(Clone, Debug)]
-pub struct Issue {
-    pub files: TlsFiles,
-    pub names: Vec<String>,
-    pub ca_pem: Vec<u8>,
-    pub ca_key: KeySource,
-}
-
-#[derive(Clone, Debug)]
-pub enum KeySource {
-    Local(PathBuf),
-    Host { host: String, path: String },
-}
-
-#[derive(Clone, Debug)]
 pub struct Rebuild {
     pub member: MemberId,
     pub urls: Vec<Url>,
     /// Where each host's log ended when the survivor was chosen.
     pub logs: BTreeMap<String, Position>,
-}
-
-#[derive(Clone, Debug)]
-pub struct Restore {
-    pub file: PathBuf,
-    pub tool: RestoreTool,
-    pub name: String,
-    pub urls: Vec<Url>,
-    pub initial_cluster: String,
-    pub token: String,
-    pub revision_bump: Option<i64>,
 }
 
 impl Plan {
@@ -226,7 +203,7 @@ impl Plan {
             serde_json::json!([host, action.name(), action.detail(), action.edits(), after.voters, after.up])
         };
         let steps: Vec<_> = self.steps().map(shown).collect();
-        hex::encode(&Sha256::digest(serde_json::json!([self.cluster, steps]).to_string())[..8])
+        hex::encode(&Sha256::digest(serde_json::json!([self.cluster, steps, self.inputs]).to_string())[..8])
     }
 }
 

@@ -7,13 +7,28 @@ use itertools::Itertools;
 
 use super::draft::{Draft, Target};
 use super::rolling::running;
-use super::{Action, Plan, Refusal, Release, checks, prepare, rolling};
+use super::{Action, Plan, Refusal, checks, prepare, rolling};
 use crate::etcd::diagnose::Place;
+use crate::etcd::observe::Focus;
 use crate::etcd::version::Version;
 use crate::etcd::words::list;
 
 /// The lowest patch of a series from which etcd supports going to the next.
 const GATES: [Version; 3] = [Version::new(3, 0, 16), Version::new(3, 5, 32), Version::new(3, 6, 11)];
+
+#[derive(Clone, Debug)]
+pub struct Release {
+    pub version: Version,
+    /// Local files by program name: `etcd`, and any tools that came with it.
+    pub programs: BTreeMap<String, PathBuf>,
+}
+
+impl Release {
+    /// What must be read on the hosts to tell whether they can go to this release.
+    pub fn focus(&self) -> Focus {
+        Focus { wants_keys: self.version.series() == (3, 6), ..Focus::default() }
+    }
+}
 
 pub fn upgrade(mut draft: Draft, release: &Release) -> Result<Plan, Refusal> {
     let to = release.version;

@@ -17,7 +17,7 @@ use crate::error::{Error, Result};
 use crate::etcd::conduct::{Request, conduct};
 use crate::etcd::diagnose::stake::{self, Outside, Outsider, Rank};
 use crate::etcd::execute::Cue;
-use crate::etcd::plan::{Intent, Terms};
+use crate::etcd::plan::{Intent, TaskChange, Terms};
 use crate::etcd::words::list;
 use crate::playbook::event::Event;
 use crate::playbook::link::{Link, Trouble};
@@ -157,7 +157,7 @@ impl Turn<'_> {
         }
         let _place = self.step_aside(self.etcd.queue.wait_as(rank)).await;
         let mut memory = runner.etcd.lock().await;
-        let intent = Intent::RestartByTask { host: (*host).to_owned(), backs_up: !memory.has_backup };
+        let intent = Intent::ByTask(TaskChange { host: (*host).to_owned(), backs_up: !memory.has_backup });
         let terms = Terms { from: Some((*host).to_owned()), tried: memory.fallen.clone(), ..Terms::default() };
         let cue = Arc::new(Cue::default());
         let request = Request { cue: Some(cue.clone()), ..Request::unattended(intent, terms) };
