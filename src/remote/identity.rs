@@ -69,7 +69,8 @@ impl Escalation {
     /// Whether the last thing written to stderr asks for the password.
     pub(super) fn is_prompting(&self, stderr: &str) -> bool {
         match self.method {
-            Method::Sudo => stderr.ends_with(SUDO_PROMPT),
+            // sudo-rs wraps the prompt that it is given: `[sudo: PROMPT] Password: `.
+            Method::Sudo => stderr.rsplit('\n').next().is_some_and(|line| line.contains(SUDO_PROMPT)),
             // su's prompt cannot be chosen, and is translated.
             Method::Su => stderr.trim_end_matches(' ').ends_with([':', '：']),
         }

@@ -22,6 +22,9 @@ const MOST_GREETING_BYTES: usize = 1024 * 1024;
 /// else could reach them.
 const SHARE_STREAMS: &str = "chmod -f go+w /proc/self/fd/1 /proc/self/fd/2; ";
 
+/// What `sudo -n` says when it needs a password: the original sudo, and sudo-rs.
+const PASSWORD_REQUIRED: [&str; 2] = ["password is required", "interactive authentication is required"];
+
 pub struct Launcher {
     transport: Transport,
     timeout: Duration,
@@ -187,7 +190,7 @@ fn explain(failure: Failure, escalation: Option<&Escalation>) -> LoginError {
     let error = match failure {
         Failure::Login(error) => return error,
         Failure::PasswordMissing => needs_password(),
-        Failure::Ended(words) if words.contains("password is required") => needs_password(),
+        Failure::Ended(words) if PASSWORD_REQUIRED.iter().any(|phrase| words.contains(phrase)) => needs_password(),
         Failure::PasswordWrong => Error::input("the password is wrong"),
         Failure::Ended(words) if words.is_empty() => Error::input("it ended without a message"),
         Failure::Ended(words) => Error::input(words),

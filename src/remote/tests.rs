@@ -174,6 +174,40 @@ async fn the_local_shell_keeps_its_promises() {
     keeps_its_promises(&Connection::local(PATIENCE).shell(&Become::Login).await.unwrap()).await;
 }
 
+/// Prompts and fails in the words of sudo-rs 0.2, and takes the password `right`.
+const SUDO_RS: &str = r#"
+    while [ "$1" != -- ]; do
+        case $1 in
+            -n) echo 'sudo-rs: interactive authentication is required' >&2; exit 1 ;;
+            -p) prompt=$2 ;;
+        esac
+        shift
+    done
+    shift
+    until printf '[sudo: %s] Password: ' "$prompt" >&2 && read -r typed && [ "$typed" = right ]; do
+        printf '\nsudo-rs: Authentication failed, try again.\n' >&2 || exit
+    done
+    exec "$@""#;
+
+#[tokio::test]
+async fn the_prompt_and_the_refusal_of_sudo_rs_are_understood() {
+    let open = async |password: Option<&str>| {
+        let identity = Become::User(Escalation {
+            method: Method::Sudo,
+            user: "app".into(),
+            password: password.map(|password| Secret::new(password.to_owned())),
+            program: Some(["sh", "-c", SUDO_RS, "sudo"].map(str::to_owned).into()),
+            flags: None,
+        });
+        Connection::local(PATIENCE).shell(&identity).await
+    };
+    assert_eq!(text(&open(Some("right")).await.unwrap(), "echo in").await, "in");
+    assert_eq!(open(Some("wrong")).await.err().unwrap().message, "cannot become app with sudo: the password is wrong");
+    let missing = open(None).await.err().unwrap();
+    assert_eq!(missing.message, "cannot become app with sudo: a password is required");
+    assert!(missing.hint.unwrap().contains("-K"));
+}
+
 #[test]
 fn a_usual_host_keeps_the_promises() {
     let lab = lab::require!();

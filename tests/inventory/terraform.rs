@@ -100,6 +100,40 @@ fn a_private_machine_is_reached_at_its_private_address_and_tags_are_no_templates
 }
 
 #[test]
+fn an_openstack_machine_is_reached_at_its_floating_address() {
+    let block = |kind: &str, attributes: Value| {
+        let (mode, kind) = kind.split_once('.').unwrap_or(("managed", kind));
+        json!({"mode": mode, "type": format!("openstack_{kind}_v2"), "name": "it", "instances": [{"attributes": attributes}]})
+    };
+    let instance = |number: u8, port: &str| {
+        let fixed = format!("10.0.0.{number}");
+        let network = json!([{"fixed_ip_v4": fixed, "port": port}]);
+        let name = format!("os-{number}");
+        block("compute_instance", json!({"id": format!("i{number}"), "name": name, "access_ip_v4": fixed, "network": network}))
+    };
+    let resources = [
+        instance(1, "p1"),
+        block("networking_floatingip", json!({"address": "198.51.100.1", "port_id": "p1"})),
+        instance(2, ""),
+        block("data.networking_port", json!({"id": "p2", "device_id": "i2"})),
+        block("networking_floatingip_associate", json!({"floating_ip": "198.51.100.2", "port_id": "p2"})),
+        instance(3, ""),
+        block("compute_floatingip_associate", json!({"floating_ip": "198.51.100.3", "instance_id": "i3"})),
+        // This address has moved to os-3, and its own resource has not been refreshed since.
+        instance(4, "p4"),
+        block("networking_floatingip", json!({"address": "198.51.100.3", "port_id": "p4"})),
+        instance(5, ""),
+        block("networking_floatingip", json!({"address": "198.51.100.5", "port_id": ""})),
+    ];
+    let listing = listing(&json!({"version": 4, "resources": resources}).to_string());
+    for (number, public) in (1..).zip(["198.51.100.1", "198.51.100.2", "198.51.100.3", "10.0.0.4", "10.0.0.5"]) {
+        let vars = &listing["_meta"]["hostvars"][format!("os-{number}")];
+        assert_eq!([&vars["ansible_ssh_host"], &vars["public_ipv4"]], [public; 2]);
+        assert_eq!(vars["private_ipv4"], format!("10.0.0.{number}"));
+    }
+}
+
+#[test]
 fn broken_and_ambiguous_states_are_refused() {
     for (state, error) in [
         ("{\n\"version\": 4,\n\"resources\": [", "a.tfstate:3: invalid Terraform state: EOF"),

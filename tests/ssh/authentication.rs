@@ -21,6 +21,24 @@ fn every_way_to_log_in_works() {
     passwords(&lab, &hosts[1]);
 }
 
+/// OpenSSH 7.2 to 7.7 announce SHA-2 signatures, and take only SHA-1 with a certificate. Today's sshd does the same
+/// with that version in its banner and these algorithms.
+#[test]
+fn an_rsa_certificate_works_on_old_openssh() {
+    let lab = lab::require!();
+    let hosts = lab.boot(&["old"]);
+    write_bare_inventory(&lab, &hosts);
+    lab.sh("ssh-keygen -qN '' -t rsa -b 2048 -f rsa; ssh-keygen -qN '' -t ed25519 -f authority");
+    lab.sh("ssh-keygen -qs authority -I test -n ops rsa.pub");
+    hosts[0].write("/home/ops/.ssh/authorized_keys", format!("cert-authority {}", lab.sh("cat authority.pub")));
+    hosts[0].sh(r#"sed -i "s/$(ssh -V 2>&1 | cut -c 1-11)/OpenSSH_7.4/g" /usr/sbin/sshd"#);
+    configure_sshd(&hosts[0], "PubkeyAcceptedAlgorithms ssh-rsa-cert-v01@openssh.com,rsa-sha2-512\n");
+    lab.assert_runs_as("old --private-key rsa", "ops");
+
+    authorize(&lab, &hosts[0], "rsa.pub");
+    lab.assert_runs_as("old --private-key rsa", "ops");
+}
+
 fn key_files(lab: &Lab, host: &Host) {
     lab.sh("ssh-keygen -qN '' -t rsa -b 2048 -m PEM -f rsa; ssh-keygen -qN '' -t ecdsa -f 'my $(key)'");
     lab.sh(r"{ printf '\357\273\277'; sed 's/$/ \r/' rsa; } >edited; echo nonsense >broken");

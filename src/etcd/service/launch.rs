@@ -119,11 +119,19 @@ impl<'a> Walk<'a> {
 
     fn read_unit(&mut self, unit: &Unit, context: &mut Context) -> Vec<Word> {
         let specifiers = Specifiers { unit: &unit.name, hostname: &self.host.name, machine_id: &self.host.machine_id };
-        let words = |line: &Traced| -> Vec<Word> {
-            unit::words(line).into_iter().map(|word| Word { value: specifiers.resolve(&word.value), ..word }).collect()
+        let systemd = self.host.systemd;
+        let resolve = |words: Vec<Word>| -> Vec<Word> {
+            words.into_iter().map(|word| Word { value: specifiers.resolve(&word.value), ..word }).collect()
         };
-        let files: Vec<Traced> = unit.files(self.host).iter().filter_map(|path| self.read(path)).collect();
-        let directives: Vec<(String, Traced)> = files.iter().flat_map(unit::directives).collect();
+        let words = |line: &Traced| resolve(unit::environment_words(line, systemd));
+        let mut directives = Vec::new();
+        for path in unit.files(self.host) {
+            let Some(file) = self.read(&path) else { continue };
+            let directory = path.rsplit_once('/').map_or("", |(directory, _)| directory);
+            // systemd ignores `.include` in a drop-in.
+            let mut include = |name: &str| if path == unit.fragment { self.read(&absolute(directory, name)) } else { None };
+            directives.extend(unit::directives(&file, systemd, &mut include));
+        }
         // An empty value resets a list.
         let values = |key: &str| -> Vec<&Traced> {
             let all = directives.iter().rev().filter(|(name, _)| name == key).map(|(_, value)| value);
@@ -153,7 +161,7 @@ impl<'a> Walk<'a> {
         self.exec_start = line.place();
         let prefix =
             &line.text()[..line.text().len() - line.text().trim_start_matches(['-', '@', ':', '+', '!']).len()];
-        let mut command = words(&line.tail(prefix.len()));
+        let mut command = resolve(unit::command_words(&line.tail(prefix.len()), systemd));
         if prefix.contains('@') && command.len() > 1 {
             command.remove(1);
         }

@@ -35,6 +35,7 @@ type Step = Result<(), Stop>;
 
 pub struct Authentication<'a> {
     handle: &'a mut Handle<Events>,
+    banner: &'a str,
     settings: &'a Settings,
     files: Vec<Arc<KeyFile>>,
     certificates: Vec<Certificate>,
@@ -46,7 +47,7 @@ pub struct Authentication<'a> {
 }
 
 impl<'a> Authentication<'a> {
-    pub fn new(handle: &'a mut Handle<Events>, settings: &'a Settings, key_files: &KeyFiles) -> Self {
+    pub fn new(handle: &'a mut Handle<Events>, banner: &'a str, settings: &'a Settings, key_files: &KeyFiles) -> Self {
         let paths = settings.key_files.iter().filter(|path| settings.has_chosen_key_files || path.exists());
         let (files, mut problems): (Vec<_>, Vec<_>) = paths.unique().map(|path| key_files.get(path)).partition_result();
         let (certificates, unreadable): (Vec<_>, Vec<_>) =
@@ -55,6 +56,7 @@ impl<'a> Authentication<'a> {
         let methods = MethodSet::client_supported();
         Self {
             handle,
+            banner,
             settings,
             files,
             certificates,
@@ -116,7 +118,7 @@ impl<'a> Authentication<'a> {
             if !self.may_use_keys() {
                 break;
             }
-            let key = PrivateKeyWithHashAlg::new(key.clone(), self.hash_for(key.public_key()).await);
+            let key = PrivateKeyWithHashAlg::new(key.clone(), self.hash_for(&form).await);
             let user = &self.settings.destination.user;
             let result = match form {
                 AgentIdentity::PublicKey { .. } => self.handle.authenticate_publickey_direct(user, key).await,
@@ -176,7 +178,7 @@ impl<'a> Authentication<'a> {
         if !self.may_use_keys() {
             return None;
         }
-        let hash = self.hash_for(&form.public_key()).await;
+        let hash = self.hash_for(&form).await;
         let user = &self.settings.destination.user;
         Some(match form {
             AgentIdentity::PublicKey { key, .. } => {
@@ -264,8 +266,9 @@ impl<'a> Authentication<'a> {
         certificates.cloned().map(AgentIdentity::from).chain([key.clone().into()]).collect()
     }
 
-    async fn hash_for(&mut self, key: &PublicKey) -> Option<HashAlg> {
-        if !key.algorithm().is_rsa() {
+    async fn hash_for(&mut self, form: &AgentIdentity) -> Option<HashAlg> {
+        let is_certificate = matches!(form, AgentIdentity::Certificate { .. });
+        if !form.public_key().algorithm().is_rsa() || (is_certificate && lacks_sha2_certificates(self.banner)) {
             return None;
         }
         if self.rsa_hash.is_none() {
@@ -294,6 +297,13 @@ impl<'a> Authentication<'a> {
             }
         })
     }
+}
+
+/// OpenSSH announces SHA-2 signatures from 7.2, but knows the matching certificate types only from 7.8.
+fn lacks_sha2_certificates(banner: &str) -> bool {
+    let Some((_, version)) = banner.split_once("-OpenSSH_") else { return false };
+    let numbers = version.split(|character: char| !character.is_ascii_digit()).map(str::parse::<u32>);
+    matches!(numbers.take(2).collect_tuple(), Some((Ok(major), Ok(minor))) if (major, minor) < (7, 8))
 }
 
 fn same(one: &PublicKey, other: &PublicKey) -> bool {
@@ -335,5 +345,20 @@ impl Signer for Probe {
 
     async fn auth_sign(&mut self, _: &AgentIdentity, _: Option<HashAlg>, _: Vec<u8>) -> Result<Vec<u8>, ProbeEnd> {
         Err(ProbeEnd::SignatureWanted)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn only_openssh_before_7_8_gets_a_sha1_certificate() {
+        for old in ["OpenSSH_7.4", "OpenSSH_7.2p2 Ubuntu-4ubuntu2.10", "OpenSSH_7.7", "OpenSSH_6.6.1"] {
+            assert!(lacks_sha2_certificates(&format!("SSH-2.0-{old}")), "{old}");
+        }
+        for other in ["OpenSSH_7.8", "OpenSSH_10.0p2 Debian-7", "OpenSSH_for_Windows_8.1", "OpenSSH_", "dropbear_2022.83"] {
+            assert!(!lacks_sha2_certificates(&format!("SSH-2.0-{other}")), "{other}");
+        }
     }
 }

@@ -26,6 +26,8 @@ pub struct Link {
 #[derive(Default)]
 struct State {
     decision: OnceLock<Decision>,
+    /// The server's identification line, such as `SSH-2.0-OpenSSH_7.4`.
+    banner: OnceLock<String>,
     end: OnceLock<String>,
 }
 
@@ -60,7 +62,8 @@ impl Link {
         let handle = handle.map_err(|cause| handshake_setback(&cause, state.decision.get(), settings))?;
         let mut link = Self { handle, state, proxy: None };
         let password = password.filter(|_| !link.is_distrusted());
-        match Authentication::new(&mut link.handle, settings, key_files).run(password).await {
+        let banner = link.state.banner.get().map_or("", String::as_str);
+        match Authentication::new(&mut link.handle, banner, settings, key_files).run(password).await {
             Stop::Authenticated => Ok(link),
             Stop::Locked(file) => Err(Setback::LockedKey(file)),
             Stop::Denied(error) => Err(LoginError::Rejected(error).into()),
@@ -139,6 +142,11 @@ impl client::Handler for Events {
         let decision = self.trust.decide(&self.settings, &self.known, offered);
         let goes_on = matches!(decision, Decision::Accept | Decision::Distrust);
         Ok(self.state.decision.set(decision).is_ok() && goes_on)
+    }
+
+    async fn kex_done(&mut self, _: Option<&[u8]>, _: &russh::Names, session: &mut Session) -> Result<(), Self::Error> {
+        self.state.banner.get_or_init(|| String::from_utf8_lossy(session.remote_sshid()).into_owned());
+        Ok(())
     }
 
     async fn server_channel_open_agent_forward(

@@ -5,22 +5,42 @@ use super::{Variables, Word, after_character, is_name, next_of, skip};
 
 const BLANKS: &[u8] = b" \t\r\n";
 
-/// The `Key=value` lines of the `[Service]` section, with continued lines joined.
-pub fn directives(file: &Traced) -> Vec<(String, Traced)> {
-    let mut directives = Vec::new();
+/// Before this release, quotes in a command counted only around a whole word.
+const QUOTES_INSIDE_COMMAND_WORDS: u32 = 221;
+/// Before this release, quotes in `Environment=` counted only around a whole word.
+const QUOTES_INSIDE_ENVIRONMENT_WORDS: u32 = 233;
+/// Before this release, continued lines were joined first, and only then were comments dropped.
+const COMMENTS_BEFORE_JOINING: u32 = 240;
+const INCLUDE_REMOVED: u32 = 246;
+
+/// The `Key=value` lines of the `[Service]` section, with continued lines joined. `include` reads the file that an
+/// `.include` line names; an included file cannot include another.
+pub fn directives(
+    file: &Traced,
+    systemd: u32,
+    include: &mut dyn FnMut(&str) -> Option<Traced>,
+) -> Vec<(String, Traced)> {
+    let mut found = Vec::new();
     let mut in_service = false;
-    for line in logical_lines(file) {
+    for line in logical_lines(file, systemd) {
         let text = line.text().trim_end();
-        if text.trim_start().starts_with('[') {
+        if let Some(path) = text.trim_start().strip_prefix(".include ") {
+            let included = if systemd < INCLUDE_REMOVED { include(path.trim()) } else { None };
+            found.extend(included.iter().flat_map(|file| directives(file, systemd, &mut |_| None)));
+        } else if text.trim_start().starts_with('[') {
             in_service = text.trim_start() == "[Service]";
         } else if let (true, Some((key, _))) = (in_service, text.split_once('=')) {
-            directives.push((key.trim().to_owned(), line.slice(skip(text, key.len() + 1, BLANKS)..text.len())));
+            found.push((key.trim().to_owned(), line.slice(skip(text, key.len() + 1, BLANKS)..text.len())));
         }
     }
-    directives
+    found
 }
 
-fn logical_lines(file: &Traced) -> Vec<Traced> {
+fn is_comment(line: &str) -> bool {
+    line.trim_start().starts_with(['#', ';'])
+}
+
+fn logical_lines(file: &Traced, systemd: u32) -> Vec<Traced> {
     let text = file.text();
     let mut lines = Vec::new();
     let mut joined = Traced::default();
@@ -30,7 +50,7 @@ fn logical_lines(file: &Traced) -> Vec<Traced> {
         next = next_of(text, start, b"\n") + 1;
         let line = text[start..next - 1].trim_end_matches('\r');
         let end = start + line.len();
-        if line.trim_start().starts_with(['#', ';']) {
+        if systemd >= COMMENTS_BEFORE_JOINING && is_comment(line) {
             continue;
         }
         if (line.len() - line.trim_end_matches('\\').len()) % 2 == 1 {
@@ -42,11 +62,59 @@ fn logical_lines(file: &Traced) -> Vec<Traced> {
         }
     }
     lines.push(joined);
+    lines.retain(|line| !is_comment(line.text()));
     lines
 }
 
+/// The words of `ExecStart=`.
+pub fn command_words(line: &Traced, systemd: u32) -> Vec<Word> {
+    if systemd < QUOTES_INSIDE_COMMAND_WORDS { wholly_quoted_words(line) } else { words(line) }
+}
+
+/// The words of `Environment=`.
+pub fn environment_words(line: &Traced, systemd: u32) -> Vec<Word> {
+    if systemd < QUOTES_INSIDE_ENVIRONMENT_WORDS { wholly_quoted_words(line) } else { words(line) }
+}
+
+/// Splits as old releases do. A quote inside a word is an ordinary character, and the rest of the line is dropped
+/// from a word whose opening quote does not close at its end.
+fn wholly_quoted_words(line: &Traced) -> Vec<Word> {
+    let text = line.text();
+    let mut words = Vec::new();
+    let mut at = skip(text, 0, BLANKS);
+    while at < text.len() {
+        let start = at;
+        let stops: &[u8] = match text.as_bytes()[start] {
+            b'"' => b"\\\"",
+            b'\'' => b"\\'",
+            _ => b"\\ \t\r\n",
+        };
+        let is_quoted = text[start..].starts_with(['"', '\'']);
+        at += usize::from(is_quoted);
+        let mut value = Traced::default();
+        loop {
+            let stop = next_of(text, at, stops);
+            value.push(line, at..stop);
+            at = stop;
+            if !text[stop..].starts_with('\\') {
+                break;
+            }
+            at = push_escape(line, stop, &mut value);
+        }
+        if is_quoted {
+            if at == text.len() || text.as_bytes().get(at + 1).is_some_and(|next| !BLANKS.contains(next)) {
+                break;
+            }
+            at += 1;
+        }
+        words.push(Word { value, written: line.slice(start..at).place() });
+        at = skip(text, at, BLANKS);
+    }
+    words
+}
+
 /// Splits at blanks, removing quotes and resolving C escapes.
-pub fn words(line: &Traced) -> Vec<Word> {
+fn words(line: &Traced) -> Vec<Word> {
     let text = line.text();
     let mut words = Vec::new();
     let mut at = skip(text, 0, BLANKS);
@@ -191,9 +259,37 @@ mod tests {
     #[test]
     fn joins_continued_lines_around_comments() {
         let file = "\u{feff}[Unit]\r\nUser=no\r\n[Service]\r\nExecStart = /a \\\r\n# note\r\n  b\r\nUser=etcd";
-        let found = directives(&Traced::file("unit", file));
+        let found = directives(&Traced::file("unit", file), 252, &mut |_| None);
         assert_eq!(found.iter().map(|(key, _)| key).collect::<Vec<_>>(), ["ExecStart", "User"]);
         assert_eq!(texts(&words(&found[0].1)), ["/a", "b"]);
+    }
+
+    fn lines(file: &str, systemd: u32) -> Vec<String> {
+        let mut include = |path: &str| Some(Traced::file(path, "User=no\n[Service]\nUser=base\n.include loop\n[Unit]"));
+        let found = directives(&Traced::file("unit", file), systemd, &mut include);
+        found.iter().map(|(key, value)| format!("{key}={}", value.text())).collect()
+    }
+
+    #[test]
+    fn old_releases_join_lines_before_they_drop_comments() {
+        let file = "[Service]\n# was \\\nUser=a\nExecStart=/a \\\n# note\nType=b";
+        assert_eq!(lines(file, 219), ["ExecStart=/a  # note", "Type=b"]);
+        assert_eq!(lines(file, 240), ["User=a", "ExecStart=/a  Type=b"]);
+    }
+
+    #[test]
+    fn old_releases_follow_one_level_of_includes() {
+        let file = "[Service]\nType=a\n.include base\nType=b";
+        assert_eq!(lines(file, 219), ["Type=a", "User=base", "Type=b"]);
+        assert_eq!(lines(file, 246), ["Type=a", "Type=b"]);
+    }
+
+    #[test]
+    fn old_releases_remove_quotes_only_around_a_whole_word() {
+        let line = Traced::untraced(r#"A="a" "B=b \"c\"" C='d e' "D"=f E=g"#);
+        assert_eq!(texts(&environment_words(&line, 219)), [r#"A="a""#, r#"B=b "c""#, "C='d", "e'"]);
+        assert_eq!(texts(&environment_words(&line, 239)), ["A=a", r#"B=b "c""#, "C=d e", "D=f", "E=g"]);
+        assert_eq!(texts(&command_words(&Traced::untraced(r#"--name="é" '' "open\"#), 219)), [r#"--name="é""#, ""]);
     }
 
     #[test]

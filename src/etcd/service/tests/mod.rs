@@ -5,6 +5,7 @@ mod files;
 mod hosts;
 mod reading;
 mod roles;
+mod old_systemd;
 mod scripts;
 
 use std::collections::BTreeSet;

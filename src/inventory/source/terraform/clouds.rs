@@ -1,5 +1,7 @@
 //! The name, groups and variables that Mantl's playbooks expect of a machine in each cloud.
 
+use std::collections::HashMap;
+
 use serde_json::{Map, Value as Json};
 
 use super::state::Resource;
@@ -18,12 +20,14 @@ type Labels = Map<String, Json>;
 
 pub struct Machine<'a> {
     attributes: &'a Json,
+    floating_address: Option<&'a str>,
     pub name: String,
     pub groups: Vec<String>,
     pub vars: Map<String, Json>,
 }
 
-pub fn machine(resource: &Resource) -> Option<Machine<'_>> {
+/// `floating` has OpenStack's floating addresses, by instance ID.
+pub fn machine<'a>(resource: &'a Resource, floating: &HashMap<&str, &'a str>) -> Option<Machine<'a>> {
     let (provider, describe): (_, fn(&mut Machine, &str)) = match resource.kind.as_str() {
         "aws_instance" => ("aws", aws),
         "digitalocean_droplet" => ("digitalocean", digitalocean),
@@ -32,7 +36,8 @@ pub fn machine(resource: &Resource) -> Option<Machine<'_>> {
         _ => return None,
     };
     let attributes = &resource.attributes;
-    let mut machine = Machine { attributes, name: String::new(), groups: Vec::new(), vars: Map::new() };
+    let floating_address = attributes["id"].as_str().and_then(|id| floating.get(id).copied());
+    let mut machine = Machine { attributes, floating_address, name: String::new(), groups: Vec::new(), vars: Map::new() };
     machine.name = machine.first(&["/name", "/tags/Name", "/id"]);
     machine.set("provider", provider);
     describe(&mut machine, &resource.module);
@@ -92,7 +97,8 @@ fn openstack(machine: &mut Machine, module: &str) {
     machine.copy_lists(&["network", "security_groups"]);
     machine.gather("flavor");
     machine.gather("image");
-    machine.addresses(&machine.text("/access_ip_v4"), &machine.first(&["/network/0/fixed_ip_v4", "/access_ip_v4"]));
+    let public = machine.floating_address.map_or_else(|| machine.text("/access_ip_v4"), str::to_owned);
+    machine.addresses(&public, &machine.first(&["/network/0/fixed_ip_v4", "/access_ip_v4"]));
     machine.routable(true);
     machine.user(metadata.get("ssh_user"));
     machine.set("host_domain", "novalocal");

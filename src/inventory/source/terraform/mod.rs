@@ -1,6 +1,7 @@
 //! Terraform state as an inventory, in place of Mantl's `terraform.py`, which fails on Python 3 and on version 4.
 
 mod clouds;
+mod floating;
 mod state;
 
 use std::collections::HashMap;
@@ -74,8 +75,9 @@ fn read_state(reader: &mut Reader, text: &str, path: &Path, seen: &mut Seen) -> 
     for kind in clouds::UNSUPPORTED.into_iter().filter(|kind| resources.iter().any(|found| found.kind == *kind)) {
         reader.inventory.ask.warn(&format!("{}: leaving out its {kind} machines: not supported", path.display()));
     }
-    for resource in resources {
-        let Some(machine) = clouds::machine(&resource) else { continue };
+    let floating = floating::addresses(&resources);
+    for resource in &resources {
+        let Some(machine) = clouds::machine(resource, &floating) else { continue };
         let (id, place) = (machine.text("/id"), format!("{}: {}", path.display(), resource.address));
         let (first_id, first_place) = seen.entry(machine.name.clone()).or_insert_with(|| (id.clone(), place.clone()));
         if *first_id != id {

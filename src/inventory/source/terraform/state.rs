@@ -12,6 +12,7 @@ use crate::error::{Error, Result};
 const MAX_DEPTH: usize = 32;
 
 pub struct Resource {
+    /// The resource's type, after `data.` for a data source.
     pub kind: String,
     /// As Terraform names it, for errors.
     pub address: String,
@@ -71,7 +72,7 @@ struct Instance {
     attributes_flat: Option<Flat>,
 }
 
-/// The managed resources. Terraform leaves an empty file behind when a state moves to a backend.
+/// The resources and data sources. Terraform leaves an empty file behind when a state moves to a backend.
 pub fn resources(text: &str, path: &Path) -> Result<Vec<Resource>> {
     if text.trim().is_empty() {
         return Ok(Vec::new());
@@ -83,7 +84,7 @@ pub fn resources(text: &str, path: &Path) -> Result<Vec<Resource>> {
     })?;
     match state.version {
         1..=3 => Ok(state.modules.into_iter().flat_map(old_resources).collect()),
-        4 => Ok(state.resources.into_iter().filter(|block| block.mode == "managed").flat_map(instances).collect()),
+        4 => Ok(state.resources.into_iter().flat_map(instances).collect()),
         version => {
             let message = format!("this Terraform state has version {version}, and only 1 to 4 can be read");
             Err(Error::input(message).within(path.display()))
@@ -93,12 +94,11 @@ pub fn resources(text: &str, path: &Path) -> Result<Vec<Resource>> {
 
 fn old_resources(OldModule { path, resources }: OldModule) -> impl Iterator<Item = Resource> {
     let prefix: String = path.iter().skip(1).flat_map(|name| ["module.", name, "."]).collect();
-    // The key of a data source starts with `data.`, which is no kind of machine.
     resources.into_iter().flatten().filter_map(move |(key, resource)| {
         let OldInstance { id, attributes } = resource.primary?;
         let mut attributes = attributes?;
         attributes.entry("id".to_owned()).or_insert(id.into());
-        let kind = key.split('.').next()?.to_owned();
+        let kind = key.split('.').take(if key.starts_with("data.") { 2 } else { 1 }).collect::<Vec<_>>().join(".");
         Some(Resource {
             kind,
             address: prefix.clone() + &key,
@@ -108,7 +108,8 @@ fn old_resources(OldModule { path, resources }: OldModule) -> impl Iterator<Item
     })
 }
 
-fn instances(Block { module, kind, name, instances, .. }: Block) -> impl Iterator<Item = Resource> {
+fn instances(Block { module, mode, kind, name, instances }: Block) -> impl Iterator<Item = Resource> {
+    let kind = if mode == "managed" { kind } else { format!("{mode}.{kind}") };
     let prefix = module.as_ref().map(|module| format!("{module}.")).unwrap_or_default();
     let innermost = module.as_deref().and_then(|module| module.rsplit(".module.").next()?.split('[').next());
     let module = innermost.map_or("root", |name| name.trim_start_matches("module.")).to_owned();
