@@ -25,6 +25,7 @@ pub use crate::remote::LoginError;
 use crate::remote::{Become, Connection, Connector, Shell};
 use crate::template::Templar;
 use defaults::Defaults;
+use route::Endpoint;
 use variables::{InventoryScopes, Variables};
 
 /// What a play, role or task says about reaching its hosts, already templated.
@@ -65,7 +66,7 @@ struct Inner {
     scopes: Arc<InventoryScopes>,
     defaults: Defaults,
     connector: Connector,
-    attempts: Mutex<HashMap<Route, Attempt>>,
+    attempts: Mutex<HashMap<Endpoint, Attempt>>,
 }
 
 impl Fleet {
@@ -124,12 +125,12 @@ impl Fleet {
     /// Callers share one login for a route, and a new one once that is lost. A failure stands until
     /// [`Self::disconnect`], so a dead host costs one time-out however often it is asked for.
     pub async fn connect(&self, route: &Route) -> Result<Connection, LoginError> {
-        self.attempt(route).await
+        Ok(self.attempt(route).await?.named(route.host.clone()))
     }
 
     /// The next [`Self::connect`] logs in again. The old connection closes when its last user drops it.
     pub fn disconnect(&self, route: &Route) {
-        self.attempts().remove(route);
+        self.attempts().remove(&route.endpoint);
     }
 
     /// Uses sudo unless the login is root or `ansible_become` is false. A host that failed before is tried again.
@@ -157,17 +158,17 @@ impl Fleet {
     fn attempt(&self, route: &Route) -> Attempt {
         let mut attempts = self.attempts();
         let is_lost = |attempt: &Attempt| matches!(attempt.peek(), Some(Ok(connection)) if connection.is_lost());
-        if let Some(attempt) = attempts.get(route).filter(|attempt| !is_lost(attempt)) {
+        if let Some(attempt) = attempts.get(&route.endpoint).filter(|attempt| !is_lost(attempt)) {
             return attempt.clone();
         }
         // A task of its own spreads key exchange over the cores, and goes on if the first caller gives up.
-        let task = tokio::spawn(route.clone().follow(self.0.connector.clone()));
+        let task = tokio::spawn(route.clone().log_in(self.0.connector.clone()));
         let attempt = task.unwrap_or_else(|cause| Err(LoginError::Rejected(Error::failed(cause)))).boxed().shared();
-        attempts.insert(route.clone(), attempt.clone());
+        attempts.insert(route.endpoint.clone(), attempt.clone());
         attempt
     }
 
-    fn attempts(&self) -> MutexGuard<'_, HashMap<Route, Attempt>> {
+    fn attempts(&self) -> MutexGuard<'_, HashMap<Endpoint, Attempt>> {
         self.0.attempts.lock().unwrap_or_else(PoisonError::into_inner)
     }
 }

@@ -1,7 +1,8 @@
 //! A host's settings, as the arguments that Ansible would give to `ssh`.
 
 use std::num::NonZeroU32;
-use std::time::Duration;
+use std::sync::Arc;
+use std::time::{Duration, Instant};
 
 use super::Keywords;
 use super::defaults::Defaults;
@@ -11,15 +12,41 @@ use crate::remote::{Connection, Connector, LoginError, Target};
 
 const DEFAULT_TIMEOUT: Duration = Duration::from_secs(10);
 
-/// How to reach a host. Hosts with equal routes share a connection.
+/// How to reach a host.
+#[derive(Clone, Debug)]
+pub struct Route {
+    pub(super) host: Arc<str>,
+    pub(super) endpoint: Endpoint,
+}
+
+/// Hosts with equal endpoints share a connection.
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
-pub enum Route {
+pub(super) enum Endpoint {
     Local { timeout: Duration },
     Ssh(Target),
 }
 
 impl Route {
     pub(super) fn new(host: &str, variables: &Variables, keywords: &Keywords, defaults: &Defaults) -> Result<Self> {
+        Ok(Self { host: host.into(), endpoint: Endpoint::new(host, variables, keywords, defaults)? })
+    }
+
+    pub(super) async fn log_in(self, connector: Connector) -> Result<Connection, LoginError> {
+        let target = match &self.endpoint {
+            Endpoint::Local { timeout } => return Ok(Connection::local(*timeout)),
+            Endpoint::Ssh(target) => target,
+        };
+        let (host, address, began) = (&*self.host, &target.host, Instant::now());
+        tracing::debug!(host, address, "login started");
+        let connection = connector.connect(target).await;
+        let (outcome, elapsed_ms) = (LoginError::outcome(&connection), began.elapsed().as_millis());
+        tracing::info!(host, address, outcome, elapsed_ms, "login");
+        connection
+    }
+}
+
+impl Endpoint {
+    fn new(host: &str, variables: &Variables, keywords: &Keywords, defaults: &Defaults) -> Result<Self> {
         let seconds = variables
             .parsed(&["ansible_ssh_timeout", "ansible_timeout"], "a number of seconds", |it| it.parse().ok())?;
         let timeout = seconds.or(defaults.timeout).map(|seconds: NonZeroU32| Duration::from_secs(seconds.get().into()));
@@ -39,13 +66,6 @@ impl Route {
             other => {
                 Err(Error::input(format!("the connection type {other:?} is not supported")).hint("use ssh or local"))
             }
-        }
-    }
-
-    pub(super) async fn follow(self, connector: Connector) -> Result<Connection, LoginError> {
-        match self {
-            Self::Local { timeout } => Ok(Connection::local(timeout)),
-            Self::Ssh(target) => connector.connect(&target).await,
         }
     }
 }

@@ -15,6 +15,7 @@ mod ssh;
 mod stream;
 #[cfg(test)]
 mod tests;
+mod trace;
 mod transport;
 mod tunnel;
 

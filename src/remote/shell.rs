@@ -9,6 +9,7 @@ use tokio::time::{Instant, timeout, timeout_at};
 
 use super::launch::Launcher;
 use super::session::{Input, Session};
+use super::trace::ScriptTrace;
 use super::{Become, LoginError, Output};
 use crate::error::{Error, Result};
 
@@ -28,7 +29,10 @@ const KILL_TIME: Duration = Duration::from_secs(2);
 /// Scripts that overlap get a shell each. If a future is dropped, its script is left to end by itself on the host,
 /// and the next one gets a new shell.
 #[derive(Clone)]
-pub struct Shell(Arc<Pool>);
+pub struct Shell {
+    pool: Arc<Pool>,
+    host: Arc<str>,
+}
 
 struct Pool {
     launcher: Arc<Launcher>,
@@ -39,10 +43,14 @@ struct Pool {
 }
 
 impl Shell {
-    pub(super) async fn open(launcher: Arc<Launcher>, identity: Become) -> Result<Self, LoginError> {
+    pub(super) async fn open(launcher: Arc<Launcher>, identity: Become, host: Arc<str>) -> Result<Self, LoginError> {
         let idle = Mutex::new(vec![Session::new(launcher.shell(&identity).await?)]);
         let slots = Semaphore::new(MOST_SCRIPTS_AT_ONCE);
-        Ok(Self(Arc::new(Pool { launcher, identity, idle, released: Notify::new(), slots })))
+        Ok(Self { pool: Arc::new(Pool { launcher, identity, idle, released: Notify::new(), slots }), host })
+    }
+
+    pub(super) fn named(&self, host: Arc<str>) -> Self {
+        Self { pool: self.pool.clone(), host }
     }
 
     /// A script that fails gives `Ok`, with its status. `Err` means that the host or the shell was lost.
@@ -52,9 +60,11 @@ impl Shell {
 
     /// A script that passes its time limit is killed, with its children, and gives `Err`.
     pub async fn run_with(&self, script: &str, mut input: &[u8], limit: Option<Duration>) -> Result<Output> {
-        let input = if input.len() <= INLINE_INPUT_BYTES { Input::Inline(input) } else { Input::Stream(&mut input) };
+        let input_bytes = input.len();
+        let input = if input_bytes <= INLINE_INPUT_BYTES { Input::Inline(input) } else { Input::Stream(&mut input) };
         let mut stdout = Vec::new();
         let output = self.exchange(script, input, &mut stdout, limit).await?;
+        tracing::trace!(host = &*self.host, input_bytes, stdout_bytes = stdout.len(), "script data");
         Ok(Output { stdout, ..output })
     }
 
@@ -73,7 +83,7 @@ impl Shell {
 
     /// Whether the connection has ended, which tells an unreachable host from a script that timed out.
     pub fn is_lost(&self) -> bool {
-        self.0.launcher.transport().is_lost()
+        self.pool.launcher.transport().is_lost()
     }
 
     async fn exchange(
@@ -83,19 +93,23 @@ impl Shell {
         sink: &mut (impl AsyncWrite + Unpin),
         limit: Option<Duration>,
     ) -> Result<Output> {
+        let mut trace = ScriptTrace::start(&self.host, script);
         let mut lease = None;
-        let work = async { lease.insert(self.0.lease().await?).0.run(script, input, sink).await };
+        let work = async { lease.insert(self.pool.lease().await?).0.run(script, input, sink).await };
         let Ok(outcome) = timeout(limit.unwrap_or(Duration::MAX), work).await else {
+            trace.outcome = "timed-out";
             if let Some(script) = lease.and_then(|(session, _)| session.kill_script()) {
-                let _ = timeout(KILL_TIME, self.0.run_quietly(&script)).await;
+                let _ = timeout(KILL_TIME, self.pool.run_quietly(&script)).await;
             }
             return Err(Error::failed(format!("timed out after {} s", limit.unwrap_or_default().as_secs_f32())));
         };
         if let Some((session, _slot)) = lease {
-            self.0.release(session);
+            self.pool.release(session);
         }
+        trace.outcome = "lost";
         // A write learns only that its pipe broke, and may do so before the read that would tell why.
-        let (status, stderr) = outcome.map_err(|error| self.0.launcher.transport().loss().unwrap_or(error))?;
+        let (status, stderr) = outcome.map_err(|error| self.pool.launcher.transport().loss().unwrap_or(error))?;
+        trace.exited(status, script.len(), stderr.len());
         Ok(Output { status, stdout: Vec::new(), stderr })
     }
 }

@@ -2,8 +2,12 @@
 
 pub mod etcd;
 pub mod inventory;
+mod log;
 pub mod playbook;
 pub mod run;
+mod secrets;
 mod terminal;
 
-pub use terminal::{Terminal, error, json, note, progress, result, warning};
+pub use log::show_events;
+pub use secrets::{has_masked_result, hide_secrets_of, mask};
+pub use terminal::{Terminal, check_written, error, json, note, output_error, progress, result, warning};

@@ -2,38 +2,55 @@
 
 use std::fmt::Display;
 use std::io::{self, IsTerminal, Write};
-use std::sync::LazyLock;
+use std::sync::{LazyLock, OnceLock};
 
 use console::style;
 use indicatif::MultiProgress;
 use serde::Serialize;
 use zeroize::Zeroizing;
 
+use super::secrets::{self, mask};
 use crate::ask::Ask;
 use crate::error::{Error, Result};
 
 static PROGRESS: LazyLock<MultiProgress> = LazyLock::new(MultiProgress::new);
+static OUTPUT_ERROR: OnceLock<Error> = OnceLock::new();
 
-/// Bars added here are lifted while a line is printed, and hidden when stderr is no terminal.
+/// Bars added here are lifted while a line is printed, and hidden when stderr is no terminal. Their text does not
+/// pass through this module, so the caller must [`mask`] it.
 pub fn progress() -> &'static MultiProgress {
     &PROGRESS
 }
 
+/// The first failure to write to stdout or stderr, if there has been one. A change should not start after it, since
+/// its plan may not have been shown.
+pub fn output_error() -> Option<Error> {
+    OUTPUT_ERROR.get().cloned()
+}
+
+/// Keeps a failed write for [`output_error`]. Printing never fails at once, which would stop a change half-way, and a
+/// reader that went away, such as `head`, is no error.
+pub fn check_written(stream: &str, outcome: io::Result<()>) {
+    if let Some(cause) = outcome.err().filter(|cause| cause.kind() != io::ErrorKind::BrokenPipe) {
+        OUTPUT_ERROR.get_or_init(|| Error::failed(format!("cannot write to {stream}: {cause}")));
+    }
+}
+
 /// Prints a line to stdout.
 pub fn result(text: impl Display) {
-    line(io::stdout(), text);
+    line(io::stdout(), "stdout", &secrets::mask_result(&text.to_string()));
 }
 
 pub fn json(value: &impl Serialize) {
-    match serde_json::to_string_pretty(value) {
-        Ok(text) => result(text),
-        Err(cause) => error(&Error::failed(cause).within("cannot write JSON")),
+    match secrets::masked_json(value) {
+        Ok(text) => line(io::stdout(), "stdout", &text),
+        Err(cause) => check_written("stdout", Err(io::Error::other(cause))),
     }
 }
 
 /// Prints a line to stderr.
 pub fn note(text: impl Display) {
-    line(io::stderr(), text);
+    line(io::stderr(), "stderr", &mask(&text.to_string()));
 }
 
 pub fn warning(text: impl Display) {
@@ -47,10 +64,9 @@ pub fn error(error: &Error) {
     }
 }
 
-fn line(mut stream: impl Write, text: impl Display) {
+fn line(mut stream: impl Write, name: &str, text: &str) {
     let text = format!("{text}\n");
-    // A reader that went away, such as `head`, must not stop a change half-way.
-    let _ = PROGRESS.suspend(|| stream.write_all(text.as_bytes()));
+    check_written(name, PROGRESS.suspend(|| stream.write_all(text.as_bytes()).and_then(|()| stream.flush())));
 }
 
 pub struct Terminal;
@@ -61,7 +77,7 @@ impl Ask for Terminal {
             return None;
         }
         PROGRESS.suspend(|| {
-            write!(io::stderr(), "{question} [y/N] ").ok()?;
+            write!(io::stderr(), "{} [y/N] ", mask(question)).ok()?;
             let mut answer = String::new();
             io::stdin().read_line(&mut answer).ok()?;
             Some(matches!(answer.trim().to_lowercase().as_str(), "y" | "yes"))

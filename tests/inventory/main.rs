@@ -2,6 +2,7 @@
 
 mod agreement;
 mod errors;
+mod output;
 mod project;
 mod sources;
 mod terraform;

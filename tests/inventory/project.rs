@@ -61,6 +61,11 @@ impl Project {
         self.run(Path::new(env!("CARGO_BIN_EXE_quorate")), &[], line)
     }
 
+    /// Runs quorate in a shell command, such as `"$@" | head`.
+    pub fn quorate_in(&self, script: &str, line: &str) -> Run {
+        self.run(Path::new("sh"), &["-c", script, "sh", env!("CARGO_BIN_EXE_quorate")], line)
+    }
+
     pub fn ansible(&self, program: &str, line: &str) -> Run {
         let folder = std::env::var_os("QUORATE_TEST_ANSIBLE").map(PathBuf::from).unwrap_or_default();
         self.run(&folder.join(program), &[], line)

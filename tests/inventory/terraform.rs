@@ -109,7 +109,10 @@ fn an_openstack_machine_is_reached_at_its_floating_address() {
         let fixed = format!("10.0.0.{number}");
         let network = json!([{"fixed_ip_v4": fixed, "port": port}]);
         let name = format!("os-{number}");
-        block("compute_instance", json!({"id": format!("i{number}"), "name": name, "access_ip_v4": fixed, "network": network}))
+        block(
+            "compute_instance",
+            json!({"id": format!("i{number}"), "name": name, "access_ip_v4": fixed, "network": network}),
+        )
     };
     let resources = [
         instance(1, "p1"),

@@ -39,7 +39,12 @@ fn add_works_through_a_bastion_with_a_vaulted_sudo_password_from_terraform_state
     lab.write("group_vars/all/ssh.yml", jump + "ansible_become_password: '{{ vault_sudo_password }}'\n");
     let before = logins(bastion);
     let added = lab.line(&format!("{add} -vvv")).assert_code(0);
-    assert!(!added.says(PASSWORD), "{added}");
+    assert!(!added.says("$(secret)") && !added.says(VAULT_PASSWORD), "{added}");
+    for event in
+        ["node1: login address=", "node2: shell user=root method=sudo outcome=ok", "node3: script [", "tunnel to="]
+    {
+        assert!(added.stderr.contains(event), "{event} is missing from {added}");
+    }
     assert_eq!(logins(bastion) - before, 1);
     scene.assert_whole(&hosts, &[]);
 }

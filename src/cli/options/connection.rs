@@ -8,7 +8,7 @@ use super::Options;
 use crate::error::Result;
 use crate::fleet::{Flags, Fleet};
 use crate::inventory::Project;
-use crate::report::Terminal;
+use crate::report::{self, Terminal};
 
 #[derive(Clone, clap::Args)]
 #[group(skip)]
@@ -64,6 +64,7 @@ pub fn fleet(options: &Options) -> Result<Fleet> {
 }
 
 pub fn fleet_of(options: &Options, project: Project) -> Result<Fleet> {
+    report::hide_secrets_of(&project.vault);
     let given = options.connection.clone();
     let flags = Flags {
         connection: given.connection,

@@ -10,11 +10,11 @@ use clap::{ArgAction, Args, Command, Parser};
 
 use crate::error::Result;
 use crate::inventory::Project;
-use crate::report::Terminal;
+use crate::report::{self, Terminal};
 
 #[derive(Args)]
 pub struct Options {
-    /// Say more; repeat for more still
+    /// Say more; repeat for more still. The etcd commands show each login, script and request
     #[arg(short, long, global = true, action = ArgAction::Count)]
     pub verbose: u8,
     #[command(flatten)]
@@ -34,8 +34,17 @@ pub fn parse<T: Parser>() -> T {
     // As in Ansible, a flag that takes one value may be repeated, and the last wins.
     let mut command = T::command().args_override_self(true);
     let arguments = commands_first(&command, std::env::args_os().collect());
-    let mut matches = command.try_get_matches_from_mut(arguments).unwrap_or_else(|error| error.exit());
+    let mut matches = command.try_get_matches_from_mut(arguments).unwrap_or_else(|error| exit(&error));
     T::from_arg_matches_mut(&mut matches).unwrap_or_else(|error| error.format(&mut command).exit())
+}
+
+/// clap's own `exit` would give 0 for a `--help` or `--version` that could not be written.
+fn exit(error: &clap::Error) -> ! {
+    if error.use_stderr() {
+        error.exit();
+    }
+    report::check_written("stdout", error.print());
+    std::process::exit(report::output_error().inspect(report::error).map_or(0, |_| 1))
 }
 
 /// Moves the names of the command ahead of the global flags, keeping the flags in order.

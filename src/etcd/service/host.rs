@@ -96,7 +96,10 @@ impl Unit {
 
     /// Any other `.service` file that holds a setting was read through `.include`.
     pub fn has_file(&self, path: &str) -> bool {
-        path == self.fragment || path.ends_with(".service") || path.ends_with(SETTINGS_DROP_IN) || self.drop_ins.iter().any(|known| known == path)
+        path == self.fragment
+            || path.ends_with(".service")
+            || path.ends_with(SETTINGS_DROP_IN)
+            || self.drop_ins.iter().any(|known| known == path)
     }
 
     /// Whether a package or a generator owns the file, and would undo an edit.

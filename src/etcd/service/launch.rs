@@ -129,7 +129,8 @@ impl<'a> Walk<'a> {
             let Some(file) = self.read(&path) else { continue };
             let directory = path.rsplit_once('/').map_or("", |(directory, _)| directory);
             // systemd ignores `.include` in a drop-in.
-            let mut include = |name: &str| if path == unit.fragment { self.read(&absolute(directory, name)) } else { None };
+            let mut include =
+                |name: &str| if path == unit.fragment { self.read(&absolute(directory, name)) } else { None };
             directives.extend(unit::directives(&file, systemd, &mut include));
         }
         // An empty value resets a list.

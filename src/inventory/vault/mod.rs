@@ -156,13 +156,15 @@ impl Vault {
         }
     }
 
-    /// Line by line, since diffs and JSON break up and escape longer text.
+    /// Line by line, since diffs break up longer text, and also as JSON and a shell's two kinds of quotes spell it.
     fn remember_text(&self, text: &str) {
         let lines = text.lines().map(str::trim).filter(|line| line.len() >= SHORTEST_SECRET);
         let mut revealed = self.revealed.write().unwrap_or_else(PoisonError::into_inner);
         for line in lines {
             let escaped = serde_json::Value::from(line).to_string();
-            revealed.extend([line.into(), escaped[1..escaped.len() - 1].into()]);
+            let escaped = &escaped[1..escaped.len() - 1];
+            let (single, double) = (line.replace('\'', r"'\''"), escaped.replace('$', r"\$").replace('`', r"\`"));
+            revealed.extend([line, escaped, &single, &double].map(Arc::from));
         }
     }
 
@@ -221,5 +223,12 @@ mod tests {
         assert_eq!(vault.mask("no: hunter2000, hunter2."), "no: ********, ********.");
         assert_eq!(vault.mask(r#""line \"one\"\nline two""#), r#""********\n********""#);
         assert_eq!(vault.mask("plain"), "plain");
+    }
+
+    #[test]
+    fn a_secret_is_masked_inside_shell_quotes() {
+        let vault = Vault::default();
+        vault.remember(&Value::from("it's $5"));
+        assert_eq!(vault.mask(r#"'it'\''s $5' "it's \$5""#), r#"'********' "********""#);
     }
 }

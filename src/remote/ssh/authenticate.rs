@@ -357,7 +357,9 @@ mod tests {
         for old in ["OpenSSH_7.4", "OpenSSH_7.2p2 Ubuntu-4ubuntu2.10", "OpenSSH_7.7", "OpenSSH_6.6.1"] {
             assert!(lacks_sha2_certificates(&format!("SSH-2.0-{old}")), "{old}");
         }
-        for other in ["OpenSSH_7.8", "OpenSSH_10.0p2 Debian-7", "OpenSSH_for_Windows_8.1", "OpenSSH_", "dropbear_2022.83"] {
+        for other in
+            ["OpenSSH_7.8", "OpenSSH_10.0p2 Debian-7", "OpenSSH_for_Windows_8.1", "OpenSSH_", "dropbear_2022.83"]
+        {
             assert!(!lacks_sha2_certificates(&format!("SSH-2.0-{other}")), "{other}");
         }
     }

@@ -27,7 +27,7 @@ impl Progress {
             }
             Event::Waiting { number, what } => match under_way.get(&number) {
                 Some((host, bar)) if bar.is_hidden() => note(format_args!("    {host}: waiting for {what}")),
-                Some((_, bar)) => bar.set_message(format!("waiting for {what}")),
+                Some((_, bar)) => bar.set_message(format!("waiting for {}", report::mask(what))),
                 None => {}
             },
             Event::Transferred { number, done, total } => {
@@ -54,7 +54,8 @@ impl Progress {
 fn spinner(prefix: String) -> ProgressBar {
     let style = ProgressStyle::with_template("  {spinner} {prefix} {elapsed} {wide_msg}")
         .unwrap_or_else(|_| ProgressStyle::default_spinner());
-    let bar = report::progress().add(ProgressBar::new_spinner().with_style(style).with_prefix(prefix));
+    let bar = report::progress()
+        .add(ProgressBar::new_spinner().with_style(style).with_prefix(report::mask(&prefix).into_owned()));
     if !bar.is_hidden() {
         bar.enable_steady_tick(Duration::from_millis(120));
     }

@@ -3,9 +3,9 @@
 mod configure;
 mod files;
 mod hosts;
+mod old_systemd;
 mod reading;
 mod roles;
-mod old_systemd;
 mod scripts;
 
 use std::collections::BTreeSet;

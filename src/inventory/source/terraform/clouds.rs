@@ -37,7 +37,8 @@ pub fn machine<'a>(resource: &'a Resource, floating: &HashMap<&str, &'a str>) ->
     };
     let attributes = &resource.attributes;
     let floating_address = attributes["id"].as_str().and_then(|id| floating.get(id).copied());
-    let mut machine = Machine { attributes, floating_address, name: String::new(), groups: Vec::new(), vars: Map::new() };
+    let mut machine =
+        Machine { attributes, floating_address, name: String::new(), groups: Vec::new(), vars: Map::new() };
     machine.name = machine.first(&["/name", "/tags/Name", "/id"]);
     machine.set("provider", provider);
     describe(&mut machine, &resource.module);
