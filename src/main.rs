@@ -1,19 +1,18 @@
 //! quorate: an agentless fleet tool over SSH that changes etcd membership safely.
 
-mod ask;
 mod cli;
-mod error;
 mod etcd;
-mod fleet;
-mod inventory;
 mod playbook;
-mod remote;
 mod report;
-mod template;
 
 use std::process::ExitCode;
 
 use cli::{Cli, Command};
+use quorate_base::{ask, error};
+use quorate_fleet as fleet;
+use quorate_inventory as inventory;
+use quorate_remote as remote;
+use quorate_template as template;
 
 #[tokio::main]
 async fn main() -> ExitCode {

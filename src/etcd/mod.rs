@@ -17,4 +17,5 @@ pub mod service;
 pub mod site;
 pub mod tls;
 pub mod version;
-pub mod words;
+
+pub use quorate_base::words;

@@ -1,0 +1,10 @@
+//! What every other crate shares, with no network and no async runtime. [`error::Error`] is the error that reaches the
+//! operator, and [`ask::Ask`] is how a library asks a question without printing. The other modules are small helpers
+//! for text.
+//!
+//! This crate is internal to quorate, and has no stable API.
+
+pub mod ask;
+pub mod error;
+pub mod quote;
+pub mod words;

@@ -1,0 +1,177 @@
+//! Turns a host's variables into a login. A [`Fleet`] works out each host's [`Route`] and the user to become, and keeps
+//! one connection for all who ask for it.
+//!
+//! A setting is taken from a variable, else a playbook keyword, else a flag, else `ansible.cfg`, as in Ansible.
+//!
+//! This crate is internal to quorate, and has no stable API.
+
+mod defaults;
+mod escalation;
+mod password;
+mod route;
+mod variables;
+
+use std::collections::HashMap;
+use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+
+use futures::future::{BoxFuture, Shared};
+use futures::{FutureExt, TryFutureExt};
+
+pub use defaults::Flags;
+pub use route::Route;
+pub use variables::Lookup;
+
+use defaults::Defaults;
+use quorate_base::ask::Ask;
+use quorate_base::error::{Error, Result};
+use quorate_inventory::{Project, Value};
+pub use quorate_remote::LoginError;
+use quorate_remote::{Become, Connection, Connector, Shell};
+use quorate_template::Templar;
+use route::Endpoint;
+use variables::{InventoryScopes, Variables};
+
+/// What a play, role or task says about reaching its hosts, already templated.
+#[derive(Clone, Debug, Default)]
+pub struct Keywords {
+    pub connection: Option<String>,
+    pub remote_user: Option<String>,
+    pub port: Option<u16>,
+    /// `become`
+    pub escalate: Option<bool>,
+    pub become_user: Option<String>,
+    pub become_method: Option<String>,
+    pub become_flags: Option<String>,
+    pub become_exe: Option<String>,
+}
+
+#[derive(Clone)]
+pub struct Login {
+    pub connection: Connection,
+    pub shell: Shell,
+    /// Whom `shell` runs as.
+    pub identity: Become,
+}
+
+pub struct WayToRoot {
+    route: Route,
+    identity: Become,
+}
+
+type Attempt = Shared<BoxFuture<'static, Result<Connection, LoginError>>>;
+
+#[derive(Clone)]
+pub struct Fleet(Arc<Inner>);
+
+struct Inner {
+    project: Arc<Project>,
+    templar: Templar,
+    scopes: Arc<InventoryScopes>,
+    defaults: Defaults,
+    connector: Connector,
+    attempts: Mutex<HashMap<Endpoint, Attempt>>,
+}
+
+impl Fleet {
+    /// Asks for the passwords that the flags promise. No host is touched.
+    pub fn new(project: Project, flags: Flags, ask: Arc<dyn Ask>) -> Result<Self> {
+        let defaults = Defaults::new(flags, &project.config, ask.as_ref())?;
+        let project = Arc::new(project);
+        Ok(Self(Arc::new(Inner {
+            templar: Templar::new(&project.config, &project.vault),
+            scopes: Arc::new(InventoryScopes::new(project.clone())),
+            project,
+            defaults,
+            connector: Connector::new(ask),
+            attempts: Mutex::default(),
+        })))
+    }
+
+    pub fn project(&self) -> &Project {
+        &self.0.project
+    }
+
+    pub fn templar(&self) -> &Templar {
+        &self.0.templar
+    }
+
+    /// How many hosts to work on at once, if the operator has set a limit.
+    pub fn forks(&self) -> Option<usize> {
+        self.0.defaults.forks
+    }
+
+    /// The user from `-u` or `ansible.cfg`.
+    pub fn default_user(&self) -> Option<&str> {
+        self.0.defaults.user.as_deref()
+    }
+
+    /// The connection type from `-c` or `ansible.cfg`.
+    pub fn default_connection(&self) -> Option<&str> {
+        self.0.defaults.connection.as_deref()
+    }
+
+    /// An inventory variable, templated. Extra variables win.
+    pub fn variable(&self, host: &str, name: &str) -> Result<Option<Value>> {
+        self.0.templar.variable(name, &self.0.scopes.scope_of(host)?)
+    }
+
+    /// Works out how to reach a host, without touching it.
+    pub fn route(&self, host: &str, keywords: &Keywords, lookup: Lookup<'_>) -> Result<Route> {
+        Route::new(host, &Variables::new(lookup, &self.0.project.vault), keywords, &self.0.defaults)
+    }
+
+    /// Works out whom to run as.
+    pub fn identity(&self, keywords: &Keywords, lookup: Lookup<'_>) -> Result<Become> {
+        escalation::for_task(&Variables::new(lookup, &self.0.project.vault), keywords, &self.0.defaults)
+    }
+
+    /// Callers share one login for a route, and a new one once that is lost. A failure stands until
+    /// [`Self::disconnect`], so a dead host costs one time-out however often it is asked for.
+    pub async fn connect(&self, route: &Route) -> Result<Connection, LoginError> {
+        Ok(self.attempt(route).await?.named(route.host.clone()))
+    }
+
+    /// The next [`Self::connect`] logs in again. The old connection closes when its last user drops it.
+    pub fn disconnect(&self, route: &Route) {
+        self.attempts().remove(&route.endpoint);
+    }
+
+    /// Uses sudo unless the login is root or `ansible_become` is false. A host that failed before is tried again.
+    pub async fn login_as_root(&self, host: &str) -> Result<Login, LoginError> {
+        let way = self.0.scopes.scope_of(host).and_then(|scope| {
+            self.way_to_root(host, &Keywords::default(), &|name: &str| self.0.templar.variable(name, &scope))
+        });
+        self.login(way.map_err(LoginError::Rejected)?).await
+    }
+
+    pub async fn login(&self, WayToRoot { route, identity }: WayToRoot) -> Result<Login, LoginError> {
+        let login = async {
+            let connection = self.connect(&route).await?;
+            let shell = connection.try_shell(&identity).await?;
+            Ok(Login { connection, shell, identity })
+        };
+        login.await.inspect_err(|_| self.disconnect(&route))
+    }
+
+    pub fn way_to_root(&self, host: &str, keywords: &Keywords, lookup: Lookup<'_>) -> Result<WayToRoot> {
+        let identity = escalation::to_root(&Variables::new(lookup, &self.0.project.vault), &self.0.defaults)?;
+        Ok(WayToRoot { route: self.route(host, keywords, lookup)?, identity })
+    }
+
+    fn attempt(&self, route: &Route) -> Attempt {
+        let mut attempts = self.attempts();
+        let is_lost = |attempt: &Attempt| matches!(attempt.peek(), Some(Ok(connection)) if connection.is_lost());
+        if let Some(attempt) = attempts.get(&route.endpoint).filter(|attempt| !is_lost(attempt)) {
+            return attempt.clone();
+        }
+        // A task of its own spreads key exchange over the cores, and goes on if the first caller gives up.
+        let task = tokio::spawn(route.clone().log_in(self.0.connector.clone()));
+        let attempt = task.unwrap_or_else(|cause| Err(LoginError::Rejected(Error::failed(cause)))).boxed().shared();
+        attempts.insert(route.endpoint.clone(), attempt.clone());
+        attempt
+    }
+
+    fn attempts(&self) -> MutexGuard<'_, HashMap<Endpoint, Attempt>> {
+        self.0.attempts.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+}

@@ -1,0 +1,28 @@
+//! Reads the operator's Ansible directory. [`Project::load`] gives the settings of `ansible.cfg` ([`Config`]), the hosts,
+//! groups and variables of every source ([`Inventory`]), and the [`Vault`] that decrypts and masks secrets. Variables
+//! are [`Value`]s, and are not templated here.
+//!
+//! This crate is internal to quorate, and has no stable API.
+
+mod config;
+mod extra_vars;
+mod hosts;
+mod outline;
+mod pattern;
+mod precedence;
+mod project;
+mod source;
+#[cfg(test)]
+mod tests;
+pub mod text;
+pub mod value;
+mod vault;
+pub mod yaml;
+
+pub use config::Config;
+pub use hosts::Inventory;
+pub use outline::Outline;
+pub use project::{Project, Request};
+pub use source::literal::parse as python_literal;
+pub use value::{Unsafe, Value, Vars};
+pub use vault::{PasswordRequest, Vault, Vaulted};

@@ -1,0 +1,188 @@
+//! A host's variables: its groups', its own, and those in `group_vars` and `host_vars`, in Ansible's order.
+
+use std::collections::HashMap;
+use std::net::IpAddr;
+use std::path::{Path, PathBuf};
+use std::sync::{Arc, OnceLock};
+
+use itertools::Itertools;
+
+use super::hosts::{ALL, DEFAULT_PRIORITY, GroupId, Host, PRIORITY, is_localhost};
+use super::source::MAX_DIRECTORY_DEPTH;
+use super::{Inventory, Value, Vars, text, yaml};
+use quorate_base::error::{Error, Result};
+
+/// For one name, the first of these that exists is read, and no other.
+const EXTENSIONS: [&str; 4] = ["", ".yml", ".yaml", ".json"];
+
+/// The `group_vars` and `host_vars` beside an inventory or a playbook.
+pub struct VarsDirectory {
+    real_path: Option<PathBuf>,
+    groups: Listing,
+    hosts: Listing,
+}
+
+/// Listed once, so that a host with no file costs no system call.
+type Listing = HashMap<String, Entry>;
+
+struct Entry {
+    path: PathBuf,
+    /// Read on first use: another environment's files may need a vault password that this operator lacks.
+    vars: OnceLock<Result<Vars>>,
+}
+
+impl VarsDirectory {
+    pub fn list(base: &Path) -> Result<Arc<Self>> {
+        let (groups, hosts) = (listing(&base.join("group_vars"))?, listing(&base.join("host_vars"))?);
+        Ok(Arc::new(Self { real_path: real_path(base), groups, hosts }))
+    }
+}
+
+fn real_path(directory: &Path) -> Option<PathBuf> {
+    Path::new(".").join(directory).canonicalize().ok()
+}
+
+fn listing(directory: &Path) -> Result<Listing> {
+    let paths = if directory.is_dir() { text::list(directory)? } else { Vec::new() };
+    let mut listing = Listing::new();
+    for extension in EXTENSIONS {
+        for path in &paths {
+            if let Some(name) = path.file_name().and_then(|name| name.to_str()?.strip_suffix(extension)) {
+                listing.entry(name.to_owned()).or_insert_with(|| Entry { path: path.clone(), vars: OnceLock::new() });
+            }
+        }
+    }
+    Ok(listing)
+}
+
+impl Inventory {
+    /// Adds the `group_vars` and `host_vars` beside a playbook, in place of the previous playbook's.
+    pub fn set_playbook_directory(&mut self, directory: &Path) -> Result<()> {
+        let real_path = real_path(directory);
+        let listed = self.vars_directories().find(|listed| listed.real_path == real_path).cloned();
+        self.playbook_directory = Some(listed.map_or_else(|| VarsDirectory::list(directory), Ok)?);
+        Ok(())
+    }
+
+    /// Untemplated, with `inventory_hostname`, `inventory_hostname_short`, `group_names`, `inventory_file` and
+    /// `inventory_dir`. Merged anew on each call. The implicit `localhost` has `ansible_connection: local`.
+    pub fn host_vars(&self, name: &str) -> Result<Vars> {
+        let mut vars = self.declared_vars(name)?;
+        let host = self.hosts.get(name);
+        let groups = host.map(|host| self.ancestry(host)).unwrap_or_default();
+        let short = if name.parse::<IpAddr>().is_ok() { name } else { name.split('.').next().unwrap_or(name) };
+        vars.insert("inventory_hostname".into(), name.into());
+        vars.insert("inventory_hostname_short".into(), short.into());
+        vars.insert("group_names".into(), groups.into_iter().map(|group| self.group_name(group)).sorted().collect());
+        let source = host.and_then(|host| host.source.as_deref());
+        for (variable, path) in [("inventory_file", source), ("inventory_dir", source.and_then(Path::parent))] {
+            vars.extend(path.map(|path| (variable.into(), Value::from(path.to_string_lossy()))));
+        }
+        Ok(vars)
+    }
+
+    /// Only what the sources and variable files set.
+    pub fn declared_vars(&self, name: &str) -> Result<Vars> {
+        let implicit;
+        let host = match self.hosts.get(name) {
+            Some(host) => host,
+            None if is_localhost(name) => {
+                implicit =
+                    Host { vars: Vars::from([("ansible_connection".into(), "local".into())]), ..Host::default() };
+                &implicit
+            }
+            None => return Err(self.unknown_host(name)),
+        };
+        Ok(self.merge(self.layers(name, host)?))
+    }
+
+    /// What is set on the host itself, and not on its groups.
+    pub fn own_host_vars(&self, name: &str) -> Result<Vars> {
+        let inline = self.hosts.get(name).map(|host| &host.vars);
+        Ok(self.merge(inline.into_iter().chain(self.files(name, |directory| &directory.hosts)?)))
+    }
+
+    pub(super) fn own_group_vars(&self, id: GroupId) -> Result<Vars> {
+        let group = &self.groups[id];
+        let files = self.files(self.group_name(id), |directory| &directory.groups)?;
+        let mut vars = self.merge([&group.vars].into_iter().chain(files));
+        vars.extend((group.priority != DEFAULT_PRIORITY).then(|| (PRIORITY.into(), group.priority.into())));
+        Ok(vars)
+    }
+
+    fn merge<'a>(&self, layers: impl IntoIterator<Item = &'a Vars>) -> Vars {
+        let mut vars = Vars::new();
+        layers.into_iter().for_each(|layer| self.overlap.extend(&mut vars, layer));
+        vars
+    }
+
+    /// Reads the files of the hosts within `--limit`, so that a broken one stops a run before it starts.
+    pub(super) fn check_vars_files(&self) -> Result<()> {
+        if self.vars_directories().all(|directory| directory.groups.is_empty() && directory.hosts.is_empty()) {
+            return Ok(());
+        }
+        let mut hosts = self.hosts.iter().filter(|(name, _)| self.within_limit(name));
+        hosts.try_for_each(|(name, host)| self.layers(name, host).map(drop))
+    }
+
+    /// Weakest first. Any file beats any group variable in a source, even `group_vars/all`.
+    fn layers<'a>(&'a self, name: &str, host: &'a Host) -> Result<Vec<&'a Vars>> {
+        let groups = self.ancestry(host);
+        let mut layers: Vec<&Vars> = [ALL].iter().chain(&groups).map(|&group| &self.groups[group].vars).collect();
+        for tier in [&[ALL], groups.as_slice()] {
+            for directory in self.vars_directories() {
+                for &group in tier {
+                    layers.extend(self.read(&directory.groups, self.group_name(group))?);
+                }
+            }
+        }
+        layers.push(&host.vars);
+        layers.extend(self.files(name, |directory| &directory.hosts)?);
+        Ok(layers)
+    }
+
+    fn files(&self, name: &str, listing: fn(&VarsDirectory) -> &Listing) -> Result<Vec<&Vars>> {
+        self.vars_directories().filter_map(|directory| self.read(listing(directory), name).transpose()).collect()
+    }
+
+    fn vars_directories(&self) -> impl Iterator<Item = &Arc<VarsDirectory>> {
+        self.directories.iter().chain(&self.playbook_directory)
+    }
+
+    fn read<'a>(&self, listing: &'a Listing, name: &str) -> Result<Option<&'a Vars>> {
+        let Some(entry) = listing.get(name) else { return Ok(None) };
+        let vars = entry.vars.get_or_init(|| {
+            let mut vars = Vars::new();
+            self.read_into(&mut vars, &entry.path, 0).map(|()| vars)
+        });
+        vars.as_ref().map(Some).map_err(Error::clone)
+    }
+
+    fn read_into(&self, vars: &mut Vars, path: &Path, depth: usize) -> Result<()> {
+        if !path.is_dir() {
+            self.overlap.extend(vars, &yaml::load_vars(path, &self.vault)?);
+            return Ok(());
+        }
+        if depth == MAX_DIRECTORY_DEPTH {
+            return Err(super::source::too_deep(path));
+        }
+        let wanted = text::list(path)?.into_iter().filter(|path| holds_vars(path));
+        wanted.into_iter().try_for_each(|path| self.read_into(vars, &path, depth + 1))
+    }
+
+    pub fn unknown_host(&self, name: &str) -> Error {
+        let error = Error::input(format!("the inventory has no host `{name}`"));
+        let likeness = |host: &&Arc<str>| strsim::levenshtein(host, name);
+        match self.hosts.keys().min_by_key(likeness).filter(|host| likeness(host) <= 2) {
+            Some(host) => error.hint(format!("did you mean `{host}`?")),
+            None => error.hint("`quorate inventory --graph` lists the hosts"),
+        }
+    }
+}
+
+fn holds_vars(path: &Path) -> bool {
+    let name = path.file_name().unwrap_or_default().to_string_lossy();
+    let extension = name.rfind('.').map_or("", |dot| &name[dot..]);
+    let readable = if path.is_dir() { extension.is_empty() } else { EXTENSIONS.contains(&extension) };
+    readable && !name.starts_with('.') && !name.ends_with('~')
+}

@@ -1,0 +1,162 @@
+//! A host that has been logged in to.
+
+use std::collections::HashMap;
+use std::sync::Arc;
+use std::time::{Duration, Instant};
+
+use tokio::sync::Mutex;
+use tokio::time::timeout;
+
+use super::account::local_user;
+use super::launch::Launcher;
+use super::patience::Patience;
+use super::session::hand_over;
+use super::stream::{Pipes, Reader, Writer};
+use super::trace::ScriptTrace;
+use super::transport::Transport;
+use super::{Become, Shell, Tunnel};
+use quorate_base::error::{Error, Result};
+
+#[derive(Clone, Debug)]
+pub enum LoginError {
+    /// Refused, timed out, no route or no such name: the host may well be down.
+    Unreachable(Error),
+    /// The host answered (host key, authentication, sudo), or its settings are bad.
+    Rejected(Error),
+}
+
+impl LoginError {
+    /// One word for how a login or a `become` ended.
+    pub fn outcome<T>(result: &Result<T, Self>) -> &'static str {
+        match result {
+            Ok(_) => "ok",
+            Err(Self::Unreachable(_)) => "unreachable",
+            Err(Self::Rejected(_)) => "rejected",
+        }
+    }
+}
+
+impl From<LoginError> for Error {
+    fn from(error: LoginError) -> Self {
+        let (LoginError::Unreachable(error) | LoginError::Rejected(error)) = error;
+        error
+    }
+}
+
+/// A script with a channel of its own. Its stderr is discarded.
+pub struct Process {
+    /// The script sees the end of its input when this is dropped, or the connection ends.
+    pub stdin: Writer,
+    pub stdout: Reader,
+}
+
+/// Stays open while it, or anything that came from it, is alive.
+#[derive(Clone)]
+pub struct Connection {
+    inner: Arc<Inner>,
+    host: Arc<str>,
+}
+
+struct Inner {
+    launcher: Arc<Launcher>,
+    address: String,
+    user: String,
+    shells: Mutex<HashMap<Become, Shell>>,
+}
+
+impl Connection {
+    /// The machine that quorate runs on.
+    pub fn local(timeout: Duration) -> Self {
+        let user = local_user().to_owned();
+        let launcher = Launcher::new(Transport::Local, timeout, Duration::ZERO, Patience::default());
+        Self::new(launcher, "127.0.0.1".to_owned(), user)
+    }
+
+    pub(super) fn new(launcher: Launcher, address: String, user: String) -> Self {
+        let host = address.as_str().into();
+        Self { inner: Arc::new(Inner { launcher: Arc::new(launcher), address, user, shells: Mutex::default() }), host }
+    }
+
+    /// The same connection under an inventory name. Several hosts may share one login.
+    pub fn named(self, host: Arc<str>) -> Self {
+        Self { host, ..self }
+    }
+
+    /// The host's name in the inventory, or else its address.
+    pub fn host(&self) -> &str {
+        &self.host
+    }
+
+    /// The host name or address that SSH connected to.
+    pub fn address(&self) -> &str {
+        &self.inner.address
+    }
+
+    pub fn is_local(&self) -> bool {
+        self.inner.launcher.transport().is_local()
+    }
+
+    pub fn is_lost(&self) -> bool {
+        self.inner.launcher.transport().is_lost()
+    }
+
+    /// Opens a shell the first time that an identity is asked for.
+    pub async fn shell(&self, identity: &Become) -> Result<Shell> {
+        Ok(self.try_shell(identity).await?)
+    }
+
+    /// As [`Self::shell`], but tells a host that hangs from one that refuses.
+    pub async fn try_shell(&self, identity: &Become) -> Result<Shell, LoginError> {
+        let identity = self.simplify(identity);
+        let mut shells = self.inner.shells.lock().await;
+        if let Some(shell) = shells.get(identity) {
+            return Ok(shell.named(self.host.clone()));
+        }
+        let began = Instant::now();
+        let opened = Shell::open(self.inner.launcher.clone(), identity.clone(), self.host.clone()).await;
+        let (user, method) = match identity {
+            Become::Login => (&self.inner.user, None),
+            Become::User(escalation) => (&escalation.user, Some(escalation.method.name())),
+        };
+        let (outcome, elapsed_ms) = (LoginError::outcome(&opened), began.elapsed().as_millis());
+        tracing::info!(host = self.host(), user, method, outcome, elapsed_ms, "shell");
+        let shell = opened?;
+        shells.insert(identity.clone(), shell.clone());
+        Ok(shell)
+    }
+
+    pub async fn spawn(&self, identity: &Become, script: &str) -> Result<Process> {
+        let mut trace = ScriptTrace::start(&self.host, script);
+        let shell = self.inner.launcher.shell(self.simplify(identity)).await?;
+        let Pipes { stdin, stdout, stderr } = hand_over(shell, script).await?;
+        stderr.drain();
+        trace.outcome = "running";
+        Ok(Process { stdin, stdout: stdout.into_reader() })
+    }
+
+    /// Connects from the host to a TCP port. The host resolves the name.
+    pub async fn dial(&self, host: &str, port: u16) -> Result<Tunnel> {
+        let launcher = &self.inner.launcher;
+        let host = host.trim_start_matches('[').trim_end_matches(']');
+        let dial = async {
+            match launcher.transport().forward(host, port).await? {
+                Some(tunnel) => Ok(tunnel),
+                None => Tunnel::through_command(launcher, host, port).await,
+            }
+        };
+        let timed_out = |_| Err(Error::failed(format!("timed out after {} s", launcher.timeout().as_secs_f32())));
+        let began = Instant::now();
+        let outcome = timeout(launcher.timeout(), dial).await.unwrap_or_else(timed_out);
+        let elapsed_ms = began.elapsed().as_millis();
+        tracing::trace!(host = self.host(), to = host, port, open = outcome.is_ok(), elapsed_ms, "tunnel");
+        outcome.map_err(|error| error.within(format_args!("cannot connect to {host} port {port}")))
+    }
+
+    /// Becoming oneself needs no sudo, which a host that is logged in to as root often lacks.
+    fn simplify<'a>(&self, identity: &'a Become) -> &'a Become {
+        match identity {
+            Become::User(escalation) if escalation.user == self.inner.user => &Become::Login,
+            _ => identity,
+        }
+    }
+}

@@ -1,0 +1,31 @@
+//! Runs scripts on hosts, over SSH or locally. A [`Connector`] logs in to a [`Target`] as `ssh` would, and gives a
+//! [`Connection`]. That opens a [`Shell`] for each user to [`Become`], and a [`Tunnel`] to any port that the host can
+//! reach. No other crate uses russh.
+//!
+//! Errors from here name the address at most: the caller knows the host by its inventory name, and adds it.
+//!
+//! This crate is internal to quorate, and has no stable API.
+
+mod account;
+mod connection;
+mod identity;
+mod launch;
+mod output;
+mod patience;
+mod session;
+mod shell;
+mod ssh;
+mod stream;
+#[cfg(test)]
+mod tests;
+mod trace;
+mod transport;
+mod tunnel;
+
+pub use connection::{Connection, LoginError};
+pub use identity::{Become, Escalation, Method, Secret};
+pub use output::Output;
+pub use quorate_base::quote::quote;
+pub use shell::Shell;
+pub use ssh::{Connector, Target};
+pub use tunnel::Tunnel;

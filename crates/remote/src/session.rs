@@ -1,0 +1,173 @@
+//! One `/bin/sh` that reads scripts from its stdin, one at a time.
+//!
+//! A script is sent as a quoted word and evaluated in a subshell, so neither its syntax nor its `exit` can harm the
+//! shell. Its output comes back unencoded on the shell's own stdout and stderr, each ended by a random marker.
+
+use std::io;
+use std::sync::LazyLock;
+
+use itertools::Itertools;
+use tokio::io::{AsyncRead, AsyncReadExt, AsyncWrite, AsyncWriteExt};
+
+use super::stream::{CopyError, Pipes, Scanner, Writer, marker};
+use quorate_base::error::{Error, Result};
+use quorate_base::quote::{printf_format, quote};
+
+/// Each block costs the host one `dd`.
+const BLOCK_BYTES: u64 = 2 * 1024 * 1024;
+
+static PRELUDE: LazyLock<String> = LazyLock::new(|| {
+    let lines = include_str!("session.sh").lines().map(str::trim);
+    lines.filter(|line| !line.is_empty() && !line.starts_with('#')).join("\n")
+});
+
+pub enum Input<'a> {
+    /// Travels inside the request. Must fit in a pipe, as the script need not read it.
+    Inline(&'a [u8]),
+    /// Follows the request, at the price of one more round trip.
+    Stream(&'a mut (dyn AsyncRead + Send + Unpin)),
+}
+
+pub struct Session {
+    pipes: Pipes,
+    marker: String,
+    process_id: Option<i32>,
+    reusable: bool,
+}
+
+impl Session {
+    pub fn new(pipes: Pipes) -> Self {
+        Self { pipes, marker: marker(), process_id: None, reusable: true }
+    }
+
+    /// False after a script that was abandoned or left a process on our streams, and once the shell has gone.
+    pub fn is_reusable(&mut self) -> bool {
+        self.reusable && self.pipes.stdout.is_quiet() && self.pipes.stderr.is_quiet()
+    }
+
+    /// A script for another session that kills whatever this one is running.
+    pub fn kill_script(&self) -> Option<String> {
+        self.process_id.map(|id| format!("quorate_kill_below {id}"))
+    }
+
+    /// Gives the script's status and stderr.
+    pub async fn run(
+        &mut self,
+        script: &str,
+        input: Input<'_>,
+        sink: &mut (impl AsyncWrite + Unpin),
+    ) -> Result<(i32, Vec<u8>)> {
+        let request = self.request(&evaluation(script)?, &input);
+        let is_first = self.process_id.is_none();
+        self.reusable = false;
+        let Self { pipes: Pipes { stdin, stdout, stderr }, marker, process_id, .. } = self;
+        let mut errors = Vec::new();
+        let exchange = async {
+            send(stdin, request.as_bytes()).await?;
+            if is_first {
+                *process_id = Some(receive(stdout, marker, &mut tokio::io::sink()).await?.0);
+            }
+            match input {
+                Input::Inline(_) => receive(stdout, marker, sink).await,
+                Input::Stream(source) => {
+                    // The shell reads ahead, so the data must wait until it has stopped reading commands.
+                    if stdout.line().await.map_err(lost)? != "yes" {
+                        return Err(Error::failed(
+                            "sending this much data needs a dd with iflag=fullblock on the host",
+                        ));
+                    }
+                    Ok(tokio::try_join!(feed(stdin, source), receive(stdout, marker, sink))?.1)
+                }
+            }
+        };
+        let collect_errors = async {
+            if is_first {
+                stderr.copy_until(marker, &mut tokio::io::sink()).await?;
+            }
+            Ok(stderr.copy_until(marker, &mut errors).await?)
+        };
+        let ((status, clean), ()) = tokio::try_join!(exchange, collect_errors)?;
+        self.reusable = clean;
+        Ok((status, errors))
+    }
+
+    /// One compound command, so that nothing runs of a request that is cut short.
+    fn request(&self, evaluation: &str, input: &Input<'_>) -> String {
+        let command = match input {
+            Input::Inline([]) => format!("({evaluation}) </dev/null"),
+            Input::Inline(bytes) => format!("printf {} 2>/dev/null | ({evaluation})", printf_format(bytes)),
+            Input::Stream(_) => {
+                format!("quorate_invite && {{ quorate_feed | ({evaluation}); quorate_confirm_fed $?; }}")
+            }
+        };
+        let (front, back) = self.marker.split_at(self.marker.len() / 2);
+        let request = format!("{{ {command}; quorate_finish $? {front} {back}; }}\n");
+        match self.process_id {
+            Some(_) => request,
+            // The prelude ends as a script does, with the shell's process ID for a status.
+            None => format!("{}\nquorate_finish $$ {front} {back}\n{request}", *PRELUDE),
+        }
+    }
+}
+
+/// Gives a fresh shell, with its stdin, to one script.
+pub async fn hand_over(mut pipes: Pipes, script: &str) -> Result<Pipes> {
+    send(&mut pipes.stdin, format!("{{ echo; {}; exit; }}\n", evaluation(script)?).as_bytes()).await?;
+    pipes.stdout.line().await.map_err(lost)?;
+    Ok(pipes)
+}
+
+fn evaluation(script: &str) -> Result<String> {
+    if script.contains('\0') {
+        return Err(Error::input("a command cannot hold a NUL character"));
+    }
+    // The space keeps bash from taking a script that starts with a dash for an option.
+    Ok(format!("eval ' '{}", quote(script)))
+}
+
+async fn send(stdin: &mut Writer, bytes: &[u8]) -> Result<()> {
+    stdin.write_all(bytes).await.map_err(lost)
+}
+
+async fn feed(stdin: &mut Writer, source: &mut (dyn AsyncRead + Send + Unpin)) -> Result<()> {
+    let mut block = Vec::new();
+    loop {
+        block.clear();
+        let read = source.take(BLOCK_BYTES).read_to_end(&mut block).await;
+        let size = read.map_err(|cause| Error::failed(cause).within("cannot read the data to send"))?;
+        send(stdin, format!("{size}\n").as_bytes()).await?;
+        if size == 0 {
+            return Ok(());
+        }
+        send(stdin, &block).await?;
+    }
+}
+
+/// Gives the status, and whether the shell still has its streams to itself.
+async fn receive(stdout: &mut Scanner, marker: &str, sink: &mut (impl AsyncWrite + Unpin)) -> Result<(i32, bool)> {
+    stdout.copy_until(marker, sink).await?;
+    sink.flush().await.map_err(CopyError::Write)?;
+    let trailer = stdout.line().await.map_err(lost)?;
+    let (status, state) = trailer.split_once(' ').ok_or_else(garbled)?;
+    Ok((status.parse().map_err(|_| garbled())?, state == "clean"))
+}
+
+pub fn lost(cause: io::Error) -> Error {
+    match cause.kind() {
+        io::ErrorKind::UnexpectedEof | io::ErrorKind::BrokenPipe => Error::failed("the shell on the host ended"),
+        _ => Error::failed(cause),
+    }
+}
+
+fn garbled() -> Error {
+    Error::failed("the shell on the host gave an answer that makes no sense")
+}
+
+impl From<CopyError> for Error {
+    fn from(error: CopyError) -> Self {
+        match error {
+            CopyError::Read(cause) => lost(cause),
+            CopyError::Write(cause) => Self::failed(cause).within("cannot store the command's output"),
+        }
+    }
+}

@@ -1,0 +1,151 @@
+//! Runs scripts on a host as one identity.
+
+use std::sync::{Arc, Mutex, PoisonError};
+use std::time::Duration;
+
+use tokio::io::{AsyncRead, AsyncWrite};
+use tokio::sync::{Notify, Semaphore, SemaphorePermit};
+use tokio::time::{Instant, timeout, timeout_at};
+
+use super::launch::Launcher;
+use super::session::{Input, Session};
+use super::trace::ScriptTrace;
+use super::{Become, LoginError, Output};
+use quorate_base::error::{Error, Result};
+
+/// Less than any pipe holds.
+const INLINE_INPUT_BYTES: usize = 16 * 1024;
+
+/// About what a second shell costs to start, and so how long it pays to wait for a busy one.
+const PATIENCE: Duration = Duration::from_millis(50);
+
+const MOST_SCRIPTS_AT_ONCE: usize = 32;
+
+/// How long the host gets to kill a script that ran out of time. It may well be hung.
+const KILL_TIME: Duration = Duration::from_secs(2);
+
+/// Each script runs in a subshell of a shell that stays open, with stdin from `/dev/null` unless input is given.
+///
+/// Scripts that overlap get a shell each. If a future is dropped, its script is left to end by itself on the host,
+/// and the next one gets a new shell.
+#[derive(Clone)]
+pub struct Shell {
+    pool: Arc<Pool>,
+    host: Arc<str>,
+}
+
+struct Pool {
+    launcher: Arc<Launcher>,
+    identity: Become,
+    idle: Mutex<Vec<Session>>,
+    released: Notify,
+    slots: Semaphore,
+}
+
+impl Shell {
+    pub(super) async fn open(launcher: Arc<Launcher>, identity: Become, host: Arc<str>) -> Result<Self, LoginError> {
+        let idle = Mutex::new(vec![Session::new(launcher.shell(&identity).await?)]);
+        let slots = Semaphore::new(MOST_SCRIPTS_AT_ONCE);
+        Ok(Self { pool: Arc::new(Pool { launcher, identity, idle, released: Notify::new(), slots }), host })
+    }
+
+    pub(super) fn named(&self, host: Arc<str>) -> Self {
+        Self { pool: self.pool.clone(), host }
+    }
+
+    /// A script that fails gives `Ok`, with its status. `Err` means that the host or the shell was lost.
+    pub async fn run(&self, script: &str) -> Result<Output> {
+        self.run_with(script, &[], None).await
+    }
+
+    /// A script that passes its time limit is killed, with its children, and gives `Err`.
+    pub async fn run_with(&self, script: &str, mut input: &[u8], limit: Option<Duration>) -> Result<Output> {
+        let input_bytes = input.len();
+        let input = if input_bytes <= INLINE_INPUT_BYTES { Input::Inline(input) } else { Input::Stream(&mut input) };
+        let mut stdout = Vec::new();
+        let output = self.exchange(script, input, &mut stdout, limit).await?;
+        tracing::trace!(host = &*self.host, input_bytes, stdout_bytes = stdout.len(), "script data");
+        Ok(Output { stdout, ..output })
+    }
+
+    /// Streams the script's stdout to `sink`, and flushes it. A status other than 0 is an error.
+    pub async fn download(&self, script: &str, sink: impl AsyncWrite + Send) -> Result<Output> {
+        self.exchange(script, Input::Inline(&[]), &mut std::pin::pin!(sink), None).await?.checked()
+    }
+
+    /// Streams `source` to the script's stdin. A status other than 0 is an error. If the transfer breaks off, the
+    /// script is killed before it sees the end of its input.
+    pub async fn upload(&self, script: &str, source: impl AsyncRead + Send) -> Result<Output> {
+        let mut stdout = Vec::new();
+        let output = self.exchange(script, Input::Stream(&mut std::pin::pin!(source)), &mut stdout, None).await?;
+        Output { stdout, ..output }.checked()
+    }
+
+    /// Whether the connection has ended, which tells an unreachable host from a script that timed out.
+    pub fn is_lost(&self) -> bool {
+        self.pool.launcher.transport().is_lost()
+    }
+
+    async fn exchange(
+        &self,
+        script: &str,
+        input: Input<'_>,
+        sink: &mut (impl AsyncWrite + Unpin),
+        limit: Option<Duration>,
+    ) -> Result<Output> {
+        let mut trace = ScriptTrace::start(&self.host, script);
+        let mut lease = None;
+        let work = async { lease.insert(self.pool.lease().await?).0.run(script, input, sink).await };
+        let Ok(outcome) = timeout(limit.unwrap_or(Duration::MAX), work).await else {
+            trace.outcome = "timed-out";
+            if let Some(script) = lease.and_then(|(session, _)| session.kill_script()) {
+                let _ = timeout(KILL_TIME, self.pool.run_quietly(&script)).await;
+            }
+            return Err(Error::failed(format!("timed out after {} s", limit.unwrap_or_default().as_secs_f32())));
+        };
+        if let Some((session, _slot)) = lease {
+            self.pool.release(session);
+        }
+        trace.outcome = "lost";
+        // A write learns only that its pipe broke, and may do so before the read that would tell why.
+        let (status, stderr) = outcome.map_err(|error| self.pool.launcher.transport().loss().unwrap_or(error))?;
+        trace.exited(status, script.len(), stderr.len());
+        Ok(Output { status, stdout: Vec::new(), stderr })
+    }
+}
+
+impl Pool {
+    async fn lease(&self) -> Result<(Session, SemaphorePermit<'_>)> {
+        let slot = self.slots.acquire().await.map_err(Error::failed)?;
+        let deadline = Instant::now() + PATIENCE;
+        loop {
+            if let Some(session) = self.take_idle() {
+                return Ok((session, slot));
+            }
+            let is_alone = self.slots.available_permits() + 1 == MOST_SCRIPTS_AT_ONCE;
+            if is_alone || timeout_at(deadline, self.released.notified()).await.is_err() {
+                return Ok((Session::new(self.launcher.shell(&self.identity).await?), slot));
+            }
+        }
+    }
+
+    fn take_idle(&self) -> Option<Session> {
+        let mut idle = self.idle.lock().unwrap_or_else(PoisonError::into_inner);
+        idle.retain_mut(Session::is_reusable);
+        idle.pop()
+    }
+
+    fn release(&self, mut session: Session) {
+        if session.is_reusable() {
+            self.idle.lock().unwrap_or_else(PoisonError::into_inner).push(session);
+            self.released.notify_one();
+        }
+    }
+
+    async fn run_quietly(&self, script: &str) -> Result<()> {
+        let (mut session, _slot) = self.lease().await?;
+        session.run(script, Input::Inline(&[]), &mut tokio::io::sink()).await?;
+        self.release(session);
+        Ok(())
+    }
+}

@@ -1,0 +1,245 @@
+//! Logs in to hosts, sharing between them what can be shared: config, keys, known hosts and bastions.
+
+use std::collections::HashMap;
+use std::sync::{Arc, Mutex, PoisonError};
+use std::time::Duration;
+
+use futures::FutureExt;
+use futures::future::{BoxFuture, Shared};
+use tokio::time::{Instant, sleep, timeout};
+
+use super::arguments::Arguments;
+use super::client::Client;
+use super::config::Configs;
+use super::jump::Way;
+use super::keys::KeyFiles;
+use super::link::{Link, Setback, place};
+use super::settings::Settings;
+use super::socket::{allow_many_sockets, connect_directly, start_proxy};
+use super::trust::Trust;
+use crate::launch::Launcher;
+use crate::patience::Patience;
+use crate::stream::Scanner;
+use crate::transport::Transport;
+use crate::{Connection, LoginError, Secret};
+use quorate_base::ask::Ask;
+use quorate_base::error::{Error, Result};
+
+const MOST_JUMPS: usize = 8;
+const MOST_RETRIES: u32 = 5;
+
+/// A login, as `ssh ARGUMENTS HOST` would make it.
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+pub struct Target {
+    pub host: String,
+    pub arguments: Vec<String>,
+    pub password: Option<Secret>,
+    /// Applies unless the arguments or the ssh config set ConnectTimeout.
+    pub default_timeout: Duration,
+}
+
+/// A target with its ssh config applied.
+#[derive(Clone)]
+pub(super) struct Plan {
+    pub settings: Arc<Settings>,
+    way: Way,
+    password: Option<Secret>,
+}
+
+type Attempt = Shared<BoxFuture<'static, Result<Connection, LoginError>>>;
+
+#[derive(Clone)]
+pub struct Connector(Arc<Inner>);
+
+struct Inner {
+    ask: Arc<dyn Ask>,
+    configs: Configs,
+    trust: Arc<Trust>,
+    key_files: KeyFiles,
+    patience: Patience,
+    bastions: Mutex<HashMap<Target, Attempt>>,
+}
+
+impl Connector {
+    pub fn new(ask: Arc<dyn Ask>) -> Self {
+        allow_many_sockets();
+        let trust = Arc::new(Trust::new(ask.clone()));
+        Self(Arc::new(Inner {
+            ask,
+            configs: Configs::new(),
+            trust,
+            key_files: KeyFiles::default(),
+            patience: Patience::default(),
+            bastions: Mutex::default(),
+        }))
+    }
+
+    pub async fn connect(&self, target: &Target) -> Result<Connection, LoginError> {
+        let plan = self.plan(target).await.map_err(LoginError::Rejected)?;
+        self.refuse_circle(&plan).await.map_err(LoginError::Rejected)?;
+        let (link, time_spent) = self.link(&plan).await?;
+        let settings = plan.settings.clone();
+        let transport = Transport::Ssh(Client::new(link, self.clone(), plan));
+        let launcher = Launcher::new(transport, settings.timeout, time_spent, self.0.patience.clone());
+        Ok(Connection::new(launcher, settings.destination.host.clone(), settings.destination.user.clone()))
+    }
+
+    async fn plan(&self, target: &Target) -> Result<Plan> {
+        let arguments = Arguments::parse(&target.arguments)?;
+        if let Some(stray) = arguments.operands.first() {
+            return Err(Error::input(format!("{stray:?} in the ssh arguments is not an option"))
+                .hint("an option's value that has spaces needs quotes: -o ProxyCommand=\"ssh -W %h:%p bastion\""));
+        }
+        let directives = self.0.configs.directives(&target.host, &arguments).await?;
+        let settings = Settings::new(&target.host, &directives, target.default_timeout)?;
+        let way = Way::new(&settings, arguments.config_file.as_deref())?;
+        Ok(Plan { settings: Arc::new(settings), way, password: target.password.clone() })
+    }
+
+    /// `ProxyJump` under `Host *` makes the bastion its own jump host, and it would wait for itself.
+    async fn refuse_circle(&self, plan: &Plan) -> Result<()> {
+        let mut way = plan.way.clone();
+        for _ in 0..=MOST_JUMPS {
+            match &way {
+                Way::Jump { bastion, .. } if !self.has_reached(bastion) => way = self.plan(bastion).await?.way,
+                _ => return Ok(()),
+            }
+        }
+        Err(Error::input(format!("the jump hosts go in a circle, or are more than {MOST_JUMPS}")).hint(
+            "give the bastion `ProxyJump none` in the ssh config, above the lines that send other hosts through it",
+        ))
+    }
+
+    /// Gives the link and how much of the time-out it took. The operator is asked only between attempts, so that
+    /// neither our time-out nor the server's runs meanwhile.
+    pub(super) fn link<'a>(&'a self, plan: &'a Plan) -> BoxFuture<'a, Result<(Link, Duration), LoginError>> {
+        let settings = &plan.settings;
+        let attempts = async move {
+            let path = self.path(plan).await?;
+            let (mut start, mut retries) = (Instant::now(), 0);
+            loop {
+                let attempt = self.0.patience.wait(start, settings.timeout, self.attempt(plan, &path)).await;
+                match attempt.ok_or_else(|| timed_out(settings))? {
+                    Ok(link) => {
+                        self.0.patience.note_progress();
+                        return Ok((link, start.elapsed()));
+                    }
+                    Err(Setback::Final(error)) => return Err(error),
+                    Err(Setback::Dropped(error)) => {
+                        let pause = Duration::from_millis(rand::random_range(25..75) << retries);
+                        if retries == MOST_RETRIES || start.elapsed() + pause >= settings.timeout {
+                            return Err(LoginError::Unreachable(error));
+                        }
+                        retries += 1;
+                        sleep(pause).await;
+                        continue;
+                    }
+                    Err(Setback::UnknownKey(key)) => {
+                        self.0.trust.confirm(settings, &key).await.map_err(LoginError::Rejected)?
+                    }
+                    Err(Setback::LockedKey(file)) => {
+                        let _keyboard = self.0.trust.keyboard.lock().await;
+                        let ask = self.0.ask.clone();
+                        let unlocked = tokio::task::spawn_blocking(move || file.unlock(ask.as_ref())).await;
+                        unlocked.map_err(|cause| LoginError::Rejected(Error::failed(cause)))?;
+                    }
+                }
+                start = Instant::now();
+            }
+        };
+        attempts.boxed()
+    }
+
+    async fn path<'a>(&self, plan: &'a Plan) -> Result<Path<'a>, LoginError> {
+        let (bastion, command) = match &plan.way {
+            Way::Direct => return Ok(Path::Direct),
+            Way::Command(command) => return Ok(Path::Command(command)),
+            Way::Jump { bastion, command } => (bastion, command),
+        };
+        let within = |error: Error| error.within(format_args!("jump host {}", bastion.host));
+        match (self.bastion(bastion).await, command) {
+            (Ok(connection), _) => Ok(Path::Through(connection)),
+            // ssh itself may have a way in that we lack, such as Kerberos or a control master.
+            (Err(LoginError::Rejected(error)), Some(command)) if is_denial(&error) => Ok(Path::Command(command)),
+            (Err(LoginError::Rejected(error)), _) => Err(LoginError::Rejected(within(error).hint(
+                "as with ssh, a jump host takes its user, key and known_hosts from the ssh config, not from the host's variables",
+            ))),
+            (Err(LoginError::Unreachable(error)), _) => Err(LoginError::Unreachable(within(error))),
+        }
+    }
+
+    fn has_reached(&self, bastion: &Target) -> bool {
+        let bastions = self.0.bastions.lock().unwrap_or_else(PoisonError::into_inner);
+        bastions.get(bastion).and_then(Shared::peek).is_some_and(Result::is_ok)
+    }
+
+    /// All who need a bastion wait for the same attempt. One that was unreachable or lost is tried afresh.
+    fn bastion(&self, target: &Target) -> Attempt {
+        let is_current = |attempt: &&Attempt| match attempt.peek() {
+            Some(Ok(connection)) => !connection.is_lost(),
+            Some(Err(error)) => matches!(error, LoginError::Rejected(_)),
+            None => true,
+        };
+        let mut bastions = self.0.bastions.lock().unwrap_or_else(PoisonError::into_inner);
+        if let Some(attempt) = bastions.get(target).filter(is_current) {
+            return attempt.clone();
+        }
+        let (connector, owned) = (self.clone(), target.clone());
+        let attempt = async move { connector.connect(&owned).await }.boxed().shared();
+        bastions.insert(target.clone(), attempt.clone());
+        attempt
+    }
+
+    async fn attempt(&self, plan: &Plan, path: &Path<'_>) -> Result<Link, Setback> {
+        let settings = &plan.settings;
+        let unreachable = |error: Error| LoginError::Unreachable(error.within(place(settings)));
+        let (stream, mut proxy) = match path {
+            Path::Direct => (connect_directly(settings).await.map_err(unreachable)?, None),
+            Path::Through(bastion) => {
+                let tunnel = bastion.dial(&settings.destination.host, settings.destination.port).await;
+                let from_bastion = |error: Error| error.within(format_args!("from jump host {}", bastion.address()));
+                (tunnel.map_err(from_bastion).map_err(LoginError::Unreachable)?, None)
+            }
+            Path::Command(command) => {
+                start_proxy(command).map(|(stream, child)| (stream, Some(child))).map_err(unreachable)?
+            }
+        };
+        let stderr = proxy.as_mut().and_then(|child| child.stderr.take()).map(Scanner::new);
+        match (
+            Link::establish(stream, settings, plan.password.as_ref(), &self.0.trust, &self.0.key_files).await,
+            stderr,
+        ) {
+            (Ok(mut link), stderr) => {
+                stderr.into_iter().for_each(Scanner::drain);
+                link.proxy = proxy;
+                Ok(link)
+            }
+            (Err(Setback::Dropped(_)), Some(mut stderr)) => {
+                let words = timeout(Duration::from_secs(1), stderr.last_words()).await.unwrap_or_default();
+                let error = Error::failed(format!("the ProxyCommand ended: {words}").trim_end_matches([':', ' ']));
+                Err(if words.contains("exchange_identification") {
+                    Setback::Dropped(error)
+                } else {
+                    unreachable(error).into()
+                })
+            }
+            (Err(setback), _) => Err(setback),
+        }
+    }
+}
+
+/// A [`Way`] whose bastion has been logged in to.
+enum Path<'a> {
+    Direct,
+    Through(Connection),
+    Command(&'a str),
+}
+
+fn is_denial(error: &Error) -> bool {
+    error.message.starts_with(super::authenticate::DENIAL)
+}
+
+fn timed_out(settings: &Settings) -> LoginError {
+    let error = Error::failed(format!("timed out after {} s", settings.timeout.as_secs_f32()));
+    LoginError::Unreachable(error.within(place(settings)))
+}

@@ -1,0 +1,269 @@
+//! Resolves variables lazily: a value is templated when it is read, and only as far as it is read.
+
+use std::fmt::{self, Write};
+use std::iter::successors;
+use std::path::PathBuf;
+use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering};
+
+use minijinja::Value;
+use minijinja::value::{Enumerator, Object};
+
+use super::data::{self, Omit};
+use super::fault::{Fault, Outcome, fail, need};
+use super::python::{repr, type_name};
+use super::scope::Binding;
+use super::{Scope, Templar, is_template, render};
+use quorate_inventory::{Unsafe, Vaulted};
+
+/// How many templates may be waiting on each other.
+const MAX_DEPTH: usize = 100;
+/// Each waiting template holds a frame of minijinja's interpreter, and a worker thread's stack fits only so many.
+const DEPTH_ON_CALLERS_STACK: usize = 8;
+const DEEP_STACK: usize = 256 << 20;
+
+/// One evaluation in one scope.
+#[derive(Clone)]
+pub struct Context {
+    pub templar: Templar,
+    pub scope: Scope,
+    /// Set inside `hostvars[host]`.
+    host: Option<Arc<str>>,
+    waiting: Option<Arc<Waiting>>,
+    /// Whether anything was read that the operator may not have written.
+    tainted: Arc<AtomicBool>,
+}
+
+/// A template whose value is being worked out.
+struct Waiting {
+    name: String,
+    source: Value,
+    host: Option<Arc<str>>,
+    outer: Option<Arc<Waiting>>,
+}
+
+/// A variable, or a part of one, on the way to the value that an expression names.
+pub enum Found<'a> {
+    /// Not yet templated. The keys lead further into it.
+    Raw(Value, &'a [Value]),
+    Ready(Value),
+}
+
+impl Context {
+    pub fn new(templar: &Templar, scope: &Scope) -> Self {
+        Self { templar: templar.clone(), scope: scope.clone(), host: None, waiting: None, tainted: Arc::default() }
+    }
+
+    pub fn with_scope(&self, scope: Scope) -> Self {
+        Self { scope, ..self.clone() }
+    }
+
+    pub fn untainted(&self) -> Self {
+        Self { tainted: Arc::default(), ..self.clone() }
+    }
+
+    pub fn taint(&self) {
+        self.tainted.store(true, Ordering::Relaxed);
+    }
+
+    pub fn is_tainted(&self) -> bool {
+        self.tainted.load(Ordering::Relaxed)
+    }
+
+    /// The value of `name.key.key`. Items that could not be templated are faults inside it.
+    pub fn variable(&self, name: &str, keys: &[Value]) -> Outcome {
+        match self.find(name, keys)? {
+            Found::Raw(raw, rest) => descend(self.resolve(name, &raw), name, keys, keys.len() - rest.len()),
+            Found::Ready(value) => Ok(value),
+        }
+    }
+
+    /// Follows the keys as far as that needs no templating.
+    pub fn find<'a>(&self, name: &str, keys: &'a [Value]) -> Outcome<Found<'a>> {
+        let value = match (self.scope.get(name), name) {
+            (Some(Binding::Template(raw)), _) => {
+                let (mut raw, mut rest) = (raw.clone(), keys);
+                while let [key, later @ ..] = rest
+                    && (data::is_dictionary(&raw) || data::is_list(&raw))
+                {
+                    raw = step(&raw, name, &keys[..keys.len() - rest.len()], key)?;
+                    rest = later;
+                }
+                return Ok(Found::Raw(raw, rest));
+            }
+            (Some(Binding::Final(value)), _) => {
+                self.taint();
+                value.clone()
+            }
+            (None, "omit") => Value::from_object(Omit),
+            (None, "vars") => Value::from_object(Variables(self.clone())),
+            (None, "hostvars") if self.scope.hosts().is_some() => Value::from_object(HostVariables(self.clone())),
+            (None, _) => {
+                return Err(Fault::undefined(match &self.host {
+                    Some(host) => format!("'{name}' is undefined for host {host}"),
+                    None => format!("'{name}' is undefined"),
+                }));
+            }
+        };
+        descend(value, name, keys, 0).map(Found::Ready)
+    }
+
+    /// Templates every string in a variable's value.
+    pub fn resolve(&self, name: &str, raw: &Value) -> Value {
+        let template = |source: &Value, text: &str| {
+            let value = self.nested(name, source, |context| render::inline(context, text));
+            Ok(value.unwrap_or_else(|fault| blame(fault, name).into()))
+        };
+        self.expand(raw, &template).unwrap_or_else(|fault| Some(fault.into())).unwrap_or_else(|| raw.clone())
+    }
+
+    /// Templates every string in a value that belongs to no variable.
+    pub fn evaluate(&self, raw: &Value) -> Outcome {
+        Ok(self.expand(raw, &|_, text| render::inline(self, text))?.unwrap_or_else(|| raw.clone()))
+    }
+
+    /// Makes `!unsafe` and `!vault` scalars plain text, and templates nothing.
+    pub fn unwrap_strings(&self, value: &Value) -> Outcome {
+        Ok(self.expand(value, &|source, _| Ok(source.clone()))?.unwrap_or_else(|| value.clone()))
+    }
+
+    /// What relative paths and commands start from.
+    pub fn base_directory(&self) -> PathBuf {
+        let playbook = self.variable("playbook_dir", &[]).ok().and_then(|path| path.as_str().map(PathBuf::from));
+        playbook.or(self.scope.search_path().last().cloned()).unwrap_or_else(|| ".".into())
+    }
+
+    fn expand(&self, raw: &Value, template: &dyn Fn(&Value, &str) -> Outcome) -> Outcome<Option<Value>> {
+        if let Some(text) = raw.as_str() {
+            is_template(text).then(|| template(raw, text)).transpose()
+        } else if raw.as_object().is_none() {
+            Ok(None)
+        } else if let Some(text) = raw.downcast_object_ref::<Unsafe>() {
+            self.taint();
+            Ok(Some(text.0.clone().into()))
+        } else if let Some(secret) = raw.downcast_object_ref::<Vaulted>() {
+            Ok(Some(secret.reveal().map_or_else(|error| Fault::from(error).into(), Value::from)))
+        } else {
+            data::rebuild(raw, |item| self.expand(item, template))
+        }
+    }
+
+    /// Runs a template on behalf of another. `source` tells it from those that are waiting.
+    pub fn nested(&self, name: &str, source: &Value, run: impl FnOnce(&Self) -> Outcome + Send) -> Outcome {
+        let waiting: Vec<_> = successors(self.waiting.as_deref(), |waiting| waiting.outer.as_deref()).collect();
+        if let Some(start) = waiting.iter().position(|other| other.source == *source && other.host == self.host) {
+            let circle: Vec<_> = waiting[..=start].iter().rev().map(|other| other.name.as_str()).collect();
+            return fail(format_args!("recursive loop in variables: {} -> {name}", circle.join(" -> ")));
+        }
+        let depth = waiting.len();
+        let (host, outer) = (self.host.clone(), self.waiting.clone());
+        let waiting = Arc::new(Waiting { name: name.to_owned(), source: source.clone(), host, outer });
+        let inner = Self { waiting: Some(waiting), ..self.clone() };
+        match depth {
+            MAX_DEPTH => fail(format_args!("recursive loop: templates nest more than {MAX_DEPTH} deep")),
+            DEPTH_ON_CALLERS_STACK => on_deep_stack(|| run(&inner)),
+            _ => run(&inner),
+        }
+    }
+}
+
+pub fn on_deep_stack<T: Send>(run: impl FnOnce() -> Outcome<T> + Send) -> Outcome<T> {
+    std::thread::scope(|threads| {
+        let thread =
+            std::thread::Builder::new().stack_size(DEEP_STACK).spawn_scoped(threads, run).map_err(Fault::new)?;
+        thread.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic))
+    })
+}
+
+/// Names the variable whose template failed, since that is what the operator has to open.
+fn blame(fault: Fault, name: &str) -> Fault {
+    const PHRASE: &str = ", in the value of ";
+    if name.is_empty() || fault.message.contains(PHRASE) || fault.message.starts_with("recursive loop") {
+        return fault;
+    }
+    Fault { message: format!("{}{PHRASE}'{name}'", fault.message), ..fault }
+}
+
+/// Follows `keys[taken..]` into a value that needs no more templating.
+pub fn descend(mut value: Value, name: &str, keys: &[Value], taken: usize) -> Outcome {
+    for (position, key) in keys.iter().enumerate().skip(taken) {
+        if let (Some(Variables(context)), Some(name)) = (value.downcast_object_ref(), key.as_str()) {
+            return context.variable(name, &keys[position + 1..]);
+        }
+        value = step(&need(value)?, name, &keys[..position], key)?;
+    }
+    Ok(value)
+}
+
+fn step(container: &Value, name: &str, trail: &[Value], key: &Value) -> Outcome {
+    data::item(container, &need(key.clone())?).ok_or_else(|| {
+        let kind = if key.is_number() { "element" } else { "attribute" };
+        let lack = format!("{} has no {kind} {}", type_name(container), repr(key));
+        match name {
+            "" => Fault::undefined(lack),
+            _ => Fault::undefined(format_args!(
+                "'{}' is undefined: {lack}",
+                spell(&spell(name, trail), std::slice::from_ref(key))
+            )),
+        }
+    })
+}
+
+/// `name.key[0]`.
+pub fn spell(name: &str, keys: &[Value]) -> String {
+    let mut spelling = name.to_owned();
+    for key in keys {
+        let _ = match key.as_str() {
+            Some(word) if word.chars().all(|letter| letter.is_alphanumeric() || letter == '_') => {
+                write!(spelling, ".{word}")
+            }
+            _ => write!(spelling, "[{}]", repr(key)),
+        };
+    }
+    spelling
+}
+
+/// `vars`, or `hostvars[host]`.
+struct Variables(Context);
+
+impl Object for Variables {
+    fn get_value(self: &Arc<Self>, key: &Value) -> Option<Value> {
+        let name = key.as_str().filter(|name| self.0.scope.contains(name))?;
+        Some(self.0.variable(name, &[]).unwrap_or_else(Value::from))
+    }
+
+    fn enumerate(self: &Arc<Self>) -> Enumerator {
+        Enumerator::Values(self.0.scope.names().into_iter().map(Value::from).collect())
+    }
+}
+
+/// `hostvars`.
+struct HostVariables(Context);
+
+impl Object for HostVariables {
+    fn get_value(self: &Arc<Self>, key: &Value) -> Option<Value> {
+        let scope = self.0.scope.of_host(key.as_str()?)?;
+        Some(Value::from_object(Variables(Context { scope, host: key.to_str(), ..self.0.clone() })))
+    }
+
+    fn enumerate(self: &Arc<Self>) -> Enumerator {
+        Enumerator::Values(self.0.scope.hosts().iter().flat_map(|hosts| hosts.names()).map(Value::from).collect())
+    }
+}
+
+/// Whether reading the value's items runs templates.
+pub fn is_lazy(value: &Value) -> bool {
+    value.downcast_object_ref::<Variables>().is_some() || value.downcast_object_ref::<HostVariables>().is_some()
+}
+
+impl fmt::Debug for Variables {
+    fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
+        formatter.write_str("vars")
+    }
+}
+
+impl fmt::Debug for HostVariables {
+    fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
+        formatter.write_str("hostvars")
+    }
+}

@@ -1,0 +1,136 @@
+//! Why an expression has no value.
+//!
+//! A fault travels in two ways: as an `Err`, and as a value in its own right, so that `a.b.c | default(x)` and a
+//! list with one undefined item can be evaluated. It becomes an error as soon as anything needs the value.
+
+use std::fmt::{self, Display};
+use std::sync::Arc;
+
+use minijinja::value::{Object, ObjectRepr};
+use minijinja::{ErrorKind, Value};
+
+use quorate_base::error::Error;
+
+pub type Outcome<T = Value> = Result<T, Fault>;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Cause {
+    /// `default` and `is defined` catch this.
+    Undefined,
+    /// `x if false`, with no `else`: undefined to `default`, and empty to everything else.
+    NoElse,
+    /// Nothing catches this.
+    Broken,
+}
+
+#[derive(Clone, Debug)]
+pub struct Fault {
+    pub cause: Cause,
+    pub message: String,
+}
+
+impl Fault {
+    pub fn undefined(message: impl Display) -> Self {
+        Self { cause: Cause::Undefined, message: message.to_string() }
+    }
+
+    pub fn new(message: impl Display) -> Self {
+        Self { cause: Cause::Broken, message: message.to_string() }
+    }
+
+    pub fn within(self, place: impl Display) -> Self {
+        Self { message: format!("{place}: {}", self.message), ..self }
+    }
+
+    pub fn is_undefined(&self) -> bool {
+        self.cause != Cause::Broken
+    }
+
+    pub fn inside(value: &Value) -> Option<&Self> {
+        value.downcast_object_ref()
+    }
+}
+
+pub fn fail<T>(message: impl Display) -> Outcome<T> {
+    Err(Fault::new(message))
+}
+
+/// The value, unless it stands for a fault. Its items are not looked at.
+pub fn need(value: Value) -> Outcome {
+    match Fault::inside(&value) {
+        Some(fault) if fault.cause == Cause::NoElse => Ok(Value::from("")),
+        Some(fault) => Err(fault.clone()),
+        None => Ok(value),
+    }
+}
+
+/// `None` for an undefined value, while any other fault stays an error.
+pub fn if_defined<T>(outcome: Outcome<T>) -> Outcome<Option<T>> {
+    match outcome {
+        Err(fault) if fault.is_undefined() => Ok(None),
+        other => other.map(Some),
+    }
+}
+
+pub fn is_defined(value: &Value) -> Outcome<bool> {
+    match Fault::inside(value) {
+        Some(fault) if fault.is_undefined() => Ok(false),
+        Some(fault) => Err(fault.clone()),
+        None => Ok(true),
+    }
+}
+
+impl Object for Fault {
+    fn repr(self: &Arc<Self>) -> ObjectRepr {
+        ObjectRepr::Plain
+    }
+
+    fn render(self: &Arc<Self>, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
+        formatter.write_str(&self.message)
+    }
+}
+
+impl From<Fault> for Value {
+    fn from(fault: Fault) -> Self {
+        Self::from_object(fault)
+    }
+}
+
+impl From<Fault> for Error {
+    fn from(fault: Fault) -> Self {
+        Self::input(fault.message)
+    }
+}
+
+impl From<Error> for Fault {
+    fn from(error: Error) -> Self {
+        match error.hint {
+            Some(hint) => Self::new(format_args!("{} ({hint})", error.message)),
+            None => Self::new(error.message),
+        }
+    }
+}
+
+impl From<Fault> for minijinja::Error {
+    fn from(fault: Fault) -> Self {
+        let kind = if fault.is_undefined() { ErrorKind::UndefinedError } else { ErrorKind::InvalidOperation };
+        Self::new(kind, fault.message)
+    }
+}
+
+impl From<&minijinja::Error> for Fault {
+    fn from(error: &minijinja::Error) -> Self {
+        match (error.kind(), error.detail()) {
+            (ErrorKind::UndefinedError, Some(detail)) => Self::undefined(detail),
+            (ErrorKind::InvalidOperation, Some(detail)) => Self::new(detail),
+            (kind, Some(detail)) => Self::new(format_args!("{kind}: {detail}")),
+            (kind, None) => Self::new(kind),
+        }
+    }
+}
+
+impl From<minijinja::Error> for Fault {
+    fn from(error: minijinja::Error) -> Self {
+        Self::from(&error)
+    }
+}

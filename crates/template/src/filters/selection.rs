@@ -1,0 +1,179 @@
+//! Filters that pick, order or transform items, often by an attribute. They read no more of an item than they use,
+//! so that `hostvars.values() | map(attribute='ip')` templates one variable of each host.
+
+use std::collections::HashMap;
+use std::sync::Arc;
+
+use indexmap::IndexMap;
+use itertools::Itertools;
+use minijinja::Value;
+use minijinja::value::{Enumerator, Object, ObjectRepr};
+
+use crate::call::{Builtin, Call, lazy, string};
+use crate::context::descend;
+use crate::data::{entries, items, list, one_or_many, settle, try_list, tuple};
+use crate::fault::{Fault, Outcome, fail, is_defined, need};
+use crate::python::mutable::sorted;
+use crate::python::operators::operate;
+use crate::python::text;
+use crate::runtime::defer;
+use crate::{filters, predicates};
+
+pub static FILTERS: &[Builtin] = &[
+    lazy("map", "* **", map),
+    lazy("select", "* **", |subject, call| select(subject, call, false, true)),
+    lazy("reject", "* **", |subject, call| select(subject, call, false, false)),
+    lazy("selectattr", "* **", |subject, call| select(subject, call, true, true)),
+    lazy("rejectattr", "* **", |subject, call| select(subject, call, true, false)),
+    lazy("extract", "container morekeys", |subject, call| {
+        let keys =
+            [subject.clone()].into_iter().chain(call.optional("morekeys")?.iter().flat_map(one_or_many)).collect_vec();
+        descend(call.required("container")?, "", &keys, 0)
+    }),
+    lazy("attr", "name", |subject, call| descend(subject.clone(), "", &[call.required("name")?], 0)),
+    lazy("sort", "reverse case_sensitive attribute", |subject, call| {
+        Ok(list(sorted(keyed(subject, call)?, call.flag("reverse")?)?))
+    }),
+    lazy("min", "case_sensitive attribute", |subject, call| extreme(subject, call, false)),
+    lazy("max", "case_sensitive attribute", |subject, call| extreme(subject, call, true)),
+    lazy("unique", "case_sensitive attribute", |subject, call| {
+        Ok(list(distinct(keyed(subject, call)?).into_iter().map(|(_, item)| item)))
+    }),
+    lazy("groupby", "attribute default case_sensitive", group),
+    lazy("dictsort", "case_sensitive by reverse", sort_dictionary),
+    lazy("join", "d attribute", |subject, call| {
+        let parts =
+            attributes(subject, call)?.iter().map(|item| Ok(text(&settle(item)?))).collect::<Outcome<Vec<_>>>()?;
+        Ok(parts.join(&call.text_or("d", "")?).into())
+    }),
+    lazy("sum", "attribute start", |subject, call| {
+        let start = call.optional("start")?.unwrap_or(0.into());
+        attributes(subject, call)?.iter().try_fold(start, |total, item| operate(&total, "+", item))
+    }),
+];
+
+/// Reads a dotted path such as `stat.size` or `ports.0`. An item that lacks it gives an undefined value.
+fn attribute(item: &Value, path: &Value) -> Outcome {
+    let key = |part: &str| part.parse::<u32>().map_or_else(|_| part.into(), Value::from);
+    let keys = path.as_str().map_or_else(|| vec![path.clone()], |path| path.split('.').map(key).collect());
+    defer(descend(item.clone(), "", &keys, 0))
+}
+
+fn attribute_or_default(item: &Value, call: &Call<'_>) -> Outcome {
+    let found = attribute(item, &call.required("attribute")?)?;
+    Ok(if is_defined(&found)? { found } else { call.optional("default")?.unwrap_or(found) })
+}
+
+fn attributes(subject: &Value, call: &Call<'_>) -> Outcome<Vec<Value>> {
+    match call.optional("attribute")? {
+        Some(path) => items(subject)?.iter().map(|item| attribute(item, &path)).collect(),
+        None => items(subject),
+    }
+}
+
+fn map(subject: &Value, call: &Call<'_>) -> Outcome {
+    let items = items_or_none(subject)?;
+    let Some(name) = call.rest().first() else {
+        return try_list(items.iter().map(|item| attribute_or_default(item, call)));
+    };
+    let (filter, arguments) = (filters::find(string(name)?)?, call.arguments.after(1));
+    try_list(items.iter().map(|item| defer(filter.apply(call.context, item, &arguments))))
+}
+
+fn select(subject: &Value, call: &Call<'_>, by_attribute: bool, wanted: bool) -> Outcome {
+    let (path, test_at) = if by_attribute { (call.rest().first(), 1) } else { (None, 0) };
+    if by_attribute && path.is_none() {
+        return fail("the attribute's name is missing");
+    }
+    let test = call.rest().get(test_at).map(|name| predicates::find(string(name)?)).transpose()?;
+    let arguments = call.arguments.after(test_at + 1);
+    let mut selected = Vec::new();
+    for item in items_or_none(subject)? {
+        let tested = path.map_or(Ok(item.clone()), |path| attribute(&item, path))?;
+        let verdict = test.map_or(Ok(tested.clone()), |test| test.apply(call.context, &tested, &arguments))?;
+        if need(verdict)?.is_true() == wanted {
+            selected.push(item);
+        }
+    }
+    Ok(list(selected))
+}
+
+/// Jinja maps and selects nothing from anything false, `None` included.
+fn items_or_none(subject: &Value) -> Outcome<Vec<Value>> {
+    if subject.is_true() { items(subject) } else { Ok(Vec::new()) }
+}
+
+fn fold_case(key: &Value, call: &Call<'_>) -> Outcome {
+    match key.as_str() {
+        Some(text) if !call.flag("case_sensitive")? => Ok(text.to_lowercase().into()),
+        _ => settle(key),
+    }
+}
+
+/// Each item after the key that it is compared by. `attribute` may name several, with commas.
+fn keyed(subject: &Value, call: &Call<'_>) -> Outcome<Vec<(Value, Value)>> {
+    let paths = call.optional("attribute")?.map(|paths| text(&paths));
+    let key = |item: &Value| match &paths {
+        Some(paths) => try_list(paths.split(',').map(|path| fold_case(&attribute(item, &path.into())?, call))),
+        None => fold_case(item, call),
+    };
+    items(subject)?.into_iter().map(|item| Ok((key(&item)?, item))).collect()
+}
+
+/// The first pair with each key.
+pub fn distinct(keyed: Vec<(Value, Value)>) -> Vec<(Value, Value)> {
+    // Equal dictionaries hash differently when their keys are in another order, so containers share one bucket.
+    let mut seen = HashMap::<Option<Value>, Vec<Value>>::new();
+    let is_new = |(key, _): &(Value, Value)| {
+        let bucket = seen.entry(key.as_object().is_none().then(|| key.clone())).or_default();
+        let is_new = !bucket.contains(key);
+        bucket.extend(is_new.then(|| key.clone()));
+        is_new
+    };
+    keyed.into_iter().filter(is_new).collect()
+}
+
+fn extreme(subject: &Value, call: &Call<'_>, largest: bool) -> Outcome {
+    let first = sorted(keyed(subject, call)?, largest)?.into_iter().next();
+    first.ok_or_else(|| Fault::undefined("an empty list has no smallest or largest item"))
+}
+
+fn group(subject: &Value, call: &Call<'_>) -> Outcome {
+    let mut groups = IndexMap::<Value, (Value, Vec<Value>)>::new();
+    for item in items(subject)? {
+        let key = attribute_or_default(&item, call)?;
+        groups.entry(fold_case(&key, call)?).or_insert((key, Vec::new())).1.push(item);
+    }
+    let groups =
+        groups.into_iter().map(|(order, (key, members))| (order, Value::from_object(Group([key, list(members)]))));
+    Ok(list(sorted(groups.collect(), false)?))
+}
+
+/// A pair whose halves are also called `grouper` and `list`.
+#[derive(Debug)]
+struct Group([Value; 2]);
+
+impl Object for Group {
+    fn repr(self: &Arc<Self>) -> ObjectRepr {
+        ObjectRepr::Seq
+    }
+
+    fn get_value(self: &Arc<Self>, key: &Value) -> Option<Value> {
+        let named = ["grouper", "list"].iter().position(|name| Some(*name) == key.as_str());
+        self.0.get(named.or(key.as_usize())?).cloned()
+    }
+
+    fn enumerate(self: &Arc<Self>) -> Enumerator {
+        Enumerator::Seq(2)
+    }
+}
+
+fn sort_dictionary(subject: &Value, call: &Call<'_>) -> Outcome {
+    let by_value = match call.text_or("by", "key")?.as_str() {
+        "key" => false,
+        "value" => true,
+        _ => return fail("by must be 'key' or 'value'"),
+    };
+    let keyed = |(key, value)| Ok((fold_case(if by_value { &value } else { &key }, call)?, tuple([key, value])));
+    Ok(list(sorted(entries(subject)?.into_iter().map(keyed).collect::<Outcome<_>>()?, call.flag("reverse")?)?))
+}

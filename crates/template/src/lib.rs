@@ -1,0 +1,176 @@
+//! Jinja as Ansible has it, with its filters, tests and lookups. A [`Templar`] evaluates a value, a condition or a file
+//! against a [`Scope`], which holds the variables and says which of them may be templates themselves.
+//!
+//! This crate is internal to quorate, and has no stable API.
+
+mod call;
+mod compiler;
+mod condition;
+mod context;
+mod data;
+mod fault;
+mod filters;
+mod functions;
+mod lookups;
+mod predicates;
+mod python;
+mod render;
+mod runtime;
+mod scope;
+mod syntax;
+#[cfg(test)]
+mod tests;
+mod translate;
+
+use std::path::Path;
+use std::sync::Arc;
+
+pub use data::is_omit;
+pub use python::json::to_json;
+pub use python::text;
+pub use scope::{Hosts, Scope};
+pub use syntax::{Syntax, is_template};
+
+use compiler::{Compiler, Form, Program};
+use context::Context;
+use data::finish;
+use fault::{Outcome, if_defined};
+use quorate_base::error::Result;
+use quorate_inventory::{self as inventory, Config, Unsafe, Value, Vault};
+
+/// Evaluates templates. What it returns is plain data that must not be templated again.
+///
+/// An error in a template file names the file and line. For a string, the caller knows the place and adds it.
+#[derive(Clone)]
+pub struct Templar(Arc<Shared>);
+
+struct Shared {
+    compiler: Compiler,
+    vault: Vault,
+    config: Config,
+}
+
+impl Templar {
+    pub fn new(config: &Config, vault: &Vault) -> Self {
+        Self(Arc::new(Shared { compiler: Compiler::new(), vault: vault.clone(), config: config.clone() }))
+    }
+
+    /// Templates every string in the value. Keys and items that come to `omit` are left out.
+    pub fn value(&self, value: &Value, scope: &Scope) -> Result<Value> {
+        Ok(self.evaluate(value, scope)?)
+    }
+
+    /// As `value`, with `None` if it needs something undefined.
+    pub fn value_if_defined(&self, value: &Value, scope: &Scope) -> Result<Option<Value>> {
+        Ok(if_defined(self.evaluate(value, scope))?)
+    }
+
+    pub fn string(&self, source: &str, scope: &Scope) -> Result<String> {
+        Ok(render::show(&self.evaluate(&source.into(), scope)?)?)
+    }
+
+    /// `None` if there is no such variable. One whose value needs something undefined is an error.
+    pub fn variable(&self, name: &str, scope: &Scope) -> Result<Option<Value>> {
+        let read = || finish(&Context::new(self, scope).variable(name, &[])?);
+        Ok(scope.contains(name).then(read).transpose()?)
+    }
+
+    /// Evaluates an expression written without braces. `None` if it needs something undefined.
+    pub fn expression(&self, source: &str, scope: &Scope) -> Result<Option<Value>> {
+        Ok(if_defined(render::expression(&Context::new(self, scope), source).and_then(|value| finish(&value)))?)
+    }
+
+    /// Decides a `when`, or a list of them that must all hold.
+    pub fn condition(&self, condition: &Value, scope: &Scope) -> Result<bool> {
+        Ok(condition::holds(&Context::new(self, scope), condition)?)
+    }
+
+    pub fn file(&self, path: &Path, syntax: &Syntax, scope: &Scope) -> Result<String> {
+        Ok(render::file(&Context::new(self, scope), path, syntax)?)
+    }
+
+    /// The items of `with_NAME: terms`, given the terms as they were written.
+    pub fn lookup(&self, name: &str, terms: &Value, scope: &Scope) -> Result<Vec<Value>> {
+        Ok(lookups::for_loop(&Context::new(self, scope), name, terms)?)
+    }
+
+    /// Finds syntax errors and unknown filters, tests and lookups in every string of the value, evaluating nothing.
+    pub fn check(&self, value: &Value) -> Result<()> {
+        match value.as_str() {
+            Some(source) if is_template(source) => known(self.compiler().compile(source, &Form::Inline)),
+            _ if data::is_list(value) => data::items(value)?.iter().try_for_each(|item| self.check(item)),
+            _ => data::entries(value).iter().flatten().try_for_each(|(_, item)| self.check(item)),
+        }
+    }
+
+    pub fn check_condition(&self, condition: &Value) -> Result<()> {
+        match condition.as_str().map(str::trim) {
+            Some(source) if !source.is_empty() && !is_template(source) => {
+                known(self.compiler().compile(source, &Form::Expression))
+            }
+            _ if data::is_list(condition) => {
+                data::items(condition)?.iter().try_for_each(|one| self.check_condition(one))
+            }
+            _ => self.check(condition),
+        }
+    }
+
+    pub fn check_file(&self, path: &Path, syntax: &Syntax) -> Result<()> {
+        known(render::compile_file(self, path, syntax))
+    }
+
+    fn evaluate(&self, value: &Value, scope: &Scope) -> Outcome {
+        finish(&Context::new(self, scope).evaluate(value)?)
+    }
+
+    fn compiler(&self) -> &Compiler {
+        &self.0.compiler
+    }
+
+    fn config(&self) -> &Config {
+        &self.0.config
+    }
+
+    fn vault(&self) -> &Vault {
+        &self.0.vault
+    }
+
+    fn read_text(&self, path: &Path) -> Outcome<String> {
+        Ok(inventory::text::decode(self.vault().read(path)?, path)?)
+    }
+}
+
+fn known(compiled: Outcome<Arc<Program>>) -> Result<()> {
+    compiled?.unknown.clone().map_or(Ok(()), |fault| Err(fault.into()))
+}
+
+pub fn has_lookup(name: &str) -> bool {
+    lookups::find(name).is_ok()
+}
+
+/// Marks the value's strings as a host's, so that even among the operator's variables they are never evaluated.
+pub fn literal(value: Value) -> Value {
+    fn mark(value: &Value) -> Outcome<Option<Value>> {
+        match value.as_str() {
+            Some(text) => Ok(Some(Unsafe::value(text))),
+            None => data::rebuild(value, mark),
+        }
+    }
+    mark(&value).ok().flatten().unwrap_or(value)
+}
+
+/// Compiles a pattern in the syntax of Python's `re`.
+pub fn regex(pattern: &str) -> Result<fancy_regex::Regex> {
+    Ok(fancy_regex::Regex::clone(&*python::regex::compile(pattern)?))
+}
+
+/// Expands `\1` and `\g<name>` as the second argument of Python's `re.sub` does.
+pub fn expand_groups(
+    replacement: &str,
+    regex: &fancy_regex::Regex,
+    captures: &fancy_regex::Captures<'_, str>,
+) -> Result<String> {
+    let mut expanded = String::new();
+    python::regex::Replacement::parse(replacement, regex)?.expand(captures, &mut expanded);
+    Ok(expanded)
+}

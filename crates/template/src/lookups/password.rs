@@ -1,0 +1,93 @@
+//! The `password` lookup: a random password, kept in a file so that every later run finds the same one.
+
+use std::fs::DirBuilder;
+use std::io::{self, Write};
+use std::os::unix::fs::DirBuilderExt;
+use std::path::Path;
+use std::sync::Mutex;
+
+use itertools::Itertools;
+
+use super::{Term, each_term};
+use crate::call::{Builtin, Call, strict};
+use crate::data::{is_list, one_or_many};
+use crate::fault::{Fault, Outcome, fail};
+use crate::filters::{crypt, random_salt};
+use crate::python::random::Random;
+use crate::python::text;
+use crate::render::lock;
+use crate::scope::expand_home;
+
+const SETTINGS: &str = "length chars encrypt seed";
+
+pub static LOOKUPS: &[Builtin] = &[strict("password", SETTINGS, |terms, call| {
+    each_term(terms, |term| Ok(vec![password(&Term::parse(term, call, SETTINGS)?, call)?]))
+})];
+
+fn password(term: &Term, call: &Call<'_>) -> Outcome {
+    // Hosts ask at the same time, and must all get the password that the first one made.
+    static FILES: Mutex<()> = Mutex::new(());
+    let _turn = lock(&FILES);
+
+    let path = call.context.base_directory().join(expand_home(term.subject.as_ref()));
+    let is_kept = path != Path::new("/dev/null");
+    let stored = (is_kept && path.exists()).then(|| call.context.templar.read_text(&path)).transpose()?;
+    let mut line = stored.as_ref().map_or_else(|| generate(term), |stored| Ok(stored.trim_end().to_owned()))?;
+    let scheme = term.get("encrypt").map(text);
+    if scheme.is_some() && !line.contains(" salt=") {
+        line += &format!(" salt={}", random_salt(16));
+    }
+    if is_kept && stored.as_deref().map(str::trim_end) != Some(&line) {
+        save(&path, &line, stored.is_some()).map_err(|error| Fault::new(error).within(path.display()))?;
+    }
+    let (password, salt) = line.rsplit_once(" salt=").unwrap_or((&line, ""));
+    match scheme {
+        Some(scheme) => crypt(password, &scheme, salt.split(' ').next().unwrap_or(salt), None),
+        None => Ok(password.into()),
+    }
+}
+
+fn generate(term: &Term) -> Outcome<String> {
+    let sets = match term.get("chars") {
+        Some(sets) if is_list(sets) => one_or_many(sets).iter().map(text).collect_vec(),
+        // Two commas stand for one.
+        Some(sets) => {
+            text(sets).contains(",,").then_some(",").into_iter().chain(text(sets).split(',')).map_into().collect()
+        }
+        None => vec!["ascii_letters".into(), "digits".into(), ".,:-_".into()],
+    };
+    let alphabet = sets.iter().flat_map(|set| characters(set)).collect_vec();
+    let (length, mut random) = (term.number::<u16>("length")?.unwrap_or(20), Random::new(term.get("seed").cloned()));
+    if alphabet.is_empty() {
+        return fail("chars is empty");
+    }
+    Ok((0..length).map(|_| alphabet[random.index(alphabet.len())]).collect())
+}
+
+/// A constant of Python's `string` module, or else the characters themselves.
+fn characters(set: &str) -> Vec<char> {
+    match set {
+        "ascii_lowercase" => ('a'..='z').collect(),
+        "ascii_uppercase" => ('A'..='Z').collect(),
+        "ascii_letters" => ('a'..='z').chain('A'..='Z').collect(),
+        "digits" => ('0'..='9').collect(),
+        "octdigits" => ('0'..='7').collect(),
+        "hexdigits" => ('0'..='9').chain('a'..='f').chain('A'..='F').collect(),
+        "punctuation" => ('!'..='~').filter(char::is_ascii_punctuation).collect(),
+        _ => set.chars().collect(),
+    }
+}
+
+/// Writes a private file, whole or not at all, and never over one that another run has just made.
+fn save(path: &Path, line: &str, replace: bool) -> io::Result<()> {
+    if replace && quorate_inventory::Vault::is_encrypted(&std::fs::read(path)?) {
+        return Err(io::Error::other("a salt must be added, but the file is encrypted"));
+    }
+    let directory = path.parent().unwrap_or(Path::new("."));
+    DirBuilder::new().recursive(true).mode(0o700).create(directory)?;
+    let mut file = tempfile::NamedTempFile::new_in(directory)?;
+    writeln!(file, "{line}")?;
+    file.as_file().sync_all()?;
+    if replace { file.persist(path) } else { file.persist_noclobber(path) }?;
+    Ok(())
+}

@@ -1,0 +1,81 @@
+//! Lookups that run a program.
+
+use std::io::Write;
+use std::process::{Command, Stdio};
+
+use minijinja::Value;
+use tokio::runtime::{Handle, RuntimeFlavor};
+
+use super::each_term;
+use crate::call::{Builtin, Call, strict};
+use crate::data::entries;
+use crate::fault::{Fault, Outcome, fail};
+use crate::python::text;
+use crate::translate::quoted;
+
+pub static LOOKUPS: &[Builtin] = &[
+    strict("pipe", "", |terms, call| each_term(terms, |script| Ok(vec![shell(script, call)?.trim_end().into()]))),
+    strict("lines", "", |terms, call| {
+        each_term(terms, |script| Ok(shell(script, call)?.lines().map(Value::from).collect()))
+    }),
+    strict(
+        "url",
+        "split_lines validate_certs use_proxy username password headers timeout ca_path http_agent",
+        |terms, call| {
+            each_term(terms, |url| {
+                let body = download(url, call)?;
+                Ok(if call.flag_or("split_lines", true)? {
+                    body.lines().map(Value::from).collect()
+                } else {
+                    vec![body.into()]
+                })
+            })
+        },
+    ),
+];
+
+/// Runs in the playbook's directory.
+fn shell(script: &str, call: &Call<'_>) -> Outcome<String> {
+    let mut command = Command::new("/bin/sh");
+    command.args(["-c", script]).current_dir(call.context.base_directory());
+    run(&mut command, "")
+}
+
+/// curl knows the machine's certificates and proxies. Its settings go over stdin, since they can hold a password.
+fn download(url: &str, call: &Call<'_>) -> Outcome<String> {
+    let mut settings = vec![("url", url.to_owned()), ("connect-timeout", call.text_or("timeout", "10")?)];
+    if let Some(user) = call.optional("username")? {
+        settings.push(("user", format!("{}:{}", text(&user), call.text_or("password", "")?)));
+    }
+    for (name, value) in call.optional("headers")?.as_ref().map(entries).transpose()?.unwrap_or_default() {
+        settings.push(("header", format!("{}: {}", text(&name), text(&value))));
+    }
+    settings.extend(call.optional("ca_path")?.map(|path| ("cacert", text(&path))));
+    settings.extend(call.optional("http_agent")?.map(|agent| ("user-agent", text(&agent))));
+    settings.extend((!call.flag_or("use_proxy", true)?).then(|| ("noproxy", "*".to_owned())));
+    let mut command = Command::new("curl");
+    command.args(["--disable", "--silent", "--show-error", "--fail", "--location", "--globoff", "--config", "-"]);
+    command.args(["--speed-limit", "1", "--speed-time", &call.text_or("timeout", "10")?]);
+    command.args((!call.flag_or("validate_certs", true)?).then_some("--insecure"));
+    run(&mut command, &settings.iter().map(|(name, value)| format!("{name} = {}\n", quoted(value))).collect::<String>())
+}
+
+fn run(command: &mut Command, input: &str) -> Outcome<String> {
+    let mut finish = || {
+        let mut child = command.stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(Stdio::piped()).spawn()?;
+        child.stdin.take().map_or(Ok(()), |mut stdin| stdin.write_all(input.as_bytes()))?;
+        child.wait_with_output()
+    };
+    // Other hosts' connections must be served while this thread waits.
+    let is_worker = Handle::try_current().is_ok_and(|runtime| runtime.runtime_flavor() == RuntimeFlavor::MultiThread);
+    let output = if is_worker { tokio::task::block_in_place(finish) } else { finish() };
+    let output =
+        output.map_err(|error| Fault::new(format_args!("cannot run {}: {error}", command.get_program().display())))?;
+    if !output.status.success() {
+        return fail(
+            format!("{}: {}", output.status, String::from_utf8_lossy(&output.stderr))
+                .trim_end_matches(['\n', ' ', ':']),
+        );
+    }
+    Ok(String::from_utf8_lossy(&output.stdout).into_owned())
+}

@@ -1,0 +1,206 @@
+//! Runs one template and puts its output together.
+
+use std::collections::HashMap;
+use std::fmt;
+use std::path::{Path, PathBuf};
+use std::sync::atomic::{AtomicBool, Ordering};
+use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+
+use minijinja::value::Object;
+use minijinja::{State, Value};
+
+use super::Templar;
+use super::compiler::{Form, Program};
+use super::context::{Context, Found, descend, on_deep_stack, spell};
+use super::data::{finish, is_omit};
+use super::fault::{Fault, Outcome, fail};
+use super::python::{mutable, text};
+use super::syntax::Syntax;
+use quorate_inventory::{Vars, python_literal};
+
+const RENDERING: &str = "__rendering";
+
+/// A piece of an inline template's output.
+pub enum Piece {
+    /// Text that stood outside the braces.
+    Verbatim(Value),
+    Computed(Value),
+}
+
+/// The state of one run of one template. minijinja sees it as the root context.
+pub struct Rendering {
+    pub context: Context,
+    program: Arc<Program>,
+    mutable: AtomicBool,
+    /// A variable keeps its value throughout a template, even if it is random or a lookup.
+    resolved: Mutex<HashMap<String, Value>>,
+    pieces: Mutex<Vec<Piece>>,
+}
+
+impl Rendering {
+    pub fn of(state: &State<'_, '_>) -> Outcome<Arc<Self>> {
+        let rendering = state.lookup(RENDERING).and_then(|root| root.downcast_object());
+        rendering.ok_or_else(|| Fault::new(format_args!("the name {RENDERING} is reserved")))
+    }
+
+    pub fn variable(&self, name: &str, keys: &[Value]) -> Outcome {
+        if self.is_mutable() {
+            let whole = self
+                .remember(name.to_owned(), || self.store(self.context.variable(name, &[]).unwrap_or_else(Value::from)));
+            return descend(whole, name, keys, 0);
+        }
+        match self.context.find(name, keys)? {
+            Found::Ready(value) => Ok(value),
+            Found::Raw(raw, []) if raw.as_object().is_none() && !raw.as_str().is_some_and(super::is_template) => {
+                Ok(raw)
+            }
+            Found::Raw(raw, rest) => {
+                let taken = keys.len() - rest.len();
+                let value = self.remember(spell(name, &keys[..taken]), || self.context.resolve(name, &raw));
+                descend(value, name, keys, taken)
+            }
+        }
+    }
+
+    fn remember(&self, path: String, resolve: impl FnOnce() -> Value) -> Value {
+        lock(&self.resolved).entry(path).or_insert_with(resolve).clone()
+    }
+
+    /// The value as a variable of this template holds it.
+    pub fn store(&self, value: Value) -> Value {
+        if self.is_mutable() { mutable::thaw(value) } else { value }
+    }
+
+    fn is_mutable(&self) -> bool {
+        self.mutable.load(Ordering::Relaxed)
+    }
+
+    pub fn emit(&self, piece: Piece) {
+        lock(&self.pieces).push(piece);
+    }
+
+    /// Compiles a file for `include`, `import` or `extends`.
+    pub fn load(&self, path: &Path) -> Outcome<Arc<Program>> {
+        let program = compile_file(&self.context.templar, path, &self.program.syntax)?;
+        self.mutable.fetch_or(program.mutates, Ordering::Relaxed);
+        Ok(program)
+    }
+}
+
+impl Object for Rendering {
+    fn get_value(self: &Arc<Self>, key: &Value) -> Option<Value> {
+        self.get_value_by_str(key.as_str()?)
+    }
+
+    fn get_value_by_str(self: &Arc<Self>, key: &str) -> Option<Value> {
+        (key == RENDERING).then(|| Value::from_dyn_object(self.clone()))
+    }
+}
+
+impl fmt::Debug for Rendering {
+    fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
+        formatter.write_str(RENDERING)
+    }
+}
+
+pub fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
+    mutex.lock().unwrap_or_else(PoisonError::into_inner)
+}
+
+fn run(context: &Context, program: &Arc<Program>) -> Outcome<(String, Vec<Piece>)> {
+    let rendering = Arc::new(Rendering {
+        context: context.clone(),
+        program: program.clone(),
+        mutable: program.mutates.into(),
+        resolved: Mutex::default(),
+        pieces: Mutex::default(),
+    });
+    let execute = || context.templar.compiler().execute(program, Value::from_dyn_object(rendering.clone()));
+    let output = if program.recurses { on_deep_stack(execute) } else { execute() }?;
+    Ok((output, std::mem::take(&mut *lock(&rendering.pieces))))
+}
+
+pub fn pieces(context: &Context, source: &str) -> Outcome<Vec<Piece>> {
+    Ok(run(context, &context.templar.compiler().compile(source, &Form::Inline)?)?.1)
+}
+
+/// A template whose whole output is one expression has that expression's value, of whatever type.
+pub fn inline(context: &Context, source: &str) -> Outcome {
+    let program = context.templar.compiler().compile(source, &Form::Inline)?;
+    let mut pieces = run(context, &program)?.1;
+    if pieces.len() > 1 {
+        pieces.retain(|piece| !matches!(piece, Piece::Computed(value) if value.is_none()));
+    }
+    if let [Piece::Computed(value)] = &pieces[..]
+        && (program.trailing_newlines == 0 || value.as_str().is_none())
+    {
+        return Ok(value.clone());
+    }
+    let output = pieces.iter().map(|(Piece::Verbatim(value) | Piece::Computed(value))| show(value));
+    let output = restore_newlines(output.collect::<Outcome<_>>()?, &program);
+    Ok(spelled_value(&pieces, &output, &program).unwrap_or_else(|| output.into()))
+}
+
+/// Until 2.19 Ansible read booleans, lists and dictionaries back from text. Two idioms depend on that, and would go
+/// quietly wrong as text: `{% if x %}True{% else %}False{% endif %}` and `[{% for x in y %}'{{ x }}',{% endfor %}]`.
+fn spelled_value(pieces: &[Piece], output: &str, program: &Program) -> Option<Value> {
+    let is_word = pieces.len() == 1 && matches!(output, "True" | "False");
+    let is_built = program.loops && output.starts_with(['[', '{']);
+    let is_written = matches!(pieces.first(), Some(Piece::Verbatim(_)));
+    (is_written && (is_word || is_built)).then(|| python_literal(output))
+}
+
+pub fn expression(context: &Context, source: &str) -> Outcome {
+    match run(context, &context.templar.compiler().compile(source, &Form::Expression)?)?.1.pop() {
+        Some(Piece::Computed(value)) => Ok(value),
+        _ => fail("the expression is empty"),
+    }
+}
+
+pub fn file(context: &Context, path: &Path, syntax: &Syntax) -> Outcome<String> {
+    let program = compile_file(&context.templar, path, syntax)?;
+    let directories = context.scope.search_path().iter().cloned().chain(path.parent().map(Path::to_owned));
+    let mut scope = context.scope.with_search_path(directories.collect::<Arc<[PathBuf]>>());
+    scope = scope.with_values(Arc::new(file_variables(path)));
+    if !scope.contains("ansible_managed") {
+        let managed = context.templar.config().get("defaults", "ansible_managed", &[]);
+        let managed = managed.as_deref().unwrap_or("Ansible managed").replace("{file}", &path.to_string_lossy());
+        let managed = managed.replace("{host}", &host_name()).replace("{uid}", &owner(path));
+        scope = scope.with_templates(Arc::new(Vars::from_iter([("ansible_managed".into(), managed.into())])));
+    }
+    Ok(restore_newlines(run(&context.with_scope(scope), &program)?.0, &program))
+}
+
+pub fn compile_file(templar: &Templar, path: &Path, syntax: &Syntax) -> Outcome<Arc<Program>> {
+    templar.compiler().compile(&templar.read_text(path)?, &Form::File(path.to_owned(), Box::new(syntax.clone())))
+}
+
+fn file_variables(path: &Path) -> Vars {
+    let absolute = std::path::absolute(path).unwrap_or_else(|_| path.to_owned());
+    Vars::from_iter([
+        ("template_path".into(), path.to_string_lossy().into()),
+        ("template_fullpath".into(), absolute.to_string_lossy().into()),
+        ("template_host".into(), host_name().into()),
+    ])
+}
+
+fn host_name() -> String {
+    rustix::system::uname().nodename().to_string_lossy().into_owned()
+}
+
+fn owner(path: &Path) -> String {
+    use std::os::unix::fs::MetadataExt;
+    path.metadata().map(|metadata| metadata.uid().to_string()).unwrap_or_default()
+}
+
+/// A value as it appears among text: Python's spelling, except that `None` is nothing.
+pub fn show(value: &Value) -> Outcome<String> {
+    Ok(if value.is_none() || is_omit(value) { String::new() } else { text(&finish(value)?) })
+}
+
+/// Jinja drops a template's last newline, and Ansible puts back as many as the source ended with.
+fn restore_newlines(mut output: String, program: &Program) -> String {
+    let present = output.len() - output.trim_end_matches('\n').len();
+    output.push_str(&program.syntax.newline_sequence.repeat(program.trailing_newlines.saturating_sub(present)));
+    output
+}

@@ -1,0 +1,21 @@
+mod against_ansible;
+mod behaviour;
+
+use std::path::Path;
+use std::sync::Arc;
+
+use super::{Scope, Templar};
+use quorate_inventory::{Config, Vars, Vault, yaml};
+
+fn templar() -> Templar {
+    Templar::new(&Config::default(), &Vault::default())
+}
+
+fn variables(text: &str) -> Arc<Vars> {
+    let path = Path::new("vars.yml");
+    Arc::new(yaml::parse(text, path, &Vault::default()).unwrap().to_vars(path).unwrap())
+}
+
+fn scope(text: &str) -> Scope {
+    Scope::default().with_templates(variables(text))
+}
