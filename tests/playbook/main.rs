@@ -5,6 +5,7 @@
 mod hosts;
 mod modules;
 mod refusals;
+mod rpm;
 mod support;
 mod system_modules;
 

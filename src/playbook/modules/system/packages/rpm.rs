@@ -10,6 +10,7 @@ use crate::playbook::modules::call::lossy;
 use crate::playbook::modules::host::Fields;
 use crate::playbook::modules::system::program::{Program, ask};
 use crate::playbook::modules::system::wants_absent;
+use crate::playbook::modules::text::glob_pattern;
 use crate::playbook::modules::{Call, Diff, Module, Outcome, Parameter};
 use crate::remote::Output;
 
@@ -44,25 +45,28 @@ const PARAMETERS: &[Parameter] = &[
     Parameter::flag("best"),
 ];
 
-const SWITCHES: [(&str, &str); 8] = [
-    ("disable_gpg_check", "--nogpgcheck"),
-    ("skip_broken", "--skip-broken"),
-    ("security", "--security"),
-    ("bugfix", "--bugfix"),
-    ("cacheonly", "--cacheonly"),
-    ("allowerasing", "--allowerasing"),
-    ("nobest", "--nobest"),
-    ("best", "--best"),
+const SWITCHES: [(&str, &str); 4] =
+    [("disable_gpg_check", "--nogpgcheck"), ("cacheonly", "--cacheonly"), ("nobest", "--nobest"), ("best", "--best")];
+
+/// dnf5 takes these only after one of the commands listed. Its predecessors take them with any.
+const COMMAND_SWITCHES: [(&str, &str, &[&str]); 3] = [
+    ("security", "--security", &["install", "update"]),
+    ("bugfix", "--bugfix", &["install", "update"]),
+    ("allowerasing", "--allowerasing", &["install", "update", "downgrade"]),
 ];
 
+/// The forms of a package's name that yum and dnf match a pattern against.
+const NAME_FORMS: &str = "%{NAME} %{NAME}.%{ARCH} %{NAME}-%{VERSION} %{NAME}-%{VERSION}-%{RELEASE} \
+    %{NAME}-%{VERSION}-%{RELEASE}.%{ARCH} %{NAME}-%{EPOCHNUM}:%{VERSION}-%{RELEASE}.%{ARCH} \
+    %{EPOCHNUM}:%{NAME}-%{VERSION}-%{RELEASE}.%{ARCH}\\n";
+
 /// Repositories are disabled first, so that `disablerepo: "*"` leaves those that are enabled by name.
-const LISTS: [(&str, &str); 6] = [
+const LISTS: [(&str, &str); 5] = [
     ("disablerepo", "--disablerepo"),
     ("enablerepo", "--enablerepo"),
     ("disable_plugin", "--disableplugin"),
     ("enable_plugin", "--enableplugin"),
     ("exclude", "--exclude"),
-    ("disable_excludes", "--disableexcludes"),
 ];
 
 /// A command of the package manager, and its packages.
@@ -76,8 +80,8 @@ async fn run(call: &Call, module: &str) -> Result<Outcome> {
     };
     let Survey { manager, installed, missing } = Survey::take(call, preferred, names(call)?).await?;
     if call.parameters.flag("update_cache") {
-        program(call, &manager).words(["clean", "expire-cache"]).change(call).await?;
-        program(call, &manager).words(["-y", "makecache"]).change(call).await?;
+        program(call, &manager, None, "clean").words(["expire-cache"]).change(call).await?;
+        program(call, &manager, Some("-y"), "makecache").change(call).await?;
     }
     let mut results = Vec::new();
     for (command, names) in transactions(call, installed, missing) {
@@ -92,8 +96,14 @@ async fn run(call: &Call, module: &str) -> Result<Outcome> {
     Ok(outcome.with("msg", message).with("rc", 0).with("results", results))
 }
 
+struct Manager {
+    program: String,
+    /// Where dnf5 is the default, `dnf` and `yum` are links to it.
+    is_dnf5: bool,
+}
+
 struct Survey {
-    manager: String,
+    manager: Manager,
     installed: Vec<String>,
     missing: Vec<String>,
 }
@@ -103,22 +113,42 @@ impl Survey {
         let arguments = [preferred].into_iter().chain(names.iter().map(String::as_str)).collect_vec();
         let printed = ask(call, include_str!("rpm.sh"), &arguments).await?;
         let fields = Fields::parse(&printed);
-        let manager = fields.line("manager").ok_or_else(|| Error::failed("the host has neither dnf nor yum"))?;
-        let (installed, missing) =
-            names.into_iter().partition(|name| fields.has("all") || fields.has(&format!("installed {name}")));
+        let program = fields.line("manager").filter(|program| !program.is_empty());
+        let program = program.ok_or_else(|| Error::failed("the host has neither dnf nor yum"))?;
+        let manager = Manager { program, is_dnf5: fields.has("dnf5") };
+        let matched = installed_patterns(call, &names).await?;
+        let (installed, missing) = names
+            .into_iter()
+            .partition(|name| fields.has("all") || fields.has(&format!("installed {name}")) || matched.contains(name));
         Ok(Self { manager, installed, missing })
     }
+}
+
+/// The patterns that match an installed package. `install` would upgrade those packages, which `present` must not do.
+async fn installed_patterns(call: &Call, names: &[String]) -> Result<Vec<String>> {
+    let patterns = names.iter().filter(|name| name.contains(['*', '?', '[']) && !name.starts_with('@')).collect_vec();
+    if patterns.is_empty() {
+        return Ok(Vec::new());
+    }
+    let listing = lossy(&Program::new("rpm").words(["-qa", "--qf", NAME_FORMS]).run(call).await?.stdout);
+    let mut matched = Vec::new();
+    for pattern in patterns {
+        let regex = crate::template::regex(&glob_pattern(pattern))?;
+        let is_match = listing.split_whitespace().any(|form| regex.is_match(form).unwrap_or(false));
+        matched.extend(is_match.then(|| pattern.clone()));
+    }
+    Ok(matched)
 }
 
 fn transactions(call: &Call, installed: Vec<String>, missing: Vec<String>) -> Vec<Transaction> {
     let parameters = &call.parameters;
     let is_latest = parameters.text("state") == Some("latest");
-    if is_latest && missing == ["*"] {
+    if is_latest && installed.iter().chain(&missing).eq(["*"]) {
         return vec![("update", Vec::new())];
     }
     let mut transactions = if wants_absent(call) {
-        // rpm cannot answer for groups and patterns.
-        let unsure = missing.into_iter().filter(|name| name.contains(['@', '*', '?']));
+        // rpm cannot answer for groups.
+        let unsure = missing.into_iter().filter(|name| name.starts_with('@'));
         vec![("remove", installed.into_iter().chain(unsure).collect())]
     } else if is_latest && parameters.flag("update_only") {
         vec![("update", installed)]
@@ -134,14 +164,17 @@ fn transactions(call: &Call, installed: Vec<String>, missing: Vec<String>) -> Ve
     transactions
 }
 
-fn program(call: &Call, manager: &str) -> Program {
+/// `answer` is the option that answers the manager's questions.
+fn program(call: &Call, manager: &Manager, answer: Option<&str>, command: &str) -> Program {
     let parameters = &call.parameters;
     let lists = LISTS
         .into_iter()
         .map(|(name, option)| (option, parameters.texts(name).iter().map(|item| item.trim()).join(",")));
     let settings =
         ["install_weak_deps", "sslverify"].into_iter().filter_map(|name| Some((name, parameters.optional_flag(name)?)));
-    Program::new(manager)
+    let takes = |(name, _, commands): &(&str, &str, &[&str])| parameters.flag(name) && commands.contains(&command);
+    Program::new(&manager.program)
+        .words(dialect_options(call, manager))
         .words(SWITCHES.into_iter().filter(|(name, _)| parameters.flag(name)).map(|(_, switch)| switch))
         .words(lists.filter(|(_, items)| !items.is_empty()).map(|(option, items)| format!("{option}={items}")))
         .words(settings.map(|(name, on)| format!("--setopt={name}={}", u8::from(on))))
@@ -150,17 +183,37 @@ fn program(call: &Call, manager: &str) -> Program {
         // Left to itself, dnf also removes whatever only the removed packages needed.
         .words([format!("--setopt=clean_requirements_on_remove={}", u8::from(parameters.flag("autoremove")))])
         // yum 3 succeeds if any one of the names exists.
-        .switch("--setopt=skip_missing_names_on_install=0", manager == "yum")
+        .switch("--setopt=skip_missing_names_on_install=0", manager.program == "yum" && !manager.is_dnf5)
+        .words(answer)
+        .words([command])
+        .words(COMMAND_SWITCHES.into_iter().filter(takes).map(|(_, switch, _)| switch))
+}
+
+/// The options that dnf5 has only as settings.
+fn dialect_options(call: &Call, manager: &Manager) -> Vec<String> {
+    let mut options = Vec::new();
+    if call.parameters.flag("skip_broken") {
+        // dnf's option also passes over names that no repository has, which is a second setting in dnf5.
+        let dnf5 = ["--setopt=skip_broken=1", "--setopt=skip_unavailable=1"];
+        options.extend(if manager.is_dnf5 { &dnf5[..] } else { &["--skip-broken"] }.iter().map(ToString::to_string));
+    }
+    let repositories = call.parameters.texts("disable_excludes");
+    let mut names = repositories.iter().map(|name| name.trim()).filter(|name| !name.is_empty()).peekable();
+    options.extend(names.peek().is_some().then(|| match manager.is_dnf5 {
+        true => format!("--setopt=disable_excludes={}", names.map(|it| if it == "all" { "*" } else { it }).join(",")),
+        false => format!("--disableexcludes={}", names.join(",")),
+    }));
+    options
 }
 
 /// Settles what the two managers do differently about an older version: dnf's `install` downgrades unasked, and
 /// yum's never does. `None` if that leaves nothing to do.
-async fn narrow(call: &Call, manager: &str, command: &str, names: Vec<String>) -> Result<Option<Vec<String>>> {
+async fn narrow(call: &Call, manager: &Manager, command: &str, names: Vec<String>) -> Result<Option<Vec<String>>> {
     let mut kept = Vec::new();
     match command {
         "downgrade" if call.check => {}
         "downgrade" => {
-            kept = Survey::take(call, manager, names).await?.missing;
+            kept = Survey::take(call, &manager.program, names).await?.missing;
             kept.retain(|name| !name.contains(['@', '*', '?']));
         }
         "install" if !call.parameters.flag("allow_downgrade") => {
@@ -168,7 +221,7 @@ async fn narrow(call: &Call, manager: &str, command: &str, names: Vec<String>) -
                 let may_name_version = name.ends_with(".rpm")
                     || name.contains(['=', '<'])
                     || name.split('-').skip(1).any(starts_with_digit);
-                let rehearsal = program(call, manager).words(["--assumeno", command, &name]);
+                let rehearsal = program(call, manager, Some("--assumeno"), command).words([&name]);
                 if !may_name_version || !has_heading(&rehearsal.output(call).await?, "Downgrading:") {
                     kept.push(name);
                 }
@@ -190,12 +243,12 @@ fn has_heading(output: &Output, heading: &str) -> bool {
 /// Adds what changed to `results`, and gives the failed task if the package manager failed.
 async fn carry_out(
     call: &Call,
-    manager: &str,
+    manager: &Manager,
     command: &str,
     names: &[String],
     results: &mut Vec<String>,
 ) -> Result<Option<Outcome>> {
-    let program = program(call, manager).words([if call.check { "--assumeno" } else { "-y" }, command]).words(names);
+    let program = program(call, manager, Some(if call.check { "--assumeno" } else { "-y" }), command).words(names);
     let before = all_installed(call).await?;
     let output = program.output(call).await?;
     if call.check && has_heading(&output, "Transaction Summary") {
