@@ -1,4 +1,4 @@
-//! Playbooks that start, restart, add and remove members.
+//! Playbooks that start, stop, restart, reboot, add and remove members.
 
 use std::slice::from_ref;
 
@@ -9,11 +9,82 @@ use crate::watch::{hosts_at, leader};
 
 const HOSTS_FAILED: i32 = 2;
 const START: &str = "{service: {name: etcd, state: started, enabled: true}}";
+const STOP: &str = "{service: {name: etcd, state: stopped}}";
 const RESTART: &str = "{service: {name: etcd, state: restarted}}";
 
 fn play(scene: &Scene, task: &str, flags: &str) -> Finished {
-    scene.lab.write("site.yml", format!("- {{hosts: all, become: true, gather_facts: false, tasks: [{task}]}}"));
+    write_play(scene, "", task);
     scene.quorate(&format!("playbook site.yml {flags}"))
+}
+
+fn write_play(scene: &Scene, keywords: &str, tasks: &str) {
+    let play = format!("- {{hosts: all, become: true, gather_facts: false, {keywords} tasks: [{tasks}]}}");
+    scene.lab.write("site.yml", play);
+}
+
+/// Asserts that each of three members went through `step`, and was verified before the next began.
+#[track_caller]
+fn assert_one_at_a_time(run: &Finished, step: &str) {
+    let steps = run.stderr.lines().filter(|line| is_step(line));
+    let order: Vec<_> = steps.filter(|line| line.contains(&format!(": {step}")) || line.contains(": verify")).collect();
+    assert!(order.len() == 6 && order.chunks(2).all(|pair| pair[1].contains(": verify")), "{run}");
+    assert_eq!(hosts_at(run, step), hosts_at(run, "verify"), "{run}");
+}
+
+#[test]
+fn a_stop_never_costs_the_quorum() {
+    let scene = spares!(Debian, "3.5", 3 + 0);
+    let members = &scene.members;
+    let active = || members.iter().filter(|host| scene.cluster.is_active(host)).count();
+    let ledger = scene.cluster.ledger(members);
+    let run = play(&scene, STOP, "").assert_code(HOSTS_FAILED).assert_says("which is no quorum");
+    run.assert_says("serial: 1").assert_says("etcd_rolling_restart: false");
+    assert_eq!(active(), 2);
+    for task in ["{shell: systemctl disable --now etcd}", "{command: poweroff}", "{reboot: {}}"] {
+        let up: Vec<_> = members.iter().filter(|host| scene.cluster.is_active(host)).map(|host| &*host.name).collect();
+        play(&scene, task, &format!("--limit {}", up[0])).assert_code(HOSTS_FAILED).assert_says("which is no quorum");
+    }
+
+    // One member is still down, and the others wait until the play has started it.
+    write_play(&scene, "strategy: free,", &format!("{STOP}, {START}"));
+    assert_eq!(hosts_at(&scene.succeed("playbook site.yml"), "verify").len(), 3);
+    for (keywords, flags) in [("serial: 1,", ""), ("strategy: free,", "-f 1")] {
+        write_play(&scene, keywords, &format!("{STOP}, {START}"));
+        assert_one_at_a_time(&scene.succeed(&format!("playbook site.yml {flags}")), "stop");
+    }
+    scene.assert_whole(members, &ledger.close().keys);
+
+    // A member whose stop is yet to come already counts as down.
+    let later = "{shell: 'sleep 300; systemctl stop etcd', async: 600, poll: 0}";
+    assert_eq!(hosts_at(&play(&scene, later, "").assert_code(HOSTS_FAILED), "stop").len(), 1);
+    play(&scene, STOP, "-e etcd_rolling_restart=false").assert_code(DONE);
+    assert_eq!(active(), 0);
+}
+
+#[test]
+fn members_are_rebooted_one_at_a_time() {
+    let scene = spares!(Debian, "3.5", 3 + 0);
+    let members = &scene.members;
+    members.iter().for_each(|host| drop(host.sh("systemctl enable etcd")));
+    let keys = some_writes(&scene, &members[0]);
+    let by_command = "{shell: sleep 1 && shutdown -r now, async: 60, poll: 0, when: inventory_hostname == 'node2'}";
+    write_play(
+        &scene,
+        "strategy: free,",
+        &format!("{{reboot: {{}}, when: inventory_hostname != 'node2'}}, {by_command}"),
+    );
+    let running = scene.start("playbook site.yml");
+    for _ in members {
+        // A lab host that is told to reboot only halts.
+        let is_down = |host: &&lab::Host| host.connect(22, std::time::Duration::from_secs(2)).is_err();
+        let down = lab::wait_for("a host goes down", || members.iter().find(is_down).ok_or("none has"));
+        down.power_off();
+        assert!(members.iter().all(|host| host.name == down.name || scene.cluster.is_active(host)));
+        down.power_on();
+        lab::wait_until("it is back", || !is_down(&down));
+    }
+    assert_one_at_a_time(&running.wait().assert_code(DONE), "reboot");
+    scene.assert_whole(members, &keys);
 }
 
 #[test]
@@ -27,13 +98,7 @@ fn a_restart_is_rolled_with_the_leader_last() {
         let run = play(&scene, task, flags).assert_code(DONE).assert_says("members take turns");
         assert_eq!(hosts_at(&run, "restart").last(), Some(&&*led.name), "{run}");
         assert!(before.iter().zip(pids(&scene, members)).all(|(old, new)| *old != new), "one was not restarted");
-        let order: Vec<_> = run
-            .stderr
-            .lines()
-            .filter(|line| is_step(line))
-            .filter(|line| line.contains(": restart") || line.contains(": verify"))
-            .collect();
-        assert!(order.chunks(2).all(|pair| pair[1].contains(": verify")) && order.len() == 6, "{run}");
+        assert_one_at_a_time(&run, "restart");
     }
     scene.assert_whole(members, &ledger.close().keys);
 

@@ -24,6 +24,18 @@ fn become_delegation_and_unreachable_hosts() {
 }
 
 #[test]
+fn a_timeout_ends_processes_under_become() {
+    let lab = lab::require!();
+    let hosts = lab.boot(&["one"]);
+    lab.write_inventory(&[("fleet", &hosts)]);
+    let task = "{shell: 'sleep 600 & echo $! >/run/child; wait', timeout: 4, become: true}";
+    lab.write("site.yml", format!("- {{hosts: one, gather_facts: false, tasks: [{task}]}}"));
+    lab.quorate(&["playbook", "site.yml"]).assert_code(2).assert_says("Timed out after 4");
+    let child = hosts[0].sh("cat /run/child");
+    lab::wait_until("the child is gone", || hosts[0].try_sh(&format!("kill -0 {child}")).code != Some(0));
+}
+
+#[test]
 fn a_play_goes_on_after_a_reboot() {
     let lab = lab::require!();
     let hosts = lab.boot(&["one"]);

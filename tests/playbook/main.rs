@@ -8,6 +8,7 @@ mod refusals;
 mod rpm;
 mod support;
 mod system_modules;
+mod time_limits;
 
 use support::Project;
 

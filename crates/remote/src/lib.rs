@@ -26,6 +26,6 @@ pub use connection::{Connection, LoginError};
 pub use identity::{Become, Escalation, Method, Secret};
 pub use output::Output;
 pub use quorate_base::quote::quote;
-pub use shell::Shell;
+pub use shell::{Shell, with_time_limit};
 pub use ssh::{Connector, Target};
 pub use tunnel::Tunnel;

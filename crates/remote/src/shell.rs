@@ -3,8 +3,9 @@
 use std::sync::{Arc, Mutex, PoisonError};
 use std::time::Duration;
 
+use futures::future::OptionFuture;
 use tokio::io::{AsyncRead, AsyncWrite};
-use tokio::sync::{Notify, Semaphore, SemaphorePermit};
+use tokio::sync::{Notify, RwLock, Semaphore, SemaphorePermit};
 use tokio::time::{Instant, timeout, timeout_at};
 
 use super::launch::Launcher;
@@ -23,6 +24,33 @@ const MOST_SCRIPTS_AT_ONCE: usize = 32;
 
 /// How long the host gets to kill a script that ran out of time. It may well be hung.
 const KILL_TIME: Duration = Duration::from_secs(2);
+
+/// The same under [`with_time_limit`], whose caller counts on the kill more than on a prompt answer.
+const TASK_KILL_TIME: Duration = Duration::from_secs(15);
+
+#[derive(Clone)]
+struct Deadline {
+    at: Instant,
+    /// Each script holds this for reading until it has ended or been killed.
+    scripts: Arc<RwLock<()>>,
+}
+
+tokio::task_local!(static DEADLINE: Deadline);
+
+/// Gives up on `work` after `limit`, once the scripts that it is running in any shell have been killed.
+pub async fn with_time_limit<T>(limit: Duration, work: impl Future<Output = T>) -> Option<T> {
+    let Some(at) = Instant::now().checked_add(limit) else { return Some(work.await) };
+    let outer = DEADLINE.try_with(Deadline::clone).unwrap_or_else(|_| Deadline { at, scripts: Arc::default() });
+    let deadline = Deadline { at: at.min(outer.at), ..outer };
+    let expired = async {
+        tokio::time::sleep_until(at).await;
+        drop(deadline.scripts.write().await);
+    };
+    tokio::select! {
+        done = DEADLINE.scope(deadline.clone(), work) => Some(done).filter(|_| Instant::now() < at),
+        () = expired => None,
+    }
+}
 
 /// Each script runs in a subshell of a shell that stays open, with stdin from `/dev/null` unless input is given.
 ///
@@ -93,13 +121,22 @@ impl Shell {
         sink: &mut (impl AsyncWrite + Unpin),
         limit: Option<Duration>,
     ) -> Result<Output> {
+        let deadline = DEADLINE.try_with(Deadline::clone).ok();
+        let _running = OptionFuture::from(deadline.as_ref().map(|deadline| deadline.scripts.read())).await;
+        let left = deadline.as_ref().map(|deadline| deadline.at.saturating_duration_since(Instant::now()));
+        if left == Some(Duration::ZERO) {
+            return Err(Error::failed("the time limit has passed"));
+        }
+        let (limit, kill_time) = (limit.into_iter().chain(left).min(), left.map_or(KILL_TIME, |_| TASK_KILL_TIME));
         let mut trace = ScriptTrace::start(&self.host, script);
         let mut lease = None;
         let work = async { lease.insert(self.pool.lease().await?).0.run(script, input, sink).await };
         let Ok(outcome) = timeout(limit.unwrap_or(Duration::MAX), work).await else {
             trace.outcome = "timed-out";
-            if let Some(script) = lease.and_then(|(session, _)| session.kill_script()) {
-                let _ = timeout(KILL_TIME, self.pool.run_quietly(&script)).await;
+            // The shell must outlive the kill, which finds the script's processes through it.
+            let session = lease.map(|(session, _slot)| session);
+            if let Some(script) = session.as_ref().and_then(Session::kill_script) {
+                let _ = timeout(kill_time, self.pool.run_quietly(&script)).await;
             }
             return Err(Error::failed(format!("timed out after {} s", limit.unwrap_or_default().as_secs_f32())));
         };

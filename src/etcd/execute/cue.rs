@@ -7,7 +7,7 @@ use tokio::sync::Notify;
 use super::task::Task;
 use super::verify;
 use crate::error::{Error, Result};
-use crate::etcd::site::Contact;
+use crate::etcd::plan::{TaskKind, TaskStep};
 
 #[derive(Debug, Default)]
 pub struct Cue {
@@ -35,14 +35,21 @@ impl Cue {
     }
 }
 
-pub async fn restart_by_task(task: &Task<'_>, contact: &Contact) -> Result<()> {
+pub async fn by_task(task: &Task<'_>, TaskStep { kind, contact }: &TaskStep) -> Result<()> {
     task.check_lock(&task.step.host).await?;
     task.run.executor.cue.ok_or_else(|| Error::failed("no task was given"))?.give().await;
-    // A task may only queue the restart, and the old process must not be taken for the new one.
+    if matches!(kind, TaskKind::Reboot | TaskKind::PowerOff) {
+        return Ok(());
+    }
+    // A task may only queue its job, and the old process must not be taken for the new one.
     let (site, script) = (task.site()?, task.service()?.settled_script());
-    let settled = task.wait("the restart to end", verify::patience(task), || async { Ok(site.run(&script).await?) });
+    let what = format!("the {} to end", kind.name());
+    let settled = task.wait(&what, verify::patience(task), || async { Ok(site.run(&script).await?) });
     if let Err(error) = settled.await {
         return Err(verify::with_log(task, error).await);
     }
-    task.connect(&task.step.host, contact).await.map(drop)
+    if kind.leaves_running() {
+        task.connect(&task.step.host, contact).await?;
+    }
+    Ok(())
 }

@@ -184,7 +184,7 @@ async fn perform(task: &Task<'_>) -> Result<Option<String>> {
         Action::Update { id, urls } => membership::update(task, *id, urls).await.map(silent),
         Action::Render { edits, .. } => service::render(task, edits).await.map(silent),
         Action::Start { with_ticket, contact } => service::start(task, *with_ticket, contact).await.map(silent),
-        Action::Task(contact) => cue::restart_by_task(task, contact).await.map(silent),
+        Action::Task(step) => cue::by_task(task, step).await.map(silent),
         Action::Verify { cluster, promote } => verify::member(task, *cluster, *promote).await.map(silent),
         Action::VerifyGateway => verify::gateway(task).await.map(silent),
         Action::Finish { dependents } => service::finish(task, dependents).await.map(silent),

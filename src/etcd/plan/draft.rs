@@ -202,6 +202,10 @@ impl<'a> Draft<'a> {
                 self.running.remove(host);
                 seat.into_iter().for_each(|seat| seat.is_up = false);
             }
+            (Action::Task(step), seat) if !step.kind.leaves_running() => {
+                self.running.remove(host);
+                seat.into_iter().for_each(|seat| seat.is_up = false);
+            }
             (Action::Start { .. } | Action::Task(_), seat) => {
                 self.running.insert(host.to_owned());
                 seat.into_iter().for_each(|seat| seat.is_up = true);

@@ -35,7 +35,7 @@ pub use intent::{Intent, Terms};
 pub use refusal::Refusal;
 pub use snapshot::{Restore, Snapshot};
 pub use step::{Action, Expected, Plan, Rebuild, Seat, Stage, Step};
-pub use task::TaskChange;
+pub use task::{TaskChange, TaskKind, TaskStep, voters_with};
 pub use upgrade::Release;
 
 use super::diagnose::{Hint, Picture};

@@ -114,8 +114,8 @@ pub enum Action {
         with_ticket: bool,
         contact: Box<Contact>,
     },
-    /// Lets a playbook's task restart etcd, which then listens at this contact.
-    Task(Box<Contact>),
+    /// Lets a playbook's task start, stop or restart etcd, or take its host down.
+    Task(Box<super::TaskStep>),
     Verify {
         cluster: Option<ClusterId>,
         promote: bool,

@@ -26,7 +26,7 @@ impl Action {
             Self::Update { .. } => "member update",
             Self::Render { .. } => "render",
             Self::Start { .. } => "start",
-            Self::Task(_) => "restart",
+            Self::Task(step) => step.kind.name(),
             Self::Verify { .. } | Self::VerifyGateway | Self::AwaitVersion(_) => "verify",
             Self::Finish { .. } => "finish",
             Self::Disable => "disable",

@@ -8,6 +8,7 @@ use tokio::task::JoinSet;
 use crate::error::{Error, Result};
 use crate::playbook::lock;
 use crate::playbook::modules::{Call, Job, Module, Outcome};
+use crate::remote::with_time_limit;
 
 #[derive(Default)]
 pub struct Background {
@@ -54,9 +55,9 @@ impl Background {
 }
 
 async fn within_limit(module: &Module, call: Call, job: Job) -> Outcome {
-    match tokio::time::timeout(job.limit, module.run(call)).await {
-        Ok(outcome) => outcome.unwrap_or_else(Outcome::failure),
-        Err(_) => Outcome::failure(format!(
+    match with_time_limit(job.limit, module.run(call)).await {
+        Some(outcome) => outcome.unwrap_or_else(Outcome::failure),
+        None => Outcome::failure(format!(
             "async task did not complete within the requested time - {}s",
             job.limit.as_secs()
         )),

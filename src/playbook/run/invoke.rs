@@ -3,6 +3,7 @@
 use std::sync::Arc;
 use std::time::Duration;
 
+use super::context::TaskContext;
 use super::hosts::Host;
 use super::job::{failure, seconds, status, unchanged};
 use super::looping::Item;
@@ -14,6 +15,7 @@ use crate::playbook::link::{Link, Trouble};
 use crate::playbook::model::{Action, Setting};
 use crate::playbook::modules::{self, Call, FREE_FORM, Module, Outcome, Parameters};
 use crate::playbook::values;
+use crate::remote::with_time_limit;
 use crate::template::{self, Scope};
 
 /// One call of a module, with nothing left to template.
@@ -163,13 +165,11 @@ impl Turn<'_> {
         let running = async {
             let running = self.call(module, call, link.as_ref());
             match invocation.timeout {
-                // Cutting a membership change short would only leave it for the next run.
-                _ if module.name == "etcd_member" => Ok(Box::pin(self.etcd_member(invocation)).await?),
                 None => running.await,
-                Some(limit) => tokio::time::timeout(limit, running).await.unwrap_or_else(|_| Ok(timed_out(limit))),
+                Some(limit) => with_time_limit(limit, running).await.unwrap_or_else(|| Ok(timed_out(limit))),
             }
         };
-        let outcome = self.mind_etcd(invocation, link.as_ref(), running).await;
+        let outcome = self.etcd.around(&TaskContext { turn: self, invocation, link: link.as_ref() }, running).await;
         let (mut result, facts) = match outcome {
             Ok(outcome) => {
                 // Those of a `no_log` task may quote its parameters.

@@ -4,6 +4,7 @@
 //! turn (`turn`), in which every host has a job (`job`) of one or more invocations of a module (`invoke`).
 
 mod background;
+mod context;
 mod directives;
 mod etcd;
 mod handlers;
@@ -94,9 +95,7 @@ pub struct Runner<'a> {
     fleet: &'a Fleet,
     loader: &'a Loader,
     observer: &'a dyn Observer,
-    /// Is shown the changes to an etcd cluster.
-    audience: &'a dyn Audience,
-    etcd: tokio::sync::Mutex<etcd::Memory>,
+    etcd: etcd::EtcdRunState<'a>,
     request: &'a Request,
     defaults: Defaults,
     hosts: Arc<Hosts>,
@@ -147,8 +146,7 @@ impl<'a> Runner<'a> {
             fleet,
             loader,
             observer,
-            audience,
-            etcd: tokio::sync::Mutex::default(),
+            etcd: etcd::EtcdRunState::new(audience, request.join),
             request,
             defaults,
             hosts: Arc::new(hosts),

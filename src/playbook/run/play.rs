@@ -253,8 +253,15 @@ impl Batch<'_> {
             Strategy::Free => None,
             Strategy::HostPinned => self.runner.fleet.forks(),
         };
-        let each: Vec<_> = hosts.map(|host| self.sections(vec![host])).collect();
+        let each: Vec<_> = hosts.map(|host| self.alone(host)).collect();
         stream::iter(each).buffer_unordered(at_once.unwrap_or(usize::MAX).max(1)).try_collect().await
+    }
+
+    async fn alone(&self, host: Host) -> Result<()> {
+        self.runner.etcd.absences.set_running(&host, true);
+        let ended = self.sections(vec![host.clone()]).await;
+        self.runner.etcd.absences.set_running(&host, false);
+        ended
     }
 
     async fn sections(&self, mut hosts: Vec<Host>) -> Result<()> {

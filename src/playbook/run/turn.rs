@@ -6,7 +6,7 @@ use std::sync::atomic::Ordering::Relaxed;
 use futures::future::join_all;
 use tokio::sync::{Semaphore, SemaphorePermit};
 
-use super::etcd::Company;
+use super::etcd::EtcdTaskState;
 use super::hosts::{Health, Host, Shelf};
 use super::job::{Finished, Job};
 use super::play::{Batch, Strategy};
@@ -25,7 +25,7 @@ pub struct Turn<'a> {
     pub heading: Heading,
     pub variables: TaskVariables<'a>,
     pub at: Position,
-    pub etcd: Company,
+    pub etcd: EtcdTaskState<'a>,
     throttle: Option<Arc<Semaphore>>,
 }
 
@@ -48,7 +48,8 @@ impl Batch<'_> {
         let shared = self.shared(task, &first).map_err(|error| task.place.locate(error))?;
         drop(first);
         let throttle = self.throttle(task, shared.throttle);
-        let turn = Turn { batch: self, task, heading, variables, at, etcd: Company::default(), throttle };
+        let turn =
+            Turn { batch: self, task, heading, variables, at, etcd: EtcdTaskState::new(&self.runner.etcd), throttle };
         self.runner.observer.notice(Event::TaskStarted(&turn.heading));
         if task.is("meta") {
             return turn.meta(hosts).await;

@@ -1,36 +1,35 @@
 //! The module `etcd_member`: `quorate add` and `quorate remove` as a task.
 
+use super::EtcdRunState;
+use super::survey::sites;
 use crate::error::Result;
 use crate::etcd::conduct::{Request, conduct};
 use crate::etcd::plan::{Intent, Plan, Step, Terms};
 use crate::etcd::site::Role;
 use crate::playbook::modules::{Outcome, Parameters, local_path};
-use crate::playbook::run::invoke::Invocation;
-use crate::playbook::run::turn::Turn;
+use crate::playbook::run::context::TaskContext;
 
-impl Turn<'_> {
-    pub async fn etcd_member(&self, invocation: &Invocation) -> Result<Outcome> {
-        let (runner, parameters) = (self.batch.runner, &invocation.parameters);
-        let hosts = if parameters.has("name") { parameters.texts("name") } else { vec![invocation.host.to_string()] };
-        if hosts.is_empty() {
-            return Ok(Outcome::new(false));
-        }
-        let terms = Terms {
-            from: parameters.text("from").map(str::to_owned),
-            discard_foreign_data: parameters.flag("discard_foreign_data"),
-            ca_key: parameters.text("ca_key").map(|path| self.batch.play.folder.join(local_path(path))),
-            ..Terms::default()
-        };
-        let request = Request { dry_run: invocation.check, ..Request::unattended(intent(parameters, hosts), terms) };
-        let _one_at_a_time = runner.etcd.lock().await;
-        let sites = self.sites(invocation, parameters.text("group"), parameters.text("unit")).await?;
-        let account = conduct(&sites, &request, runner.audience).await;
-        let outcome = account.plans.first().map(outcome).unwrap_or_default();
-        Ok(match account.error {
-            Some(error) => Outcome { changed: account.changed, ..outcome }.fail(&error).with("hint", error.hint),
-            None => outcome,
-        })
+pub async fn run(run: &EtcdRunState<'_>, task: &TaskContext<'_>) -> Result<Outcome> {
+    let parameters = task.parameters();
+    let hosts = if parameters.has("name") { parameters.texts("name") } else { vec![task.host().to_owned()] };
+    if hosts.is_empty() {
+        return Ok(Outcome::new(false));
     }
+    let terms = Terms {
+        from: parameters.text("from").map(str::to_owned),
+        discard_foreign_data: parameters.flag("discard_foreign_data"),
+        ca_key: parameters.text("ca_key").map(|path| task.playbook_folder().join(local_path(path))),
+        ..Terms::default()
+    };
+    let request = Request { dry_run: task.is_check(), ..Request::unattended(intent(parameters, hosts), terms) };
+    let _one_at_a_time = run.changes.lock().await;
+    let sites = sites(task, parameters.text("group"), parameters.text("unit")).await?;
+    let account = conduct(&sites, &request, run.audience).await;
+    let outcome = account.plans.first().map(outcome).unwrap_or_default();
+    Ok(match account.error {
+        Some(error) => Outcome { changed: account.changed, ..outcome }.fail(&error).with("hint", error.hint),
+        None => outcome,
+    })
 }
 
 fn intent(parameters: &Parameters, hosts: Vec<String>) -> Intent {

@@ -1,0 +1,167 @@
+//! Decides what a task that touches etcd needs: a refusal, a join, its turn among the members, or nothing.
+
+use wildmatch::WildMatch;
+
+use super::effect::{self, Effect};
+use super::probe::HostProbe;
+use super::state::MemberKey;
+use super::survey::{Survey, sites_of_unit};
+use super::{EtcdTaskState, GUARDS, ROLLS, is_on, text_variable};
+use crate::error::{Error, Result};
+use crate::etcd::conduct::{Request, conduct};
+use crate::etcd::diagnose::stake::{self, Outside, Outsider, Rank};
+use crate::etcd::plan::{Intent, TaskKind, Terms, voters_with};
+use crate::etcd::words::list;
+use crate::playbook::link::{Link, Trouble};
+use crate::playbook::modules::Outcome;
+use crate::playbook::run::context::TaskContext;
+
+/// One call of a module that starts, stops or restarts etcd, or takes down a host that may run it.
+pub struct EtcdServiceCall<'a> {
+    pub shared: &'a EtcdTaskState<'a>,
+    pub task: &'a TaskContext<'a>,
+    pub link: &'a Link<'a>,
+    pub member: MemberKey,
+    pub kind: TaskKind,
+    /// Whether the effect may come only after the task has ended.
+    pub is_deferred: bool,
+    /// False for a unit that only has a name like etcd's, as `etcd-events` and `etcd-exporter` both have.
+    is_certain: bool,
+}
+
+impl<'a> EtcdServiceCall<'a> {
+    pub fn of(shared: &'a EtcdTaskState<'a>, task: &'a TaskContext<'a>) -> Option<Self> {
+        let effects = effect::effects(task.module().name, task.parameters());
+        let link = task.link().filter(|_| !effects.is_empty())?;
+        let named = text_variable(task, "etcd_unit").unwrap_or_default();
+        let usual = named.as_deref().map_or("etcd", |name| name.trim_end_matches(".service"));
+        let on_etcd = effects.into_iter().filter_map(|Effect { kind, unit, is_deferred }| {
+            let (unit, is_certain) = match unit {
+                None => (usual.to_owned(), true),
+                Some(unit) if unit == "etcd" => (unit, true),
+                Some(pattern) if WildMatch::new(&pattern).matches(usual) => (usual.to_owned(), true),
+                Some(unit) if unit.starts_with("etcd") && !unit.contains('.') => (unit, false),
+                Some(_) => return None,
+            };
+            let member = MemberKey { unit, host: task.target().to_owned() };
+            Some(Self { shared, task, link, member, kind, is_deferred: is_deferred || task.is_detached(), is_certain })
+        });
+        on_etcd.max_by_key(|call| (call.kind != TaskKind::Start, call.is_certain, call.kind))
+    }
+
+    pub async fn run(&self, module: impl Future<Output = Result<Outcome, Trouble>>) -> Result<Outcome, Trouble> {
+        let rolls = !self.task.is_check() && is_on(self.task, ROLLS)?;
+        match self.kind {
+            TaskKind::Start | TaskKind::Restart => self.start_or_restart(rolls, module).await,
+            TaskKind::Stop | TaskKind::Reboot | TaskKind::PowerOff if rolls => self.take_down(module).await,
+            TaskKind::Stop | TaskKind::Reboot | TaskKind::PowerOff => module.await,
+        }
+    }
+
+    async fn take_down(&self, module: impl Future<Output = Result<Outcome, Trouble>>) -> Result<Outcome, Trouble> {
+        let MemberKey { unit, host } = &self.member;
+        // A reboot may start a member that the play has stopped, and the next must then wait for it.
+        let may_return = self.kind == TaskKind::Reboot && self.shared.run.absences.contains(&self.member);
+        if !may_return && !HostProbe::take(self.link, unit).await?.runs_etcd {
+            return module.await;
+        }
+        let survey = self.shared.survey(self.task, unit).await?;
+        let rank = self.rank(&survey)?;
+        match voters_with(&survey, host) {
+            // A sole voter has no quorum to keep. Packages start such clusters, and playbooks then stop them.
+            None | Some(1) => module.await,
+            Some(_) => self.roll(&survey, rank.unwrap_or(Rank::Follower), module).await,
+        }
+    }
+
+    async fn start_or_restart(
+        &self,
+        rolls: bool,
+        module: impl Future<Output = Result<Outcome, Trouble>>,
+    ) -> Result<Outcome, Trouble> {
+        let (MemberKey { unit, host }, run) = (&self.member, self.shared.run);
+        let (is_active, was_absent) =
+            (HostProbe::take(self.link, unit).await?.is_active, run.absences.contains(&self.member));
+        let guards = run.joins || (!is_active && is_on(self.task, GUARDS)?);
+        let rolls = rolls && (self.kind == TaskKind::Restart || was_absent || !is_active);
+        if !rolls && !guards {
+            return module.await;
+        }
+        let survey = self.shared.survey(self.task, unit).await?;
+        let joined = match stake::outsider(&survey, host).filter(|_| guards) {
+            Some(_) if run.joins => self.join().await?,
+            Some(outsider) if outsider.kind != Outside::Stray => return Err(not_started(host, &outsider).into()),
+            _ => false,
+        };
+        let outcome = match self.kind {
+            _ if !rolls => module.await,
+            TaskKind::Restart => match if joined { Some(Rank::Follower) } else { self.rank(&survey)? } {
+                Some(rank) => self.roll(&survey, rank, module).await,
+                None => self.start_unwatched(module).await,
+            },
+            _ if joined || self.is_deferred => self.start_unwatched(module).await,
+            _ if matches!(stake::rank(&survey, host), Ok(Some(Rank::Down))) => self.start_and_await(module).await,
+            _ if was_absent && voters_with(&survey, host).is_some() => self.start_and_await(module).await,
+            _ => self.start_unwatched(module).await,
+        }?;
+        Ok(Outcome { changed: outcome.changed || joined, ..outcome })
+    }
+
+    /// For a host that is no voter, or whose cluster has no quorum: there, no member would be ready alone.
+    async fn start_unwatched(
+        &self,
+        module: impl Future<Output = Result<Outcome, Trouble>>,
+    ) -> Result<Outcome, Trouble> {
+        let outcome = module.await;
+        if !self.is_deferred {
+            self.shared.run.absences.forget(&self.member);
+        }
+        outcome
+    }
+
+    /// Fails if the host may be a voter of a working cluster, and that cannot be told.
+    fn rank(&self, survey: &Survey) -> Result<Option<Rank>> {
+        let host = &self.member.host;
+        let is_etcd = self.is_certain || survey.nodes().any(|(seen, _)| seen.name == *host);
+        match stake::rank(survey, host) {
+            Err(error) if is_etcd => Err(self.not_done(error.within("cannot tell whether the cluster can spare it"))),
+            rank => Ok(rank.unwrap_or_default()),
+        }
+    }
+
+    /// Whether the host has joined, or under `--check` would.
+    async fn join(&self) -> Result<bool> {
+        let intent = Intent::Add { hosts: vec![self.member.host.clone()], role: None };
+        let request = Request { dry_run: self.task.is_check(), ..Request::unattended(intent, Terms::default()) };
+        let _one_at_a_time = self.shared.run.changes.lock().await;
+        let sites = sites_of_unit(self.task, &self.member.unit).await?;
+        let account = conduct(&sites, &request, self.shared.run.audience).await;
+        account.error.map_or(Ok(account.plans.iter().any(|plan| !plan.is_empty())), Err)
+    }
+
+    /// The error of a task that was not run.
+    pub fn not_done(&self, cause: Error) -> Error {
+        let what = match self.kind {
+            TaskKind::Start => "etcd was not started",
+            TaskKind::Restart => "etcd was not restarted",
+            TaskKind::Stop => "etcd was not stopped",
+            TaskKind::Reboot => "this etcd member was not rebooted",
+            TaskKind::PowerOff => "this etcd member was not powered off",
+        };
+        let fix = cause.hint.as_ref().map(|fix| format!("{fix}; or ")).unwrap_or_default();
+        cause.within(what).hint(format!("{fix}set `{ROLLS}: false` to go ahead regardless"))
+    }
+}
+
+fn not_started(host: &str, Outsider { cluster, members, kind }: &Outsider) -> Error {
+    let danger = match kind {
+        Outside::Emptied => "lists it as a member that had data. An empty start could erase acknowledged writes",
+        _ => "does not list it. It would found a cluster of its own",
+    };
+    let members = list(members);
+    Error::refused(format!(
+        "etcd was not started: {host} has no data, and cluster {cluster} on {members} {danger}. \
+         Run `quorate add {host}`, or run this playbook with --join"
+    ))
+    .hint(format!("if it is to be another cluster, set `etcd_cluster_hosts` to its hosts, or `{GUARDS}: false`"))
+}
