@@ -89,6 +89,10 @@ impl Url {
         self.host.parse().ok()
     }
 
+    pub fn is_loopback(&self) -> bool {
+        self.address().map_or(self.host == "localhost", |address| address.is_loopback())
+    }
+
     pub fn with_host(&self, host: impl Display) -> Self {
         Self { host: host.to_string(), ..self.clone() }
     }

@@ -10,6 +10,7 @@ pub mod journal;
 pub mod member;
 mod note;
 pub mod observe;
+pub mod pipeline;
 pub mod plan;
 pub mod release;
 pub mod saved;

@@ -2,9 +2,11 @@
 
 use std::path::PathBuf;
 use std::process::ExitCode;
+use std::sync::Arc;
 use std::time::Duration;
 
 use clap::Args;
+use tokio::signal::unix::{SignalKind, signal};
 
 use crate::cli::options::{Options, connection};
 use crate::error::{Error, Result};
@@ -47,8 +49,27 @@ pub struct Change {
     /// How long a started member may take to answer; more is allowed for a large store
     #[arg(long, value_name = "SECONDS", default_value_t = PATIENCE.as_secs(), value_parser = clap::value_parser!(u64).range(1..=86_400))]
     wait: u64,
+    #[arg(skip)]
+    fenced: bool,
     #[command(flatten)]
     cluster: Cluster,
+}
+
+#[derive(Args)]
+pub struct Lost {
+    /// Members that are powered off or fenced for good: inventory names, member names or member IDs
+    #[arg(long, value_name = "HOST,...", value_delimiter = ',')]
+    lost: Vec<String>,
+    /// The lost hosts are cut off from the other members and from all clients, although their sshd answers
+    #[arg(long, requires = "lost")]
+    fenced: bool,
+}
+
+impl Lost {
+    pub fn members(self, change: &mut Change) -> Vec<String> {
+        change.fenced = self.fenced;
+        self.lost
+    }
 }
 
 #[derive(Args, Default)]
@@ -90,6 +111,18 @@ fn whole_fleet(options: &Options) -> Result<Fleet> {
     }
 }
 
+/// Any run may die at any instant, so there is nothing to finish first. The exit code is the one that a shell would give.
+fn exit_on_signal(console: Arc<report::etcd::Console>) {
+    for kind in [SignalKind::interrupt(), SignalKind::terminate()] {
+        let (Ok(mut signals), console) = (signal(kind), console.clone()) else { continue };
+        tokio::spawn(async move {
+            signals.recv().await;
+            console.interrupted();
+            std::process::exit(128 + kind.as_raw_value())
+        });
+    }
+}
+
 impl Change {
     /// `intent` is made first, so that bad input is found before any host is contacted.
     pub async fn run(&self, options: &Options, joining: Joining, intent: Result<Intent>) -> Result<ExitCode> {
@@ -102,16 +135,23 @@ impl Change {
         self.cluster.told(ca_key.iter().try_for_each(|path| crate::inventory::text::read_bytes(path).map(drop)))?;
         let request = Request {
             intent,
-            terms: Terms { from: self.cluster.from.clone(), discard_foreign_data, ca_key, ..Terms::default() },
+            terms: Terms {
+                from: self.cluster.from.clone(),
+                discard_foreign_data,
+                ca_key,
+                fenced: self.fenced,
+                ..Terms::default()
+            },
             dry_run: self.dry_run,
             yes: self.yes,
             expected_digest: self.expect_plan.clone(),
             patience: Duration::from_secs(self.wait),
             cue: None,
         };
-        let console = report::etcd::Console::new(self.cluster.json);
+        let console = Arc::new(report::etcd::Console::new(self.cluster.json));
         let sites = self.cluster.told(self.cluster.open(&fleet).await)?;
-        let account = conduct(&sites, &request, &console).await;
+        exit_on_signal(console.clone());
+        let account = conduct(&sites, &request, &*console).await;
         console.conclude(&account);
         account.error.map_or(Ok(ExitCode::SUCCESS), Err)
     }

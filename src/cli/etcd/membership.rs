@@ -4,7 +4,7 @@ use std::process::ExitCode;
 
 use clap::Args;
 
-use super::flags::{Change, Joining};
+use super::flags::{Change, Joining, Lost};
 use crate::cli::options::{Options, connection};
 use crate::error::{Error, Result};
 use crate::etcd::plan::Intent;
@@ -101,9 +101,8 @@ impl Replace {
 
 #[derive(Args)]
 pub struct Recover {
-    /// Members that are powered off or fenced for good: inventory names, member names or member IDs
-    #[arg(long, value_name = "HOST,...", value_delimiter = ',')]
-    lost: Vec<String>,
+    #[command(flatten)]
+    lost: Lost,
     #[command(flatten)]
     joining: Joining,
     #[command(flatten)]
@@ -111,8 +110,9 @@ pub struct Recover {
 }
 
 impl Recover {
-    pub async fn run(self, options: &Options) -> Result<ExitCode> {
-        self.change.run(options, self.joining, Ok(Intent::Recover { lost: self.lost })).await
+    pub async fn run(mut self, options: &Options) -> Result<ExitCode> {
+        let lost = self.lost.members(&mut self.change);
+        self.change.run(options, self.joining, Ok(Intent::Recover { lost })).await
     }
 }
 

@@ -15,7 +15,6 @@ pub enum ApiError {
     Auth(String),
     /// It runs and wants a user, and a login goes through raft.
     #[error("etcd asks for a login, which did not go through for lack of a quorum")]
-    #[expect(dead_code)]
     LoginNeedsQuorum,
     #[error("etcd reports an unhealthy cluster: it has not been connected to its voters for five seconds")]
     Unhealthy,

@@ -2,11 +2,12 @@
 
 use itertools::Itertools;
 
-use super::{Code, Finding, MOST_VOTERS, Picture, RECOVER};
+use super::{Code, Finding, MOST_VOTERS, Picture, Place, RECOVER};
 use crate::etcd::api::AlarmKind;
 use crate::etcd::member::Member;
 use crate::etcd::note::Note;
-use crate::etcd::words::{count, list};
+use crate::etcd::observe::{Asked, Node};
+use crate::etcd::words::{count, list, sample};
 
 pub fn findings(picture: &Picture) -> Vec<Finding> {
     let mut found = Vec::new();
@@ -25,7 +26,8 @@ pub fn findings(picture: &Picture) -> Vec<Finding> {
     }
     found.extend(quorum(picture));
     found.extend(picture.disagreement().map(|lists| Code::MemberListsDisagree.found(lists, RECOVER)));
-    found.extend(picture.members.iter().filter(|member| picture.place_of(member.id).is_none()).map(hostless));
+    found.extend(picture.hostless().map(|member| hostless(picture, member)));
+    found.extend(picture.holders().flat_map(|(place, node)| unanswered(place, node)));
     found.extend(alarms(picture));
     found.extend(shape(picture));
     found
@@ -33,22 +35,35 @@ pub fn findings(picture: &Picture) -> Vec<Finding> {
 
 fn no_cluster(picture: &Picture) -> Finding {
     let hosts = &picture.observation.hosts;
-    let (evidence, cure) = if hosts.iter().any(|host| host.obstacle().is_some()) {
-        ("no host that could be seen holds etcd data", "mend the way to the other hosts")
+    let copies = picture.copies();
+    let (evidence, fix) = if hosts.iter().any(|host| host.obstacle().is_some()) {
+        ("no host that could be read holds usable etcd data", "make the other hosts reachable")
     } else if picture.seen().next().is_none() {
         ("no host in the inventory has etcd installed", "check -i and --group, or install etcd")
+    } else if picture.is_blank() {
+        ("no host holds any etcd data", "quorate snapshot restore FILE, or quorate bootstrap for a new, empty cluster")
     } else {
-        (
-            "no host holds usable etcd data",
-            "quorate snapshot restore FILE, or quorate bootstrap for a new, empty cluster",
-        )
+        ("no host holds data that etcd can start on", "quorate snapshot restore FILE, or HOST:PATH of a copy on a host")
     };
-    Code::NoCluster.found(evidence, cure)
+    match copies.as_slice() {
+        [] => Code::NoCluster.found(evidence, fix),
+        _ => Code::NoCluster.found(format!("{evidence}; there are copies in {}", sample(&copies, 10)), fix),
+    }
 }
 
 fn quorum(picture: &Picture) -> Option<Finding> {
-    if picture.has_quorum() || picture.holders().any(|(_, node)| node.denial.is_some()) {
-        return None;
+    match picture.quorum() {
+        Asked::Answered(true) => return None,
+        Asked::Answered(false) => {}
+        Asked::Unanswered(_) => {
+            let evidence = "too few members could be asked to tell whether the cluster has a quorum";
+            return Some(
+                Code::NotChecked.found(evidence, "change nothing until they can be; the other findings say why"),
+            );
+        }
+    }
+    if picture.holders().next().is_none() {
+        return Some(no_cluster(picture));
     }
     let tally = picture.tally();
     let running = picture.holders().filter(|(place, node)| !place.is_learner() && node.service.state.is_up()).count();
@@ -66,7 +81,23 @@ fn quorum(picture: &Picture) -> Option<Finding> {
     Some(Code::NoQuorum.found(evidence, cure))
 }
 
-fn hostless(member: &Member) -> Finding {
+/// The checks that a member in a quorum gave no answer to.
+fn unanswered(place: &Place, node: &Node) -> Vec<Finding> {
+    let Some(answer) = node.answer.as_ref().filter(|answer| answer.quorum) else { return Vec::new() };
+    let fix = match answer.auth_enabled.is_no() {
+        true => "run this again; if it stays so, read etcd's log there",
+        false => "set etcd_auth_user and etcd_auth_password to a user with etcd's root role",
+    };
+    let checks = [
+        ("its alarms could not be read", answer.alarms.cause()),
+        ("whether authentication is on could not be told", answer.auth_enabled.cause()),
+        ("its keys could not be compared with the other members'", answer.hash.as_ref().and_then(Asked::cause)),
+    ];
+    let failed = checks.into_iter().filter_map(|(check, cause)| Some(format!("{check}: {}", cause?)));
+    failed.map(|evidence| Code::NotChecked.on(place.name(), evidence, fix)).collect()
+}
+
+fn hostless(picture: &Picture, member: &Member) -> Finding {
     let urls = member.peer_urls.iter().join(",");
     if !member.has_started() {
         return Code::UnstartedMember.found(
@@ -74,10 +105,22 @@ fn hostless(member: &Member) -> Finding {
             RECOVER,
         );
     }
-    let evidence =
-        format!("{} ({}) at {urls} is no host in the inventory, so it cannot be seen", member.name, member.id);
-    let cure = format!("put its host in the inventory; or, if gone for good, quorate remove {}", member.id);
-    if member.is_learner { Code::StuckLearner } else { Code::MemberDown }.found(evidence, cure)
+    let who = format!("{} ({}) at {urls} is no host in the inventory", member.name, member.id);
+    let fix = "put its host in the inventory";
+    match picture.is_up(member) {
+        Asked::Answered(true) if !member.is_learner => {
+            Code::NotInspected.found(format!("{who}. It serves, but its disk and settings were not read"), fix)
+        }
+        Asked::Unanswered(cause) => Code::NotChecked.found(format!("{who}, and {cause}"), fix),
+        Asked::Answered(is_up) => {
+            let code = if member.is_learner { Code::StuckLearner } else { Code::MemberDown };
+            let state = if is_up { "it is still a learner" } else { "it does not serve its peers" };
+            code.found(
+                format!("{who}, and {state}"),
+                format!("{fix}; or, if gone for good, quorate remove {}", member.id),
+            )
+        }
+    }
 }
 
 fn alarms(picture: &Picture) -> impl Iterator<Item = Finding> {
@@ -101,6 +144,9 @@ fn shape(picture: &Picture) -> Vec<Finding> {
         found.push(
             Code::TooManyVoters.found(evidence, "set `etcd_role: gateway` on all but five hosts, then quorate apply"),
         );
+    } else if voters == 1 {
+        found
+            .push(Code::SingleVoter.found("there is one voter, so its disk is the only copy", "quorate add HOST HOST"));
     } else if voters > 0 && voters.is_multiple_of(2) {
         let evidence = format!("{voters} voters survive no more failures than {}", voters - 1);
         found.push(Code::EvenSize.found(evidence, "quorate add HOST, or quorate remove HOST"));

@@ -25,7 +25,10 @@ pub enum Code {
     NoCluster,
     UnfinishedRestore,
     AccessDenied,
+    NotChecked,
     RivalClusters,
+    DiskFull,
+    SchemeChanged,
     NoQuorum,
     ClusterIdMismatch,
     DataDivergence,
@@ -47,6 +50,8 @@ pub enum Code {
     Alarm,
     GatewayDown,
     HostUnseen,
+    NotInspected,
+    RestartPending,
     GuessingStartScript,
     NotAMember,
     NotEnabled,
@@ -54,6 +59,7 @@ pub enum Code {
     StaleGateway,
     NearQuota,
     MixedVersions,
+    SingleVoter,
     EvenSize,
     TooManyVoters,
     CertificateExpiry,
@@ -61,7 +67,49 @@ pub enum Code {
 
 impl Code {
     pub fn severity(self) -> Severity {
-        if self < Self::HostUnseen { Severity::Error } else { Severity::Warning }
+        match self {
+            Self::NoCluster
+            | Self::UnfinishedRestore
+            | Self::AccessDenied
+            | Self::NotChecked
+            | Self::RivalClusters
+            | Self::DiskFull
+            | Self::SchemeChanged
+            | Self::NoQuorum
+            | Self::ClusterIdMismatch
+            | Self::DataDivergence
+            | Self::MemberListsDisagree
+            | Self::CorruptDataDir
+            | Self::EmptyDataDir
+            | Self::RemovedMember
+            | Self::DuplicateMember
+            | Self::AddressChanged
+            | Self::UnresolvablePeer
+            | Self::PeerPortBlocked
+            | Self::WrongOwnership
+            | Self::FlagEnvConflict
+            | Self::ForceNewCluster
+            | Self::BadCertificate
+            | Self::MemberDown
+            | Self::UnstartedMember
+            | Self::StuckLearner
+            | Self::Alarm
+            | Self::GatewayDown => Severity::Error,
+            Self::HostUnseen
+            | Self::NotInspected
+            | Self::RestartPending
+            | Self::GuessingStartScript
+            | Self::NotAMember
+            | Self::NotEnabled
+            | Self::Unfinished
+            | Self::StaleGateway
+            | Self::NearQuota
+            | Self::MixedVersions
+            | Self::SingleVoter
+            | Self::EvenSize
+            | Self::TooManyVoters
+            | Self::CertificateExpiry => Severity::Warning,
+        }
     }
 
     pub fn on(self, host: &str, evidence: impl Into<String>, cure: impl Into<String>) -> Finding {

@@ -62,7 +62,7 @@ fn shared_until(picture: &Picture, place: &Place, node: &Node, keeper: Option<&N
             match rebuilds.min() {
                 Some((_, last)) if last.is_some() && last == node.log().map(|log| log.last) => None,
                 Some((index, _)) => Some(index),
-                None if node.has_quorum() => Some(parted.unwrap_or(0)),
+                None if node.has_quorum() || node.is_unasked() => Some(parted.unwrap_or(0)),
                 None => parted.or_else(|| {
                     let reach = real_logs().map(|log| log.last.index).max()?;
                     (node.log()?.commit > reach).then_some(reach)

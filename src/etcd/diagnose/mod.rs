@@ -20,13 +20,17 @@ pub use finding::{Code, Finding, Severity, is_healthy};
 pub use picture::{Holds, Picture, Place, Tally};
 pub use real::Hint;
 
+use super::disk::Disk;
 use super::member::{Member, Url};
+use super::observe::Node;
 use super::service::Service;
 use super::words::list;
 
 /// etcd's own advice.
 pub const MOST_VOTERS: usize = 7;
 const RECOVER: &str = "quorate recover-cluster";
+pub const UNANSWERED_FIX: &str =
+    "let the host itself reach that port: look at its firewall, and at what sshd may forward";
 
 pub fn diagnose(picture: &Picture) -> Vec<Finding> {
     let mut findings = cluster::findings(picture);
@@ -45,6 +49,25 @@ impl Picture<'_> {
             None if member.has_started() && self.place(&member.name).is_none() => member.name.clone(),
             None => member.id.to_string(),
         }
+    }
+
+    /// The automatic snapshots and the databases that hosts keep, each as `HOST:PATH`.
+    pub fn copies(&self) -> Vec<String> {
+        let of_host = |(place, node): (&Place, &Node)| {
+            // A start that failed leaves an empty database.
+            let empty = (node.disk == Disk::Empty).then(|| format!("{}/member/snap/db", node.service.data_dir()));
+            let databases = node.machine.databases.iter().filter(|path| Some(*path) != empty.as_ref());
+            node.machine.backups.iter().chain(databases).map(|path| format!("{}:{path}", place.name())).collect_vec()
+        };
+        self.seen().flat_map(of_host).collect()
+    }
+
+    /// Whether every host was read and none holds anything. Only then may a new cluster be suggested.
+    pub fn is_blank(&self) -> bool {
+        let is_blank = |place: &Place| {
+            place.host.obstacle().is_none() && place.host.node().is_none_or(|node| node.disk == Disk::Empty)
+        };
+        self.places.iter().all(is_blank) && self.copies().is_empty()
     }
 
     /// If the running members hold different member lists: each list, and who holds it.

@@ -2,18 +2,20 @@
 
 use std::cmp::Reverse;
 
+use itertools::Itertools;
 use serde::Serialize;
 
 use super::addressing;
 use super::real::{self, Hint};
 use crate::etcd::api::{Alarm, AlarmKind};
-use crate::etcd::disk::Disk;
+use crate::etcd::disk::{Disk, Identity};
 use crate::etcd::member::{ClusterId, Member, MemberId, Url};
 use crate::etcd::note::Note;
 use crate::etcd::observe::history::{Holder, Side, sides};
-use crate::etcd::observe::{Host, Node, Observation};
+use crate::etcd::observe::{Asked, Host, Node, Observation, Port};
 use crate::etcd::version::Version;
 
+/// The authoritative cluster, its members, and how each host relates to it. Findings and plans both start from this.
 pub struct Picture<'a> {
     pub observation: &'a Observation,
     pub real: Option<Side<'a>>,
@@ -92,8 +94,55 @@ impl<'a> Picture<'a> {
         self.real.as_ref().map(|side| side.cluster)
     }
 
+    /// Whether a read went through a member on a host that was inspected. Only such a quorum can be worked with.
     pub fn has_quorum(&self) -> bool {
         self.real.as_ref().is_some_and(Side::has_quorum)
+    }
+
+    /// Whether the cluster has a quorum at all.
+    pub fn quorum(&self) -> Asked<bool> {
+        let states: Vec<_> =
+            self.members.iter().filter(|member| !member.is_learner).map(|voter| self.is_up(voter)).collect();
+        let causes: Vec<_> = states.iter().filter_map(Asked::cause).collect();
+        match causes.first() {
+            _ if self.has_quorum() || states.iter().any(Asked::is_yes) => Asked::Answered(true),
+            Some(cause) if Tally { voters: states.len(), up: causes.len() }.has_quorum() => {
+                Asked::Unanswered((*cause).to_owned())
+            }
+            _ => Asked::Answered(false),
+        }
+    }
+
+    /// Whether the member takes part in a quorum: by its own word, else by what its peers see of it.
+    pub fn is_up(&self, member: &Member) -> Asked<bool> {
+        let place = self.place_of(member.id);
+        if let Some(is_up) = self.remote_answer(member) {
+            return Asked::Answered(is_up);
+        }
+        if let Some((place, node)) = place.and_then(|place| Some((place, place.host.node()?))) {
+            return match node.is_in_quorum() {
+                unanswered @ Asked::Unanswered(_) if place.holds == Holds::History => unanswered,
+                _ => Asked::Answered(place.serves),
+            };
+        }
+        let dials: Vec<_> = member.peer_urls.iter().flat_map(|url| self.observation.dials(url)).collect();
+        let label = self.label(member);
+        match dials.iter().any(|(_, port)| *port == Port::Open) {
+            true => Asked::Unanswered(format!("the peer port of {label} is open, but its client port gives no answer")),
+            false if dials.is_empty() && member.has_started() => {
+                Asked::Unanswered(format!("no host could try the peer port of {label}"))
+            }
+            false => Asked::Answered(false),
+        }
+    }
+
+    fn remote_answer(&self, member: &Member) -> Option<bool> {
+        self.observation.asked_remotely.get(&Identity { member: member.id, cluster: self.cluster()? }).copied()
+    }
+
+    /// The members that no host in the inventory was matched to.
+    pub fn hostless(&self) -> impl Iterator<Item = &Member> {
+        self.members.iter().filter(|member| self.place_of(member.id).is_none())
     }
 
     /// The host with most to tell about the real history.
@@ -106,7 +155,8 @@ impl<'a> Picture<'a> {
     }
 
     pub fn alarms(&self) -> &'a [Alarm] {
-        self.witness().and_then(|witness| witness.node.answer.as_ref()).map_or(&[], |answer| &answer.alarms)
+        let nodes = self.real.iter().flat_map(|side| &side.holders).map(|holder| holder.node);
+        nodes.map(Node::alarms).find(|alarms| !alarms.is_empty()).unwrap_or_default()
     }
 
     pub fn place(&self, host: &str) -> Option<&Place<'a>> {
@@ -133,8 +183,12 @@ impl<'a> Picture<'a> {
 
     pub fn tally(&self) -> Tally {
         let voters = || self.members.iter().filter(|member| !member.is_learner);
-        let up = voters().filter(|member| self.place_of(member.id).is_some_and(|place| place.serves));
-        Tally { voters: voters().count(), up: up.count() }
+        Tally { voters: voters().count(), up: voters().filter(|voter| self.is_up(voter).is_yes()).count() }
+    }
+
+    /// How many voters are known to be neither up nor down.
+    pub fn unknown_voters(&self) -> usize {
+        self.members.iter().filter(|member| !member.is_learner && self.is_up(member).cause().is_some()).count()
     }
 
     /// Whether the operator took this host out, and has not asked for it back.
@@ -207,23 +261,39 @@ impl<'a> Picture<'a> {
 
     /// Matches by URL the entries that no disk claims, and works out each host's URLs.
     fn seat_the_rest(&mut self) {
-        for member in &self.members {
-            if self.places.iter().any(|place| place.member() == Some(member.id)) {
-                continue;
-            }
-            let mut free: Vec<_> = self.places.iter_mut().filter(|place| place.entry.is_none()).collect();
-            let by_url = |place: &&mut Place| {
-                member.peer_urls.iter().any(|url| addressing::leads_to(url, place.host, self.observation))
-            };
-            let by_name = |place: &&mut Place| place.host.obstacle().is_some() && place.host.name == member.name;
-            if let Some(index) = free.iter().position(by_url).or_else(|| free.iter().position(by_name)) {
-                free[index].entry = Some(member.clone());
+        let unclaimed: Vec<Member> = self.hostless().cloned().collect();
+        for member in &unclaimed {
+            if let Some(index) = self.host_by_url_or_name(member, &unclaimed) {
+                self.places[index].entry = Some(member.clone());
             }
         }
         for place in &mut self.places {
             let own = place.entry.as_ref().filter(|_| place.holds == Holds::History);
             place.urls = addressing::peer_urls(place.host, own, &self.members, self.observation);
         }
+    }
+
+    /// `None` unless exactly one host fits.
+    fn host_by_url_or_name(&self, member: &Member, unclaimed: &[Member]) -> Option<usize> {
+        let leads = |member: &Member, place: &Place| {
+            member.peer_urls.iter().any(|url| addressing::leads_to(url, place.host, self.observation))
+        };
+        let only = |fits: &dyn Fn(&Place) -> bool| {
+            self.places.iter().positions(|place| place.entry.is_none() && fits(place)).exactly_one().ok()
+        };
+        let is_named = |place: &Place| place.host.member_name.as_ref().unwrap_or(&place.host.name) == &member.name;
+        // A member that answers has its data, so a host that was read and lacks that data is not its host.
+        let is_seen_at_url =
+            |place: &Place| place.host.node().is_some() && self.remote_answer(member).is_none() && leads(member, place);
+        // The port of a host that was not read is unknown, so its address must lead to this member alone.
+        let is_unseen_at_url = |place: &Place| {
+            place.host.node().is_none()
+                && leads(member, place)
+                && (is_named(place) || unclaimed.iter().filter(|other| leads(other, place)).count() == 1)
+        };
+        only(&is_seen_at_url)
+            .or_else(|| only(&is_unseen_at_url))
+            .or_else(|| only(&|place| place.host.obstacle().is_some() && is_named(place)))
     }
 }
 
@@ -239,6 +309,20 @@ impl Place<'_> {
     /// Whether it holds a member whose listed URLs no longer lead to it.
     pub fn has_moved(&self) -> bool {
         self.holds == Holds::History && self.entry.as_ref().is_some_and(|entry| entry.peer_urls != self.urls)
+    }
+
+    /// Its URL in the member list, if its settings now have peers use another scheme.
+    pub fn url_with_old_scheme(&self) -> Option<&Url> {
+        let listeners = self.host.node().filter(|_| self.holds == Holds::History)?.configured_urls("listen-peer-urls");
+        let is_served =
+            |url: &Url| listeners.is_empty() || listeners.iter().any(|listener| listener.scheme == url.scheme);
+        let listed = &self.entry.as_ref()?.peer_urls;
+        listed.first().filter(|_| !listed.iter().any(is_served))
+    }
+
+    /// Whether it holds a member that runs, and could not be asked there.
+    pub fn is_unasked(&self) -> bool {
+        self.holds == Holds::History && self.host.node().is_some_and(Node::is_unasked)
     }
 
     pub fn is_learner(&self) -> bool {

@@ -20,13 +20,14 @@ pub fn candidates<'s, 'a>(sides: &'s [Side<'a>], observation: &Observation, hint
     let newcomers =
         |side: &Side| side.holders.iter().filter(|holder| hint.newcomers.contains(&holder.host.name)).count();
     let mut left: Vec<_> = sides.iter().collect();
+    narrow(&mut left, |side| !is_removed_by_own_word(side));
     narrow(&mut left, |side| !sides.iter().any(|other| supersedes(other, side, observation)));
     narrow(&mut left, |side| newcomers(side) < side.holders.len());
     narrow(&mut left, Side::holds_client_keys);
     narrow(&mut left, |side| newcomers(side) == 0);
     if !left.iter().any(|side| side.holds_client_keys()) {
         narrow(&mut left, |side| !sides.iter().any(|other| awaits(side, other)));
-        narrow(&mut left, Side::has_quorum);
+        narrow(&mut left, Side::may_have_quorum);
     }
     narrow(&mut left, |side| !sides.iter().any(|other| outvotes(other, side)));
     left
@@ -37,6 +38,11 @@ fn narrow<'a>(sides: &mut Vec<&Side<'a>>, passes: impl Fn(&Side<'a>) -> bool) {
     if sides.iter().any(|side| passes(side)) {
         sides.retain(|side| passes(side));
     }
+}
+
+/// Such members cannot run, whatever `--force-new-cluster` has since added to their logs.
+fn is_removed_by_own_word(side: &Side) -> bool {
+    side.holders.iter().all(|holder| holder.node.log().is_some_and(|log| log.removed.contains(&holder.member)))
 }
 
 fn supersedes(newer: &Side, older: &Side, observation: &Observation) -> bool {
@@ -50,7 +56,7 @@ fn supersedes(newer: &Side, older: &Side, observation: &Observation) -> bool {
             matches!(note, Note::Rebuilt(rebuild) if older.holders.iter().all(|holder| rebuild.evicted.contains_key(&holder.member)))
         })
     };
-    evicted(newer, older) && (!(evicted(older, newer) || older.has_quorum()) || rebuilt_without_it())
+    evicted(newer, older) && (!(evicted(older, newer) || older.may_have_quorum()) || rebuilt_without_it())
 }
 
 /// Whether `side` lists a host of `other` as a member that never started, as strays list the real members.

@@ -1,10 +1,14 @@
 //! Findings about how one host is set up: what will bite at its next start, or soon after.
 
 use super::{Code, Finding, Holds, Picture, Place, RECOVER, certificates, names};
+use crate::etcd::member::Url;
 use crate::etcd::observe::{Node, Port};
 use crate::etcd::service::{Manager, Service};
-use crate::etcd::words::{bytes, flags_and_variables};
+use crate::etcd::words::{bytes, flags_and_variables, list};
 
+const LOG_SEGMENT: u64 = 64_000_000;
+/// With less than this, a member that has its data may fail at its first writes.
+pub const SPACE_TO_START: u64 = 16 << 20;
 const DEFAULT_QUOTA: u64 = 2 << 30;
 
 pub fn findings(picture: &Picture, place: &Place, node: &Node) -> Vec<Finding> {
@@ -36,10 +40,54 @@ pub fn findings(picture: &Picture, place: &Place, node: &Node) -> Vec<Finding> {
     if !service.enabled && matches!(service.manager, Manager::Systemd { .. }) {
         found.push(Code::NotEnabled.on(host, "etcd will not start at boot", RECOVER));
     }
+    found.extend(disk_space(place, node));
+    found.extend(place.url_with_old_scheme().map(|url| {
+        let evidence = format!("its peers dial {url}, but its settings no longer listen for {}", url.scheme);
+        Code::SchemeChanged.on(host, evidence, scheme_fix(url))
+    }));
+    found.extend(pending_restart(place, node));
     found.extend(peers(picture, place, node));
     found.extend(certificates::findings(picture, place, node));
     found.extend(quota(place, node));
     found
+}
+
+/// quorate does not put the old scheme back itself, since that could turn TLS off.
+pub fn scheme_fix(listed: &Url) -> String {
+    format!(
+        "put {}:// back in the peer URLs of its settings, and start it. To change the scheme, take one member at a time: \
+         `etcdctl member update`, then its settings, then a restart",
+        listed.scheme
+    )
+}
+
+fn disk_space(place: &Place, node: &Node) -> Option<Finding> {
+    let free = node.machine.free_for_data;
+    let evidence = || {
+        let (free, path, needed) = (bytes(free), node.service.data_dir(), bytes(LOG_SEGMENT));
+        format!("the disk under {path} is nearly full: {free} is free, and etcd's next log file takes {needed}")
+    };
+    let finding = (free < LOG_SEGMENT).then(|| Code::DiskFull.on(place.name(), evidence(), "free some space there"))?;
+    Some(if place.serves && free >= SPACE_TO_START { finding.warning() } else { finding })
+}
+
+fn pending_restart(place: &Place, node: &Node) -> Option<Finding> {
+    let service = &node.service;
+    let running =
+        node.answer.as_ref().map(|answer| answer.status.version).filter(|running| *running != service.version);
+    let binary =
+        running.map(|running| format!("it runs etcd {running}, but {} is now {}", service.binary, service.version));
+    let changed = service.changed_settings();
+    let settings =
+        (!changed.is_empty()).then(|| format!("since it started, its files have changed {}", list(&changed)));
+    let fix = match running {
+        Some(running) if running.series() != service.version.series() => {
+            "quorate upgrade FILE, or put the old binary back"
+        }
+        _ => "quorate restart, or undo the change",
+    };
+    let evidence = binary.into_iter().chain(settings).reduce(|one, other| format!("{one}; {other}"))?;
+    Some(Code::RestartPending.on(place.name(), evidence, fix))
 }
 
 pub fn has_fatal_conflict(service: &Service) -> bool {

@@ -2,7 +2,7 @@
 
 use super::addressing::is_loopback;
 use super::{Hint, Holds, Picture};
-use crate::error::Result;
+use crate::error::{Error, Result};
 use crate::etcd::member::ClusterId;
 use crate::etcd::observe::Observation;
 
@@ -19,10 +19,16 @@ pub enum Rank {
 pub fn rank(observation: &Observation, host: &str) -> Result<Option<Rank>> {
     let picture = Picture::new(observation, &Hint { from: Some(host.to_owned()), newcomers: Vec::new() });
     let Some(place) = picture.place(host) else { return Ok(None) };
-    if let Some(error) = place.host.obstacle().or_else(|| place.host.node()?.denial.as_ref()) {
+    if let Some(error) = place.host.obstacle().or_else(|| place.host.node()?.denial()) {
         return Err(error.clone());
     }
-    let votes = picture.has_quorum() && place.holds == Holds::History && !place.is_learner();
+    let unasked = picture.holders().filter(|(other, _)| !picture.has_quorum() || other.name() == host);
+    if let Some(cause) = unasked.map(|(_, node)| node.is_in_quorum()).find_map(|asked| asked.cause().map(str::to_owned))
+    {
+        return Err(Error::refused(cause).hint("see `quorate doctor`"));
+    }
+    // A quorum that may rest on members which were not inspected must be minded too. The planner then refuses.
+    let votes = !picture.quorum().is_no() && place.holds == Holds::History && !place.is_learner();
     Ok(votes.then(|| match place.serves {
         false => Rank::Down,
         true if place.member() == picture.leader() => Rank::Leader,

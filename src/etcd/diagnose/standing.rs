@@ -3,10 +3,10 @@
 use itertools::Itertools;
 
 use super::foreign::foreign_keys;
-use super::{Code, Finding, Holds, Picture, Place, RECOVER};
+use super::{Code, Finding, Holds, Picture, Place, RECOVER, UNANSWERED_FIX};
 use crate::etcd::disk::Disk;
 use crate::etcd::note::Note;
-use crate::etcd::observe::{Node, Sight};
+use crate::etcd::observe::{Asked, Node, Sight};
 use crate::etcd::site::Role;
 use crate::etcd::words::{count, sample};
 
@@ -19,6 +19,11 @@ pub fn finding(picture: &Picture, place: &Place) -> Option<Finding> {
     };
     let way_in = place.host.obstacle().and_then(|error| error.hint.clone());
     Some(match &place.entry {
+        Some(entry) if !picture.is_up(entry).is_no() => {
+            let state = if picture.is_up(entry).is_yes() { "serves" } else { "may be up" };
+            let evidence = format!("member {} {state}, but its host could not be inspected: {obstacle}", entry.id);
+            Code::NotChecked.on(host, evidence, way_in.unwrap_or_else(|| "make the host reachable over SSH".to_owned()))
+        }
         Some(entry) => {
             let code = if entry.has_started() { Code::MemberDown } else { Code::UnstartedMember };
             let back = way_in
@@ -41,13 +46,17 @@ pub fn finding(picture: &Picture, place: &Place) -> Option<Finding> {
 
 fn seen(picture: &Picture, place: &Place, node: &Node) -> Option<Finding> {
     let host = place.name();
-    if let Some(denial) = &node.denial {
+    if let Some(denial) = node.denial() {
         return Some(Code::AccessDenied.on(host, &denial.message, denial.hint.clone().unwrap_or_default()));
     }
     let identity = node.identity();
     let member = identity.map(|identity| identity.member.to_string()).unwrap_or_default();
     let add = format!("quorate add {host}");
     let rejoin = |cure: &str| match foreign_keys(picture, place).as_slice() {
+        // Which side to keep is still a guess, and it may be this one.
+        _ if !picture.rivals.is_empty() => {
+            (String::new(), "first choose the cluster to keep; see rival-clusters".to_owned())
+        }
         [] => (String::new(), cure.to_owned()),
         keys => (
             format!(", and holds {} that the cluster lacks ({})", count(keys.len(), "client key"), sample(keys, 3)),
@@ -110,9 +119,17 @@ fn seen(picture: &Picture, place: &Place, node: &Node) -> Option<Finding> {
 fn holder(picture: &Picture, place: &Place, node: &Node) -> Option<Finding> {
     let (host, entry) = (place.name(), place.entry.as_ref()?);
     let id = entry.id;
-    Some(if place.has_moved() {
+    Some(if let Some(cause) = node.is_in_quorum().cause() {
+        let remotely = match picture.is_up(entry) {
+            Asked::Answered(true) => ". Asked from another host, it is in a quorum",
+            Asked::Answered(false) => ". Asked from another host, it has no quorum",
+            Asked::Unanswered(_) => "",
+        };
+        Code::NotChecked.on(host, format!("{cause}{remotely}"), UNANSWERED_FIX)
+    } else if place.has_moved() {
         let (old, new) = (entry.peer_urls.iter().join(","), place.urls.iter().join(","));
-        Code::AddressChanged.on(host, format!("member {id} is listed at {old}, but its data is now at {new}"), RECOVER)
+        let fix = format!("{RECOVER}; or, if the listed address still leads to this host, set etcd_address to it");
+        Code::AddressChanged.on(host, format!("member {id} is listed at {old}, but its data is now at {new}"), fix)
     } else if entry.is_learner {
         Code::StuckLearner.on(
             host,

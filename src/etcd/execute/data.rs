@@ -1,5 +1,7 @@
 //! Steps on a host's data directory.
 
+use std::sync::Arc;
+
 use itertools::Itertools;
 
 use super::task::{Task, stamp};
@@ -51,33 +53,35 @@ pub async fn check_stopped(task: &Task<'_>, host: &str) -> Result<()> {
     }
 }
 
-pub async fn set_aside(task: &Task<'_>, expected: &Expected) -> Result<Option<String>> {
+/// The data directory holds what it did when the plan was made, as far as client keys go.
+pub async fn check_unchanged(task: &Task<'_>, expected: &Expected) -> Result<()> {
     check_stopped(task, &task.step.host).await?;
-    if let Expected::Disk { identity, keys } = expected {
-        let (shell, paths) = (&task.site()?.login()?.shell, paths(task.service()?));
-        if matches!(disk::identify(shell, &paths).await?, Disk::Data(data) if identity.is_some_and(|known| known != data.identity))
-        {
+    let Expected::Disk { identity, keys } = expected else { return Ok(()) };
+    let (shell, paths) = (&task.site()?.login()?.shell, paths(task.service()?));
+    let was_empty = task.node_of(&task.step.host)?.disk == Disk::Empty;
+    let known = match disk::identify(shell, &paths).await? {
+        Disk::Data(data) if identity.is_some_and(|known| known != data.identity) => {
             return Err(Error::failed("the data directory holds another member than when the plan was made"));
         }
-        if let Some(known) = keys {
-            let now = disk::keys(shell, &paths).await?;
-            let is_new =
-                |key: &_, digest| is_client_key(key) && known.entries.get(key).is_none_or(|old| old.digest != digest);
-            let written =
-                now.entries.iter().filter(|(key, stamp)| is_new(key, stamp.digest)).map(|(key, _)| key).collect_vec();
-            if !written.is_empty() {
-                return Err(Error::failed(format!(
-                    "clients have written to it since the plan was made: {}",
-                    sample(&written, 5)
-                )));
-            }
+        Disk::Data(_) | Disk::Damaged { .. } if was_empty && identity.is_none() => Some(Arc::default()),
+        _ => keys.clone(),
+    };
+    let Some(known) = known else { return Ok(()) };
+    let now = disk::keys(shell, &paths).await?;
+    let is_new = |key: &_, digest| is_client_key(key) && known.entries.get(key).is_none_or(|old| old.digest != digest);
+    match now.entries.iter().filter(|(key, stamp)| is_new(key, stamp.digest)).map(|(key, _)| key).collect_vec() {
+        written if written.is_empty() => Ok(()),
+        written => {
+            Err(Error::failed(format!("it has gained client keys since the plan was made: {}", sample(&written, 5))))
         }
     }
+}
+
+pub async fn set_aside(task: &Task<'_>) -> Result<Option<String>> {
     Ok(kept_in(&task.change(&script(task, "set_aside")?).await?))
 }
 
 pub async fn swap(task: &Task<'_>) -> Result<Option<String>> {
-    check_stopped(task, &task.step.host).await?;
     Ok(kept_in(&task.change(&script(task, "swap")?).await?))
 }
 

@@ -9,8 +9,9 @@ case $wal in
 *) staged_wal=$wal.quorate-staging ;;
 esac
 
+# flush [PATH]
 flush() {
-    sync -f -- "$data" 2>/dev/null || sync
+    sync -f -- "${1:-$data}" 2>/dev/null || sync
 }
 
 # A mount point or a link stays, and has its contents moved within it.
@@ -23,27 +24,62 @@ move_aside() {
     if stays_put "$1"; then aside=$1/quorate-$stamp; else aside=$1.quorate-$stamp; fi
     while [ -e "$aside" ]; do aside=$aside+; done
     if stays_put "$1"; then
-        mkdir -- "$aside"
-        find -H "$1" -mindepth 1 -maxdepth 1 ! -name 'quorate-*' ! -name lost+found -exec mv -t "$aside" -- {} +
+        # The directory gets its name last, so that a run which is cut short does not split the data in two.
+        moving=$1/quorate-moving
+        mkdir -p -- "$moving"
+        # The log goes first, since the guard lets etcd start for as long as there is one.
+        [ ! -d "$1/wal" ] || mv -T -- "$1/wal" "$moving/wal"
+        find -H "$1" -mindepth 1 -maxdepth 1 ! -name 'quorate-*' ! -name lost+found -exec mv -t "$moving" -- {} +
+        if rmdir -- "$moving" 2>/dev/null; then return 0; fi
+        mv -T -- "$moving" "$aside"
     else
         mv -T -- "$1" "$aside"
     fi
     printf '%s\n' "$aside"
 }
 
+# make_room STAGED PLACE NAME: moves aside what is at PLACE, once.
+make_room() {
+    [ -d "$1" ] && [ ! -e "$staging/$3-cleared" ] || return 0
+    if [ -e "$2" ] && stays_put "$2"; then
+        # It may be another file system. The copy is made first, so that the rest is only renames.
+        rm -rf -- "$2/quorate-staging"
+        cp -al -- "$1" "$2/quorate-staging" 2>/dev/null || {
+            rm -rf -- "$2/quorate-staging"
+            cp -a --sparse=always -- "$1" "$2/quorate-staging"
+        }
+        flush "$2"
+        # Format 1 moved `snap` in first, without a copy. If that is what was cut short, it stays.
+        [ "$3" = member ] && [ ! -d "$1/snap" ] || move_aside "$2"
+        flush "$2"
+    else
+        move_aside "$2"
+    fi
+    : >"$staging/$3-cleared"
+    flush
+}
+
+# move_in STAGED PLACE
 move_in() {
     [ -d "$1" ] || return 0
-    move_aside "$2"
-    if [ -e "$2" ]; then
-        mv -t "$2" -- "$1"/*
-        rmdir -- "$1"
+    if [ -d "$2/quorate-staging" ]; then
+        for entry in "$2"/quorate-staging/*; do
+            [ ! -e "$entry" ] || mv -t "$2" -- "$entry"
+        done
+        flush "$2"
+        mv -T -- "$1" "$1.done"
+        rmdir -- "$2/quorate-staging"
     else
+        # Since the old data left, a start that failed may have made the directory again.
+        move_aside "$2"
         mv -T -- "$1" "$2"
     fi
 }
 
 discard_staging() {
-    rm -rf -- "$staging" ${staged_wal:+"$staged_wal"}
+    # These go first, so that half a copy is never taken for a whole one.
+    rm -f -- "$staging/ready" "$staging/swapping"
+    rm -rf -- "$staging" ${staged_wal:+"$staged_wal" "$staged_wal.done"}
 }
 
 set_aside() {
@@ -105,6 +141,9 @@ swap() {
     [ -e "$staging/ready" ] || { echo "there is no staged copy in $staging" >&2; exit 1; }
     : >"$staging/swapping"
     flush
+    # The old log leaves first and the new one arrives last, so that etcd cannot start on a mixture.
+    [ -z "$staged_wal" ] || make_room "$staged_wal" "$wal" wal
+    make_room "$staging/member" "$data/member" member
     move_in "$staging/member" "$data/member"
     [ -z "$staged_wal" ] || move_in "$staged_wal" "$wal"
     move_aside "$data/proxy"

@@ -60,7 +60,9 @@ exit"#,
 
 impl<'a> Holder<'a> {
     async fn start(site: &'a Site, token: &str, holder: &str) -> Result<Self> {
-        let values = [("run_dir", &*site.variables.service.run_dir), ("token", token), ("holder", holder)];
+        let service = &site.variables.service;
+        let unit = service.unit.as_deref().map_or("etcd", |unit| unit.trim_end_matches(".service"));
+        let values = [("run_dir", &*service.run_dir), ("token", token), ("holder", holder), ("service", unit)];
         let login = site.login()?;
         let process = login.connection.spawn(&login.identity, &with_values(&values, include_str!("lock.sh"))).await;
         let process = process.map_err(|error| error.within(&site.name))?;
@@ -77,8 +79,9 @@ impl<'a> Holder<'a> {
             ("locked", _) => Ok(()),
             ("held", who) => Err(Error::refused(format!("the lock is held by {who}"))
                 .hint("wait for that run to end; the lock goes with it")),
-            ("twice", _) => Err(Error::input("this machine is in the inventory under another name too")
-                .hint("pick the cluster's hosts with --group")),
+            ("twice", _) => Err(Error::input("this machine is in the inventory under another name too").hint(
+                "pick the cluster's hosts with --group; or, if it runs several members, give each name its etcd_unit",
+            )),
             ("broken", cause) => Err(Error::refused(format!("cannot take the lock: {cause}"))),
             _ => Err(Error::refused("cannot take the lock")
                 .hint("quorate must be able to write to etcd_run_dir, which is /run/quorate by default")),

@@ -1,6 +1,6 @@
 # shellcheck shell=sh disable=SC2154
 # Holds this host's lock for as long as lines keep coming on stdin.
-# Given: run_dir, token, holder.
+# Given: run_dir, token, holder, and service, which tells members on one machine apart.
 
 mkdir -p -- "$run_dir" || exit
 umask 077
@@ -20,7 +20,13 @@ wait_for() {
 
 refuse() {
     { read -r other && read -r who; } 2>/dev/null <"$run_dir/holder"
-    if [ "$other" = "$token" ]; then echo twice; else echo "held ${who:-an earlier run}"; fi
+    if [ "$other" != "$token" ]; then
+        echo "held ${who:-an earlier run}"
+    elif grep -qxF -- "service $service" "$run_dir/holder"; then
+        echo twice
+    else
+        printf 'service %s\n' "$service" >>"$run_dir/holder" && echo locked
+    fi
     exit
 }
 
@@ -29,7 +35,7 @@ read -r _ || exit
 flock -n 9 || { grep -qsx -- "$token" "$run_dir/holder" && refuse; wait_for 9; } || refuse
 # A step of a run that died may still be under way.
 wait_for "$run_dir/step" true || refuse
-printf '%s\n%s\n' "$token" "$holder" >"$run_dir/holder"
+printf '%s\n%s\nservice %s\n' "$token" "$holder" "$service" >"$run_dir/holder"
 echo locked
 # shellcheck disable=SC2086
 while beat=$(timeout $foreground 30 head -n 1 9>&-) && [ -n "$beat" ]; do :; done

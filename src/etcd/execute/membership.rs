@@ -1,10 +1,10 @@
 //! Reads and changes the member list.
 
-use std::cell::Cell;
 use std::time::{Duration, Instant};
 
 use futures::future::join_all;
 use itertools::Itertools;
+use parking_lot::Mutex;
 
 use super::task::{Setback, Task};
 use crate::error::{Error, Result};
@@ -60,23 +60,24 @@ where
 {
     let (began, fellows) = (Instant::now(), task.fellows().collect_vec());
     let has_premise = task.step.needs_premise || matches!(task.step.action, Action::Verify { .. });
-    let (checked, is_retry) = (Cell::new(None), Cell::new(false));
+    let (checked, is_retry) = (Mutex::new(None), Mutex::new(false));
     task.wait("etcd's five-second health window", LONGEST_INSISTENCE, || async {
         let turn = (began.elapsed().as_secs() / TURN.as_secs()) as usize;
         // The newest member goes first. The others may not resolve its name yet, since etcd caches /etc/hosts.
         let via = fellows.iter().rev().copied().cycle().nth(turn).unwrap_or(&task.step.host);
         let client = task.client_of(via).await?;
         // The premise may have gone during the wait, unless by our own try whose answer did not come.
-        if is_retry.replace(true)
+        let was_tried = std::mem::replace(&mut *is_retry.lock(), true);
+        if was_tried
             && has_premise
             && let Err(gone) = check_premise(task).await
             && !client.members().await.is_ok_and(|members| is_done(&members))
         {
             return Err(Setback::Fatal(gone));
         }
-        if checked.get().is_none_or(|(host, at): (&str, Instant)| host != via || at.elapsed() > LOCK_TRUST) {
+        if checked.lock().is_none_or(|(host, at): (&str, Instant)| host != via || at.elapsed() > LOCK_TRUST) {
             task.check_lock(via).await.map_err(Setback::Fatal)?;
-            checked.set(Some((via, Instant::now())));
+            *checked.lock() = Some((via, Instant::now()));
         }
         let (answer, last_start) = (request(client).await, *task.run.last_start.lock().await);
         // etcd logs a warning for each refusal, so it is not asked again while the answer cannot change.

@@ -1,4 +1,4 @@
-//! A plan in, changed hosts out. Makes no choices: it checks each step's premise, and stops if that is gone.
+//! Carries out one step at a time on real hosts. The order of steps, and what follows a failure, are the pipeline's.
 
 mod backup;
 mod certificates;
@@ -16,11 +16,10 @@ mod upkeep;
 mod verify;
 
 use std::collections::BTreeMap;
-use std::sync::atomic::{AtomicBool, Ordering};
+use std::sync::atomic::{AtomicBool, AtomicU64, Ordering};
 use std::time::{Duration, Instant};
 
-use futures::future::join_all;
-use itertools::Itertools;
+use futures::future::BoxFuture;
 use tokio::sync::Mutex;
 
 pub use cue::Cue;
@@ -29,41 +28,14 @@ pub use lock::Lock;
 use super::api::Client;
 use super::journal::Author;
 use super::observe::Observation;
-use super::plan::{Action, Plan, Stage, Step};
+use super::pipeline::{Steps, Watcher};
+use super::plan::{Action, Step};
 use super::site::{Contact, Sites};
-use crate::error::{Error, Kind, Result};
+use crate::error::{Error, Result};
 use task::Task;
 
-pub enum Event<'a> {
-    Began {
-        number: usize,
-        total: usize,
-        step: &'a Step,
-    },
-    /// What a step that takes a while is waiting for.
-    Waiting {
-        number: usize,
-        what: &'a str,
-    },
-    Transferred {
-        number: usize,
-        done: u64,
-        total: u64,
-    },
-    /// `outcome` is what only doing it could tell, such as where the data went.
-    Ended {
-        number: usize,
-        step: &'a Step,
-        outcome: Option<&'a str>,
-    },
-    RollingBack {
-        cause: &'a Error,
-    },
-}
-
-pub trait Watcher: Send + Sync {
-    fn event(&self, event: Event);
-}
+/// With five times the start time-out, the longest that a step may go without ending or moving data.
+const STALL: Duration = Duration::from_secs(300);
 
 pub struct Executor<'a> {
     pub sites: &'a Sites,
@@ -77,96 +49,82 @@ pub struct Executor<'a> {
     pub patience: Duration,
 }
 
-pub struct Failure {
-    pub error: Error,
-    /// If another plan might do better: the hosts on which this one failed.
-    pub fallback: Option<Vec<String>>,
-}
-
 /// One execution of one plan.
-struct Run<'a> {
-    executor: &'a Executor<'a>,
+pub struct Run<'a> {
+    executor: Executor<'a>,
     title: &'a str,
     clients: Mutex<BTreeMap<String, (Contact, Client)>>,
     lost_lock: AtomicBool,
     /// When this run last began to start a member.
     last_start: Mutex<Option<Instant>>,
+    /// Counts the pieces of data moved, which show that a long step is not stuck.
+    transfers: AtomicU64,
 }
 
-impl Executor<'_> {
-    pub async fn execute(&self, plan: &Plan) -> Result<(), Failure> {
-        let run = Run {
-            executor: self,
-            title: &plan.title,
+impl<'a> Run<'a> {
+    pub fn new(executor: Executor<'a>, title: &'a str) -> Self {
+        Self {
+            executor,
+            title,
             clients: Mutex::default(),
             lost_lock: AtomicBool::new(false),
             last_start: Mutex::default(),
-        };
-        let (total, mut done) = (plan.steps().count(), 0);
-        for stage in &plan.stages {
-            let numbered = stage.steps.iter().zip(done + 1..).collect_vec();
-            let lanes = match stage.at_once {
-                true => numbered
-                    .into_iter()
-                    .into_group_map_by(|(step, _)| &step.host)
-                    .into_values()
-                    .sorted_by_key(|lane| lane[0].1)
-                    .collect(),
-                false => vec![numbered],
-            };
-            let ends = join_all(lanes.into_iter().map(|lane| run.in_order(lane, total))).await;
-            let (hosts, errors): (Vec<_>, Vec<_>) = ends.into_iter().filter_map(Result::err).unzip();
-            if let Some(error) = errors.into_iter().next() {
-                return Err(run.fail(stage, error, hosts).await);
-            }
-            done += stage.steps.len();
+            transfers: AtomicU64::new(0),
         }
-        Ok(())
     }
 }
 
-impl Run<'_> {
-    async fn in_order(&self, steps: Vec<(&Step, usize)>, total: usize) -> Result<(), (String, Error)> {
-        for (step, number) in steps {
-            let task = Task { run: self, step, number };
-            self.executor.watcher.event(Event::Began { number, total, step });
-            let ended = task.logged(perform(&task)).await;
-            let outcome = ended.as_ref().ok().and_then(Option::as_deref);
-            self.executor.watcher.event(Event::Ended { number, step, outcome });
-            ended.map_err(|error| (step.host.clone(), error.within(step.action.name()).within(&step.host)))?;
-        }
-        Ok(())
+impl Steps for Run<'_> {
+    fn check<'a>(&'a self, step: &'a Step, number: usize) -> BoxFuture<'a, Result<()>> {
+        Box::pin(async move { check(&Task { run: self, step, number }).await })
     }
 
-    async fn fail(&self, stage: &Stage, mut error: Error, hosts: Vec<String>) -> Failure {
-        error.kind = Kind::Failed;
-        if self.lost_lock.load(Ordering::Relaxed) {
-            return Failure { error, fallback: None };
+    fn perform<'a>(&'a self, step: &'a Step, number: usize) -> BoxFuture<'a, Result<Option<String>>> {
+        Box::pin(async move {
+            let task = Task { run: self, step, number };
+            task.logged(async {
+                tokio::select! { ended = perform(&task) => ended, error = stall(&task) => Err(error) }
+            })
+            .await
+        })
+    }
+
+    fn has_lost_lock(&self) -> bool {
+        self.lost_lock.load(Ordering::Relaxed)
+    }
+}
+
+async fn check(task: &Task<'_>) -> Result<()> {
+    if task.step.needs_premise {
+        membership::check_premise(task).await?;
+    }
+    match &task.step.action {
+        Action::SetAside(expected) => data::check_unchanged(task, expected).await,
+        Action::Swap => data::check_stopped(task, &task.step.host).await,
+        Action::Start { with_ticket, .. } => service::check_data(task, *with_ticket).await,
+        Action::Resume { .. } => service::check_data(task, false).await,
+        _ => Ok(()),
+    }
+}
+
+/// Returns when the step seems stuck, as on a disk that hangs.
+async fn stall(task: &Task<'_>) -> Error {
+    if matches!(task.step.action, Action::Task(..) | Action::Compact { .. } | Action::Defragment { .. }) {
+        // These have time-outs of their own.
+        return std::future::pending().await;
+    }
+    let limit = STALL + 5 * verify::patience(task);
+    loop {
+        let transfers = task.run.transfers.load(Ordering::Relaxed);
+        tokio::time::sleep(limit).await;
+        if transfers == task.run.transfers.load(Ordering::Relaxed) {
+            return Error::failed(format!("the step made no progress for {} s", limit.as_secs()))
+                .hint("look there for a disk that hangs");
         }
-        let mut state = "the steps before it are done";
-        if !stage.rollback.is_empty() {
-            self.executor.watcher.event(Event::RollingBack { cause: &error });
-            if let Err((_, second)) =
-                self.in_order(stage.rollback.iter().zip(1..).collect(), stage.rollback.len()).await
-            {
-                error.message.push_str(&format!("\nthe rollback then stopped at {second}"));
-                return Failure {
-                    error: error.hint("see `quorate doctor`; running the same command again goes on from here"),
-                    fallback: None,
-                };
-            }
-            state = "that was rolled back";
-        }
-        let cure = error.hint.take().unwrap_or_else(|| "mend the cause".to_owned());
-        let error = error.hint(format!("{state}; {cure}, then run the same command again"));
-        Failure { error, fallback: stage.has_fallback.then_some(hosts) }
     }
 }
 
 async fn perform(task: &Task<'_>) -> Result<Option<String>> {
-    if task.step.needs_premise {
-        membership::check_premise(task).await?;
-    }
     let silent = |()| None;
     match &task.step.action {
         Action::Backup => backup::on_host(task).await.map(Some),
@@ -175,10 +133,11 @@ async fn perform(task: &Task<'_>) -> Result<Option<String>> {
         Action::Edit { edits, .. } => service::edit(task, edits).await.map(silent),
         Action::Issue(issue) => certificates::issue(task, issue).await.map(silent),
         Action::HandOver { heirs } => membership::hand_over(task, heirs).await,
-        Action::Stop { dependents } => service::stop(task, dependents).await.map(silent),
+        Action::Stop { dependents, leaves_note, .. } => service::stop(task, dependents, *leaves_note).await.map(silent),
+        Action::Resume { dependents } => service::resume(task, dependents).await.map(silent),
         Action::Remove { id } => membership::remove(task, |member| member.id == *id).await.map(|_| None),
         Action::Withdraw { urls } => membership::remove(task, |member| member.peer_urls == *urls).await,
-        Action::SetAside(expected) => data::set_aside(task, expected).await,
+        Action::SetAside(_) => data::set_aside(task).await,
         Action::Chown { .. } => data::chown(task).await.map(silent),
         Action::Add { urls, as_learner } => membership::add(task, urls, *as_learner).await.map(Some),
         Action::Update { id, urls } => membership::update(task, *id, urls).await.map(silent),

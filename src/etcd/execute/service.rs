@@ -53,23 +53,34 @@ pub async fn render(task: &Task<'_>, edits: &[FileEdit]) -> Result<()> {
     .await
 }
 
-pub async fn stop(task: &Task<'_>, dependents: &[String]) -> Result<()> {
-    remember(task, &[Note::Paused { units: dependents.to_vec() }]).await?;
+pub async fn stop(task: &Task<'_>, dependents: &[String], leaves_note: bool) -> Result<()> {
+    if leaves_note {
+        remember(task, &[Note::Paused { units: dependents.to_vec() }]).await?;
+    }
     task.change(&task.service()?.stop_script()).await.map(drop)
+}
+
+/// A member starts on its data or with a ticket, and never with both or neither.
+pub async fn check_data(task: &Task<'_>, with_ticket: bool) -> Result<()> {
+    let is_empty = disk::identify(&task.site()?.login()?.shell, &paths(task.service()?)).await? == Disk::Empty;
+    let is_gateway = task.own_seat().is_none();
+    match is_empty {
+        _ if is_empty == with_ticket || is_gateway => Ok(()),
+        true => Err(Error::failed("its data has gone since the plan was made")),
+        false => Err(Error::failed("it has gained data since the plan was made")),
+    }
+}
+
+/// The note of the stop stays, so that the next run checks this member.
+pub async fn resume(task: &Task<'_>, dependents: &[String]) -> Result<()> {
+    let service = task.service()?;
+    task.change(&service.start_script(false)).await?;
+    task.change(&service.start_units_script(dependents)).await.map(drop)
 }
 
 pub async fn start(task: &Task<'_>, with_ticket: bool, contact: &Contact) -> Result<()> {
     *task.run.last_start.lock().await = Some(Instant::now());
     let service = task.service()?;
-    let is_empty = disk::identify(&task.site()?.login()?.shell, &paths(service)).await? == Disk::Empty;
-    let is_gateway = task.own_seat().is_none();
-    if is_empty != with_ticket && !is_gateway {
-        return Err(Error::failed(if is_empty {
-            "its data has gone since the plan was made"
-        } else {
-            "it has gained data since the plan was made"
-        }));
-    }
     task.connect(&task.step.host, contact).await?;
     match task.change(&service.start_script(with_ticket)).await {
         Ok(_) => Ok(()),

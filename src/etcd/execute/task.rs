@@ -7,11 +7,12 @@ use std::time::{Duration, Instant};
 use tokio::io::{AsyncRead, BufReader};
 use tokio_util::io::InspectReader;
 
-use super::{Event, Run, lock};
+use super::{Run, lock};
 use crate::error::{Error, Result};
 use crate::etcd::api::Client;
 use crate::etcd::journal::Record;
 use crate::etcd::observe::Node;
+use crate::etcd::pipeline::Event;
 use crate::etcd::plan::{Action, Seat, Step};
 use crate::etcd::service::Service;
 use crate::etcd::site::{Contact, Site};
@@ -139,6 +140,7 @@ impl<'a> Task<'a> {
     }
 
     pub fn transferred(&self, done: u64, total: u64) {
+        self.run.transfers.fetch_add(1, Ordering::Relaxed);
         self.run.executor.watcher.event(Event::Transferred { number: self.number, done, total });
     }
 

@@ -5,7 +5,7 @@ use std::time::{Duration, Instant};
 
 use itertools::Itertools;
 
-use super::{Host, Node, host, update};
+use super::{Host, Node, live, update};
 use crate::etcd::api::Status;
 use crate::etcd::member::{ClusterId, Member};
 use crate::etcd::site::Sites;
@@ -28,7 +28,7 @@ pub async fn wait_out(sites: &Sites, hosts: &mut [Host]) {
             }
             was_led = poll.is_led;
             tokio::time::sleep(PAUSE).await;
-            update(sites, hosts, &poll.hosts, |site, node| Box::pin(host::ask_again(site, node))).await;
+            update(sites, hosts, &poll.hosts, |site, node| Box::pin(live::ask_again(site, node))).await;
         }
     }
 }

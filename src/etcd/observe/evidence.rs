@@ -7,7 +7,7 @@ use std::time::Duration;
 use itertools::Itertools;
 
 use super::history::{Side, is_client_key, sides};
-use super::{Host, Node, paths, update};
+use super::{Answer, Asked, Host, Node, paths, update};
 use crate::error::Result;
 use crate::etcd::agreement::hash_at;
 use crate::etcd::api::AlarmKind;
@@ -17,6 +17,7 @@ use crate::etcd::site::{Site, Sites};
 /// A larger store surely holds keys, and is listed only if another side holds some too.
 const SMALL_STORE: u64 = 16 << 20;
 const HASH_PATIENCE: Duration = Duration::from_secs(60);
+const COMPACTED: &str = "etcd has compacted the revision that was to be compared";
 
 fn names(hosts: &[Host], wanted: impl Fn(&Node) -> bool) -> BTreeSet<String> {
     hosts.iter().filter(|host| host.node().is_some_and(&wanted)).map(|host| host.name.clone()).collect()
@@ -77,13 +78,40 @@ pub async fn hash_keys(sites: &Sites, hosts: &mut [Host]) {
         .collect();
     for (group, revision) in groups {
         update(sites, hosts, &group, |site, node| Box::pin(hash(site, node, revision))).await;
+        if !is_comparable(hosts, &group) {
+            // A compaction came between. It is far rarer than once in two tries.
+            update(sites, hosts, &group, |site, node| Box::pin(refresh_status(site, node))).await;
+            let revision = answers(hosts, &group).map(|answer| answer.status.revision).max().unwrap_or(revision);
+            update(sites, hosts, &group, |site, node| Box::pin(hash(site, node, revision))).await;
+        }
+        if !is_comparable(hosts, &group) {
+            let nodes = hosts.iter_mut().filter(|host| group.contains(&host.name)).filter_map(Host::node_mut);
+            for answer in nodes.filter_map(|node| node.answer.as_mut()) {
+                answer.hash = Some(Asked::Unanswered(COMPACTED.to_owned()));
+            }
+        }
     }
+}
+
+fn answers<'a>(hosts: &'a [Host], group: &BTreeSet<String>) -> impl Iterator<Item = &'a Answer> {
+    hosts.iter().filter(|host| group.contains(&host.name)).filter_map(|host| host.node()?.answer.as_ref())
+}
+
+/// False if a compaction has made the hashes cover different revisions.
+fn is_comparable(hosts: &[Host], group: &BTreeSet<String>) -> bool {
+    let hashes = || answers(hosts, group).filter_map(|answer| answer.hash.as_ref());
+    hashes().all(|hash| hash.cause() != Some(COMPACTED))
+        && hashes().filter_map(Asked::answer).map(|(_, hash)| hash.compact_revision).all_equal()
 }
 
 async fn hash(site: &Site, node: &mut Node, revision: i64) -> Result<()> {
     let client = site.client(&node.contact).await?.with_timeout(HASH_PATIENCE);
-    let hash = hash_at(&client, revision).await.ok().flatten();
-    node.answer.iter_mut().for_each(|answer| answer.hash = hash.map(|hash| (revision, hash)));
+    let hash = match hash_at(&client, revision).await {
+        Ok(Some(hash)) => Asked::Answered((revision, hash)),
+        Ok(None) => Asked::Unanswered(COMPACTED.to_owned()),
+        Err(cause) => Asked::Unanswered(cause.to_string()),
+    };
+    node.answer.iter_mut().for_each(|answer| answer.hash = Some(hash.clone()));
     Ok(())
 }
 
@@ -96,9 +124,7 @@ pub async fn list_keys(sites: &Sites, hosts: &mut [Host], always: bool) {
             |log: &disk::Log| log.members_at_end.iter().any(|member| Some(member.id) == own && member.is_learner);
         !node.is_serving() && node.log().is_some_and(learns)
     };
-    let is_corrupt = |node: &Node| {
-        node.answer.iter().flat_map(|answer| &answer.alarms).any(|alarm| alarm.kind == AlarmKind::Corrupt)
-    };
+    let is_corrupt = |node: &Node| node.alarms().iter().any(|alarm| alarm.kind == AlarmKind::Corrupt);
     let sides = sides(hosts);
     let odd = names(hosts, |node| is_damaged(node) || is_idle_learner(node) || is_corrupt(node));
     let is_undisputed = sides.len() < 2 && odd.is_empty();

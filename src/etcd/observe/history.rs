@@ -45,6 +45,11 @@ impl<'a> Side<'a> {
         self.holders.iter().any(|holder| holder.node.has_quorum())
     }
 
+    /// A side that runs and could not be asked may be serving clients.
+    pub fn may_have_quorum(&self) -> bool {
+        self.holders.iter().any(|holder| holder.node.has_quorum() || holder.node.is_unasked())
+    }
+
     pub fn logs(&self) -> impl Iterator<Item = &'a Log> + use<'a, '_> {
         self.holders.iter().filter_map(|holder| holder.node.log())
     }
@@ -112,9 +117,8 @@ fn outruns(one: &Holder, witness: &Holder) -> bool {
 fn forked(one: &Node, other: &Node) -> bool {
     // Versions may hash alike keys differently.
     let hash = |node: &Node| {
-        node.answer
-            .as_ref()
-            .and_then(|answer| answer.hash.map(|(revision, hash)| ((revision, answer.status.version), hash)))
+        let answer = node.answer.as_ref()?;
+        answer.hash.as_ref()?.answer().map(|&(revision, hash)| ((revision, answer.status.version), hash))
     };
     let keys_differ = hash(one)
         .zip(hash(other))

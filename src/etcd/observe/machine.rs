@@ -41,6 +41,8 @@ fn parse(facts: &str, state_dir: &str) -> Result<Machine> {
             "data" => machine.data_bytes = bytes(value, 0),
             "free-data" => machine.free_for_data = bytes(value, u64::MAX),
             "free-backups" => machine.free_for_backups = bytes(value, u64::MAX),
+            "free-settings" => machine.free_for_settings = bytes(value, u64::MAX),
+            "database" => machine.databases.push(value.to_owned()),
             "backup" => machine.backups.push(value.to_owned()),
             "aside" => machine.set_aside.push(value.to_owned()),
             "note" => {

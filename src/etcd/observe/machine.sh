@@ -33,8 +33,12 @@ fi
 for path in "$data/member" "$data/proxy" "$wal"; do
     [ -e "$path" ] && echo "leftovers $path"
 done
-if [ -e "$data/quorate-staging/swapping" ]; then
-    [ -d "$data/member/snap" ] && [ -d "$data/quorate-staging/member" ] || echo "swapping yes"
+# A swap is pending if some of the staged copy has yet to move in, and the old data is no longer whole.
+staging=$data/quorate-staging
+if [ -e "$staging/swapping" ] && { [ -d "$staging/member" ] || [ -d "$wal.quorate-staging" ]; }; then
+    [ -d "$data/member/snap" ] && [ -d "$wal" ] && [ -d "$staging/member/snap" ] &&
+        [ ! -e "$staging/member-cleared" ] && [ ! -e "$staging/wal-cleared" ] &&
+        [ ! -e "$data/member/quorate-moving" ] && [ ! -e "$wal/quorate-moving" ] || echo "swapping yes"
 fi
 find -H "$data/member" "$wal" ! -user "$user" -printf 'misowned %p\n' -quit 2>/dev/null
 find -H "$data" -maxdepth 0 ! -user "$user" -printf 'misowned %p\n' 2>/dev/null
@@ -42,11 +46,15 @@ size=$(du -skH -- "$data/member" 2>/dev/null)
 echo "data ${size%%[!0-9]*}"
 say_free free-data "$data"
 say_free free-backups "$state"
+say_free free-settings /etc
 for path in "$state"/backups/*.db; do
     [ -f "$path" ] && printf 'backup %s\n' "$path"
 done
-for path in "$data"/member.quorate-*; do
+for path in "$data"/member.quorate-* "$data"/member/quorate-[0-9]*; do
     [ -d "$path" ] && printf 'aside %s\n' "$path"
+done
+for path in "$data"/member/snap/db "$data"/member.quorate-*/snap/db "$data"/member/quorate-[0-9]*/snap/db; do
+    [ -s "$path" ] && printf 'database %s\n' "$path"
 done
 for path in "$state"/notes/*.json; do
     [ -f "$path" ] || continue

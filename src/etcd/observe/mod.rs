@@ -1,26 +1,35 @@
 //! Hosts in, an [`Observation`] out. Reads, and never writes.
 
+mod asked;
 mod certificates;
+mod crash;
 mod election;
 mod evidence;
 pub mod history;
 mod host;
+mod live;
 mod machine;
 mod network;
 mod observation;
+mod remotely;
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
+use std::time::Duration;
 
 use futures::future::{BoxFuture, join_all};
 use jiff::Timestamp;
 
+pub use asked::Asked;
 pub use certificates::CertificateFile;
 pub use observation::*;
 
-use crate::error::Result;
+use crate::error::{Error, Result};
 use crate::etcd::api::discovery::{Entry, Listing};
 use crate::etcd::note::Note;
 use crate::etcd::site::{Role, Site, Sites};
+
+/// The longest that a host may take over one look. A disk that hangs would otherwise hold up the whole command.
+const HOST_TIMEOUT: Duration = Duration::from_secs(60);
 
 /// How closely to look. The default is a glance, which asks no host about another.
 #[derive(Clone, Default)]
@@ -33,6 +42,8 @@ pub struct Focus {
     pub wants_keys: bool,
     /// Read every member's log, even if all of them serve.
     pub wants_logs: bool,
+    /// Hosts on which this run started etcd in vain. Their logs may say why.
+    pub failed_starts: BTreeSet<String>,
     pub newcomers: Newcomers,
     pub discovery: Option<String>,
 }
@@ -47,6 +58,10 @@ pub enum Newcomers {
 }
 
 impl Focus {
+    fn names(&self, host: &Host) -> bool {
+        matches!(&self.newcomers, Newcomers::Named(names) if names.contains(&host.name))
+    }
+
     fn may_join(&self, host: &Host, node: &Node) -> bool {
         let under_way = node.has_note(&Note::Joining);
         match &self.newcomers {
@@ -59,18 +74,28 @@ impl Focus {
 
 pub async fn observe(sites: &Sites, focus: &Focus) -> Observation {
     let mut hosts = join_all(sites.all.iter().map(|site| host::look(site))).await;
-    let is_named = |host: &Host| matches!(&focus.newcomers, Newcomers::Named(names) if names.contains(&host.name));
-    hosts.retain(|host| sites.listed || is_named(host) || !matches!(host.sight, Sight::NoEtcd));
+    hosts.retain(|host| sites.listed || focus.names(host) || !matches!(host.sight, Sight::NoEtcd));
     election::wait_out(sites, &mut hosts).await;
     forget_gone_leaders(&mut hosts);
     evidence::read_logs(sites, &mut hosts, focus.wants_logs).await;
+    update(sites, &mut hosts, &focus.failed_starts, |site, node| Box::pin(crash::read(site, node))).await;
     if focus.thorough {
         evidence::hash_keys(sites, &mut hosts).await;
+    }
+    if focus.thorough || network::is_needed(&hosts) {
         network::survey(sites, &mut hosts, focus).await;
     }
     evidence::list_keys(sites, &mut hosts, focus.wants_keys).await;
     let discovery = discovery(sites, &hosts, focus).await;
-    Observation { hosts, taken: Timestamp::now(), discovery }
+    let observation = Observation { hosts, taken: Timestamp::now(), discovery, asked_remotely: BTreeMap::new() };
+    Observation { asked_remotely: remotely::ask(sites, &observation).await, ..observation }
+}
+
+async fn in_time<T>(look: impl Future<Output = Result<T>>) -> Result<T> {
+    tokio::time::timeout(HOST_TIMEOUT, look).await.unwrap_or_else(|_| {
+        let message = format!("the host let us in, but could not be read within {} s", HOST_TIMEOUT.as_secs());
+        Err(Error::failed(message).hint("look there for a disk or a network mount that hangs"))
+    })
 }
 
 /// Runs `read` on the chosen hosts at once. What cannot be read counts as unseen.
@@ -99,7 +124,8 @@ fn forget_gone_leaders(hosts: &mut [Host]) {
 
 async fn discovery(sites: &Sites, hosts: &[Host], focus: &Focus) -> Option<Discovery> {
     let mut nodes: Vec<_> = hosts.iter().filter_map(|host| Some((host, host.node()?))).collect();
-    nodes.sort_by_key(|(_, node)| !node.has_quorum());
+    // A host that is to join may have been cloned from another cluster's, so the members' own setting comes first.
+    nodes.sort_by_key(|(host, node)| (focus.names(host), !node.has_quorum()));
     let configured = nodes.iter().find_map(|(_, node)| node.service.get("discovery").filter(|url| !url.is_empty()));
     let url = focus.discovery.as_deref().or(configured.filter(|_| focus.for_change))?;
     let via = &nodes.first()?.0.name;

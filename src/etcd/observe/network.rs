@@ -1,17 +1,32 @@
 //! Asks each host what it can resolve and reach of the others.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
+use std::net::IpAddr;
 
 use futures::future::join_all;
 use itertools::Itertools;
 
-use super::{ClientList, Focus, Host, Network, Node, Port, RestoreTool, Sight};
+use super::{ClientList, Focus, Host, Network, Node, Port, RestoreTool, Sight, in_time};
 use crate::error::Result;
 use crate::etcd::disk::Disk;
-use crate::etcd::member::Url;
+use crate::etcd::member::{Member, Url};
 use crate::etcd::site::{Site, Sites, with_values};
 
 const KNOCK: &str = include_str!("knock.sh");
+
+/// Whether some member can be judged only by what its peers see: it was not found, could not be asked, or is listed at
+/// an address that its host does not have.
+pub fn is_needed(hosts: &[Host]) -> bool {
+    let nodes = || hosts.iter().filter_map(|host| Some((host, host.node()?)));
+    let found: BTreeMap<_, _> =
+        nodes().filter_map(|(host, node)| Some((node.identity()?.member, (host, node)))).collect();
+    let is_plain = |member: &Member| {
+        found.get(&member.id).is_some_and(|(host, node)| {
+            !node.is_unasked() && member.peer_urls.iter().all(|url| url.is_loopback() || host.is_called(&url.host))
+        })
+    };
+    !nodes().flat_map(|(_, node)| node.listed_members()).all(is_plain)
+}
 
 pub async fn survey(sites: &Sites, hosts: &mut [Host], focus: &Focus) {
     let seen: &[Host] = hosts;
@@ -19,37 +34,52 @@ pub async fn survey(sites: &Sites, hosts: &mut [Host], focus: &Focus) {
         |host: &Host, node: &Node| node.disk != Disk::Empty || node.view.is_some() || focus.may_join(host, node);
     let nodes: Vec<_> = seen.iter().filter_map(|host| Some((host, host.node()?))).collect();
     let peers: Vec<_> = nodes.iter().copied().filter(|(host, node)| involved(host, node)).collect();
-    let listed: BTreeSet<Url> = peers.iter().flat_map(|(_, node)| listed_urls(node)).collect();
-    let names = peer_names(&peers, &listed);
+    let listed: BTreeSet<Url> =
+        peers.iter().flat_map(|(_, node)| node.listed_members()).flat_map(|member| member.peer_urls.clone()).collect();
+    let mut names = peer_names(&peers, &listed);
+    let unseen = seen.iter().filter(|host| host.obstacle().is_some()).flat_map(Host::inventory_names);
+    names.extend(unseen.filter(|name| name.parse::<IpAddr>().is_err()).cloned());
     let probes = nodes.iter().filter_map(|&(host, node)| {
         let site = sites.get(&host.name)?;
         let ports = if involved(host, node) { doubtful_ports(host, node, &peers, &listed) } else { BTreeSet::new() };
         let names = &names;
-        Some(async move { (host.name.clone(), probe(site, node, names, &ports, focus).await) })
+        Some(async move { (host.name.clone(), in_time(probe(site, node, names, &ports, focus)).await) })
     });
     for (name, network) in join_all(probes).await {
         let Some(host) = hosts.iter_mut().find(|host| host.name == name) else { continue };
         match (network, host.node_mut()) {
             (Ok(network), Some(node)) => node.network = network,
-            (Err(error), _) => host.sight = Sight::Unreachable(error),
+            (Err(error), _) => host.sight = Sight::Unreadable(error),
             (Ok(_), None) => {}
         }
     }
+    share_lookups(hosts);
 }
 
-fn listed_urls(node: &Node) -> Vec<Url> {
-    let viewed = node.view.iter().flat_map(|view| &view.members);
-    let logged = node.log().into_iter().flat_map(|log| log.members.iter().chain(&log.members_at_end));
-    viewed.chain(logged).flat_map(|member| member.peer_urls.clone()).collect()
-}
-
-fn advertised(node: &Node) -> Vec<Url> {
-    Url::list(node.service.get("initial-advertise-peer-urls").unwrap_or_default()).unwrap_or_default()
+/// Tells each host what the others resolve.
+fn share_lookups(hosts: &mut [Host]) {
+    let mut resolved: BTreeMap<String, BTreeSet<IpAddr>> = BTreeMap::new();
+    for (name, addresses) in hosts.iter().filter_map(Host::node).flat_map(|node| &node.network.names) {
+        resolved.entry(name.clone()).or_default().extend(addresses.iter().filter(|address| !address.is_loopback()));
+    }
+    resolved.retain(|_, addresses| !addresses.is_empty());
+    for host in hosts {
+        if host.node().is_none() {
+            host.in_dns.addresses =
+                host.inventory_names().filter_map(|name| resolved.get(name)).flatten().copied().collect();
+        }
+        let others =
+            resolved.iter().filter(|(_, addresses)| !addresses.iter().any(|&address| host.has_address(address)));
+        host.in_dns.other_hosts_names = others.map(|(name, _)| name.clone()).collect();
+    }
 }
 
 /// Every name that a peer URL has or may get.
 fn peer_names(peers: &[(&Host, &Node)], listed: &BTreeSet<Url>) -> BTreeSet<String> {
-    let urls = listed.iter().cloned().chain(peers.iter().flat_map(|(_, node)| advertised(node)));
+    let urls = listed
+        .iter()
+        .cloned()
+        .chain(peers.iter().flat_map(|(_, node)| node.configured_urls("initial-advertise-peer-urls")));
     let mut names: BTreeSet<_> = urls.filter(|url| url.address().is_none()).map(|url| url.host).collect();
     names.remove("localhost");
     if !names.is_empty() {
@@ -69,9 +99,12 @@ fn doubtful_ports(
         other_host.name == host.name || (node.is_serving() && other.is_serving() && node.view == other.view)
     });
     let proved = |url: &Url| {
-        let is_own = |(fellow, _): &&(&Host, &Node)| match url.address() {
-            Some(address) => fellow.has_address(address),
-            None => fellow.is_called(&url.host),
+        // Several members may share a machine, so the URL must be that very member's.
+        let is_own = |(fellow, node): &&(&Host, &Node)| {
+            let own = node.identity().map(|identity| identity.member);
+            let is_listed =
+                node.listed_members().any(|member| Some(member.id) == own && member.peer_urls.contains(url));
+            fellow.is_called(&url.host) && (is_listed || node.contact.peer_url.port == url.port)
         };
         fellows.iter().any(is_own)
     };

@@ -1,12 +1,12 @@
 //! What hosts, disks and etcd said at one moment. Plain data: diagnosis and planning need nothing else.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::net::IpAddr;
 use std::sync::Arc;
 
 use jiff::Timestamp;
 
-use super::CertificateFile;
+use super::{Asked, CertificateFile};
 use crate::error::Error;
 use crate::etcd::api::discovery::Listing;
 use crate::etcd::api::{Alarm, KvHash, Status};
@@ -21,6 +21,8 @@ pub struct Observation {
     pub hosts: Vec<Host>,
     pub taken: Timestamp,
     pub discovery: Option<Discovery>,
+    /// For members that could not be asked on their own host: whether each is in a quorum, as it told another host.
+    pub asked_remotely: BTreeMap<disk::Identity, bool>,
 }
 
 #[derive(Clone, Debug)]
@@ -33,7 +35,17 @@ pub struct Host {
     /// Whether `etcd_address` gave that.
     pub address_is_forced: bool,
     pub ssh_address: Option<String>,
+    pub in_dns: InDns,
     pub sight: Sight,
+}
+
+/// What the other hosts' resolvers say about one host.
+#[derive(Clone, Debug, Default)]
+pub struct InDns {
+    /// Where its inventory names lead. Looked up only for a host that cannot tell its own addresses.
+    pub addresses: Vec<IpAddr>,
+    /// Names in peer URLs that lead to none of its addresses.
+    pub other_hosts_names: BTreeSet<String>,
 }
 
 #[derive(Clone, Debug)]
@@ -54,14 +66,24 @@ pub struct Node {
     /// The member list that its running etcd holds.
     pub view: Option<View>,
     pub answer: Option<Answer>,
-    /// Why its etcd turned us away. That says nothing about its health.
-    pub denial: Option<Error>,
+    /// Why there is no answer from an etcd that runs.
+    pub no_answer: Option<NoAnswer>,
     /// Read when hosts disagree about history, or when a command wants them and there is no quorum.
     pub keys: Option<Arc<Keys>>,
     /// Read in their place when the hosts agree, for a command that could drop v2 keys.
     pub only_v2_keys: Option<Arc<Keys>>,
     pub certificates: Vec<CertificateFile>,
     pub network: Network,
+}
+
+#[derive(Clone, Debug)]
+pub enum NoAnswer {
+    /// Other evidence shows that it takes no part in a quorum.
+    NotServing,
+    /// It refused our certificate or user, which says nothing about its health.
+    Denied(Error),
+    /// The question did not reach it, or may not have. Holds the reason.
+    Unknown(String),
 }
 
 #[derive(Clone, Debug, Default)]
@@ -84,9 +106,27 @@ pub struct Machine {
     pub misowned: Option<String>,
     pub data_bytes: u64,
     pub free_for_data: u64,
+    /// In the state directory, which has the notes too.
     pub free_for_backups: u64,
+    /// In `/etc`.
+    pub free_for_settings: u64,
     pub backups: Vec<String>,
     pub set_aside: Vec<String>,
+    /// Every `snap/db` in the data directory, in use or set aside.
+    pub databases: Vec<String>,
+}
+
+/// Less than this is no room for even a few small files.
+const SMALL_FILES: u64 = 64 << 10;
+
+impl Machine {
+    pub fn has_room_for_notes(&self) -> bool {
+        self.free_for_backups >= SMALL_FILES
+    }
+
+    pub fn has_room_for_settings(&self) -> bool {
+        self.free_for_settings >= SMALL_FILES
+    }
 }
 
 #[derive(Clone, Debug, PartialEq)]
@@ -100,10 +140,10 @@ pub struct Answer {
     pub status: Status,
     /// A linearizable read went through it.
     pub quorum: bool,
-    pub alarms: Vec<Alarm>,
-    pub auth_enabled: bool,
-    /// The hash of its keys at a revision that its fellows hashed too.
-    pub hash: Option<(i64, KvHash)>,
+    pub alarms: Asked<Vec<Alarm>>,
+    pub auth_enabled: Asked<bool>,
+    /// The hash of its keys at a revision that its peers hashed too. `None` if no comparison was called for.
+    pub hash: Option<Asked<(i64, KvHash)>>,
 }
 
 /// What a host sees of the others, and what else on it concerns a change.
@@ -163,10 +203,15 @@ impl Observation {
         })
     }
 
+    /// How each host that dialled `url` fared.
+    pub fn dials(&self, url: &Url) -> impl Iterator<Item = (&Host, Port)> {
+        let port = (url.host.clone(), url.port);
+        self.nodes().filter_map(move |(host, node)| Some((host, *node.network.ports.get(&port)?)))
+    }
+
     /// A host that found something listening at `url`.
     pub fn who_hears(&self, url: &Url) -> Option<&Host> {
-        let port = (url.host.clone(), url.port);
-        self.nodes().find(|(_, node)| node.network.ports.get(&port) == Some(&Port::Open)).map(|(host, _)| host)
+        self.dials(url).find(|(_, port)| *port == Port::Open).map(|(host, _)| host)
     }
 }
 
@@ -193,12 +238,16 @@ impl Host {
         }
     }
 
+    /// The names and addresses that the inventory gives it.
+    pub fn inventory_names(&self) -> impl Iterator<Item = &String> {
+        [Some(&self.name), self.address.as_ref(), self.ssh_address.as_ref()].into_iter().flatten()
+    }
+
     /// Whether peers that dial `address` arrive here.
     pub fn has_address(&self, address: IpAddr) -> bool {
-        let given = |text: &Option<String>| text.as_deref().and_then(|text| text.parse().ok()) == Some(address);
-        let owned = self.node().is_some_and(|node| node.machine.addresses.contains(&address));
+        let owned = self.node().map_or(&self.in_dns.addresses, |node| &node.machine.addresses).contains(&address);
         // Every host owns the loopback addresses, so only the inventory can say whose one is.
-        (owned && !address.is_loopback()) || given(&self.address) || given(&self.ssh_address)
+        (owned && !address.is_loopback()) || self.inventory_names().any(|name| name.parse() == Ok(address))
     }
 
     /// Whether a URL with this host part means this host.
@@ -206,14 +255,22 @@ impl Host {
         if let Ok(address) = name.parse() {
             return self.has_address(address);
         }
-        let hostname = self.node().map(|node| &node.machine.hostname);
-        let label = name.split('.').next().unwrap_or(name);
-        let mut known =
-            [Some(&self.name), self.address.as_ref(), self.ssh_address.as_ref(), hostname].into_iter().flatten();
+        let known = || self.inventory_names().chain(self.node().map(|node| &node.machine.hostname));
         let resolved = self.node().and_then(|node| node.network.names.get(name));
-        known.any(|known| known.eq_ignore_ascii_case(name) || known.eq_ignore_ascii_case(label))
+        if known().any(|known| known.eq_ignore_ascii_case(name))
             || resolved.is_some_and(|addresses| addresses.iter().any(|&address| self.has_address(address)))
+        {
+            return true;
+        }
+        // `node3` may be short for `node3.example.com`, unless that name is known to be another host's.
+        let has_label = |known: &str| first_label(known).eq_ignore_ascii_case(first_label(name));
+        let has_another_domain = known().any(|known| has_label(known) && known.contains('.') && name.contains('.'));
+        known().any(|known| has_label(known)) && !has_another_domain && !self.in_dns.other_hosts_names.contains(name)
     }
+}
+
+fn first_label(name: &str) -> &str {
+    name.split_once('.').map_or(name, |(label, _)| label)
 }
 
 impl Node {
@@ -241,6 +298,7 @@ impl Node {
         }
     }
 
+    /// Whether a read was seen to go through it. False is no proof of the opposite: see [`Self::is_in_quorum`].
     pub fn has_quorum(&self) -> bool {
         self.answer.as_ref().is_some_and(|answer| answer.quorum)
     }
@@ -249,6 +307,43 @@ impl Node {
     pub fn is_serving(&self) -> bool {
         let follows = |answer: &Answer| answer.quorum || (answer.status.is_learner && answer.status.leader.is_some());
         self.answer.as_ref().is_some_and(follows)
+    }
+
+    /// As [`Self::is_serving`], but tells a member that is down from one that could not be asked.
+    pub fn is_in_quorum(&self) -> Asked<bool> {
+        match &self.no_answer {
+            Some(NoAnswer::Denied(error)) => Asked::Unanswered(error.message.clone()),
+            Some(NoAnswer::Unknown(cause)) => Asked::Unanswered(cause.clone()),
+            Some(NoAnswer::NotServing) | None => Asked::Answered(self.is_serving()),
+        }
+    }
+
+    /// Whether it runs, and could not be asked.
+    pub fn is_unasked(&self) -> bool {
+        matches!(self.no_answer, Some(NoAnswer::Denied(_) | NoAnswer::Unknown(_)))
+    }
+
+    pub fn denial(&self) -> Option<&Error> {
+        match &self.no_answer {
+            Some(NoAnswer::Denied(error)) => Some(error),
+            _ => None,
+        }
+    }
+
+    /// Those that it reported.
+    pub fn alarms(&self) -> &[Alarm] {
+        self.answer.as_ref().and_then(|answer| answer.alarms.answer()).map_or(&[], Vec::as_slice)
+    }
+
+    /// Every member that its etcd or its log lists.
+    pub fn listed_members(&self) -> impl Iterator<Item = &Member> {
+        let viewed = self.view.iter().flat_map(|view| &view.members);
+        viewed.chain(self.log().into_iter().flat_map(|log| log.members.iter().chain(&log.members_at_end)))
+    }
+
+    /// A list of URLs in its settings. A malformed one counts as empty.
+    pub fn configured_urls(&self, key: &str) -> Vec<Url> {
+        Url::list(self.service.get(key).unwrap_or_default()).unwrap_or_default()
     }
 
     pub fn has_note(&self, note: &Note) -> bool {

@@ -4,8 +4,10 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use itertools::Itertools;
 
-use super::Action;
 use super::draft::Draft;
+use super::{Action, Refusal};
+use crate::etcd::api::discovery::Listing;
+use crate::etcd::diagnose::Picture;
 use crate::etcd::diagnose::addressing::is_loopback;
 use crate::etcd::member::{Member, Url};
 
@@ -23,8 +25,37 @@ fn changes_members(draft: &Draft) -> bool {
     })
 }
 
-/// Brings the discovery entry that was looked at into step, if it is not or will not be.
+/// Whether the entry lists a member of this cluster, of today or of the past. A host cloned from another cluster's names that one's entry.
+pub fn is_ours(picture: &Picture, listing: &Listing) -> bool {
+    let left = picture.observation.departures().map(|departure| departure.member);
+    let removed = picture.real.iter().flat_map(|side| side.removed());
+    let ids: BTreeSet<_> = picture.members.iter().map(|member| member.id).chain(left).chain(removed).collect();
+    let urls: BTreeSet<_> = picture.members.iter().flat_map(|member| &member.peer_urls).map(Url::to_string).collect();
+    listing.members.iter().any(|(id, value)| {
+        id.parse().is_ok_and(|id| ids.contains(&id))
+            || value.split(',').any(|pair| pair.split_once('=').is_some_and(|(_, url)| urls.contains(url)))
+    })
+}
+
+/// Keeps the discovery entry in step with a change, if it is this cluster's.
 pub fn discovery(draft: &mut Draft) {
+    let picture = draft.picture;
+    let Some(discovery) = &picture.observation.discovery else { return };
+    let is_on_a_member = picture.holders().any(|(_, node)| node.service.get("discovery") == Some(&discovery.url));
+    match &discovery.listing {
+        Ok(listing) if !listing.members.is_empty() && is_ours(picture, listing) => sync_discovery(draft),
+        Ok(listing) if !listing.members.is_empty() && changes_members(draft) => draft
+            .plan
+            .warnings
+            .push(format!("the discovery entry in the hosts' settings is left alone: {}", Refusal::ForeignDiscovery)),
+        Ok(listing) if !listing.members.is_empty() => {}
+        _ if is_on_a_member => sync_discovery(draft),
+        _ => {}
+    }
+}
+
+/// Brings the discovery entry that was looked at into step, if it is not or will not be.
+pub fn sync_discovery(draft: &mut Draft) {
     let Some(discovery) = &draft.picture.observation.discovery else { return };
     let wanted = discovery_entries(&draft.picture.members);
     match &discovery.listing {

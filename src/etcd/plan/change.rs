@@ -128,6 +128,7 @@ impl<'a> Change<'a> {
             fellows.iter().try_for_each(|&fellow| certificates::check(draft, target, fellow))?;
         }
         checks::newcomers(draft, &arriving, &fellows)?;
+        ways.by(&[Way::Afresh]).into_iter().try_for_each(|target| checks::room_to_join(draft, target))?;
         ways.by(&[Way::Relocate]).into_iter().try_for_each(|target| revive::check_move(draft, target, &self.gone))?;
         ways.by(&[Way::Adopt, Way::Afresh]).into_iter().try_for_each(|target| checks::dispensable(draft, target))?;
         // Whatever runs those containers has its own idea of the member list.
@@ -168,8 +169,10 @@ impl<'a> Change<'a> {
 
     fn guard(&self, draft: &mut Draft<'a>, ways: &Ways<'a>) -> Result<(), Refusal> {
         let changing = ways.changing();
-        let mut guessing =
-            self.fellows(draft, &changing).into_iter().filter(|fellow| fellow.node.service.guesses().is_some());
+        let mut guessing = self
+            .fellows(draft, &changing)
+            .into_iter()
+            .filter(|fellow| fellow.node.service.guesses().is_some() && fellow.node.machine.has_room_for_settings());
         guessing.try_for_each(|fellow| draft.guard(fellow))?;
         changing.into_iter().try_for_each(|target| draft.guard_early(target))
     }
@@ -186,6 +189,14 @@ impl<'a> Change<'a> {
         let mut restarted = ways.by(&[Way::Restart]);
         if !draft.tally().has_quorum() {
             restarted.extend(adopted.extract_if(.., |target| !target.place.is_learner()));
+            if restarted.iter().any(|&target| !draft.is_running(target)) {
+                // These run, and only wait for the others, as a sole member does once a second voter has been added.
+                let mut waiting = self.fellows(draft, &ways.changing());
+                waiting.retain(|&fellow| {
+                    way(draft, fellow) == Way::Restart && draft.is_running(fellow) && !fellow.place.is_unasked()
+                });
+                restarted.extend(waiting);
+            }
         }
         revive::start_all(draft, &restarted)?;
         draft.require_quorum()?;
@@ -212,7 +223,7 @@ impl<'a> Change<'a> {
             checks::all_up(draft, &[adopted.as_slice(), &resumed].concat())?;
             checks::all_where_listed(draft)?;
         }
-        resumed.into_iter().try_for_each(|target| join::resume(draft, target, self.keeps_trying))?;
+        resumed.into_iter().try_for_each(|target| join::resume(draft, target))?;
         for target in adopted.into_iter().chain(afresh) {
             join::join(draft, target, self.keeps_trying)?;
             draft.stage_at_once("Guard the other hosts");

@@ -3,14 +3,15 @@
 use itertools::Itertools;
 
 use super::draft::{Draft, Target};
-use super::{Refusal, certificates};
+use super::{Action, Intent, Plan, Refusal, certificates};
 use crate::etcd::diagnose::addressing::is_loopback;
 use crate::etcd::diagnose::foreign::{foreign_keys, keys_of};
-use crate::etcd::diagnose::setup::has_fatal_conflict;
+use crate::etcd::diagnose::setup::{SPACE_TO_START, has_fatal_conflict};
 use crate::etcd::diagnose::{Holds, Picture, Place};
 use crate::etcd::disk::Key;
+use crate::etcd::member::Member;
 use crate::etcd::note::Note;
-use crate::etcd::observe::{Port, Sight};
+use crate::etcd::observe::{Asked, Node, Port, Sight};
 
 /// etcd reserves two log files as it starts.
 pub const LOG_SPACE: u64 = 2 * 64_000_000;
@@ -46,7 +47,7 @@ pub fn cluster(draft: &Draft) -> Result<(), Refusal> {
     if !picture.rivals.is_empty() {
         return Err(Refusal::UnclearSide { sides: picture.rivals.iter().map(|side| side.names()).collect() });
     }
-    if let Some((place, denial)) = picture.holders().find_map(|(place, node)| Some((place, node.denial.as_ref()?))) {
+    if let Some((place, denial)) = picture.holders().find_map(|(place, node)| Some((place, node.denial()?))) {
         // An expired certificate turns us away too, and then it is the better explanation.
         certificates::in_date(draft, seen(place)?)?;
         return Err(Refusal::Unreadable {
@@ -54,6 +55,9 @@ pub fn cluster(draft: &Draft) -> Result<(), Refusal> {
             cause: denial.message.clone(),
             way_in: denial.hint.clone(),
         });
+    }
+    if !picture.has_quorum() {
+        picture.places.iter().try_for_each(answered)?;
     }
     if picture.holders().next().is_some() || picture.has_quorum() {
         return Ok(());
@@ -64,6 +68,41 @@ pub fn cluster(draft: &Draft) -> Result<(), Refusal> {
     Err(no_data(picture))
 }
 
+/// If the host holds a member that runs, that member has said how it is.
+fn answered(place: &Place) -> Result<(), Refusal> {
+    match place.host.node().filter(|_| place.is_unasked()).map(Node::is_in_quorum) {
+        Some(Asked::Unanswered(cause)) => Err(Refusal::Unanswered { host: place.name().to_owned(), cause }),
+        _ => Ok(()),
+    }
+}
+
+/// The members that a plan cannot count on, although nothing shows them to be down.
+pub fn not_inspected(picture: &Picture) -> Vec<String> {
+    let is_meant = |member: &&Member| {
+        !picture.is_up(member).is_no() && !picture.place_of(member.id).is_some_and(|place| place.serves)
+    };
+    picture.members.iter().filter(is_meant).map(|member| picture.label(member)).collect()
+}
+
+/// Every plan ends with this check: no step stops or removes a member that could not be asked, unless the operator named it to leave.
+pub fn spares_the_unasked(picture: &Picture, plan: &Plan, intent: &Intent) -> Result<(), Refusal> {
+    let has = |host: &str, is_meant: fn(&Action) -> bool| {
+        plan.steps().any(|step| step.host == host && is_meant(&step.action))
+    };
+    let was_named = |host: &str| {
+        matches!(intent, Intent::Remove { .. } | Intent::Replace { .. })
+            && has(host, |action| matches!(action, Action::Remove { .. }))
+            && !has(host, |action| matches!(action, Action::Add { .. }))
+    };
+    let is_disturbed = |host: &str| {
+        has(host, |action| {
+            matches!(action, Action::Stop { .. } | Action::Task(..) | Action::Remove { .. } | Action::Update { .. })
+        })
+    };
+    let unasked = picture.places.iter().filter(|place| place.is_unasked());
+    unasked.filter(|place| is_disturbed(place.name()) && !was_named(place.name())).try_for_each(answered)
+}
+
 pub fn source(picture: &Picture, host: &str) -> Result<(), Refusal> {
     match seen(place(picture, host)?)?.place.holds {
         Holds::History => Ok(()),
@@ -72,10 +111,7 @@ pub fn source(picture: &Picture, host: &str) -> Result<(), Refusal> {
 }
 
 pub fn no_data(picture: &Picture) -> Refusal {
-    let snapshots = picture
-        .seen()
-        .flat_map(|(place, node)| node.machine.backups.iter().map(move |path| format!("{}:{path}", place.name())));
-    Refusal::NoData { snapshots: snapshots.collect() }
+    Refusal::NoData { snapshots: picture.copies(), is_blank: picture.is_blank() }
 }
 
 /// quorate can stop and start etcd here.
@@ -85,6 +121,12 @@ pub fn manageable(target: Target) -> Result<(), Refusal> {
 
 pub fn startable(target: Target) -> Result<(), Refusal> {
     manageable(target)?;
+    if let Some(url) = target.place.url_with_old_scheme() {
+        return Err(Refusal::SchemeChanged { host: target.name().to_owned(), url: url.clone() });
+    }
+    if target.place.holds == Holds::History {
+        space(target, "etcd to run", SPACE_TO_START)?;
+    }
     match has_fatal_conflict(&target.node.service) {
         true => {
             Err(Refusal::SettingsConflict { host: target.name().to_owned(), settings: target.node.service.conflicts() })
@@ -104,11 +146,16 @@ pub fn newcomers(draft: &Draft, newcomers: &[Target], fellows: &[Target]) -> Res
             reachable(other, target)?;
         }
         if target.place.holds != Holds::History {
-            let data = draft.picture.holders().filter_map(|(_, node)| Some(node.answer.as_ref()?.status.size)).max();
-            space(target, "the cluster's data", LOG_SPACE + 2 * data.unwrap_or(0))?;
+            room_to_join(draft, target)?;
         }
     }
     Ok(())
+}
+
+/// Old data is only moved aside, so it makes no room.
+pub fn room_to_join(draft: &Draft, target: Target) -> Result<(), Refusal> {
+    let data = draft.picture.holders().filter_map(|(_, node)| Some(node.answer.as_ref()?.status.size)).max();
+    space(target, "the cluster's data", LOG_SPACE + 2 * data.unwrap_or(0))
 }
 
 pub fn version(picture: &Picture, target: Target) -> Result<(), Refusal> {
@@ -217,6 +264,7 @@ pub fn spare(draft: &mut Draft, target: Target, keys: &[Key]) -> Result<(), Refu
     if !draft.terms.discard_foreign_data {
         return Err(refusal);
     }
+    draft.plan.inputs.extend(keys.iter().map(|key| format!("{} {key}", target.name())));
     draft.plan.warnings.push(format!("{refusal}; they are moved aside with its data"));
     Ok(())
 }
@@ -238,6 +286,7 @@ pub fn all_up(draft: &Draft, excused: &[Target]) -> Result<(), Refusal> {
     members.retain(|member| excused.iter().all(|target| target.name() != member));
     // A refused key or password is the operator's to mend, and says nothing of the member.
     let places = members.iter().filter_map(|member| draft.picture.place(member));
+    places.clone().try_for_each(answered)?;
     places
         .filter(|place| matches!(place.host.sight, Sight::Unreadable(_)))
         .try_for_each(|place| seen(place).map(drop))?;

@@ -5,13 +5,14 @@ use std::collections::{BTreeMap, BTreeSet};
 use itertools::Itertools;
 
 use super::step::tally;
-use super::{Action, Plan, Refusal, Seat, Stage, Step, Terms};
+use super::{Action, Plan, Refusal, Seat, Stage, Step, Terms, checks};
 use crate::error::Error;
-use crate::etcd::diagnose::{Picture, Place, Tally};
+use crate::etcd::diagnose::{Holds, Picture, Place, Tally};
 use crate::etcd::note::Note;
 use crate::etcd::observe::Node;
-use crate::etcd::service::{FileEdit, Manager, Service};
+use crate::etcd::service::{FileEdit, Manager, RunState, Service};
 use crate::etcd::site::Contact;
+use crate::etcd::words::list;
 
 #[derive(Clone)]
 pub struct Draft<'a> {
@@ -72,11 +73,19 @@ impl<'a> Draft<'a> {
             }
         });
         let running = picture.seen().filter(|(_, node)| node.service.state.is_up());
+        let seats = seats.sorted_by(|one, other| one.label().cmp(other.label())).collect_vec();
+        let mut plan = Plan { cluster: picture.cluster(), before: tally(&seats), ..Plan::default() };
+        if let members @ [_, ..] = checks::not_inspected(picture).as_slice() {
+            plan.reasons.push(format!(
+                "{} may be up, but could not be inspected, so this plan does not count on that.",
+                list(members)
+            ));
+        }
         Self {
             picture,
             terms,
-            plan: Plan { cluster: picture.cluster(), before: picture.tally(), ..Plan::default() },
-            seats: seats.sorted_by(|one, other| one.label().cmp(other.label())).collect(),
+            plan,
+            seats,
             has_backup: false,
             services: BTreeMap::new(),
             running: running.map(|(place, _)| place.name().to_owned()).collect(),
@@ -115,10 +124,10 @@ impl<'a> Draft<'a> {
 
     pub fn require_quorum(&self) -> Result<(), Refusal> {
         let tally = self.tally();
-        if tally.has_quorum() {
-            Ok(())
-        } else {
-            Err(Refusal::NoQuorum { voters: tally.voters, up: tally.up, needed: tally.quorum() })
+        match checks::not_inspected(self.picture) {
+            _ if tally.has_quorum() => Ok(()),
+            members if !members.is_empty() && !self.picture.quorum().is_no() => Err(Refusal::NotInspected { members }),
+            _ => Err(Refusal::NoQuorum { voters: tally.voters, up: tally.up, needed: tally.quorum() }),
         }
     }
 
@@ -270,7 +279,9 @@ impl<'a> Draft<'a> {
     /// Notes on the host those of `notes` that it lacks. Of two under one name, the first counts.
     pub fn remember(&mut self, target: Target, notes: impl IntoIterator<Item = Note>) {
         let known = self.notes_on(target);
-        let new: Vec<_> = notes.into_iter().unique_by(Note::file_name).filter(|note| !known.contains(note)).collect();
+        // The other hosts keep the shared notes too, so one full disk need not block a change.
+        let notes = notes.into_iter().filter(|note| !note.is_shared() || target.node.machine.has_room_for_notes());
+        let new: Vec<_> = notes.unique_by(Note::file_name).filter(|note| !known.contains(note)).collect();
         known.retain(|old| new.iter().all(|note| note.file_name() != old.file_name()));
         known.extend(new.iter().cloned());
         if !new.is_empty() {
@@ -297,10 +308,17 @@ impl<'a> Draft<'a> {
     }
 
     pub fn stop(&mut self, target: Target) {
-        let notes = self.notes_on(target);
-        notes.retain(|note| !matches!(note, Note::Paused { .. }));
-        notes.push(Note::Paused { units: target.dependents() });
-        self.step(target.name(), Action::Stop { dependents: target.dependents() });
+        let (dependents, leaves_note) = (target.dependents(), target.node.machine.has_room_for_notes());
+        if leaves_note {
+            let notes = self.notes_on(target);
+            notes.retain(|note| !matches!(note, Note::Paused { .. }));
+            notes.push(Note::Paused { units: dependents.clone() });
+        }
+        let service = &target.node.service;
+        let is_member = target.place.holds == Holds::History
+            && self.seat(target.name()).is_some_and(|seat| seat.id == target.place.member());
+        let may_resume = (is_member || service.is_gateway()) && service.state != RunState::Stopped;
+        self.step(target.name(), Action::Stop { dependents, leaves_note, may_resume });
     }
 
     pub fn chown(&mut self, target: Target) {

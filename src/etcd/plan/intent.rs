@@ -57,7 +57,9 @@ pub struct Terms {
     pub from: Option<String>,
     pub discard_foreign_data: bool,
     pub ca_key: Option<PathBuf>,
-    /// Hosts on which the gentle way has failed in this run.
+    /// The hosts named as lost are cut off from the cluster and its clients, even if their sshd answers.
+    pub fenced: bool,
+    /// Hosts on which a start has failed in this run, and whose data the operator can be asked to give up.
     pub tried: BTreeSet<String>,
 }
 
@@ -75,15 +77,15 @@ impl Intent {
     }
 
     /// How closely the hosts must be looked at to plan this.
-    pub fn focus(&self) -> Focus {
+    pub fn focus(&self, terms: &Terms) -> Focus {
         let change = Focus { thorough: true, for_change: true, ..Focus::default() };
         match self {
             Self::Add { .. } | Self::Replace { .. } => {
                 Focus { newcomers: Newcomers::Named(self.newcomers()), ..change }
             }
-            Self::Bootstrap | Self::Apply { .. } | Self::Recover { .. } => {
-                Focus { newcomers: Newcomers::All, ..change }
-            }
+            Self::Bootstrap | Self::Apply { .. } => Focus { newcomers: Newcomers::All, ..change },
+            // A choice between members that all serve ends in a rebuild, which needs their logs.
+            Self::Recover { .. } => Focus { newcomers: Newcomers::All, wants_logs: terms.from.is_some(), ..change },
             Self::Remove { .. } => change,
             Self::Restore { .. } => {
                 Focus { for_change: false, wants_keys: true, for_restore: true, newcomers: Newcomers::All, ..change }

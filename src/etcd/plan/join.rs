@@ -47,14 +47,14 @@ pub fn join(draft: &mut Draft, target: Target, keeps_trying: bool) -> Result<(),
 }
 
 /// Finishes the join of a host that holds its member's log, and is still a learner or has not announced itself.
-pub fn resume(draft: &mut Draft, target: Target, keeps_trying: bool) -> Result<(), Refusal> {
+/// It has no rollback, since this run did not make the entry or the data.
+pub fn resume(draft: &mut Draft, target: Target) -> Result<(), Refusal> {
     draft.stage(format!("Finish joining {}", target.name()));
     draft.allow_fallback();
     if !draft.is_running(target) {
         draft.chown(target);
         draft.start(target, false);
     }
-    roll_back(draft, target, &[], keeps_trying)?;
     conclude(draft, target)
 }
 

@@ -1,13 +1,16 @@
 //! The steps that take one member out, and leave its host quiet.
 
+use itertools::Itertools;
+
 use super::draft::{Draft, Target};
 use super::step::tally;
 use super::{Action, Refusal, Seat, checks, join};
 use crate::etcd::diagnose::Holds;
 use crate::etcd::diagnose::addressing::leads_to;
 use crate::etcd::diagnose::foreign::foreign_keys;
-use crate::etcd::member::MemberId;
+use crate::etcd::member::{Member, MemberId};
 use crate::etcd::note::{Departure, Note};
+use crate::etcd::observe::Sight;
 use crate::etcd::words::list;
 
 /// A member or host that is to leave. Either may be gone already.
@@ -23,25 +26,38 @@ impl<'a> Leaver<'a> {
         Self { seat: Some(seat.clone()), target: seat.host.as_deref().and_then(|host| draft.target(host)), retired }
     }
 
-    /// Reads a host name, a member name or a member ID, of today or of a member that has left.
+    /// Reads a host name, a member name, a member ID or a peer address, of today or of a member that has left.
     pub fn named(draft: &Draft<'a>, word: &str, retired: bool) -> Result<Self, Refusal> {
-        let id = word.parse::<MemberId>().ok();
+        let (picture, id) = (draft.picture, word.parse::<MemberId>().ok());
         let by_host = |host: &str| Self { seat: draft.seat(host).cloned(), target: draft.target(host), retired };
-        let is_host = draft.picture.place(word).is_some();
-        let listed = draft.picture.members.iter().find(|member| member.name == word || Some(member.id) == id);
-        let seat = listed.and_then(|member| draft.seats.iter().find(|seat| seat.id == Some(member.id)));
-        match seat {
-            // A host that was made anew, on another address, leaves an entry under its name that no host claims.
-            Some(seat) if !is_host || (seat.host.is_none() && draft.seat(word).is_none()) => {
-                return Ok(Self::of(draft, seat, retired));
-            }
-            _ if is_host => return Ok(by_host(word)),
-            _ => {}
+        let is_host = picture.place(word).is_some();
+        if is_host && draft.seat(word).is_some() {
+            return Ok(by_host(word));
         }
-        let is_meant =
-            |left: &&Departure| left.name == word || Some(left.member) == id || left.host.as_deref() == Some(word);
-        let departure = draft.picture.observation.departures().find(is_meant);
-        let departure = departure.ok_or_else(|| Refusal::UnknownMember { name: word.to_owned() })?;
+        let is_meant = |member: &&Member| {
+            let is_at_word = !is_host && member.peer_urls.iter().any(|url| url.host == word);
+            // A host that was made anew, on another address, leaves an entry under its name that no host claims.
+            (member.name == word || Some(member.id) == id || is_at_word)
+                && !(is_host && picture.place_of(member.id).is_some())
+        };
+        match picture.members.iter().filter(is_meant).collect_vec().as_slice() {
+            [] if is_host => return Ok(by_host(word)),
+            [] => {}
+            [member] => {
+                let seat = draft.seats.iter().find(|seat| seat.id == Some(member.id));
+                return Ok(
+                    seat.map_or(Self { seat: None, target: None, retired }, |seat| Self::of(draft, seat, retired))
+                );
+            }
+            several => {
+                let candidates = several.iter().copied().map(describe).collect();
+                return Err(Refusal::UnmatchedMember { name: word.to_owned(), candidates });
+            }
+        }
+        let departure = departure(draft, word).ok_or_else(|| Refusal::UnknownMember {
+            name: word.to_owned(),
+            candidates: picture.hostless().map(describe).collect(),
+        })?;
         // Its host may since have become another member, which the old name does not mean.
         let host = departure.host.as_deref().filter(|host| draft.seat(host).is_none());
         Ok(host.map_or(Self { seat: None, target: None, retired }, by_host))
@@ -58,9 +74,17 @@ impl<'a> Leaver<'a> {
             ))
         });
         let is_there = leaver.target.filter(|target| target.place.holds == Holds::History);
-        match answers.or(is_there.map(|target| format!("{} can be reached, and has its data", target.name()))) {
-            Some(evidence) => Err(Refusal::NotLost { name: word.to_owned(), evidence }),
-            None => Ok(leaver),
+        if let Some(evidence) =
+            answers.or(is_there.map(|target| format!("{} can be reached, and has its data", target.name())))
+        {
+            return Err(Refusal::NotLost { name: word.to_owned(), evidence });
+        }
+        let host = leaver.seat.as_ref().and_then(|seat| picture.place(seat.host.as_deref()?));
+        match host.map(|place| &place.host.sight) {
+            Some(Sight::Unreadable(error)) if !draft.terms.fenced => {
+                Err(Refusal::NotFenced { name: word.to_owned(), cause: error.message.clone() })
+            }
+            _ => Ok(leaver),
         }
     }
 
@@ -85,6 +109,33 @@ impl<'a> Leaver<'a> {
                 || target.node.has_note(&Note::Joining)
         };
         self.seat.is_some() || self.target.is_some_and(is_untidy)
+    }
+}
+
+fn describe(member: &Member) -> String {
+    let name = if member.has_started() { &member.name } else { "never started" };
+    format!("{} ({name}) at {}", member.id, member.peer_urls.iter().join(","))
+}
+
+fn departure<'a>(draft: &Draft<'a>, word: &str) -> Option<&'a Departure> {
+    let id = word.parse::<MemberId>().ok();
+    let mut departures = draft.picture.observation.departures();
+    departures.find(|left| left.name == word || Some(left.member) == id || left.host.as_deref() == Some(word))
+}
+
+/// Refuses a word that matched no member while some member has no host, since it may have meant that one.
+/// `leavers` has one for each word, and then any others that leave.
+pub fn check_matched(draft: &Draft, words: &[String], leavers: &[Leaver]) -> Result<(), Refusal> {
+    let is_leaving =
+        |member: &Member| leavers.iter().flat_map(|leaver| &leaver.seat).any(|seat| seat.id == Some(member.id));
+    let candidates = draft.picture.hostless().filter(|member| !is_leaving(member)).map(describe).collect_vec();
+    let is_explained = |word: &String, leaver: &Leaver| {
+        let holds_an_old_member = |target: Target| matches!(target.place.holds, Holds::Removed | Holds::Duplicate);
+        leaver.seat.is_some() || leaver.target.is_some_and(holds_an_old_member) || departure(draft, word).is_some()
+    };
+    match words.iter().zip(leavers).find(|(word, leaver)| !is_explained(word, leaver)) {
+        Some((word, _)) if !candidates.is_empty() => Err(Refusal::UnmatchedMember { name: word.clone(), candidates }),
+        _ => Ok(()),
     }
 }
 
@@ -135,11 +186,19 @@ pub fn leave(draft: &mut Draft, leaver: &Leaver, leaving: &[&str]) -> Result<(),
     };
     checks::manageable(target)?;
     join::halt(draft, target);
-    draft.guard(target)?;
+    let can_be_guarded = target.node.service.guarded || target.node.machine.has_room_for_settings();
+    if can_be_guarded {
+        draft.guard(target)?;
+    }
     if target.node.service.enabled {
         draft.step(host, Action::Disable);
     }
-    if foreign_keys(draft.picture, target.place).is_empty() || draft.terms.discard_foreign_data {
+    if !can_be_guarded {
+        // Without the guard it could start a new cluster on an empty directory. On this data it cannot start at all.
+        draft.plan.advice.push(format!(
+            "the disk of {host} is full; once there is room, `quorate remove {host}` sets its data aside"
+        ));
+    } else if foreign_keys(draft.picture, target.place).is_empty() || draft.terms.discard_foreign_data {
         join::set_aside(draft, target);
     } else {
         draft.plan.warnings.push(format!("{host} holds keys that the cluster lacks, so its data stays where it is"));

@@ -4,9 +4,10 @@ use itertools::Itertools;
 
 use super::change::Change;
 use super::draft::{Draft, Target};
-use super::leave::Leaver;
+use super::leave::{self, Leaver};
 use super::{Plan, Refusal, checks, gateway};
 use crate::etcd::diagnose::Holds;
+use crate::etcd::member::Url;
 use crate::etcd::note::Note;
 use crate::etcd::site::Role;
 use crate::etcd::words::list;
@@ -18,8 +19,13 @@ fn named<'a>(draft: &Draft<'a>, host: &str) -> Result<Target<'a>, Refusal> {
 pub fn add(mut draft: Draft, hosts: &[String], role: Option<Role>) -> Result<Plan, Refusal> {
     let targets: Vec<_> = hosts.iter().unique().map(|host| named(&draft, host)).try_collect()?;
     checks::cluster(&draft)?;
-    let (gateways, voters): (Vec<Target>, _) =
+    let (gateways, mut voters): (Vec<Target>, Vec<_>) =
         targets.iter().partition(|target| role.or(target.place.host.role) == Some(Role::Gateway));
+    // A lone member on `localhost` must first get the URL at which the new members will reach it.
+    let is_on_loopback = |target: &Target| {
+        target.place.has_moved() && target.place.entry.iter().flat_map(|entry| &entry.peer_urls).all(Url::is_loopback)
+    };
+    voters.extend(draft.targets().filter(|target| is_on_loopback(target) && !target.is_among(&targets)));
     draft.stage_at_once("Note the roles");
     for &target in gateways.iter().filter(|target| target.place.host.role.is_none()) {
         draft.remember(target, [Note::Gateway]);
@@ -31,6 +37,7 @@ pub fn add(mut draft: Draft, hosts: &[String], role: Option<Role>) -> Result<Pla
 pub fn remove(mut draft: Draft, members: &[String]) -> Result<Plan, Refusal> {
     checks::cluster(&draft)?;
     let leavers: Vec<_> = members.iter().map(|word| Leaver::named(&draft, word, true)).try_collect()?;
+    leave::check_matched(&draft, members, &leavers)?;
     let leavers = leavers.into_iter().unique_by(|leaver| leaver.label().to_owned()).collect();
     Change { leavers, ..Change::default() }.carry_out(&mut draft)?;
     Ok(draft.finish(format!("remove {}", list(members))))
@@ -41,12 +48,18 @@ pub fn replace(mut draft: Draft, old: &str, new: &str) -> Result<Plan, Refusal> 
     checks::cluster(&draft)?;
     let leaver = match Leaver::named(&draft, old, true) {
         // A member that moved to its new host has lost its old name, and left no note of leaving.
-        Err(Refusal::UnknownMember { .. }) if newcomer.place.holds == Holds::History => None,
+        Err(Refusal::UnknownMember { candidates, .. })
+            if newcomer.place.holds == Holds::History && candidates.is_empty() =>
+        {
+            None
+        }
         // The new host has the member's place already, or its data.
         Ok(leaver) if leaver.label() == new => None,
         other => Some(other?),
     };
-    if newcomer.place.has_moved() {
+    if !newcomer.place.has_moved() {
+        leave::check_matched(&draft, &[old.to_owned()], leaver.as_slice())?;
+    } else {
         draft
             .plan
             .reasons
@@ -79,7 +92,13 @@ pub fn apply(mut draft: Draft, prune: bool) -> Result<Plan, Refusal> {
     }
     let unlisted: Vec<_> =
         draft.seats.iter().filter(|seat| seat.host.is_none()).map(|seat| Leaver::of(&draft, seat, true)).collect();
-    if prune {
+    let may_be_members =
+        draft.picture.places.iter().filter(|place| place.host.obstacle().is_some() && place.entry.is_none());
+    let hosts = may_be_members.map(|place| place.name().to_owned()).collect_vec();
+    if prune && !unlisted.is_empty() && !hosts.is_empty() {
+        let members = unlisted.iter().map(|leaver| leaver.label().to_owned()).collect();
+        return Err(Refusal::MayBeInInventory { members, hosts });
+    } else if prune {
         change.leavers = unlisted;
     } else if !unlisted.is_empty() {
         draft.plan.warnings.push(format!(

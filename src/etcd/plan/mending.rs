@@ -39,10 +39,13 @@ pub fn sync_discovery(mut draft: Draft) -> Result<Plan, Refusal> {
         return Err(Refusal::ListsDisagree { lists });
     }
     draft.require_quorum()?;
-    if let Some((host, Err(error))) = picture.observation.discovery.as_ref().map(|found| (&found.via, &found.listing)) {
-        return Err(Refusal::Discovery { host: host.clone(), cause: error.to_string() });
+    match picture.observation.discovery.as_ref().map(|found| (&found.via, &found.listing)) {
+        Some((host, Err(error))) => return Err(Refusal::Discovery { host: host.clone(), cause: error.to_string() }),
+        Some((_, Ok(listing))) if !listing.members.is_empty() && !aftermath::is_ours(picture, listing) => {
+            return Err(Refusal::ForeignDiscovery);
+        }
+        _ => aftermath::sync_discovery(&mut draft),
     }
-    aftermath::discovery(&mut draft);
     Ok(draft.finish("bring the discovery entry to the member list"))
 }
 

@@ -46,7 +46,7 @@ use draft::Draft;
 pub fn plan(observation: &Observation, intent: &Intent, terms: &Terms) -> Result<Plan, Refusal> {
     let picture = Picture::new(observation, &intent.hint(terms));
     let draft = Draft::new(&picture, terms);
-    match intent {
+    let plan = match intent {
         Intent::Bootstrap => found::bootstrap(draft),
         Intent::Add { hosts, role } => membership::add(draft, hosts, *role),
         Intent::Remove { members } => membership::remove(draft, members),
@@ -61,7 +61,9 @@ pub fn plan(observation: &Observation, intent: &Intent, terms: &Terms) -> Result
         Intent::ByTask(change) => task::by_task(draft, change),
         Intent::Defragment { compact } => rolling::defragment(draft, *compact),
         Intent::Upgrade(release) => upgrade::upgrade(draft, release),
-    }
+    }?;
+    checks::spares_the_unasked(&picture, &plan, intent)?;
+    Ok(plan)
 }
 
 /// The host's service as a join would configure it.

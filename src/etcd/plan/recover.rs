@@ -4,8 +4,8 @@ use itertools::Itertools;
 
 use super::change::{Change, Way, way};
 use super::draft::{Draft, Target};
-use super::leave::Leaver;
-use super::{Action, Plan, Refusal, Seat, checks, gateway, prepare, rebuild};
+use super::leave::{self, Leaver};
+use super::{Action, Plan, Refusal, Seat, checks, gateway, join, prepare, rebuild};
 use crate::etcd::api::AlarmKind;
 use crate::etcd::diagnose::Holds;
 use crate::etcd::note::Note;
@@ -24,7 +24,12 @@ pub fn recover(mut draft: Draft, lost: &[String]) -> Result<Plan, Refusal> {
     };
     let (revivable, tally) = (change.voters.iter().filter(is_revivable).count(), draft.tally());
     let of_voters = format!("{revivable} of {}", count(tally.voters, "voter"));
-    if tally.has_quorum() {
+    if rebuild::is_needed_for_equal_keys(&draft)? {
+        draft.plan.reasons.push(
+            "The members hold different keys, and one that joined again would get only those in the log.".to_owned(),
+        );
+        rebuild::rebuild(&mut draft, change)?;
+    } else if tally.has_quorum() {
         draft = repair(draft, change)?;
     } else if revivable >= tally.quorum() {
         draft
@@ -32,7 +37,7 @@ pub fn recover(mut draft: Draft, lost: &[String]) -> Result<Plan, Refusal> {
             .reasons
             .push(format!("{of_voters} can be started as they are. That is a quorum, so no rebuild is needed."));
         draft = repair(draft, change)?;
-    } else if draft.picture.has_quorum() {
+    } else if draft.picture.quorum().is_yes() {
         // The quorum rests on members that we cannot see, and a cluster that works is never rebuilt.
         checks::all_up(&draft, &[])?;
     } else {
@@ -53,7 +58,10 @@ pub fn recover(mut draft: Draft, lost: &[String]) -> Result<Plan, Refusal> {
 fn finish_swaps(draft: &mut Draft) -> bool {
     let pending = draft.targets().filter(|target| target.node.machine.swap_pending).collect_vec();
     draft.stage_at_once("Finish swapping in the staged data; the rest is planned afterwards");
-    pending.iter().for_each(|target| draft.step(target.name(), Action::Swap));
+    for &target in &pending {
+        join::halt(draft, target);
+        draft.step(target.name(), Action::Swap);
+    }
     !pending.is_empty()
 }
 
@@ -65,20 +73,20 @@ fn wanted<'a>(draft: &Draft<'a>, lost: &[String]) -> Result<Change<'a>, Refusal>
     let unclaimed = draft
         .seats
         .iter()
-        .filter(|seat| seat.host.is_none())
+        .filter(|seat| seat.host.is_none() && seat.urls.iter().all(|url| picture.observation.who_hears(url).is_none()))
         .filter(never_started)
         .map(|seat| Leaver::of(draft, seat, false));
-    let leavers = named
-        .into_iter()
-        .filter(|leaver| leaver.seat.is_some())
-        .chain(unclaimed)
-        .unique_by(|leaver| leaver.label().to_owned());
+    let leavers = named.into_iter().chain(unclaimed).collect_vec();
+    leave::check_matched(draft, lost, &leavers)?;
+    let leavers =
+        leavers.into_iter().filter(|leaver| leaver.seat.is_some()).unique_by(|leaver| leaver.label().to_owned());
     let mut change =
         Change { leavers: leavers.collect(), gone: lost.to_vec(), keeps_trying: true, ..Change::default() };
     for target in draft.targets() {
         let place = target.place;
         let belongs = match place.holds {
             _ if change.leavers.iter().any(|leaver| leaver.label() == target.name()) => false,
+            _ if place.is_unasked() => false,
             _ if place.entry.is_some() => true,
             _ if lost.iter().any(|word| word == target.name()) => false,
             _ if gateway::is_wanted(target) || picture.is_retired(place) => false,

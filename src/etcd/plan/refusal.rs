@@ -3,7 +3,9 @@
 use serde::Serialize;
 
 use crate::error::{Error, Kind};
-use crate::etcd::member::MemberId;
+use crate::etcd::diagnose::UNANSWERED_FIX;
+use crate::etcd::diagnose::setup::scheme_fix;
+use crate::etcd::member::{MemberId, Url};
 use crate::etcd::version::Version;
 use crate::etcd::words::{bytes, count, flags_and_variables, list, sample};
 
@@ -14,8 +16,29 @@ const KEYS_SHOWN: usize = 20;
 pub enum Refusal {
     #[error("{name} is not one of the cluster's hosts")]
     UnknownHost { name: String, nearest: Option<String> },
-    #[error("{name} is no host, member name or member ID of this cluster")]
-    UnknownMember { name: String },
+    #[error("{name} is no host, member name or member ID of this cluster{}", listed("it may mean", candidates))]
+    UnknownMember { name: String, candidates: Vec<String> },
+    #[error("cannot tell which member {name} is{}", listed("it may be", candidates))]
+    UnmatchedMember { name: String, candidates: Vec<String> },
+    #[error("--prune would remove {}, which may be on {}, which cannot be reached", list(members), list(hosts))]
+    MayBeInInventory { members: Vec<String>, hosts: Vec<String> },
+    #[error("{host}: {cause}")]
+    Unanswered { host: String, cause: String },
+    #[error("the cluster's quorum may rest on {}, which could not be inspected", list(members))]
+    NotInspected { members: Vec<String> },
+    #[error(
+        "things changed while the question waited, so the plan that was shown no longer holds{}",
+        listed("it answers again:", hosts_back)
+    )]
+    PlanChanged { hosts_back: Vec<String> },
+    #[error("{host} is listed at {url}, but its settings have its peers use {}", if url.is_tls() { "plain http" } else { "https" })]
+    SchemeChanged { host: String, url: Url },
+    #[error("{name} is not powered off, since it answers SSH: {cause}")]
+    NotFenced { name: String, cause: String },
+    #[error(
+        "the discovery entry lists none of this cluster's members, past or present, so it may be another cluster's"
+    )]
+    ForeignDiscovery,
     #[error("{host}: etcd is not installed")]
     NoEtcd { host: String },
     #[error("{host}: {cause}")]
@@ -34,8 +57,13 @@ pub enum Refusal {
         #[serde(skip)]
         way_out: Option<String>,
     },
-    #[error("no host that can be seen holds usable etcd data{}", found(snapshots))]
-    NoData { snapshots: Vec<String> },
+    #[error("no host that can be seen holds usable etcd data{}", listed("copy found:", snapshots))]
+    NoData {
+        snapshots: Vec<String>,
+        /// Whether every host was read, and holds nothing at all.
+        #[serde(skip)]
+        is_blank: bool,
+    },
     #[error("it is unclear which is the real cluster: the one on {}", sides.iter().map(list).collect::<Vec<_>>().join(", or the one on "))]
     UnclearSide { sides: Vec<Vec<String>> },
     #[error("--from {host}: that host holds no usable data of a member")]
@@ -98,8 +126,8 @@ pub enum Refusal {
     UpgradeGate { from: Version, to: Version, cause: String },
 }
 
-fn found(snapshots: &[String]) -> String {
-    snapshots.iter().map(|snapshot| format!("\n  snapshot found: {snapshot}")).collect()
+fn listed(label: &str, items: &[String]) -> String {
+    items.iter().map(|item| format!("\n  {label} {item}")).collect()
 }
 
 impl Refusal {
@@ -112,9 +140,18 @@ impl Refusal {
             Self::UnknownHost { nearest: Some(nearest), .. } => format!("did you mean {nearest}?"),
             Self::UnknownHost { .. } => "put it in the inventory, and in the group etcd if there is one".to_owned(),
             Self::UnknownMember { .. } => "`quorate status` lists them".to_owned(),
+            Self::UnmatchedMember { .. } => "name the member by its ID, or give the host its peer address in the variable etcd_address".to_owned(),
+            Self::MayBeInInventory { .. } => "bring those hosts back, or name the members to `quorate remove`".to_owned(),
+            Self::Unanswered { .. } => UNANSWERED_FIX.to_owned(),
+            Self::NotInspected { .. } => "put their hosts in the inventory, and make them reachable over SSH".to_owned(),
+            Self::PlanChanged { .. } => "run the command again to see the plan for how things are now".to_owned(),
+            Self::SchemeChanged { url, .. } => scheme_fix(url),
+            Self::NotFenced { .. } => "fix the login, or power it off; if it is cut off from the other members and from all clients, pass --fenced".to_owned(),
+            Self::ForeignDiscovery => "check the URL; if the entry is this cluster's, delete its members and run this again".to_owned(),
             Self::NoEtcd { .. } => "install the cluster's version of etcd there first; it need not be started".to_owned(),
             Self::Unreadable { way_in: hint, .. } | Self::Unchangeable { way_out: hint, .. } => return hint.clone(),
             Self::Unseen { .. } => "bring the host back, or check its address in the inventory".to_owned(),
+            Self::NoData { is_blank: false, .. } => "run `quorate snapshot restore FILE`, or give it the HOST:PATH of a copy on a host".to_owned(),
             Self::NoData { .. } => "run `quorate snapshot restore FILE`, or `quorate bootstrap` for a new, empty cluster".to_owned(),
             Self::UnclearSide { .. } | Self::BadSource { .. } => "see `quorate doctor`, then name a host of the real one with --from HOST".to_owned(),
             Self::UnfinishedRestore => "run `quorate snapshot restore FILE` again, or give it up with `quorate recover-cluster --from HOST`".to_owned(),
@@ -125,8 +162,8 @@ impl Refusal {
                 members.join(",")
             ),
             Self::LearnerInTheWay { member } => format!("finish its join with `quorate add {member}`, or take it out with `quorate remove {member}`"),
-Self::Fallen { .. } => "mend that first".to_owned(),
-Self::LastVoter { .. } => "add another member first".to_owned(),
+            Self::Fallen { .. } => "mend that first".to_owned(),
+            Self::LastVoter { .. } => "add another member first".to_owned(),
             Self::ForeignData { .. } | Self::UnreadData { .. } => {
                 "copy what you need, then pass --discard-foreign-data, which moves that data aside; if it is the real data, run `quorate recover-cluster --from HOST`".to_owned()
             }

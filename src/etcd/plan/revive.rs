@@ -4,6 +4,7 @@ use super::draft::{Draft, Target};
 use super::{Action, Refusal, join, settings};
 use crate::etcd::diagnose::addressing::{leads_to, parked};
 use crate::etcd::diagnose::{Holds, Tally};
+use crate::etcd::member::Url;
 use crate::etcd::words::list;
 
 /// Starts members side by side, since none of them is ready until a quorum of them runs.
@@ -50,7 +51,10 @@ pub fn verify_all(draft: &mut Draft, targets: &[Target]) -> Result<(), Refusal> 
 /// The member's old place is silent, so moving it makes no second copy that runs. Hosts in `gone` are vouched for.
 pub fn check_move(draft: &Draft, target: Target, gone: &[String]) -> Result<(), Refusal> {
     let (picture, Some(entry)) = (draft.picture, &target.place.entry) else { return Ok(()) };
-    for url in &entry.peer_urls {
+    // Whatever answers at `localhost` is on the asking host, and is no second copy.
+    for url in
+        entry.peer_urls.iter().filter(|url| url.host != "localhost" && !(url.is_loopback() && draft.seats.len() == 1))
+    {
         let owner = picture
             .places
             .iter()
@@ -76,7 +80,15 @@ pub fn relocate(draft: &mut Draft, targets: &[Target]) -> Result<(), Refusal> {
         make_way(draft, target, targets, number)?;
         let Tally { voters, up } = draft.tally();
         let is_needed = draft.is_serving(target) && !Tally { voters, up: up.saturating_sub(1) }.has_quorum();
-        if is_needed {
+        let listeners =
+            Url::list(target.node.service.running("listen-peer-urls").unwrap_or_default()).unwrap_or_default();
+        let must_restart = voters == 1 && listeners.iter().all(Url::is_loopback);
+        if is_needed && must_restart {
+            draft.plan.warnings.push(format!(
+                "{} listens for peers on loopback only, so it is restarted, and takes no request meanwhile",
+                target.name()
+            ));
+        } else if is_needed {
             draft.plan.advice.push(format!(
                 "{} advertises its old client URL until it restarts, which would cost the quorum now",
                 target.name()
@@ -91,7 +103,10 @@ pub fn relocate(draft: &mut Draft, targets: &[Target]) -> Result<(), Refusal> {
         draft.step(target.name(), Action::Update { id, urls: target.place.urls.clone() });
         draft.stage("");
         draft.allow_fallback();
-        if !is_needed {
+        if is_needed && must_restart {
+            draft.stop(target);
+        }
+        if !is_needed || must_restart {
             draft.chown(target);
             draft.start(target, false);
             draft

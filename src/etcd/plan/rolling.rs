@@ -92,6 +92,9 @@ pub fn defragment(mut draft: Draft, compact: bool) -> Result<Plan, Refusal> {
     let answering = members.iter().find_map(|first| Some((*first, first.node.answer.as_ref()?)));
     let (first, answer) = answering.ok_or_else(|| checks::no_data(draft.picture))?;
     snapshot::require_v3(first, "store to defragment")?;
+    if let Some(cause) = answer.alarms.cause() {
+        draft.plan.warnings.push(format!("the alarms could not be read, so none is cleared: {cause}"));
+    }
     let alarms = draft.picture.alarms().iter().filter(|alarm| alarm.kind == AlarmKind::NoSpace).collect_vec();
     prepare::backup(&mut draft, &[])?;
     let revision = (compact || !alarms.is_empty()).then_some(answer.status.revision);

@@ -86,6 +86,14 @@ pub enum Action {
     /// Notes the dependents first, so that any later run starts them again.
     Stop {
         dependents: Vec<String>,
+        /// False where the state directory is full.
+        leaves_note: bool,
+        /// Whether it may be started again as it is, should the plan fail.
+        may_resume: bool,
+    },
+    /// Starts what a plan that failed had stopped. It is in no plan itself.
+    Resume {
+        dependents: Vec<String>,
     },
     Remove {
         id: MemberId,
@@ -197,17 +205,48 @@ impl Plan {
         self.steps().last().map_or(self.before, |step| step.after)
     }
 
-    /// Covers every step as it is shown, and none of the figures that drift while a cluster runs.
+    /// Covers what the steps do and what they read, but no wording, and nothing that drifts as clients write.
     pub fn digest(&self) -> String {
-        let shown = |Step { host, action, after, .. }: &Step| {
-            serde_json::json!([host, action.name(), action.detail(), action.edits(), after.voters, after.up])
+        let effect = |Step { host, action, after, .. }: &Step| {
+            serde_json::json!([host, action.effect(), after.voters, after.up])
         };
-        let steps: Vec<_> = self.steps().map(shown).collect();
+        let steps: Vec<_> = self.steps().map(effect).collect();
         hex::encode(&Sha256::digest(serde_json::json!([self.cluster, steps, self.inputs]).to_string())[..8])
     }
 }
 
+impl Action {
+    /// What it does, as text that is only ever hashed or compared. It may hold secrets.
+    pub fn effect(&self) -> String {
+        let what = match self {
+            Self::Remember(notes) | Self::Forget(notes) => {
+                notes.iter().map(Note::file_name).filter(|name| !name.starts_with("rebuilt-")).join(" ")
+            }
+            Self::Edit { edits, .. } => format!("{edits:?}"),
+            Self::SetAside(Expected::Disk { identity, .. }) => format!("{identity:?}"),
+            Self::Rebuild(rebuild) => format!("{} {:?}", rebuild.member, rebuild.urls),
+            // The local files are in a temporary directory, and their checksums are among the plan's inputs.
+            Self::Upload { programs, version } => format!("{version} {:?}", programs.keys()),
+            Self::Compact { .. } => String::new(),
+            other => format!("{other:?}"),
+        };
+        format!("{} {what}", self.name())
+    }
+}
+
 impl Step {
+    /// Whether it takes a member, or a member's data, out of service.
+    pub fn is_destructive(&self) -> bool {
+        match &self.action {
+            Action::Remove { .. } | Action::Rebuild(_) | Action::Swap => true,
+            Action::SetAside(Expected::Disk { identity, .. }) => identity.is_some(),
+            Action::Stop { .. } => {
+                self.seats.iter().any(|seat| seat.label() == self.host && seat.is_up && seat.id.is_some())
+            }
+            _ => false,
+        }
+    }
+
     /// Whether `members` is the list that the step was planned for.
     pub fn foresees(&self, members: &[Member]) -> bool {
         let fits = |seat: &Seat, member: &Member| {

@@ -143,7 +143,7 @@ fn bring_up(draft: &mut Draft, target: Target) {
 
 fn gate(draft: &Draft, from: Version, to: Version) -> Result<(), Refusal> {
     let nodes = || draft.targets().map(|target| target.node);
-    let has_auth = nodes().any(|node| node.answer.as_ref().is_some_and(|answer| answer.auth_enabled));
+    let has_auth = nodes().any(|node| node.answer.as_ref().is_some_and(|answer| !answer.auth_enabled.is_no()));
     let has_v2_keys = nodes().flat_map(|node| node.v2_keys()).next().is_some();
     obstacle(from, to, has_auth, has_v2_keys).map_or(Ok(()), |cause| Err(Refusal::UpgradeGate { from, to, cause }))
 }

@@ -25,8 +25,8 @@ impl Action {
             Self::Add { .. } => "member add",
             Self::Update { .. } => "member update",
             Self::Render { .. } => "render",
-            Self::Start { .. } => "start",
             Self::Task(step) => step.kind.name(),
+            Self::Start { .. } | Self::Resume { .. } => "start",
             Self::Verify { .. } | Self::VerifyGateway | Self::AwaitVersion(_) => "verify",
             Self::Finish { .. } => "finish",
             Self::Disable => "disable",
@@ -61,8 +61,8 @@ impl Action {
                 )
             }
             Self::HandOver { .. } => "to another voter, if this one leads".to_owned(),
-            Self::Stop { dependents } if dependents.is_empty() => "etcd".to_owned(),
-            Self::Stop { dependents } => format!("etcd, and with it {}", list(dependents)),
+            Self::Stop { dependents, .. } if dependents.is_empty() => "etcd".to_owned(),
+            Self::Stop { dependents, .. } => format!("etcd, and with it {}", list(dependents)),
             Self::Remove { id } => id.to_string(),
             Self::Withdraw { urls } => format!("the entry at {}", urls.iter().join(",")),
             Self::SetAside(_) => "move member/ aside; nothing is deleted".to_owned(),
@@ -74,6 +74,7 @@ impl Action {
             Self::Render { initial_cluster, .. } => format!("ETCD_INITIAL_CLUSTER={initial_cluster}"),
             Self::Start { with_ticket: true, .. } => "etcd, with a one-time ticket to start empty".to_owned(),
             Self::Start { .. } => "etcd".to_owned(),
+            Self::Resume { .. } => "etcd again, since the plan has failed".to_owned(),
             Self::Task(_) => "by the playbook's task".to_owned(),
             Self::Verify { promote: true, .. } => "caught up, promoted, and agreeing with the others".to_owned(),
             Self::Verify { .. } => "caught up, and agreeing with the others".to_owned(),

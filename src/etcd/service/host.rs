@@ -102,9 +102,14 @@ impl Unit {
             || self.drop_ins.iter().any(|known| known == path)
     }
 
-    /// Whether a package or a generator owns the file, and would undo an edit.
+    /// Whether it is neither running nor set to start at boot.
+    pub fn is_idle(&self) -> bool {
+        self.property("UnitFileState") == "disabled" && matches!(self.property("ActiveState"), "inactive" | "failed")
+    }
+
+    /// Whether the file must not be edited: a package or a generator would undo that, or other instances share it.
     pub fn is_vendor_file(&self, path: &str) -> bool {
-        self.has_file(path) && !path.starts_with("/etc/")
+        self.has_file(path) && (!path.starts_with("/etc/") || path.contains("@.service"))
     }
 }
 

@@ -27,6 +27,8 @@ mod upgrade;
 
 use std::sync::Arc;
 
+use itertools::Itertools;
+
 pub use control::RunState;
 pub use edit::FileEdit;
 use host::{Host, Unit, absolute};
@@ -140,6 +142,24 @@ impl Service {
             .filter(|(_, agree)| is_fatal || !agree)
             .map(|(key, _)| key.to_owned())
             .collect()
+    }
+
+    /// Whether "running" means that etcd has told systemd that it is ready.
+    pub fn reports_readiness(&self) -> bool {
+        self.unit.as_ref().is_some_and(|unit| unit.property("Type") == "notify")
+    }
+
+    /// The settings that the next start would have otherwise than the running process.
+    pub fn changed_settings(&self) -> Vec<String> {
+        let Some(live) = self.live().filter(|live| !live.is_proxy() && self.check_managed().is_ok()) else {
+            return Vec::new();
+        };
+        // etcd reads these only on an empty data directory.
+        let is_for_first_start =
+            |key: &str| ["initial-", "discovery", "proxy"].iter().any(|start| key.starts_with(start));
+        let keys = live.settings.keys().chain(self.setup.settings.keys()).sorted().dedup();
+        let keys = keys.filter(|key| !is_for_first_start(key) && *key != "force-new-cluster");
+        keys.filter(|key| self.get(key) != live.get(key)).cloned().collect()
     }
 
     /// Refuses a service that quorate can read but not change.

@@ -12,6 +12,7 @@ use super::setup::Setup;
 use super::syntax::Word;
 use super::{Manager, Overrides, RunState, Service};
 use crate::error::{Error, Result};
+use crate::etcd::member::Url;
 use crate::etcd::version::Version;
 
 const STATIC_POD: &str = "/etc/kubernetes/manifests/etcd.yaml";
@@ -92,6 +93,15 @@ impl<'a> Recogniser<'a> {
                 self.report.processes.iter().any(|process| process.pid.to_string() == unit.property("MainPID"));
             if is_named || runs_etcd || setup.launch.is_some() {
                 servers.push((unit, setup));
+            }
+        }
+        if let Some(index) =
+            servers.iter().position(|(unit, _)| unit.property("Names").split(' ').contains(&"etcd.service"))
+        {
+            let (usual, setup) = servers.remove(index);
+            servers.retain(|(unit, own)| usual.is_idle() && !unit.is_idle() && takes_the_place_of(own, &setup));
+            if servers.is_empty() {
+                servers.push((usual, setup));
             }
         }
         if servers.len() > 1 {
@@ -207,6 +217,12 @@ impl<'a> Recogniser<'a> {
                 .hint("install etcd there, or set `etcd_binary` for this host in the inventory")
         })
     }
+}
+
+/// Tells a site's own unit beside the package's unused one from a second cluster, such as kubespray's `etcd-events`.
+fn takes_the_place_of(own: &Setup, usual: &Setup) -> bool {
+    let port = |setup: &Setup| Some(Url::list(setup.get("listen-peer-urls")?).ok()?.first()?.port);
+    port(usual).is_none_or(|usual| port(own).unwrap_or(2380) == usual)
 }
 
 fn belongs_to_unit(service: &Service, process: &Process) -> bool {

@@ -40,6 +40,7 @@ pub struct Sites {
     pub all: Vec<Arc<Site>>,
     /// Whether the inventory lists the cluster's hosts. If not, a host without etcd is none of our business.
     pub listed: bool,
+    fleet: Fleet,
 }
 
 pub struct Site {
@@ -56,8 +57,10 @@ impl Sites {
     pub async fn open(fleet: &Fleet, scope: &Scope, other_way: impl Fn(&str) -> Option<WayToRoot>) -> Result<Self> {
         let (names, listed) = cluster_hosts(fleet, scope)?;
         let mut logins = Vec::new();
-        for name in names {
-            let variables = Variables::read(fleet, &name, &scope.overrides).map_err(|error| error.within(&name))?;
+        let read = |name: &String| Variables::read(fleet, name, &scope.overrides).map_err(|error| error.within(name));
+        let mut variables = names.iter().map(read).collect::<Result<Vec<_>>>()?;
+        variables::separate_state_dirs(&mut variables);
+        for (name, variables) in names.into_iter().zip(variables) {
             let (fleet, other_way) = (fleet.clone(), other_way(&name));
             logins.push(tokio::spawn(async move {
                 let login = match (fleet.login_as_root(&name).await, other_way) {
@@ -68,7 +71,16 @@ impl Sites {
             }));
         }
         let all = join_all(logins).await.into_iter().collect::<Result<_, _>>().map_err(Error::failed)?;
-        Ok(Self { all, listed })
+        Ok(Self { all, listed, fleet: fleet.clone() })
+    }
+
+    /// The hosts that could not be reached when these were opened, and now answer.
+    pub async fn came_back(&self) -> Vec<String> {
+        let is_unreachable = |login: &Result<Login, LoginError>| matches!(login, Err(LoginError::Unreachable(_)));
+        let tries = self.all.iter().filter(|site| is_unreachable(&site.login)).map(|site| async move {
+            (!is_unreachable(&self.fleet.login_as_root(&site.name).await)).then(|| site.name.clone())
+        });
+        join_all(tries).await.into_iter().flatten().collect()
     }
 
     pub fn get(&self, name: &str) -> Option<&Site> {

@@ -1,5 +1,6 @@
 //! What the inventory says about a host's etcd. All of it is optional, and only overrides what the host shows.
 
+use itertools::Itertools;
 use serde::{Deserialize, Serialize};
 
 use crate::error::{Error, Result};
@@ -88,5 +89,17 @@ impl Variables {
                 chain_only: text("etcd_tls_chain_only")?.and_then(|word| value::boolean(&word)).unwrap_or(false),
             },
         })
+    }
+}
+
+/// Gives members that share a machine a state directory each, named after the unit, since a note is about one member.
+pub fn separate_state_dirs(hosts: &mut [Variables]) {
+    let place = |host: &Variables| Some((host.ssh_address.clone()?, host.state_dir.clone()));
+    let units = hosts.iter().filter_map(|host| Some((place(host)?, host.service.unit.clone()))).into_group_map();
+    for host in hosts {
+        let is_shared = place(host).and_then(|place| units.get(&place)).is_some_and(|units| !units.iter().all_equal());
+        if let Some(unit) = host.service.unit.as_ref().filter(|_| is_shared) {
+            host.state_dir = format!("{}/{}", host.state_dir, unit.trim_end_matches(".service"));
+        }
     }
 }

@@ -1,17 +1,20 @@
 //! The operator's side of a change: the plan, the question, the progress and the end.
 
+use std::collections::BTreeSet;
+use std::io::Write;
 use std::time::Instant;
 
 use itertools::Itertools;
+use parking_lot::Mutex;
 use serde_json::json;
 
 use super::progress::Progress;
 use super::{error_json, plan, tally_text};
 use crate::ask::Ask;
 use crate::error::{Error, Kind};
-use crate::etcd::conduct::{Account, Audience};
-use crate::etcd::execute::{Event, Watcher};
+use crate::etcd::pipeline::{Account, Audience, Event, Watcher};
 use crate::etcd::plan::Plan;
+use crate::etcd::words::list;
 use crate::report::{self, Terminal};
 
 pub struct Console {
@@ -19,16 +22,27 @@ pub struct Console {
     as_json: bool,
     progress: Progress,
     began: Instant,
+    stopped: Mutex<BTreeSet<String>>,
 }
 
 impl Console {
     pub fn new(as_json: bool) -> Self {
-        Self { as_json, progress: Progress::default(), began: Instant::now() }
+        Self { as_json, progress: Progress::default(), began: Instant::now(), stopped: Mutex::default() }
     }
 
     /// For a change inside a playbook, whose own results have stdout.
     pub fn on_stderr() -> Self {
         Self::new(true)
+    }
+
+    /// Says what an interrupted run leaves behind. A question may be holding the terminal, so this does not wait for it.
+    pub fn interrupted(&self) {
+        let state = match &*self.stopped.lock() {
+            hosts if hosts.is_empty() => "this run has left no etcd stopped".to_owned(),
+            hosts => format!("etcd was left stopped on {}", list(hosts)),
+        };
+        let _ =
+            writeln!(std::io::stderr(), "\nerror: interrupted; {state}\nhint: run the same command again to finish");
     }
 
     pub fn conclude(&self, account: &Account) {
@@ -43,7 +57,7 @@ impl Console {
             let mut plans = account.plans.iter().map(plan::json);
             return report::json(&json!({
                 "outcome": outcome, "changed": account.changed, "plan": plans.next(), "later_plans": plans.collect_vec(),
-                "refusal": account.refusal, "error": account.error.as_ref().map(error_json),
+                "left_stopped": account.left_stopped, "refusal": account.refusal, "error": account.error.as_ref().map(error_json),
             }));
         }
         if let Some(last) = account.plans.last().filter(|_| account.changed && account.error.is_none()) {
@@ -64,13 +78,21 @@ impl Console {
 
 impl Watcher for Console {
     fn event(&self, event: Event) {
+        if let Event::Stopped(hosts) = event {
+            self.stopped.lock().clone_from(hosts);
+        }
         self.progress.show(event);
     }
 }
 
 impl Audience for Console {
-    fn show(&self, plan: &Plan) {
-        if self.as_json { report::note(plan::text(plan)) } else { report::result(plan::text(plan)) }
+    fn show(&self, plan: &Plan) -> Result<(), Error> {
+        if self.as_json {
+            report::note(plan::text(plan))
+        } else {
+            report::result(plan::text(plan))
+        }
+        report::output_error().map_or(Ok(()), Err)
     }
 
     fn confirm(&self, question: &str) -> Option<bool> {

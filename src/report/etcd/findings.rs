@@ -4,7 +4,7 @@ use console::style;
 use itertools::Itertools;
 use serde_json::json;
 
-use crate::etcd::diagnose::{Finding, Severity, is_healthy};
+use crate::etcd::diagnose::{Code, Finding, Severity, is_healthy};
 use crate::etcd::words::{count, list};
 use crate::report;
 
@@ -43,7 +43,13 @@ pub fn code(finding: &Finding) -> String {
 
 pub fn summary(findings: &[Finding]) -> String {
     let errors = findings.iter().filter(|finding| finding.severity == Severity::Error).count();
+    let with = |code| findings.iter().filter(|finding| finding.code == code).count();
+    let unchecked = with(Code::NotChecked) + with(Code::AccessDenied);
     match (errors, findings.len() - errors) {
+        (1.., _) if errors == unchecked => format!("Health unknown: {} could not run.", count(unchecked, "check")),
+        (0, warnings) if with(Code::NotInspected) + with(Code::HostUnseen) > 0 => {
+            format!("No errors in what was inspected, and {}.", count(warnings, "warning"))
+        }
         (0, 0) => "Healthy.".to_owned(),
         (0, warnings) => format!("Healthy, with {}.", count(warnings, "warning")),
         (errors, warnings) => format!("Not healthy: {} and {}.", count(errors, "error"), count(warnings, "warning")),

@@ -6,13 +6,13 @@ use std::time::Duration;
 
 use indicatif::{ProgressBar, ProgressStyle};
 
-use crate::etcd::execute::Event;
+use crate::etcd::pipeline::Event;
 use crate::etcd::words::bytes;
 use crate::report::{self, note, warning};
 
 #[derive(Default)]
 pub struct Progress {
-    /// By step number, with the step's host.
+    /// By step number, with the step's host. Number 0 is the look before a plan.
     under_way: Mutex<BTreeMap<usize, (String, ProgressBar)>>,
 }
 
@@ -36,18 +36,25 @@ impl Progress {
                 }
             }
             Event::Ended { number, step, outcome } => {
-                if let Some((_, bar)) = under_way.remove(&number) {
-                    bar.finish_and_clear();
-                    report::progress().remove(&bar);
-                }
+                end(under_way.remove(&number));
                 if let Some(outcome) = outcome {
                     note(format_args!("    {}: {outcome}", step.host));
                 }
             }
+            Event::Observing => drop(under_way.insert(0, (String::new(), spinner("looking at the hosts".to_owned())))),
+            Event::Observed => end(under_way.remove(&0)),
+            Event::Stopped(_) => {}
             Event::RollingBack { cause } => {
                 warning(format_args!("rolling back: {}", cause.message.lines().next().unwrap_or_default()))
             }
         }
+    }
+}
+
+fn end(entry: Option<(String, ProgressBar)>) {
+    if let Some((_, bar)) = entry {
+        bar.finish_and_clear();
+        report::progress().remove(&bar);
     }
 }
 

@@ -6,11 +6,11 @@ use serde_json::json;
 
 use super::findings::{code, summary};
 use super::{table, tally_json, tally_text};
-use crate::etcd::diagnose::{Finding, Holds, Picture, Place, is_healthy};
+use crate::etcd::diagnose::{Finding, Holds, Picture, Place, Tally, is_healthy};
 use crate::etcd::member::{ClusterId, Member, MemberId, Url};
 use crate::etcd::observe::Sight;
 use crate::etcd::version::Version;
-use crate::etcd::words::bytes;
+use crate::etcd::words::{bytes, count};
 use crate::report;
 
 #[derive(Default, Serialize)]
@@ -29,23 +29,27 @@ struct Row {
 }
 
 pub fn status(picture: &Picture, findings: &[Finding], as_json: bool) {
-    let hostless = picture.members.iter().filter(|member| picture.place_of(member.id).is_none());
     let rows = picture
         .places
         .iter()
         .map(|place| row(picture, place))
-        .chain(hostless.map(|member| Row { state: "unseen", ..listed(picture, member) }));
+        .chain(picture.hostless().map(|member| Row { state: "unseen", ..listed(picture, member) }));
     let rows = rows.collect_vec();
     if as_json {
         return report::json(&json!({
             "healthy": is_healthy(findings), "cluster": picture.cluster(), "leader": picture.leader(),
-            "tally": tally_json(picture.tally()), "hosts": rows, "findings": findings,
+            "tally": tally_json(picture.tally()), "unknown_voters": picture.unknown_voters(), "has_quorum": picture.quorum().answer(), "hosts": rows, "findings": findings,
         }));
     }
     let heading = ["HOST", "MEMBER", "ROLE", "STATE", "CLUSTER", "VERSION", "LAG", "SIZE"].map(str::to_owned).to_vec();
     report::result(format_args!("{}\n", table(&[heading].into_iter().chain(rows.iter().map(cells)).collect_vec())));
     if let Some(cluster) = picture.cluster() {
-        report::result(format_args!("Cluster {cluster}: {}", tally_text(picture.tally())));
+        let Tally { voters, up } = picture.tally();
+        let state = match picture.unknown_voters() {
+            0 => tally_text(picture.tally()),
+            unknown => format!("{}, {up} up, {unknown} could not be asked", count(voters, "voter")),
+        };
+        report::result(format_args!("Cluster {cluster}: {state}"));
     }
     let codes = findings.iter().map(code).unique().join(", ");
     report::result(format_args!(
@@ -101,7 +105,7 @@ fn state(place: &Place) -> &'static str {
         Holds::Damaged => "damaged",
         _ if place.serves || (node.service.is_gateway() && node.service.state.is_up()) => "up",
         Holds::Nothing if !node.service.is_gateway() => "empty",
-        _ if node.denial.is_some() => "unreadable",
+        _ if node.is_unasked() => "unreadable",
         _ if node.service.state.is_up() => "no-quorum",
         _ => "stopped",
     }

@@ -166,7 +166,7 @@ fn lose_and_return(world: &mut World, survivor: usize) {
     lost.iter().for_each(|&host| halt(world, host).is_dead = true);
     world.settle();
     let names = world.machines.iter().filter(|machine| machine.is_dead).map(|machine| machine.name.clone()).collect();
-    Operator { world, fault: None, tamper: |_| {}, steps_taken: 0 }.run(&Intent::Recover { lost: names }).unwrap();
+    Operator::default().run(world, &Intent::Recover { lost: names }).unwrap();
     for host in lost {
         (world.machines[host].is_dead, world.machines[host].is_running) = (false, true);
     }

@@ -1,10 +1,13 @@
-//! Runs the planner against a model of hosts and of etcd's membership rules, from random broken states, under faults.
+//! Runs the planner and the pipeline against a model of hosts and of etcd's membership rules, from random broken
+//! states, under faults.
 //!
-//! The promises: no step costs a quorum that existed, no last copy of an acknowledged write is dropped, and running
-//! again finishes the job or refuses with a reason.
+//! The promises: no step costs a quorum or the last copy of an acknowledged write, and none harms a member unapproved. A
+//! run ends with no fewer serving voters and no fewer keys than it began with. Running again finishes the job, or
+//! refuses with a reason.
 
 mod mishap;
 mod operator;
+mod steps;
 mod store;
 mod view;
 mod world;
@@ -15,14 +18,14 @@ use itertools::Itertools;
 use proptest::prelude::*;
 use proptest::test_runner::{Config, RngAlgorithm, TestRng, TestRunner};
 
-use super::{Action, Intent, Plan, Refusal, Terms};
+use super::{Intent, Refusal, Terms};
 use crate::etcd::diagnose::{Hint, Picture, Severity, diagnose};
 use crate::etcd::note::Note;
 use crate::etcd::version::Version;
 use mishap::{Mishap, any_mishap};
-use operator::{End, Fault, Operator};
+use operator::{Answers, End, Fault, Operator, Outcome};
 use store::Operation;
-use world::{Machine, World};
+use world::{Machine, Silence, World};
 
 const VERSIONS: [Version; 6] = [
     Version::new(3, 0, 15),
@@ -40,6 +43,7 @@ enum Command {
     Replace(usize, usize),
     Remove(usize),
     Apply,
+    Restart,
 }
 
 #[derive(Clone, Debug)]
@@ -72,23 +76,52 @@ impl Case {
             }
             Command::Remove(host) => Intent::Remove { members: vec![name(host)] },
             Command::Apply => Intent::Apply { prune: true },
+            Command::Restart => Intent::Restart,
         }
     }
 
-    /// Runs the command under `fault`, and again without. Gives the first run's steps, and whether the job got done.
-    fn check(&self, fault: Option<(usize, Fault)>, tamper: fn(&mut Plan)) -> Result<(usize, bool), String> {
+    /// Runs the command as `operator`, and again with no fault. Gives the first run's steps, and whether the job got done.
+    fn check(&self, operator: &Operator) -> Result<(usize, bool), String> {
         let mut world = self.world();
         let intent = self.intent(&world);
-        let mut operator = Operator { world: &mut world, fault, tamper, steps_taken: 0 };
-        operator.run(&intent)?;
-        let steps = operator.steps_taken;
-        operator.fault = None;
-        let intent = self.intent(operator.world);
-        match operator.run(&intent)? {
-            End::Done => check_finished(operator.world, &intent).map(|()| (steps, true)),
-            End::Refused(refusal) => check_refusal(operator.world, &intent, &refusal).map(|()| (steps, false)),
-            End::Failed(cause) => Err(format!("running again failed: {cause}")),
+        let first = operator.run(&mut world, &intent)?;
+        if !matches!(operator.fault, Some((_, Fault::Crash | Fault::DeadHost(_)))) {
+            check_no_worse(&first, &world, &intent)?;
         }
+        let intent = self.intent(&world);
+        let is_done = match Operator::default().run(&mut world, &intent)?.end {
+            End::Done => check_finished(&world, &intent).map(|()| true),
+            End::Refused(refusal) => check_refusal(&world, &intent, &refusal).map(|()| false),
+            End::Failed(cause) => Err(format!("running again failed: {cause}")),
+        };
+        Ok((first.steps_taken, is_done?))
+    }
+}
+
+/// The cluster that the run took for the authoritative one serves as well as it did, but for what the command asked for
+/// and for members whose start was made to fail.
+fn check_no_worse(outcome: &Outcome, after: &World, intent: &Intent) -> Result<(), String> {
+    let Some(mut before) = outcome.before.clone() else { return Ok(()) };
+    before.silence(u8::MAX, None);
+    let (then, now) = (view::observe(&before), view::observe(after));
+    let hint = intent.hint(&Terms::default());
+    let (then, now) = (Picture::new(&then, &hint), Picture::new(&now, &hint));
+    let Some(quorum) = then.witness().and_then(|witness| before.quorum_of(before.index_of(&witness.host.name)?)) else {
+        return Ok(());
+    };
+    let leaving = usize::from(matches!(intent, Intent::Remove { .. } | Intent::Replace { .. }));
+    let (was, is) = (then.tally(), now.tally());
+    let was_struck_down = !outcome.struck.is_empty() && !is.has_quorum() && is.voters < 3;
+    if is.up + leaving + outcome.struck.len() < was.up && !was_struck_down {
+        return Err(format!("the run began with {was:?} and ended with {is:?}, as {:?}", outcome.end));
+    }
+    let served = |world: &World, leader: usize| {
+        world.machines[leader].store.iter().flat_map(|store| store.writes()).collect_vec()
+    };
+    let keys = served(&before, quorum.leader);
+    match after.quorums.iter().any(|quorum| keys.iter().all(|key| served(after, quorum.leader).contains(key))) {
+        false if !was_struck_down => Err(format!("keys are no longer served after {:?}", outcome.end)),
+        _ => Ok(()),
     }
 }
 
@@ -101,7 +134,7 @@ fn recovery(world: &World) -> Intent {
 fn check_finished(world: &World, intent: &Intent) -> Result<(), String> {
     let observation = view::observe(world);
     match super::plan(&observation, intent, &Terms::default()) {
-        Ok(plan) if plan.is_empty() => {}
+        Ok(plan) if plan.is_empty() || matches!(intent, Intent::Restart) => {}
         // A host that is named to join is never the real side, even once it is the whole cluster beside a stray.
         Err(Refusal::ForeignData { .. })
             if !intent.repeats() && world.quorums.iter().all(|quorum| quorum.hosts.len() == 1) => {}
@@ -152,16 +185,32 @@ fn any_case(command: impl Strategy<Value = Command>, most_mishaps: usize) -> imp
 }
 
 fn any_change() -> impl Strategy<Value = Command> {
-    (0..6, 0..7usize, 0..7usize).prop_map(|(kind, one, other)| match kind {
+    (0..7, 0..7usize, 0..7usize).prop_map(|(kind, one, other)| match kind {
         0 | 1 => Command::Add(one, other),
         2 | 3 => Command::Replace(one, other),
         4 => Command::Remove(one),
-        _ => Command::Apply,
+        5 => Command::Apply,
+        _ => Command::Restart,
     })
 }
 
-fn any_fault() -> impl Strategy<Value = (usize, Fault)> {
-    (0..30usize, prop_oneof![Just(Fault::Crash), (0..7usize).prop_map(Fault::DeadHost), Just(Fault::FailedStart)])
+fn any_operator() -> impl Strategy<Value = Operator> {
+    let silence = prop_oneof![Just(Silence::ClientPort), Just(Silence::Ssh)];
+    let hosts = prop_oneof![any::<u8>(), Just(u8::MAX), (0..7).prop_map(|host| 1u8 << host)];
+    let fault = prop_oneof![
+        1 => Just(Fault::Crash),
+        1 => (0..7usize).prop_map(Fault::DeadHost),
+        1 => Just(Fault::FailedStart),
+        2 => any::<bool>().prop_map(|has_effect| Fault::FailedStep { has_effect }),
+        2 => (hosts, silence).prop_map(|(hosts, silence)| Fault::Unanswered(hosts, silence)),
+        1 => prop_oneof![3 => any_mishap().prop_map(Fault::DuringQuestion), 1 => Just(Fault::ReturnDuringQuestion)],
+    ];
+    let answers = prop::sample::select([Answers::YesFlag, Answers::AlwaysYes, Answers::YesOnce].as_slice());
+    (prop_oneof![1 => Just(0), 4 => 0..30usize], fault, answers).prop_map(|(step, fault, answers)| Operator {
+        fault: Some((step, fault)),
+        answers,
+        ..Operator::default()
+    })
 }
 
 /// QUORATE_SIMULATOR_SEED tries other cases.
@@ -174,8 +223,8 @@ fn runner(cases: u32) -> TestRunner {
 /// Refusing everything would keep every promise, so most cases must also end well.
 fn holds_under_a_fault(cases: u32, any_case: impl Strategy<Value = Case>) {
     let finished = Cell::new(0);
-    let outcome = runner(cases).run(&(any_case, any_fault()), |(case, fault)| {
-        let (_, is_done) = case.check(Some(fault), |_| {}).map_err(TestCaseError::fail)?;
+    let outcome = runner(cases).run(&(any_case, any_operator()), |(case, operator)| {
+        let (_, is_done) = case.check(&operator).map_err(TestCaseError::fail)?;
         finished.set(finished.get() + u32::from(is_done));
         Ok(())
     });
@@ -196,31 +245,28 @@ fn membership_changes_keep_their_promises() {
 #[test]
 fn every_step_survives_every_fault() {
     let outcome = runner(30).run(&any_case(prop_oneof![Just(Command::Recover), any_change()], 3), |case| {
-        let (steps, _) = case.check(None, |_| {}).map_err(TestCaseError::fail)?;
-        let faults = |step| [Fault::Crash, Fault::FailedStart, Fault::DeadHost(step)].map(|fault| (step, fault));
+        let (steps, _) = case.check(&Operator::default()).map_err(TestCaseError::fail)?;
+        let faults = |step: usize| {
+            let (failure, silence) = (Fault::FailedStep { has_effect: step.is_multiple_of(2) }, Silence::ClientPort);
+            [Fault::Crash, Fault::FailedStart, Fault::DeadHost(step), failure, Fault::Unanswered(u8::MAX, silence)]
+                .map(|fault| (step, fault))
+        };
         for fault in (0..steps).flat_map(faults) {
-            case.check(Some(fault), |_| {}).map_err(|cause| TestCaseError::fail(format!("{fault:?}: {cause}")))?;
+            let operator = Operator { fault: Some(fault), answers: Answers::YesFlag, ..Operator::default() };
+            case.check(&operator).map_err(|cause| TestCaseError::fail(format!("{fault:?}: {cause}")))?;
         }
         Ok(())
     });
     outcome.unwrap_or_else(|failure| panic!("{failure}"));
 }
 
-/// Moves each removal to the end of its plan, and takes away the looks that would notice.
-fn add_before_remove(plan: &mut Plan) {
-    let mut removals = Vec::new();
-    for stage in &mut plan.stages {
-        stage.steps.iter_mut().for_each(|step| step.needs_premise = false);
-        removals.extend(stage.steps.extract_if(.., |step| matches!(step.action, Action::Remove { .. })));
-    }
-    plan.stages.last_mut().unwrap().steps.extend(removals);
-}
-
 #[test]
 fn adding_before_removing_is_caught() {
     let replacements = any_case((0..7usize, 0..7usize).prop_map(|(old, new)| Command::Replace(old, new)), 1);
-    let lost_quorum =
-        |case: &Case| case.check(None, add_before_remove).is_err_and(|cause| cause.contains("cost the quorum"));
+    let lost_quorum = |case: &Case| {
+        case.check(&Operator { adds_before_removing: true, ..Operator::default() })
+            .is_err_and(|cause| cause.contains("cost the quorum"))
+    };
     let outcome = runner(2000)
         .run(&replacements, |case| if lost_quorum(&case) { Err(TestCaseError::fail("caught")) } else { Ok(()) });
     assert!(outcome.is_err(), "no case lost its quorum");

@@ -1,23 +1,48 @@
-//! Carries plans out on the world as the executor would, with a fault at one step, and watches every step.
+//! Runs commands on the simulated hosts through the real pipeline, under a fault, and watches every step.
 
+use std::collections::BTreeSet;
+use std::future::{pending, ready};
+
+use futures::FutureExt;
+use futures::future::BoxFuture;
 use itertools::Itertools;
+use parking_lot::Mutex;
 
-use super::store::{Entry, Operation};
+use super::mishap::Mishap;
+use super::steps::{Halt, Hosts};
+use super::store::Operation;
 use super::view::observe;
-use super::world::World;
-use crate::etcd::conduct::MOST_ROUNDS;
+use super::world::{Silence, World};
+use crate::error::{Error, Result};
 use crate::etcd::member::Member;
-use crate::etcd::note::Note;
-use crate::etcd::plan::{self, Action, Intent, Plan, Refusal, Step, Terms};
+use crate::etcd::observe::{Focus, Observation};
+use crate::etcd::pipeline::{self, Audience, Cluster, Consent, Event, Steps, Watcher};
+use crate::etcd::plan::{Action, Intent, Plan, Refusal, Step, Terms};
 
-#[derive(Clone, Copy, Debug, PartialEq)]
+#[derive(Clone, Copy, Debug)]
 pub enum Fault {
     /// quorate is killed before the step.
     Crash,
     /// This host dies before the step.
     DeadHost(usize),
-    /// The first start from this step on fails.
+    /// The first start from this step on succeeds, and etcd then dies.
     FailedStart,
+    /// The step fails, before or after it has had its effect.
+    FailedStep { has_effect: bool },
+    /// From this step on, questions to the hosts in this bit mask get no answer. At step 0 that begins before the run.
+    Unanswered(u8, Silence),
+    /// This happens while the first question waits.
+    DuringQuestion(Mishap),
+    /// The dead hosts come back while the first question waits.
+    ReturnDuringQuestion,
+}
+
+/// How the operator gives consent.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Answers {
+    YesFlag,
+    AlwaysYes,
+    YesOnce,
 }
 
 #[derive(Debug)]
@@ -27,252 +52,268 @@ pub enum End {
     Failed(String),
 }
 
-enum Halt {
-    Crashed,
-    Failed(String),
-    Violation(String),
-}
-
-impl From<String> for Halt {
-    fn from(cause: String) -> Self {
-        Self::Failed(cause)
-    }
-}
-
-pub struct Operator<'a> {
-    pub world: &'a mut World,
+#[derive(Debug)]
+pub struct Operator {
     /// Strikes after this many steps.
     pub fault: Option<(usize, Fault)>,
-    /// Changes each plan before it runs, to show that a bad one is caught.
-    pub tamper: fn(&mut Plan),
-    pub steps_taken: usize,
+    pub answers: Answers,
+    /// Skips removals, and the checks that would notice, to show that a bad plan is caught.
+    pub adds_before_removing: bool,
 }
 
-impl Operator<'_> {
+impl Default for Operator {
+    fn default() -> Self {
+        Self { fault: None, answers: Answers::AlwaysYes, adds_before_removing: false }
+    }
+}
+
+pub struct Outcome {
+    pub end: End,
+    pub steps_taken: usize,
+    /// The hosts on which a fault kept etcd from starting or from being stopped in good order.
+    pub struck: BTreeSet<String>,
+    /// The world as it was before the first step, if there was one.
+    pub before: Option<World>,
+}
+
+impl Operator {
     /// One run of a command. `Err` is a broken promise.
-    pub fn run(&mut self, intent: &Intent) -> Result<End, String> {
-        let mut terms = Terms::default();
-        for _ in 0..MOST_ROUNDS {
-            let mut plan = match plan::plan(&observe(self.world), intent, &terms) {
-                Ok(plan) if plan.is_empty() => return Ok(End::Done),
-                Ok(plan) => plan,
-                Err(refusal) => return Ok(End::Refused(refusal)),
-            };
-            (self.tamper)(&mut plan);
-            match self.execute(&plan) {
-                Ok(()) if intent.repeats() => {}
-                Ok(()) => return Ok(End::Done),
-                Err((Halt::Violation(cause), _)) => {
-                    let steps = plan.steps().map(|step| format!("{}: {}", step.host, step.action.name())).join("\n  ");
-                    return Err(format!("{cause}, in the plan\n  {steps}"));
-                }
-                Err((Halt::Crashed, _)) => return Ok(End::Failed("killed".to_owned())),
-                Err((Halt::Failed(_), hosts))
-                    if intent.repeats() && !hosts.iter().all(|host| terms.tried.contains(host)) =>
-                {
-                    terms.tried.extend(hosts)
-                }
-                Err((Halt::Failed(cause), _)) => return Ok(End::Failed(cause)),
-            }
+    pub fn run(&self, world: &mut World, intent: &Intent) -> Result<Outcome, String> {
+        let mut state = State::new(world.clone(), self.fault);
+        if let Some((0, Fault::Unanswered(hosts, silence))) = state.fault {
+            state.world.silence(hosts, Some(silence));
         }
-        Ok(End::Failed("too many rounds".to_owned()))
-    }
-
-    /// An error comes with the hosts on which another plan may be tried.
-    fn execute(&mut self, plan: &Plan) -> Result<(), (Halt, Vec<String>)> {
-        for stage in &plan.stages {
-            let (mut failed, mut cause) = (Vec::new(), None);
-            for step in &stage.steps {
-                if failed.contains(&step.host) || (!stage.at_once && cause.is_some()) {
-                    continue;
-                }
-                match self.take(step) {
-                    Ok(()) => {}
-                    Err(Halt::Failed(why)) => {
-                        failed.push(step.host.clone());
-                        cause = Some(format!("{}: {}: {why}", step.host, step.action.name()));
-                    }
-                    Err(halt) => return Err((halt, Vec::new())),
-                }
-            }
-            if let Some(cause) = cause {
-                stage.rollback.iter().try_for_each(|step| self.take(step)).map_err(|halt| (halt, Vec::new()))?;
-                return Err((Halt::Failed(cause), if stage.has_fallback { failed } else { Vec::new() }));
-            }
+        let run = Run { operator: self, intent, state: Mutex::new(state) };
+        let consent = Consent { yes: self.answers == Answers::YesFlag, ..Consent::default() };
+        // Nothing here ever waits, but for a run that has been killed.
+        let account = pipeline::run(&run, intent, &Terms::default(), consent, &run).now_or_never();
+        let state = run.state.into_inner();
+        *world = state.world;
+        world.silence(u8::MAX, None);
+        if let Some(cause) = state.violation {
+            let steps = state.shown.steps().map(|step| format!("{}: {}", step.host, step.action.name())).join("\n  ");
+            return Err(format!("{cause}, in the plan\n  {steps}"));
         }
-        Ok(())
-    }
-
-    fn take(&mut self, step: &Step) -> Result<(), Halt> {
-        let is_start = matches!(step.action, Action::Start { .. });
-        let is_due = |&mut (after, fault): &mut (usize, Fault)| {
-            self.steps_taken >= after && (fault != Fault::FailedStart || is_start)
+        let end = match account.map(|account| (account.refusal, account.error)) {
+            None => End::Failed("killed".to_owned()),
+            Some((Some(refusal), _)) => End::Refused(refusal),
+            Some((_, Some(error))) => End::Failed(error.message),
+            Some((_, None)) => End::Done,
         };
-        let fault = self.fault.take_if(is_due).map(|(_, fault)| fault);
-        self.steps_taken += 1;
-        match fault {
-            Some(Fault::Crash) => return Err(Halt::Crashed),
-            Some(Fault::DeadHost(host)) => {
-                let count = self.world.machines.len();
-                let machine = &mut self.world.machines[host % count];
-                (machine.is_dead, machine.is_running) = (true, false);
-                self.world.settle();
+        Ok(Outcome { end, steps_taken: state.steps_taken, struck: state.struck, before: state.before })
+    }
+}
+
+struct Run<'a> {
+    operator: &'a Operator,
+    intent: &'a Intent,
+    state: Mutex<State>,
+}
+
+struct State {
+    world: World,
+    before: Option<World>,
+    fault: Option<(usize, Fault)>,
+    steps_taken: usize,
+    questions: usize,
+    shown: Plan,
+    /// The steps of the plans that the operator said yes to, with their rollbacks.
+    approved: BTreeSet<String>,
+    struck: BTreeSet<String>,
+    violation: Option<String>,
+    is_over: bool,
+}
+
+fn key(step: &Step) -> String {
+    format!("{} {}", step.host, step.action.effect())
+}
+
+impl State {
+    fn new(world: World, fault: Option<(usize, Fault)>) -> Self {
+        Self {
+            world,
+            before: None,
+            fault,
+            steps_taken: 0,
+            questions: 0,
+            shown: Plan::default(),
+            approved: BTreeSet::new(),
+            struck: BTreeSet::new(),
+            violation: None,
+            is_over: false,
+        }
+    }
+
+    fn approve(&mut self) {
+        let steps = self.shown.stages.iter().flat_map(|stage| stage.steps.iter().chain(&stage.rollback));
+        self.approved.extend(steps.map(key));
+    }
+
+    /// Lets a fault strike that does not depend on what the step is.
+    fn before_step(&mut self) {
+        self.before.get_or_insert_with(|| self.world.clone());
+        match self.fault.filter(|(after, _)| self.steps_taken >= *after) {
+            Some((_, Fault::Crash)) => self.is_over = true,
+            Some((_, Fault::DeadHost(host))) => {
+                Mishap::Dies(host).strike(&mut self.world, 1);
+                self.fault = None;
             }
+            Some((_, Fault::Unanswered(hosts, silence))) => self.world.silence(hosts, Some(silence)),
+            _ => {}
+        }
+    }
+
+    fn take(&mut self, step: &Step, intent: &Intent) -> Result<(), Halt> {
+        let is_start = matches!(step.action, Action::Start { .. });
+        let steps_taken = self.steps_taken;
+        let fault = self.fault.take_if(|(after, fault)| {
+            steps_taken >= *after
+                && (matches!(fault, Fault::FailedStep { .. }) || (is_start && matches!(fault, Fault::FailedStart)))
+        });
+        self.steps_taken += 1;
+        if fault.is_some() && is_start {
+            self.struck.insert(step.host.clone());
+        }
+        match fault {
             // The service manager reports success all the same.
-            Some(Fault::FailedStart) => return Ok(()),
-            None => {}
+            Some((_, Fault::FailedStart)) => Ok(()),
+            Some((_, Fault::FailedStep { has_effect })) => {
+                if has_effect {
+                    self.watch(step, intent)?;
+                }
+                Err(Halt::Failed("the step failed".to_owned()))
+            }
+            _ => self.watch(step, intent),
         }
-        let via = self.via(step).filter(|&via| self.world.quorum_of(via).is_some());
+    }
+
+    /// Performs the step while a client writes, and checks what it cost.
+    fn watch(&mut self, step: &Step, intent: &Intent) -> Result<(), Halt> {
+        let world = &mut self.world;
+        let via = Hosts { world }.via(step).filter(|&via| world.quorum_of(via).is_some());
         if let Some(via) = via.filter(|_| self.steps_taken.is_multiple_of(5)) {
-            self.world.propose(via, Operation::Put)?;
+            world.propose(via, Operation::Put)?;
         }
-        let (writes, quorum) = (self.world.surviving_writes(), via.and_then(|via| self.world.quorum_of(via)).cloned());
-        self.perform(step)?;
-        self.world.settle();
+        let (writes, quorum) = (world.surviving_writes(), via.and_then(|via| world.quorum_of(via)).cloned());
+        Hosts { world }.perform(step)?;
+        world.settle();
         let what = format!("{} on {}", step.action.name(), step.host);
-        if let Some(write) = writes.difference(&self.world.surviving_writes()).next() {
+        if let Some(write) = writes.difference(&world.surviving_writes()).next() {
             return Err(Halt::Violation(format!("{what} dropped the last copy of write {write}")));
         }
-        // Before 3.4 a second voter cannot be added, or taken out again, without a pause.
-        let is_second_voter = |members: &[Member]| match step.action {
+        let is_announced = |members: &[Member]| match step.action {
+            // Before 3.4 a second voter cannot be added, or taken out again, without a pause.
             Action::Add { as_learner, .. } => !as_learner && members.len() == 1,
-            Action::Stop { .. } => !self.world.version.has_learners() && members.len() == 2 && !step.needs_premise,
+            Action::Stop { .. } => matches!(intent, Intent::Restart) && members.len() < 3,
             _ => false,
         };
-        match quorum.filter(|quorum| !is_second_voter(&quorum.members)) {
-            Some(quorum) if quorum.hosts.iter().all(|&host| self.world.quorum_of(host).is_none()) => {
+        match quorum.filter(|quorum| !is_announced(&quorum.members)) {
+            Some(quorum) if quorum.hosts.iter().all(|&host| world.quorum_of(host).is_none()) => {
                 Err(Halt::Violation(format!("{what} cost the quorum")))
             }
             _ => Ok(()),
         }
     }
+}
 
-    fn via(&self, step: &Step) -> Option<usize> {
-        let voters = step.seats.iter().filter(|seat| seat.is_up && !seat.is_learner);
-        self.world.index_of(voters.min_by_key(|seat| seat.label() == step.host)?.label())
+impl Cluster for Run<'_> {
+    fn observe<'a>(&'a self, _: &'a Focus) -> BoxFuture<'a, Observation> {
+        ready(observe(&self.state.lock().world)).boxed()
     }
 
-    fn members(&self, step: &Step) -> Result<(usize, Vec<Member>), String> {
-        let via = self.via(step).ok_or("no member to ask")?;
-        Ok((via, self.world.quorum_of(via).ok_or("no quorum")?.members.clone()))
+    /// Each observation logs in afresh.
+    fn hosts_that_came_back(&self) -> BoxFuture<'_, Vec<String>> {
+        ready(Vec::new()).boxed()
     }
 
-    fn check_premise(&self, step: &Step) -> Result<(), String> {
-        let (_, members) = self.members(step)?;
-        let counted = step.seats.iter().filter(|seat| seat.is_up && !seat.is_learner);
-        let are_up = counted
-            .map(|seat| self.world.index_of(seat.label()))
-            .all(|host| host.is_some_and(|host| self.world.quorum_of(host).is_some()));
-        if are_up && step.foresees(&members) { Ok(()) } else { Err("the premise is gone".to_owned()) }
+    fn begin<'a>(&'a self, _: &'a Plan, _: &'a Observation) -> Box<dyn Steps + 'a> {
+        Box::new(self)
     }
+}
 
-    fn perform(&mut self, step: &Step) -> Result<(), Halt> {
-        if step.needs_premise {
-            self.check_premise(step)?;
+impl Steps for &Run<'_> {
+    fn check<'a>(&'a self, step: &'a Step, _: usize) -> BoxFuture<'a, Result<()>> {
+        let state = &mut *self.state.lock();
+        state.before_step();
+        if state.is_over {
+            return pending().boxed();
         }
-        let operation = match &step.action {
-            Action::Remove { id } => Some(Operation::Remove(*id)),
-            Action::Withdraw { urls } => self
-                .members(step)?
-                .1
-                .iter()
-                .find(|member| member.peer_urls == *urls)
-                .map(|member| Operation::Remove(member.id)),
-            Action::Update { id, urls } => Some(Operation::Update(*id, urls.clone())),
-            Action::Add { urls, as_learner } => {
-                let member = self.world.new_member(urls[0].clone(), *as_learner && self.world.version.has_learners());
-                self.world.may_add(self.members(step)?.0, &member)?;
-                Some(Operation::Add(member))
-            }
-            _ => {
-                let host = self.world.index_of(&step.host).filter(|&host| !self.world.machines[host].is_dead);
-                self.on_host(step, host.ok_or_else(|| "the host is gone".to_owned())?)?
-            }
+        let is_checked = step.needs_premise && !self.operator.adds_before_removing;
+        let checked = if is_checked { Hosts { world: &mut state.world }.check_premise(step) } else { Ok(()) };
+        ready(checked.map_err(Error::failed)).boxed()
+    }
+
+    fn perform<'a>(&'a self, step: &'a Step, _: usize) -> BoxFuture<'a, Result<Option<String>>> {
+        let state = &mut *self.state.lock();
+        let ended = if self.operator.adds_before_removing && matches!(step.action, Action::Remove { .. }) {
+            Ok(())
+        } else if harms_a_member(step, &state.world) && !state.approved.contains(&key(step)) {
+            Err(Halt::Violation(format!("{} on {} was not approved", step.action.name(), step.host)))
+        } else {
+            state.take(step, self.intent)
         };
-        match operation {
-            Some(operation) => Ok(self.world.propose(self.members(step)?.0, operation)?),
-            None => Ok(()),
+        match ended {
+            Ok(()) => ready(Ok(None)).boxed(),
+            Err(Halt::Failed(cause)) => ready(Err(Error::failed(cause))).boxed(),
+            Err(Halt::Violation(cause)) => {
+                (state.violation, state.is_over) = (Some(cause), true);
+                pending().boxed()
+            }
         }
     }
 
-    fn on_host(&mut self, step: &Step, host: usize) -> Result<Option<Operation>, Halt> {
-        let machine = &mut self.world.machines[host];
-        let mut renote = |old: &[Note], new: &[Note]| {
-            machine.notes.retain(|note| old.iter().chain(new).all(|other| other.file_name() != note.file_name()));
-            machine.notes.extend_from_slice(new);
-        };
-        let paused = Note::Paused { units: Vec::new() };
-        match &step.action {
-            Action::Remember(notes) => renote(&[], notes),
-            Action::Forget(notes) => renote(notes, &[]),
-            Action::Finish { .. } => {
-                renote(&[Note::Joining, paused], &[]);
-                machine.is_enabled = true;
-            }
-            Action::Disable => machine.is_enabled = false,
-            Action::Stop { .. } => {
-                renote(&[], &[paused]);
-                machine.is_running = false;
-            }
-            Action::SetAside(_) | Action::Swap if machine.is_running => {
-                return Err(Halt::Violation(format!("data was moved under etcd on {}", step.host)));
-            }
-            Action::SetAside(_) => machine.store = None,
-            Action::Swap => machine.store = machine.staged.take(),
-            Action::Render { initial_cluster, .. } => machine.initial_cluster.clone_from(initial_cluster),
-            Action::Start { with_ticket, .. } => self.start(host, *with_ticket)?,
-            Action::Rebuild(rebuild) => self.stage_rebuild(host, rebuild)?,
-            Action::Verify { promote, .. } => {
-                self.world.quorum_of(host).ok_or_else(|| "it is in no quorum".to_owned())?;
-                if *promote {
-                    self.check_premise(step)?;
-                    return Ok(self.world.machines[host]
-                        .store
-                        .as_ref()
-                        .map(|store| Operation::Promote(store.identity.member)));
-                }
-            }
-            _ => {}
-        }
-        Ok(None)
+    fn has_lost_lock(&self) -> bool {
+        false
     }
+}
 
-    fn start(&mut self, host: usize, with_ticket: bool) -> Result<(), Halt> {
-        if self.world.machines[host].store.is_none() != with_ticket {
-            return Err(Halt::Violation("a start did not match what the data directory held".to_owned()));
+/// Judged from the world, and not from what the plan believes of it.
+fn harms_a_member(step: &Step, world: &World) -> bool {
+    let host = world.index_of(&step.host);
+    let store = host.and_then(|host| world.machines[host].sound_store());
+    let is_voter = |host: usize, id| {
+        world
+            .quorum_of(host)
+            .is_some_and(|quorum| quorum.members.iter().any(|member| member.id == id && !member.is_learner))
+    };
+    match &step.action {
+        Action::Rebuild(_) => true,
+        Action::Remove { id } => store.is_some_and(|store| store.identity.member == *id),
+        Action::Stop { .. } => host.zip(store).is_some_and(|(host, store)| is_voter(host, store.identity.member)),
+        _ => false,
+    }
+}
+
+impl Watcher for Run<'_> {
+    fn event(&self, _: Event) {}
+}
+
+impl Audience for Run<'_> {
+    fn show(&self, plan: &Plan) -> Result<()> {
+        let mut state = self.state.lock();
+        state.shown = plan.clone();
+        // The flag covers the first plan, and a later one only where nothing has failed in between.
+        if self.operator.answers == Answers::YesFlag && state.struck.is_empty() {
+            state.approve();
         }
-        if with_ticket && self.world.enter(host).is_some_and(|member| member.has_started()) {
-            return Err(Halt::Violation("an empty host started under an ID that has voted".to_owned()));
-        }
-        let machine = &mut self.world.machines[host];
-        machine.is_running = machine.sound_store().is_some();
         Ok(())
     }
 
-    fn stage_rebuild(&mut self, host: usize, rebuild: &plan::Rebuild) -> Result<(), Halt> {
-        for (name, last) in &rebuild.logs {
-            let other =
-                self.world.index_of(name).map(|other| &self.world.machines[other]).filter(|other| !other.is_running);
-            other
-                .and_then(|other| other.sound_store())
-                .filter(|store| store.last() == *last)
-                .ok_or_else(|| "a log has changed".to_owned())?;
-        }
-        let mut copy = self.world.machines[host].store.clone().unwrap();
-        let (own, others): (Vec<_>, Vec<_>) =
-            copy.members_at_end().into_iter().partition(|member| member.id == rebuild.member);
-        if own.iter().all(|member| member.is_learner) {
-            return Err(Halt::Violation("a learner or a removed member was forced".to_owned()));
-        }
-        for operation in others
-            .iter()
-            .map(|member| Operation::Remove(member.id))
-            .chain([Operation::Update(rebuild.member, rebuild.urls.clone())])
+    fn confirm(&self, _: &str) -> Option<bool> {
+        let state = &mut *self.state.lock();
+        state.questions += 1;
+        match state.fault.take_if(|(_, fault)| matches!(fault, Fault::DuringQuestion(_) | Fault::ReturnDuringQuestion))
         {
-            copy.entries.push(Entry { term: copy.last().term, mark: self.world.fresh_number(), operation });
+            Some((_, Fault::DuringQuestion(mishap))) => mishap.strike(&mut state.world, 1),
+            Some(_) => state.world.bring_back_the_dead(),
+            None => {}
         }
-        copy.commit = copy.entries.len();
-        self.world.machines[host].staged = Some(copy);
-        Ok(())
+        let is_yes = self.operator.answers == Answers::AlwaysYes || state.questions == 1;
+        if is_yes {
+            state.approve();
+        }
+        Some(is_yes)
     }
+
+    fn setback(&self, _: &Error) {}
 }

@@ -4,11 +4,15 @@ use std::cell::RefCell;
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
+use super::store::Store;
 use super::world::{self, World, peer_url};
 use crate::error::Error;
 use crate::etcd::api::Status;
 use crate::etcd::disk::{Data, Disk};
-use crate::etcd::observe::{Answer, Host, Machine, Network, Node, Observation, Sight, View};
+use crate::etcd::member::Url;
+use crate::etcd::observe::{
+    Answer, Asked, Host, InDns, Machine, Network, NoAnswer, Node, Observation, Port, Sight, View,
+};
 use crate::etcd::service::{RunState, Service};
 use crate::etcd::site::Contact;
 use crate::etcd::version::Version;
@@ -25,7 +29,8 @@ pub fn observe(world: &World) -> Observation {
         address: Some(machine.url().host),
         address_is_forced: false,
         ssh_address: None,
-        sight: if machine.is_dead {
+        in_dns: InDns::default(),
+        sight: if !machine.takes_logins() {
             Sight::Unreachable(Error::failed("no route to host"))
         } else {
             Sight::Seen(Box::new(node(world, index)))
@@ -35,6 +40,7 @@ pub fn observe(world: &World) -> Observation {
         hosts: world.machines.iter().enumerate().map(host).collect(),
         taken: jiff::Timestamp::UNIX_EPOCH,
         discovery: None,
+        asked_remotely: BTreeMap::new(),
     }
 }
 
@@ -53,6 +59,7 @@ fn node(world: &World, host: usize) -> Node {
             has_leftovers: store.is_some(),
             free_for_data: u64::MAX,
             free_for_backups: u64::MAX,
+            free_for_settings: u64::MAX,
             ..Machine::default()
         },
         disk: match store {
@@ -65,13 +72,28 @@ fn node(world: &World, host: usize) -> Node {
         view: store
             .filter(|_| machine.is_running)
             .map(|store| View { cluster: store.identity.cluster, members: store.members() }),
-        answer: answer(world, host),
-        denial: None,
+        answer: answer(world, host).filter(|_| machine.can_be_asked()),
+        no_answer: (machine.is_running && !machine.can_be_asked())
+            .then(|| NoAnswer::Unknown("connection refused".to_owned())),
         keys: store.map(|store| Arc::new(store.keys())),
         only_v2_keys: None,
         certificates: Vec::new(),
-        network: Network::default(),
+        network: Network { ports: ports(world, store), ..Network::default() },
     }
+}
+
+/// What a host finds at the peer URLs that its log lists.
+fn ports(world: &World, store: Option<&Store>) -> BTreeMap<(String, u16), Port> {
+    let members = store.map(Store::members_at_end).unwrap_or_default();
+    let dial = |url: Url| {
+        let port = match world.machines.iter().find(|machine| !machine.is_dead && machine.url() == url) {
+            Some(machine) if machine.is_running => Port::Open,
+            Some(_) => Port::Closed,
+            None => Port::Blocked,
+        };
+        ((url.host, url.port), port)
+    };
+    members.into_iter().flat_map(|member| member.peer_urls).map(dial).collect()
 }
 
 fn answer(world: &World, host: usize) -> Option<Answer> {
@@ -90,7 +112,13 @@ fn answer(world: &World, host: usize) -> Option<Answer> {
         size_in_use: None,
         is_learner,
     };
-    Some(Answer { status, quorum: !is_learner, alarms: Vec::new(), auth_enabled: false, hash: None })
+    Some(Answer {
+        status,
+        quorum: !is_learner,
+        alarms: Asked::Answered(Vec::new()),
+        auth_enabled: Asked::Answered(false),
+        hash: None,
+    })
 }
 
 fn provisioned(version: Version, machine: &world::Machine) -> (Service, Contact) {

@@ -21,10 +21,18 @@ pub struct Machine {
     pub is_dead: bool,
     pub is_running: bool,
     pub is_enabled: bool,
+    pub silence: Option<Silence>,
     pub store: Option<Store>,
     pub staged: Option<Store>,
     pub notes: Vec<Note>,
     pub initial_cluster: String,
+}
+
+/// Which of quorate's questions get no answer. The member itself is not affected.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Silence {
+    ClientPort,
+    Ssh,
 }
 
 /// Hosts that follow one leader, with the member list that they have committed.
@@ -53,6 +61,14 @@ impl Machine {
         peer_url(self.address)
     }
 
+    pub fn takes_logins(&self) -> bool {
+        !self.is_dead && self.silence != Some(Silence::Ssh)
+    }
+
+    pub fn can_be_asked(&self) -> bool {
+        !self.is_dead && self.silence.is_none()
+    }
+
     pub fn sound_store(&self) -> Option<&Store> {
         self.store.as_ref().filter(|store| !store.is_damaged && !self.is_dead)
     }
@@ -70,6 +86,7 @@ impl World {
             provisioned_at: address,
             is_dead: false,
             is_enabled: true,
+            silence: None,
             is_running: false,
             store: None,
             staged: None,
@@ -83,6 +100,20 @@ impl World {
             acknowledged: BTreeSet::new(),
             serial: 1000,
         }
+    }
+
+    /// `hosts` is a bit mask.
+    pub fn silence(&mut self, hosts: u8, silence: Option<Silence>) {
+        let chosen = self.machines.iter_mut().enumerate().filter(|(host, _)| hosts >> host & 1 == 1);
+        chosen.for_each(|(_, machine)| machine.silence = silence);
+    }
+
+    pub fn bring_back_the_dead(&mut self) {
+        for machine in self.machines.iter_mut().filter(|machine| machine.is_dead) {
+            (machine.is_dead, machine.is_running) =
+                (false, machine.store.as_ref().is_some_and(|store| !store.is_damaged));
+        }
+        self.settle();
     }
 
     pub fn fresh_number(&mut self) -> u32 {

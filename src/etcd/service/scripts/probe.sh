@@ -159,10 +159,15 @@ has_load_state() {
   [ "$value" = "$1" ]
 }
 
+is_disabled() {
+  field UnitFileState
+  [ "$value" = disabled ]
+}
+
 # Fails if there is no such unit.
 report_unit() {
   properties=$(systemctl show -p Id -p Names -p LoadState -p ActiveState -p MainPID -p UnitFileState -p FragmentPath \
-    -p DropInPaths -p EnvironmentFiles -p ExecStart -p User -p Group -p RequiredBy -p BoundBy -p ConsistsOf \
+    -p DropInPaths -p EnvironmentFiles -p ExecStart -p Type -p User -p Group -p RequiredBy -p BoundBy -p ConsistsOf \
     -- "$1" 2>/dev/null) || return
   ! has_load_state not-found || return
   # systemd 219 prints this name in the singular.
@@ -225,7 +230,7 @@ report_units() {
   [ -d /run/systemd/system ] || return 0
   if [ $# -gt 0 ]; then
     report_unit "$1"
-  elif ! report_unit etcd.service || has_load_state masked; then
+  elif ! report_unit etcd.service || has_load_state masked || is_disabled; then
     for unit in $(other_units); do report_unit "$unit"; done
   fi
   return 0
