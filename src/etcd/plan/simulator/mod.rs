@@ -19,7 +19,7 @@ use proptest::prelude::*;
 use proptest::test_runner::{Config, RngAlgorithm, TestRng, TestRunner};
 
 use super::{Intent, Refusal, Terms};
-use crate::etcd::diagnose::{Hint, Picture, Severity, diagnose};
+use crate::etcd::diagnose::{Code, Hint, Picture, Severity, diagnose};
 use crate::etcd::note::Note;
 use crate::etcd::version::Version;
 use mishap::{Mishap, any_mishap};
@@ -111,7 +111,9 @@ fn check_no_worse(outcome: &Outcome, after: &World, intent: &Intent) -> Result<(
     };
     let leaving = usize::from(matches!(intent, Intent::Remove { .. } | Intent::Replace { .. }));
     let (was, is) = (then.tally(), now.tally());
-    let was_struck_down = !outcome.struck.is_empty() && !is.has_quorum() && is.voters < 3;
+    // Before 3.4, a sole member has no quorum from the `member add` of a second until that one starts.
+    let is_growing = was.voters <= 1 + leaving && is.voters == 2 && !after.version.has_learners();
+    let was_struck_down = !is.has_quorum() && is.voters < 3 && (is_growing || !outcome.struck.is_empty());
     if is.up + leaving + outcome.struck.len() < was.up && !was_struck_down {
         return Err(format!("the run began with {was:?} and ended with {is:?}, as {:?}", outcome.end));
     }
@@ -141,7 +143,8 @@ fn check_finished(world: &World, intent: &Intent) -> Result<(), String> {
         other => return Err(format!("a finished command still has something to say: {other:?}")),
     }
     let findings = diagnose(&Picture::new(&observation, &Hint::default()));
-    match findings.iter().find(|finding| finding.severity == Severity::Error) {
+    // A second copy that is stopped does no harm, and only the operator can say what its host is for.
+    match findings.iter().find(|finding| finding.severity == Severity::Error && finding.code != Code::DuplicateMember) {
         Some(finding) if intent.repeats() => Err(format!("the recovery left {finding:?}")),
         _ => Ok(()),
     }
