@@ -70,7 +70,7 @@ impl Default for Operator {
 pub struct Outcome {
     pub end: End,
     pub steps_taken: usize,
-    /// The hosts on which a fault kept etcd from starting or from being stopped in good order.
+    /// The hosts on which a fault kept etcd from starting.
     pub struck: BTreeSet<String>,
     /// The world as it was before the first step, if there was one.
     pub before: Option<World>,
@@ -87,7 +87,11 @@ impl Operator {
         let consent = Consent { yes: self.answers == Answers::YesFlag, ..Consent::default() };
         // Nothing here ever waits, but for a run that has been killed.
         let account = pipeline::run(&run, intent, &Terms::default(), consent, &run).now_or_never();
-        let state = run.state.into_inner();
+        let mut state = run.state.into_inner();
+        // Nothing can be started on a host that no longer takes logins. The run must then have said so.
+        let is_shut_out =
+            |host: &&String| state.world.index_of(host).is_some_and(|host| !state.world.machines[host].takes_logins());
+        state.struck.extend(account.iter().flat_map(|account| &account.left_stopped).filter(is_shut_out).cloned());
         *world = state.world;
         world.silence(u8::MAX, None);
         if let Some(cause) = state.violation {
