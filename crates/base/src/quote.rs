@@ -12,7 +12,8 @@ pub fn quote(text: &str) -> String {
     format!("'{}'", text.replace('\'', r"'\''"))
 }
 
-/// Makes a quoted format with which `printf` writes exactly these bytes.
+/// Makes a quoted format with which `printf` writes exactly these bytes. `printf` is built into the shell, so they
+/// appear in no process's arguments.
 pub fn printf_format(bytes: &[u8]) -> String {
     let mut format = String::with_capacity(bytes.len() + 16);
     format.push('\'');

@@ -3,11 +3,12 @@
 use std::num::{NonZeroU32, NonZeroUsize};
 use std::path::PathBuf;
 
-use super::password;
 use quorate_base::ask::Ask;
 use quorate_base::error::{Error, Result};
 use quorate_inventory::Config;
 use quorate_remote::Secret;
+
+use super::password;
 
 const DEFAULTS: &str = "defaults";
 const SSH: &str = "ssh_connection";

@@ -1,11 +1,12 @@
 //! Whether to become another user, whom, and how.
 
+use quorate_base::error::{Error, Result};
+use quorate_remote::{Become, Escalation, Method};
+
 use super::Keywords;
 use super::defaults::Defaults;
 use super::route::short_name;
 use super::variables::Variables;
-use quorate_base::error::{Error, Result};
-use quorate_remote::{Become, Escalation, Method};
 
 const ROOT: &str = "root";
 const SWITCH: &[&str] = &["ansible_become", "ansible_sudo"];

@@ -12,10 +12,11 @@ mod route;
 mod variables;
 
 use std::collections::HashMap;
-use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::sync::Arc;
 
 use futures::future::{BoxFuture, Shared};
 use futures::{FutureExt, TryFutureExt};
+use parking_lot::{Mutex, MutexGuard};
 
 pub use defaults::Flags;
 pub use route::Route;
@@ -172,6 +173,6 @@ impl Fleet {
     }
 
     fn attempts(&self) -> MutexGuard<'_, HashMap<Endpoint, Attempt>> {
-        self.0.attempts.lock().unwrap_or_else(PoisonError::into_inner)
+        self.0.attempts.lock()
     }
 }

@@ -4,12 +4,11 @@ use std::os::unix::fs::PermissionsExt;
 use std::path::Path;
 use std::process::{Command, Stdio};
 
-use zeroize::Zeroizing;
-
 use quorate_base::ask::Ask;
 use quorate_base::error::{Error, Result};
-use quorate_inventory::text;
+use quorate_base::text;
 use quorate_remote::Secret;
+use zeroize::Zeroizing;
 
 /// Gives `None` for an empty answer.
 pub fn prompt(ask: &dyn Ask, prompt: &str) -> Result<Option<Secret>> {

@@ -4,11 +4,12 @@ use std::num::NonZeroU32;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
+use quorate_base::error::{Error, Result};
+use quorate_remote::{Connection, Connector, LoginError, Target};
+
 use super::Keywords;
 use super::defaults::Defaults;
 use super::variables::Variables;
-use quorate_base::error::{Error, Result};
-use quorate_remote::{Connection, Connector, LoginError, Target};
 
 const DEFAULT_TIMEOUT: Duration = Duration::from_secs(10);
 

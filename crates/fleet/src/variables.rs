@@ -1,10 +1,10 @@
 //! Reads connection settings out of a host's variables.
 
 use std::collections::HashMap;
-use std::sync::{Arc, Mutex, PoisonError};
+use std::sync::Arc;
 
 use minijinja::value::ValueKind;
-
+use parking_lot::Mutex;
 use quorate_base::error::{Error, Result};
 use quorate_inventory::{Project, Value, Vars, Vault, value};
 use quorate_remote::Secret;
@@ -77,7 +77,7 @@ impl InventoryScopes {
     }
 
     fn own_scope(&self, host: &str) -> Result<Scope> {
-        let mut merged = self.merged.lock().unwrap_or_else(PoisonError::into_inner);
+        let mut merged = self.merged.lock();
         let variables = match merged.get(host) {
             Some(variables) => variables.clone(),
             None => merged.entry(host.to_owned()).or_insert(Arc::new(self.project.inventory.host_vars(host)?)).clone(),

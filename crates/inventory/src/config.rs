@@ -6,10 +6,11 @@ use std::os::unix::fs::PermissionsExt;
 use std::path::{Path, PathBuf};
 use std::str::FromStr;
 
-use super::text;
-use super::value::{self, Overlap};
 use quorate_base::ask::Ask;
 use quorate_base::error::{Error, Result};
+
+use super::text;
+use super::value::{self, Overlap};
 
 /// Every getter takes a section, a key, and the environment variables that override them, of which the last set wins.
 #[derive(Clone, Debug, Default)]

@@ -2,11 +2,12 @@
 
 use std::path::Path;
 
+use quorate_base::error::{Error, Result};
+
 use super::config::unquote;
 use super::source::literal;
 use super::value::Overlap;
 use super::{Vars, Vault, text, yaml};
-use quorate_base::error::{Error, Result};
 
 pub fn load(arguments: &[String], overlap: Overlap, vault: &Vault) -> Result<Vars> {
     let mut vars = Vars::new();

@@ -4,13 +4,13 @@ use std::path::{Path, PathBuf};
 use std::sync::{Arc, OnceLock};
 
 use indexmap::{IndexMap, IndexSet};
+use quorate_base::ask::Ask;
+use quorate_base::error::{Error, Result};
 
 use super::pattern::Limit;
 use super::precedence::VarsDirectory;
 use super::value::Overlap;
 use super::{Value, Vars, Vault};
-use quorate_base::ask::Ask;
-use quorate_base::error::{Error, Result};
 
 pub const MAX_HOSTS: usize = 1_000_000;
 const MAX_GROUP_DEPTH: usize = 100;

@@ -14,7 +14,6 @@ mod project;
 mod source;
 #[cfg(test)]
 mod tests;
-pub mod text;
 pub mod value;
 mod vault;
 pub mod yaml;
@@ -23,6 +22,7 @@ pub use config::Config;
 pub use hosts::Inventory;
 pub use outline::Outline;
 pub use project::{Project, Request};
+pub use quorate_base::text;
 pub use source::literal::parse as python_literal;
 pub use value::{Unsafe, Value, Vars};
 pub use vault::{PasswordRequest, Vault, Vaulted};

@@ -2,9 +2,10 @@
 
 use std::sync::Arc;
 
+use quorate_base::error::{Error, Result};
+
 use super::hosts::{ALL, GroupId};
 use super::{Inventory, Vars};
-use quorate_base::error::{Error, Result};
 
 #[derive(Clone, Copy)]
 pub struct Outline<'a> {

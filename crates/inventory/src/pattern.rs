@@ -5,11 +5,12 @@ use std::sync::Arc;
 
 use indexmap::IndexSet;
 use itertools::Itertools;
+use quorate_base::error::{Error, Result};
+use quorate_base::fnmatch;
 
 use super::hosts::is_localhost;
 use super::source::address;
 use super::{Inventory, text};
-use quorate_base::error::{Error, Result};
 
 type Selection = IndexSet<Arc<str>>;
 
@@ -136,7 +137,7 @@ impl<'a> Matcher<'a> {
     fn new(name: &'a str) -> Result<Self> {
         let expression = match name.strip_prefix('~') {
             Some(expression) => format!("^(?:{expression})"),
-            None if name.contains(['*', '?', '[']) => format!("^{}$", translate_wildcards(name)),
+            None if name.contains(['*', '?', '[']) => format!("^{}$", fnmatch::to_regex(name)),
             None => return Ok(Self::Exact(name)),
         };
         let invalid = |cause| Error::input(format!("invalid host pattern `{name}`: {cause}"));
@@ -151,24 +152,6 @@ impl<'a> Matcher<'a> {
             }
         }
     }
-}
-
-fn translate_wildcards(mut pattern: &str) -> String {
-    let mut expression = String::new();
-    while let Some(first) = pattern.chars().next() {
-        pattern = &pattern[first.len_utf8()..];
-        match first {
-            '*' => expression.push_str(".*"),
-            '?' => expression.push('.'),
-            '[' if let Some((set, rest)) = pattern.split_once(']').filter(|(set, _)| !matches!(*set, "" | "!")) => {
-                let (opening, set) = set.strip_prefix('!').map_or(("[", set), |set| ("[^", set));
-                expression.extend([opening, &set.split('-').map(regex::escape).join("-"), "]"]);
-                pattern = rest;
-            }
-            _ => expression.push_str(&regex::escape(&first.to_string())),
-        }
-    }
-    expression
 }
 
 enum Subscript {

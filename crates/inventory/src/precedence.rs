@@ -6,11 +6,12 @@ use std::path::{Path, PathBuf};
 use std::sync::{Arc, OnceLock};
 
 use itertools::Itertools;
+use quorate_base::error::{Error, Result};
+use quorate_base::suggest::suggest;
 
 use super::hosts::{ALL, DEFAULT_PRIORITY, GroupId, Host, PRIORITY, is_localhost};
 use super::source::MAX_DIRECTORY_DEPTH;
 use super::{Inventory, Value, Vars, text, yaml};
-use quorate_base::error::{Error, Result};
 
 /// For one name, the first of these that exists is read, and no other.
 const EXTENSIONS: [&str; 4] = ["", ".yml", ".yaml", ".json"];
@@ -172,8 +173,7 @@ impl Inventory {
 
     pub fn unknown_host(&self, name: &str) -> Error {
         let error = Error::input(format!("the inventory has no host `{name}`"));
-        let likeness = |host: &&Arc<str>| strsim::levenshtein(host, name);
-        match self.hosts.keys().min_by_key(likeness).filter(|host| likeness(host) <= 2) {
+        match suggest(name, self.hosts.keys().map(|host| &**host)) {
             Some(host) => error.hint(format!("did you mean `{host}`?")),
             None => error.hint("`quorate inventory --graph` lists the hosts"),
         }

@@ -3,9 +3,10 @@
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
-use super::{Config, Inventory, PasswordRequest, Vars, Vault, extra_vars, source, text};
 use quorate_base::ask::Ask;
 use quorate_base::error::Result;
+
+use super::{Config, Inventory, PasswordRequest, Vars, Vault, extra_vars, source, text};
 
 const DEFAULT_INVENTORY: &str = "/etc/ansible/hosts";
 

@@ -4,12 +4,12 @@ use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use proptest::prelude::*;
+use quorate_base::ask::Ask;
+use quorate_base::error::Result;
 use zeroize::Zeroizing;
 
 use super::value::Overlap;
 use super::*;
-use quorate_base::ask::Ask;
-use quorate_base::error::Result;
 
 const FLEET: &str = "loner\n[site:children]\nweb\ndb\n[db]\ndb1.example.com\n[web]\nweb2\nweb1\n[spare]\n192.0.2.1";
 

@@ -5,9 +5,9 @@ use std::sync::Arc;
 
 use indexmap::IndexMap;
 use minijinja::value::{Object, ObjectRepr, ValueKind};
+use quorate_base::error::Result;
 
 use super::Vaulted;
-use quorate_base::error::Result;
 
 /// A plain string may hold templates. [`Unsafe`] and [`Vaulted`] text never does.
 pub type Value = minijinja::Value;

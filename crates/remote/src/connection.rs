@@ -4,6 +4,7 @@ use std::collections::HashMap;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
+use quorate_base::error::{Error, Result};
 use tokio::sync::Mutex;
 use tokio::time::timeout;
 
@@ -15,7 +16,6 @@ use super::stream::{Pipes, Reader, Writer};
 use super::trace::ScriptTrace;
 use super::transport::Transport;
 use super::{Become, Shell, Tunnel};
-use quorate_base::error::{Error, Result};
 
 #[derive(Clone, Debug)]
 pub enum LoginError {

@@ -1,9 +1,10 @@
 //! Starts `/bin/sh` on a host as some identity, and gets past whatever the login and sudo have to say.
 
 use std::sync::atomic::{AtomicBool, Ordering};
-use std::sync::{Mutex, PoisonError};
 use std::time::Duration;
 
+use parking_lot::Mutex;
+use quorate_base::error::Error;
 use tokio::io::AsyncWriteExt;
 use tokio::time::Instant;
 use zeroize::Zeroizing;
@@ -13,7 +14,6 @@ use super::session::{hand_over, lost};
 use super::stream::{Pipes, marker};
 use super::transport::Transport;
 use super::{Become, Escalation, LoginError, quote};
-use quorate_base::error::Error;
 
 /// A login that prints more than this is not going to give us a shell.
 const MOST_GREETING_BYTES: usize = 1024 * 1024;
@@ -63,7 +63,7 @@ impl Launcher {
 
     /// A shell that waits for commands on its stdin, with nothing left to read on its other streams.
     pub async fn shell(&self, identity: &Become) -> Result<Pipes, LoginError> {
-        let spent = std::mem::take(&mut *self.time_spent.lock().unwrap_or_else(PoisonError::into_inner));
+        let spent = std::mem::take(&mut *self.time_spent.lock());
         let escalation = match identity {
             Become::Login => None,
             Become::User(escalation) => Some(escalation),

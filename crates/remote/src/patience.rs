@@ -3,9 +3,10 @@
 //! Hundreds of logins at once can be slowed by what they share: a bastion, an uplink, a hypervisor. They would then
 //! all run out of time together, so the time-out is put off for as long as other logins keep getting through.
 
-use std::sync::{Arc, Mutex, PoisonError};
+use std::sync::Arc;
 use std::time::Duration;
 
+use parking_lot::Mutex;
 use tokio::time::{Instant, timeout_at};
 
 /// In time-outs: the longest wait, whatever other logins do.
@@ -17,7 +18,7 @@ pub struct Patience(Arc<Mutex<Option<Instant>>>);
 
 impl Patience {
     pub fn note_progress(&self) {
-        *self.0.lock().unwrap_or_else(PoisonError::into_inner) = Some(Instant::now());
+        *self.0.lock() = Some(Instant::now());
     }
 
     /// Gives `None` once `timeout` has passed since `start`, and no login has advanced for a third of it.
@@ -28,7 +29,7 @@ impl Patience {
             if let Ok(outcome) = timeout_at(deadline, &mut work).await {
                 return Some(outcome);
             }
-            let progress = (*self.0.lock().unwrap_or_else(PoisonError::into_inner))?;
+            let progress = (*self.0.lock())?;
             let extended = (progress + timeout / 3).min(start + timeout * MOST_EXTENSION);
             if extended <= deadline {
                 return None;

@@ -7,11 +7,11 @@ use std::io;
 use std::sync::LazyLock;
 
 use itertools::Itertools;
+use quorate_base::error::{Error, Result};
+use quorate_base::quote::{printf_format, quote};
 use tokio::io::{AsyncRead, AsyncReadExt, AsyncWrite, AsyncWriteExt};
 
 use super::stream::{CopyError, Pipes, Scanner, Writer, marker};
-use quorate_base::error::{Error, Result};
-use quorate_base::quote::{printf_format, quote};
 
 /// Each block costs the host one `dd`.
 const BLOCK_BYTES: u64 = 2 * 1024 * 1024;

@@ -1,9 +1,11 @@
 //! Runs scripts on a host as one identity.
 
-use std::sync::{Arc, Mutex, PoisonError};
+use std::sync::Arc;
 use std::time::Duration;
 
 use futures::future::OptionFuture;
+use parking_lot::Mutex;
+use quorate_base::error::{Error, Result};
 use tokio::io::{AsyncRead, AsyncWrite};
 use tokio::sync::{Notify, RwLock, Semaphore, SemaphorePermit};
 use tokio::time::{Instant, timeout, timeout_at};
@@ -12,7 +14,6 @@ use super::launch::Launcher;
 use super::session::{Input, Session};
 use super::trace::ScriptTrace;
 use super::{Become, LoginError, Output};
-use quorate_base::error::{Error, Result};
 
 /// Less than any pipe holds.
 const INLINE_INPUT_BYTES: usize = 16 * 1024;
@@ -167,14 +168,14 @@ impl Pool {
     }
 
     fn take_idle(&self) -> Option<Session> {
-        let mut idle = self.idle.lock().unwrap_or_else(PoisonError::into_inner);
+        let mut idle = self.idle.lock();
         idle.retain_mut(Session::is_reusable);
         idle.pop()
     }
 
     fn release(&self, mut session: Session) {
         if session.is_reusable() {
-            self.idle.lock().unwrap_or_else(PoisonError::into_inner).push(session);
+            self.idle.lock().push(session);
             self.released.notify_one();
         }
     }

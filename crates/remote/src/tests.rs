@@ -6,13 +6,13 @@ use std::time::Duration;
 
 use futures::future::join_all;
 use lab::{Host, Lab};
+use quorate_base::ask::Ask;
+use quorate_base::error::{Error, Result};
 use tokio::io::{AsyncBufReadExt, AsyncReadExt, AsyncWriteExt, BufReader};
 use tokio::time::{sleep, timeout};
 use zeroize::Zeroizing;
 
 use super::*;
-use quorate_base::ask::Ask;
-use quorate_base::error::{Error, Result};
 
 const PATIENCE: Duration = Duration::from_secs(120);
 

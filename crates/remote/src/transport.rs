@@ -2,13 +2,13 @@
 
 use std::process::Stdio;
 
+use quorate_base::error::{Error, Result};
 use tokio::net::TcpStream;
 use tokio::process::Command;
 
 use super::Tunnel;
 use super::ssh::Client;
 use super::stream::{Pipes, Scanner};
-use quorate_base::error::{Error, Result};
 
 pub enum Transport {
     Local,

@@ -4,6 +4,7 @@ use std::io;
 use std::pin::Pin;
 use std::task::{Context, Poll};
 
+use quorate_base::error::{Error, Result};
 use tokio::io::{AsyncRead, AsyncWrite, ReadBuf};
 use tokio::net::TcpStream;
 
@@ -11,7 +12,6 @@ use super::launch::Launcher;
 use super::session::hand_over;
 use super::stream::{Pipes, Reader, Writer};
 use super::{Become, quote};
-use quorate_base::error::{Error, Result};
 
 pub struct Tunnel {
     reader: Reader,

@@ -1,6 +1,7 @@
 //! How filters, tests, functions and methods are declared and receive their arguments.
 
 use minijinja::Value;
+use quorate_base::suggest::suggest;
 
 use super::context::Context;
 use super::data::{self, settle};
@@ -91,9 +92,8 @@ impl Registry {
             ["ansible.builtin.", "ansible.legacy.", "ansible.utils.", "ansible.netcommon.", "community.general."];
         let short = COLLECTIONS.iter().find_map(|prefix| name.strip_prefix(prefix)).unwrap_or(name);
         self.by_name.get(short).copied().ok_or_else(|| {
-            let nearest = self.by_name.keys().map(|known| (strsim::damerau_levenshtein(known, short), known)).min();
-            let advice = nearest.filter(|(distance, _)| *distance <= 2 && *distance * 2 < short.len());
-            let advice = advice.map(|(_, known)| format!("; did you mean '{known}'?")).unwrap_or_default();
+            let nearest = suggest(short, self.by_name.keys().copied());
+            let advice = nearest.map(|known| format!("; did you mean '{known}'?")).unwrap_or_default();
             Fault::new(format_args!("no {} named '{name}'{advice}", self.kind))
         })
     }

@@ -4,10 +4,11 @@ use std::collections::HashMap;
 use std::error::Error as _;
 use std::iter::successors;
 use std::path::{Path, PathBuf};
-use std::sync::{Arc, PoisonError, RwLock};
+use std::sync::Arc;
 
 use minijinja::machinery::{parse, parse_expr};
 use minijinja::{AutoEscape, Environment, Value};
+use parking_lot::RwLock;
 
 use super::fault::{Fault, Outcome};
 use super::runtime;
@@ -64,7 +65,7 @@ impl Compiler {
         environment.set_loader({
             let programs = programs.clone();
             move |name: &str| {
-                let programs = programs.read().unwrap_or_else(PoisonError::into_inner);
+                let programs = programs.read();
                 Ok(programs.named(name).map(|program| program.translated.clone()))
             }
         });
@@ -73,14 +74,14 @@ impl Compiler {
     }
 
     pub fn compile(&self, source: &str, form: &Form) -> Outcome<Arc<Program>> {
-        let programs = self.programs.read().unwrap_or_else(PoisonError::into_inner);
+        let programs = self.programs.read();
         if let Some(program) = programs.by_source.get(form).and_then(|known| known.get(source)) {
             return Ok(program.clone());
         }
         drop(programs);
 
         let program = build(source, form)?;
-        let mut programs = self.programs.write().unwrap_or_else(PoisonError::into_inner);
+        let mut programs = self.programs.write();
         let program = Arc::new(Program { name: programs.all.len().to_string(), ..program });
         programs.all.push(program.clone());
         programs.by_source.entry(form.clone()).or_default().insert(source.into(), program.clone());
@@ -96,7 +97,7 @@ impl Compiler {
     fn explain(&self, error: &minijinja::Error) -> Fault {
         let chain = successors(Some(error), |&error| error.source()?.downcast_ref::<minijinja::Error>());
         let cause = chain.last().unwrap_or(error);
-        let programs = self.programs.read().unwrap_or_else(PoisonError::into_inner);
+        let programs = self.programs.read();
         match cause.name().and_then(|name| programs.named(name)) {
             Some(program) => locate(cause.into(), program.path.as_deref(), program.header_lines, cause.line()),
             None => cause.into(),

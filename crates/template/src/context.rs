@@ -8,13 +8,13 @@ use std::sync::atomic::{AtomicBool, Ordering};
 
 use minijinja::Value;
 use minijinja::value::{Enumerator, Object};
+use quorate_inventory::{Unsafe, Vaulted};
 
 use super::data::{self, Omit};
 use super::fault::{Fault, Outcome, fail, need};
 use super::python::{repr, type_name};
 use super::scope::Binding;
 use super::{Scope, Templar, is_template, render};
-use quorate_inventory::{Unsafe, Vaulted};
 
 /// How many templates may be waiting on each other.
 const MAX_DEPTH: usize = 100;

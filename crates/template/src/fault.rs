@@ -8,7 +8,6 @@ use std::sync::Arc;
 
 use minijinja::value::{Object, ObjectRepr};
 use minijinja::{ErrorKind, Value};
-
 use quorate_base::error::Error;
 
 pub type Outcome<T = Value> = Result<T, Fault>;

@@ -36,7 +36,7 @@ use context::Context;
 use data::finish;
 use fault::{Outcome, if_defined};
 use quorate_base::error::Result;
-use quorate_inventory::{self as inventory, Config, Unsafe, Value, Vault};
+use quorate_inventory::{Config, Unsafe, Value, Vault};
 
 /// Evaluates templates. What it returns is plain data that must not be templated again.
 ///
@@ -136,7 +136,7 @@ impl Templar {
     }
 
     fn read_text(&self, path: &Path) -> Outcome<String> {
-        Ok(inventory::text::decode(self.vault().read(path)?, path)?)
+        Ok(quorate_base::text::decode(self.vault().read(path)?, path)?)
     }
 }
 

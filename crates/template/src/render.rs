@@ -3,11 +3,13 @@
 use std::collections::HashMap;
 use std::fmt;
 use std::path::{Path, PathBuf};
+use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
-use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 
 use minijinja::value::Object;
 use minijinja::{State, Value};
+use parking_lot::Mutex;
+use quorate_inventory::{Vars, python_literal};
 
 use super::Templar;
 use super::compiler::{Form, Program};
@@ -16,7 +18,6 @@ use super::data::{finish, is_omit};
 use super::fault::{Fault, Outcome, fail};
 use super::python::{mutable, text};
 use super::syntax::Syntax;
-use quorate_inventory::{Vars, python_literal};
 
 const RENDERING: &str = "__rendering";
 
@@ -63,7 +64,7 @@ impl Rendering {
     }
 
     fn remember(&self, path: String, resolve: impl FnOnce() -> Value) -> Value {
-        lock(&self.resolved).entry(path).or_insert_with(resolve).clone()
+        self.resolved.lock().entry(path).or_insert_with(resolve).clone()
     }
 
     /// The value as a variable of this template holds it.
@@ -76,7 +77,7 @@ impl Rendering {
     }
 
     pub fn emit(&self, piece: Piece) {
-        lock(&self.pieces).push(piece);
+        self.pieces.lock().push(piece);
     }
 
     /// Compiles a file for `include`, `import` or `extends`.
@@ -103,10 +104,6 @@ impl fmt::Debug for Rendering {
     }
 }
 
-pub fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
-    mutex.lock().unwrap_or_else(PoisonError::into_inner)
-}
-
 fn run(context: &Context, program: &Arc<Program>) -> Outcome<(String, Vec<Piece>)> {
     let rendering = Arc::new(Rendering {
         context: context.clone(),
@@ -117,7 +114,7 @@ fn run(context: &Context, program: &Arc<Program>) -> Outcome<(String, Vec<Piece>
     });
     let execute = || context.templar.compiler().execute(program, Value::from_dyn_object(rendering.clone()));
     let output = if program.recurses { on_deep_stack(execute) } else { execute() }?;
-    Ok((output, std::mem::take(&mut *lock(&rendering.pieces))))
+    Ok((output, std::mem::take(&mut *rendering.pieces.lock())))
 }
 
 pub fn pieces(context: &Context, source: &str) -> Outcome<Vec<Piece>> {

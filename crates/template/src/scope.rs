@@ -5,8 +5,8 @@ use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use itertools::Itertools;
-
 use quorate_base::error::{Error, Result};
+use quorate_base::path::expand_home;
 use quorate_inventory::{Value, Vars};
 
 /// Supplies `hostvars`. A host's scope is asked for only when a template reads one of its variables.
@@ -145,13 +145,5 @@ impl Scope {
 
     fn with(&self, content: Content) -> Self {
         Self { top: Some(Arc::new(Layer { content, below: self.top.clone() })), ..self.clone() }
-    }
-}
-
-pub(super) fn expand_home(path: &Path) -> PathBuf {
-    match (path.strip_prefix("~"), std::env::home_dir()) {
-        (Ok(rest), Some(home)) if rest.as_os_str().is_empty() => home,
-        (Ok(rest), Some(home)) => home.join(rest),
-        _ => path.to_owned(),
     }
 }

@@ -4,12 +4,13 @@ use std::sync::LazyLock;
 
 use indexmap::IndexMap;
 use itertools::Itertools;
+use quorate_base::quote::quote;
+use quorate_base::script::Script;
 use regex::Regex;
 use serde::ser::{Serialize, SerializeStruct, Serializer};
 use sha2::{Digest, Sha256};
 
 use super::text;
-use crate::remote::quote;
 
 /// `None` is a file that does not exist.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -48,24 +49,27 @@ impl FileEdit {
         for edit in edits {
             by_path.entry(&edit.path).or_default().push(edit);
         }
-        let (mut checks, mut stages, mut commits) = (String::new(), String::new(), String::new());
-        for (path, chain) in by_path {
-            let path = quote(path);
-            let after = chain.last().and_then(|edit| edit.after.as_ref());
+        let paths = by_path.keys().map(|path| quote(path)).join(" ");
+        let mut script = Script::new().code(include_str!("scripts/edit.sh"));
+        script = script.code(&format!("give_up() {{ unstage {paths}; exit 1; }}"));
+        for (path, chain) in &by_path {
             let known =
                 chain.iter().flat_map(|edit| [&edit.before, &edit.after]).map(|text| fingerprint(text.as_ref()));
-            checks += &format!("expect {path} {}\n", known.unique().join(" "));
-            if let Some(content) = after {
-                stages +=
-                    &format!("printf '{}' | stage {path} {} || give_up\n", printf_format(content), fingerprint(after));
-            }
-            commits += &format!("commit {path} {} || give_up\n", fingerprint(after));
+            script = script.call("expect", &[path.to_string()].into_iter().chain(known.unique()).collect_vec());
         }
-        let paths = edits.iter().map(|edit| quote(&edit.path)).unique().join(" ");
-        let reload =
-            if edits.iter().any(|edit| edit.path.contains("/systemd/")) { "systemctl daemon-reload\n" } else { "" };
-        let library = include_str!("scripts/edit.sh");
-        format!("{library}give_up() {{ unstage {paths}; exit 1; }}\n{checks}{stages}{commits}{reload}")
+        let results = || by_path.iter().map(|(path, chain)| (*path, chain.last().and_then(|edit| edit.after.as_ref())));
+        for (path, content) in results() {
+            if let Some(text) = content {
+                script = script.feed(&text::encode(text), "stage", &[path, &fingerprint(content)]).or_else("give_up");
+            }
+        }
+        for (path, content) in results() {
+            script = script.call("commit", &[path, &fingerprint(content)]).or_else("give_up");
+        }
+        if by_path.keys().any(|path| path.contains("/systemd/")) {
+            script = script.code("systemctl daemon-reload");
+        }
+        script.finish()
     }
 }
 
@@ -81,20 +85,6 @@ impl Serialize for FileEdit {
 
 fn fingerprint(content: Option<&String>) -> String {
     content.map_or("absent".to_owned(), |content| hex::encode(Sha256::digest(text::encode(content))))
-}
-
-/// A format for the shell's built-in `printf`, which keeps the content out of any process's arguments.
-fn printf_format(content: &str) -> String {
-    let mut format = String::new();
-    for (index, byte) in text::encode(content).into_iter().enumerate() {
-        match byte {
-            b'-' if index == 0 => format.push_str(r"\055"),
-            b' '..=b'~' if !b"'\\%".contains(&byte) => format.push(char::from(byte)),
-            b'%' => format.push_str("%%"),
-            _ => format.push_str(&format!("\\{byte:03o}")),
-        }
-    }
-    format
 }
 
 /// Hides the values of settings that are named like secrets, and passwords in URLs.

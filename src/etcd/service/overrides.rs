@@ -4,7 +4,8 @@ use std::io::ErrorKind;
 use std::path::Path;
 use std::sync::Arc;
 
-use crate::error::{Error, Result};
+use quorate_base::error::{Error, Result};
+use quorate_base::text;
 
 #[derive(Clone, Debug)]
 pub struct Overrides {
@@ -59,10 +60,12 @@ impl Templates {
     pub fn load(directory: &Path) -> Result<Self> {
         let load = |name: &str, built_in: Arc<str>| {
             let path = directory.join("templates/quorate").join(name);
-            match std::fs::read_to_string(&path) {
-                Ok(text) if text.trim().is_empty() => Err(Error::input("the script is empty").within(path.display())),
-                // A checkout on Windows must not break the script on the hosts.
-                Ok(text) => Ok(text.trim_start_matches('\u{feff}').replace("\r\n", "\n").into()),
+            // Decoding drops the byte-order mark and CRLF of a checkout on Windows, which would break the script.
+            match std::fs::read(&path).map(|bytes| text::decode(bytes, &path)) {
+                Ok(Ok(text)) if text.trim().is_empty() => {
+                    Err(Error::input("the script is empty").within(path.display()))
+                }
+                Ok(decoded) => decoded.map(Arc::from),
                 Err(error) if matches!(error.kind(), ErrorKind::NotFound | ErrorKind::NotADirectory) => Ok(built_in),
                 Err(error) => Err(Error::input(error).within(path.display())),
             }

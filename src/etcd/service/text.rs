@@ -2,38 +2,7 @@
 
 use std::ops::Range;
 
-/// Bytes that are not UTF-8 are held as the 256 private-use characters from here on.
-const FIRST_STAND_IN: u32 = 0x10_FE00;
-
-fn stood_for(character: char) -> Option<u8> {
-    u8::try_from(u32::from(character).checked_sub(FIRST_STAND_IN)?).ok()
-}
-
-pub fn decode(bytes: &[u8]) -> String {
-    let stand_in = |byte: u8| char::from_u32(FIRST_STAND_IN + u32::from(byte));
-    let mut text = String::with_capacity(bytes.len());
-    for chunk in bytes.utf8_chunks() {
-        for character in chunk.valid().chars() {
-            match stood_for(character) {
-                Some(_) => text.extend(character.to_string().bytes().filter_map(stand_in)),
-                None => text.push(character),
-            }
-        }
-        text.extend(chunk.invalid().iter().copied().filter_map(stand_in));
-    }
-    text
-}
-
-pub fn encode(text: &str) -> Vec<u8> {
-    let mut bytes = Vec::with_capacity(text.len());
-    for character in text.chars() {
-        match stood_for(character) {
-            Some(byte) => bytes.push(byte),
-            None => bytes.extend(character.encode_utf8(&mut [0; 4]).bytes()),
-        }
-    }
-    bytes
-}
+pub use quorate_base::lossless::{decode, encode};
 
 /// Whether `value` means itself in a shell script, a unit and an environment file, inside quotes or out.
 pub fn is_plain(value: &str) -> bool {
@@ -103,17 +72,7 @@ pub fn remove_word(text: &str, range: Range<usize>) -> String {
 
 #[cfg(test)]
 mod tests {
-    use proptest::prelude::*;
-
     use super::*;
-
-    proptest! {
-        #[test]
-        fn no_byte_is_lost(mut bytes: Vec<u8>) {
-            bytes.extend("\u{10FE41}é".bytes());
-            prop_assert_eq!(encode(&decode(&bytes)), bytes);
-        }
-    }
 
     #[test]
     fn a_removed_word_leaves_no_gap() {

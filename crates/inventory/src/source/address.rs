@@ -2,8 +2,9 @@
 
 use std::net::Ipv6Addr;
 
-use crate::hosts::MAX_HOSTS;
 use quorate_base::error::{Error, Result};
+
+use crate::hosts::MAX_HOSTS;
 
 const LETTERS: &str = "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ";
 /// A range copies the rest of the name for each host, so that has a bound too.

@@ -3,11 +3,11 @@
 use std::sync::Arc;
 
 use indexmap::IndexMap;
+use quorate_base::error::{Error, Result};
 
 use super::{Reader, literal};
 use crate::hosts::{GroupId, UNGROUPED};
 use crate::{Value, Vars};
-use quorate_base::error::{Error, Result};
 
 #[derive(Clone, Copy, PartialEq)]
 enum Section {

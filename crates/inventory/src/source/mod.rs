@@ -10,10 +10,11 @@ mod yaml;
 use std::path::{Component, Path, PathBuf};
 use std::sync::Arc;
 
+use quorate_base::error::{Error, Result};
+
 use super::hosts::{GroupId, HostId, PRIORITY, UNGROUPED};
 use super::precedence::VarsDirectory;
 use super::{Config, Inventory, Value, Vars, text};
-use quorate_base::error::{Error, Result};
 
 pub const MAX_DIRECTORY_DEPTH: usize = 32;
 const MAX_EXPANDED: usize = 10_000_000;

@@ -6,12 +6,12 @@ use std::os::unix::fs::PermissionsExt;
 use std::path::Path;
 use std::process::{Command, Stdio};
 
+use quorate_base::error::{Error, Result};
 use serde_json::{Map, Value as Json};
 
 use super::Reader;
 use crate::hosts::HostId;
 use crate::{Value, Vars, text};
-use quorate_base::error::{Error, Result};
 
 /// The execute bit is not enough: on some mounts every file has it.
 pub fn is_program(path: &Path) -> bool {

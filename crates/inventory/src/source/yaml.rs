@@ -2,11 +2,12 @@
 
 use std::sync::Arc;
 
+use quorate_base::error::{Error, Result};
+
 use super::{CONVERT, Reader};
 use crate::Value;
 use crate::hosts::GroupId;
 use crate::yaml::Node;
-use quorate_base::error::{Error, Result};
 
 pub(super) fn read(reader: &mut Reader, root: &Node) -> Result<()> {
     let path = reader.path;

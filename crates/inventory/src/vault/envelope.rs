@@ -4,10 +4,9 @@ use std::fmt;
 
 use aes::cipher::{KeyIvInit, StreamCipher};
 use hmac::{Hmac, KeyInit, Mac};
+use quorate_base::error::{Error, Result};
 use sha2::Sha256;
 use zeroize::Zeroizing;
-
-use quorate_base::error::{Error, Result};
 
 pub const MAGIC: &str = "$ANSIBLE_VAULT;";
 const ROUNDS: u32 = 10_000;

@@ -8,10 +8,11 @@ use std::collections::HashSet;
 use std::fmt;
 use std::path::Path;
 use std::sync::atomic::{AtomicBool, Ordering};
-use std::sync::{Arc, OnceLock, PoisonError, RwLock};
+use std::sync::{Arc, OnceLock};
 
 use itertools::Itertools;
 use minijinja::value::{Object, ObjectRepr, ValueKind};
+use parking_lot::RwLock;
 
 use super::{Config, Unsafe, Value, text, value};
 use envelope::{Envelope, MAGIC};
@@ -159,7 +160,7 @@ impl Vault {
     /// Line by line, since diffs break up longer text, and also as JSON and a shell's two kinds of quotes spell it.
     fn remember_text(&self, text: &str) {
         let lines = text.lines().map(str::trim).filter(|line| line.len() >= SHORTEST_SECRET);
-        let mut revealed = self.revealed.write().unwrap_or_else(PoisonError::into_inner);
+        let mut revealed = self.revealed.write();
         for line in lines {
             let escaped = serde_json::Value::from(line).to_string();
             let escaped = &escaped[1..escaped.len() - 1];
@@ -170,7 +171,7 @@ impl Vault {
 
     /// Replaces every secret revealed so far.
     pub fn mask<'a>(&self, text: &'a str) -> Cow<'a, str> {
-        let revealed = self.revealed.read().unwrap_or_else(PoisonError::into_inner);
+        let revealed = self.revealed.read();
         let found = revealed.iter().flat_map(|secret| text.match_indices(&**secret));
         let (mut masked, mut done) = (String::new(), 0);
         for (start, secret) in found.sorted_unstable() {

@@ -3,12 +3,12 @@
 use std::path::Path;
 use std::process::{Command, Stdio};
 
+use quorate_base::ask::Ask;
+use quorate_base::error::{Error, Result};
 use zeroize::Zeroizing;
 
 use crate::source::script;
 use crate::{Config, text};
-use quorate_base::ask::Ask;
-use quorate_base::error::{Error, Result};
 
 /// The vault flags.
 #[derive(Default)]

@@ -7,10 +7,10 @@ use std::path::Path;
 use base64::prelude::{BASE64_STANDARD, Engine};
 use granit_parser::{Event, Parser, ScalarStyle, ScanError, StrInput, Tag};
 use indexmap::IndexMap;
+use quorate_base::error::{Error, Result};
 
 use super::{Content, Node, scalar};
 use crate::{Unsafe, Value, Vault, value};
-use quorate_base::error::{Error, Result};
 
 const MAX_DEPTH: usize = 100;
 /// How many values aliases may add to a document, were they written out.

@@ -6,8 +6,9 @@ mod scalar;
 use std::path::Path;
 use std::sync::Arc;
 
-use super::{Value, Vars, Vault, value};
 use quorate_base::error::{Error, Result};
+
+use super::{Value, Vars, Vault, value};
 
 /// Cheap to clone.
 #[derive(Clone, Debug)]

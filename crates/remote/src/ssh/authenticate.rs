@@ -3,6 +3,7 @@
 use std::sync::Arc;
 
 use itertools::Itertools;
+use quorate_base::error::Error;
 use russh::client::{AuthResult, Handle, KeyboardInteractiveAuthResponse as Challenge};
 use russh::keys::agent::AgentIdentity;
 use russh::keys::agent::client::AgentClient;
@@ -14,7 +15,6 @@ use super::keys::{KeyFile, KeyFiles, read_certificate};
 use super::link::Events;
 use super::settings::Settings;
 use crate::Secret;
-use quorate_base::error::Error;
 
 /// How the error starts when no key or password was taken.
 pub const DENIAL: &str = "permission denied";

@@ -3,6 +3,7 @@
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
 
+use quorate_base::error::{Error, Result};
 use russh::client::Msg;
 use russh::{Channel, ChannelOpenFailure};
 use tokio::sync::Mutex;
@@ -12,7 +13,6 @@ use super::connector::{Connector, Plan};
 use super::link::Link;
 use crate::Tunnel;
 use crate::stream::Pipes;
-use quorate_base::error::{Error, Result};
 
 pub struct Client {
     link: Arc<Link>,

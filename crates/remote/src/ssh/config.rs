@@ -7,15 +7,17 @@ use std::collections::HashMap;
 use std::io;
 use std::path::{Path, PathBuf};
 use std::process::Stdio;
-use std::sync::{Arc, Mutex, PoisonError};
+use std::sync::Arc;
 
+use parking_lot::Mutex;
+use quorate_base::error::{Error, Result};
+use quorate_base::path::expand_home;
 use tokio::process::Command;
 use tokio::sync::Semaphore;
 
 use super::arguments::{Arguments, Directive};
-use super::settings::{KEYWORDS, expand_home, home};
+use super::settings::KEYWORDS;
 use super::{pattern, text};
-use quorate_base::error::{Error, Result};
 
 const SYSTEM_DIRECTORY: &str = "/etc/ssh";
 const MOST_INCLUDE_DEPTH: usize = 16;
@@ -55,11 +57,11 @@ impl Configs {
     }
 
     fn load(&self, chosen: &Option<String>) -> Result<Arc<[Vec<Line>]>> {
-        let mut loaded = self.loaded.lock().unwrap_or_else(PoisonError::into_inner);
+        let mut loaded = self.loaded.lock();
         if let Some(files) = loaded.get(chosen) {
             return Ok(files.clone());
         }
-        let (user_directory, system_directory) = (home().join(".ssh"), Path::new(SYSTEM_DIRECTORY));
+        let (user_directory, system_directory) = (expand_home("~/.ssh"), Path::new(SYSTEM_DIRECTORY));
         let files: Arc<[_]> = match chosen.as_deref() {
             Some("none") => Arc::new([]),
             Some(path) => {
@@ -110,9 +112,9 @@ fn read(path: &Path, base: &Path, depth: usize) -> Result<Vec<Line>> {
 }
 
 fn included_paths(directive: &Directive, base: &Path) -> Result<Vec<PathBuf>> {
-    let mut paths = Vec::new();
+    let (mut paths, home) = (Vec::new(), expand_home("~"));
     for word in directive.words()? {
-        let (directory, rest) = word.strip_prefix("~/").map_or((base, word.as_str()), |rest| (home(), rest));
+        let (directory, rest) = word.strip_prefix("~/").map_or((base, word.as_str()), |rest| (&home, rest));
         let pattern = Path::new(&glob::Pattern::escape(&directory.to_string_lossy())).join(rest);
         paths.extend(glob::glob(&pattern.to_string_lossy()).map_err(Error::input)?.flatten().filter(|it| !it.is_dir()));
     }

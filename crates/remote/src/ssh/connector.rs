@@ -1,11 +1,14 @@
 //! Logs in to hosts, sharing between them what can be shared: config, keys, known hosts and bastions.
 
 use std::collections::HashMap;
-use std::sync::{Arc, Mutex, PoisonError};
+use std::sync::Arc;
 use std::time::Duration;
 
 use futures::FutureExt;
 use futures::future::{BoxFuture, Shared};
+use parking_lot::Mutex;
+use quorate_base::ask::Ask;
+use quorate_base::error::{Error, Result};
 use tokio::time::{Instant, sleep, timeout};
 
 use super::arguments::Arguments;
@@ -22,8 +25,6 @@ use crate::patience::Patience;
 use crate::stream::Scanner;
 use crate::transport::Transport;
 use crate::{Connection, LoginError, Secret};
-use quorate_base::ask::Ask;
-use quorate_base::error::{Error, Result};
 
 const MOST_JUMPS: usize = 8;
 const MOST_RETRIES: u32 = 5;
@@ -169,7 +170,7 @@ impl Connector {
     }
 
     fn has_reached(&self, bastion: &Target) -> bool {
-        let bastions = self.0.bastions.lock().unwrap_or_else(PoisonError::into_inner);
+        let bastions = self.0.bastions.lock();
         bastions.get(bastion).and_then(Shared::peek).is_some_and(Result::is_ok)
     }
 
@@ -180,7 +181,7 @@ impl Connector {
             Some(Err(error)) => matches!(error, LoginError::Rejected(_)),
             None => true,
         };
-        let mut bastions = self.0.bastions.lock().unwrap_or_else(PoisonError::into_inner);
+        let mut bastions = self.0.bastions.lock();
         if let Some(attempt) = bastions.get(target).filter(is_current) {
             return attempt.clone();
         }

@@ -2,10 +2,12 @@
 
 use std::path::Path;
 
+use quorate_base::error::{Error, Result};
+use quorate_base::path::expand_home;
+
 use super::arguments::Arguments;
 use super::connector::Target;
-use super::settings::{Proxy, Settings, home};
-use quorate_base::error::{Error, Result};
+use super::settings::{Proxy, Settings};
 
 /// How the first byte gets to a host.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -74,11 +76,7 @@ fn bastion_of(command: &str, settings: &Settings) -> Option<Target> {
     }
     let words = shlex::split(command)?;
     let (program, words) = words.split_first()?;
-    let home = home().display();
-    let words: Vec<_> = words
-        .iter()
-        .map(|word| word.strip_prefix("~/").map_or(word.clone(), |rest| format!("{home}/{rest}")))
-        .collect();
+    let words: Vec<_> = words.iter().map(|word| expand_home(word).to_string_lossy().into_owned()).collect();
     let Arguments { forward_to, operands, mut options, .. } = Arguments::parse(&words).ok()?;
     let (bastion, remote_command) = operands.split_first()?;
     let (host, port) = (&settings.destination.host, settings.destination.port);

@@ -3,14 +3,15 @@
 use std::collections::HashMap;
 use std::io;
 use std::path::{Path, PathBuf};
-use std::sync::{Arc, Mutex, OnceLock, PoisonError};
+use std::sync::{Arc, OnceLock};
 
+use parking_lot::Mutex;
+use quorate_base::ask::Ask;
+use quorate_base::error::{Error, Result};
 use russh::keys::{Certificate, PrivateKey, PublicKey, decode_secret_key};
 use zeroize::Zeroizing;
 
 use super::text;
-use quorate_base::ask::Ask;
-use quorate_base::error::{Error, Result};
 
 const PASSPHRASE_ATTEMPTS: usize = 3;
 
@@ -30,7 +31,7 @@ pub struct KeyFiles(Mutex<HashMap<PathBuf, Result<Arc<KeyFile>>>>);
 
 impl KeyFiles {
     pub fn get(&self, path: &Path) -> Result<Arc<KeyFile>> {
-        let mut files = self.0.lock().unwrap_or_else(PoisonError::into_inner);
+        let mut files = self.0.lock();
         let read = || KeyFile::read(path).map(Arc::new).map_err(|error| error.within(path.display()));
         files.entry(path.to_owned()).or_insert_with(read).clone()
     }

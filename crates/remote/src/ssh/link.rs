@@ -2,6 +2,7 @@
 
 use std::sync::{Arc, OnceLock};
 
+use quorate_base::error::Error;
 use russh::Channel;
 use russh::client::{self, ChannelOpenHandle, DisconnectReason, Handle, Msg, Session};
 use russh::keys::PublicKeyOrCertificate;
@@ -14,7 +15,6 @@ use super::known_hosts::Known;
 use super::settings::Settings;
 use super::trust::{Decision, Trust};
 use crate::{LoginError, Secret, Tunnel};
-use quorate_base::error::Error;
 
 pub struct Link {
     pub handle: Handle<Events>,

@@ -1,13 +1,14 @@
 //! OpenSSH's options for one host, as typed values.
 
-use std::path::{Path, PathBuf};
-use std::sync::LazyLock;
+use std::path::PathBuf;
 use std::time::Duration;
+
+use quorate_base::error::{Error, Result};
+use quorate_base::path::expand_home;
 
 use super::algorithms::Algorithms;
 use super::arguments::Directive;
 use crate::account::local_user;
-use quorate_base::error::{Error, Result};
 
 /// The options that have an effect.
 pub const KEYWORDS: &[&str] = &[
@@ -183,7 +184,7 @@ impl Destination {
                     expanded.push(character);
                     continue;
                 }
-                Some('d') => home().display().to_string(),
+                Some('d') => expand_home("~").display().to_string(),
                 Some('h') => self.host.clone(),
                 Some('i') => rustix::process::getuid().as_raw().to_string(),
                 Some('k') => self.host_key_alias.clone().unwrap_or_else(|| self.alias.clone()),
@@ -204,7 +205,7 @@ impl Destination {
     }
 
     fn path(&self, text: &str) -> Result<PathBuf> {
-        Ok(expand_home(&self.expand(&expand_environment(text), |_| Ok(()))?))
+        Ok(expand_home(self.expand(&expand_environment(text), |_| Ok(()))?))
     }
 }
 
@@ -226,15 +227,6 @@ fn expand_environment(text: &str) -> String {
         let replaced = part.split_once('}').and_then(|(name, rest)| Some(std::env::var(name).ok()? + rest));
         done + &replaced.unwrap_or_else(|| format!("${{{part}"))
     })
-}
-
-pub fn home() -> &'static Path {
-    static HOME: LazyLock<PathBuf> = LazyLock::new(|| std::env::home_dir().unwrap_or_else(|| "/".into()));
-    &HOME
-}
-
-pub fn expand_home(path: &str) -> PathBuf {
-    path.strip_prefix("~/").map_or_else(|| path.into(), |rest| home().join(rest))
 }
 
 /// The first value given for an option is the one that counts.

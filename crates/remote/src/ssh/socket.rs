@@ -6,6 +6,7 @@ use std::thread;
 use std::time::Duration;
 
 use futures::future::select_ok;
+use quorate_base::error::{Error, Result};
 use tokio::net::TcpStream;
 use tokio::process::{Child, Command};
 use tokio::sync::oneshot;
@@ -13,7 +14,6 @@ use tokio::time::sleep;
 
 use super::settings::{AddressFamily, Settings};
 use crate::Tunnel;
-use quorate_base::error::{Error, Result};
 
 /// How long one address of a name has before the next is tried alongside.
 const ADDRESS_HEAD_START: Duration = Duration::from_millis(250);

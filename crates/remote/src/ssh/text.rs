@@ -4,14 +4,13 @@ use std::io;
 use std::path::Path;
 
 use itertools::Itertools;
+use quorate_base::text::decode_lossy;
 use zeroize::Zeroizing;
 
-/// Drops a byte order mark and the spaces around lines, and ends lines with `\n` alone.
+/// Drops the spaces around lines, which would spoil a key's base64.
 pub fn read(path: &Path) -> io::Result<Zeroizing<String>> {
-    let bytes = Zeroizing::new(std::fs::read(path)?);
-    let text = String::from_utf8_lossy(&bytes);
-    let lines = text.trim_start_matches('\u{feff}').lines().flat_map(|line| line.split('\r'));
-    Ok(Zeroizing::new(lines.map(str::trim).join("\n")))
+    let text = decode_lossy(&Zeroizing::new(std::fs::read(path)?));
+    Ok(Zeroizing::new(text.lines().map(str::trim).join("\n")))
 }
 
 /// A file that does not exist is empty.

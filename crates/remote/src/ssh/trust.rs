@@ -5,10 +5,13 @@ use std::fs::{DirBuilder, OpenOptions};
 use std::io::{self, Write};
 use std::os::unix::fs::{DirBuilderExt, FileExt};
 use std::path::{Path, PathBuf};
-use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::sync::Arc;
 use std::time::Duration;
 
 use itertools::Itertools;
+use parking_lot::Mutex;
+use quorate_base::ask::Ask;
+use quorate_base::error::{Error, Result};
 use russh::keys::{HashAlg, PublicKey, PublicKeyOrCertificate};
 use tokio::sync::oneshot;
 
@@ -16,8 +19,6 @@ use super::known_hosts::{self, Entry, Known, Verdict};
 use super::settings::{Settings, Strictness};
 use super::text;
 use crate::quote;
-use quorate_base::ask::Ask;
-use quorate_base::error::{Error, Result};
 
 /// New keys are gathered into one question until none has come for this long.
 const LULL: Duration = Duration::from_millis(700);
@@ -63,7 +64,7 @@ impl Trust {
                 }
             }
         }
-        known.entries.extend(lock(&self.accepted).get(&name).cloned());
+        known.entries.extend(self.accepted.lock().get(&name).cloned());
         if let Some(path) = &settings.revoked_keys {
             known.entries.extend(revoked_keys(path)?);
         }
@@ -71,7 +72,7 @@ impl Trust {
     }
 
     fn file(&self, path: &Path) -> Result<Arc<[Entry]>> {
-        let mut files = lock(&self.files);
+        let mut files = self.files.lock();
         if let Some(entries) = files.get(path) {
             return Ok(entries.clone());
         }
@@ -120,7 +121,7 @@ impl Trust {
     pub async fn confirm(self: &Arc<Self>, settings: &Settings, key: &PublicKey) -> Result<()> {
         let (answer, answered) = oneshot::channel();
         {
-            let mut questions = lock(&self.questions);
+            let mut questions = self.questions.lock();
             questions.push(Question { line: format!("  {}  {}", lookup_name(settings), describe(key)), answer });
             if questions.len() == 1 {
                 tokio::spawn(self.clone().ask_about_all());
@@ -139,10 +140,10 @@ impl Trust {
     async fn ask_about_all(self: Arc<Self>) {
         let _keyboard = self.keyboard.lock().await;
         let mut count = 0;
-        while std::mem::replace(&mut count, lock(&self.questions).len()) != count {
+        while std::mem::replace(&mut count, self.questions.lock().len()) != count {
             tokio::time::sleep(LULL).await;
         }
-        let questions = std::mem::take(&mut *lock(&self.questions));
+        let questions = std::mem::take(&mut *self.questions.lock());
         let lines = questions.iter().map(|question| &question.line).sorted().dedup().join("\n");
         let question = format!("These host keys are not known:\n{lines}\nTrust them and add them to known_hosts?");
         let ask = self.ask.clone();
@@ -156,7 +157,7 @@ impl Trust {
         let name = lookup_name(settings);
         let Some(line) = known_hosts::line(&name, key, settings.hashes_names || !is_plain_name(&name)) else { return };
         let path = settings.user_known_hosts.first();
-        let mut accepted = lock(&self.accepted);
+        let mut accepted = self.accepted.lock();
         if accepted.contains_key(&name) {
             return;
         }
@@ -166,10 +167,6 @@ impl Trust {
             self.ask.warn(&format!("cannot add the host key of {name} to {}: {cause}", file.display()));
         }
     }
-}
-
-fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
-    mutex.lock().unwrap_or_else(PoisonError::into_inner)
 }
 
 fn bare_name(settings: &Settings) -> String {

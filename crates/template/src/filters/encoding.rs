@@ -3,6 +3,7 @@
 use base64::Engine;
 use base64::engine::general_purpose::STANDARD;
 use minijinja::Value;
+use quorate_inventory::Vault;
 use sha_crypt::{Params, sha256_crypt, sha512_crypt};
 use sha2::Digest;
 use uuid::{Uuid, uuid};
@@ -13,7 +14,6 @@ use crate::fault::{Fault, Outcome, fail};
 use crate::python::json::Style;
 use crate::python::random::Random;
 use crate::python::text;
-use quorate_inventory::Vault;
 
 const JSON_OPTIONS: &str = "indent sort_keys * ensure_ascii separators vault_to_text preprocess_unsafe";
 const ANSIBLE_NAMESPACE: Uuid = uuid!("361e6d51-faec-444a-9079-341386da8e2e");

@@ -5,13 +5,13 @@ use std::path::{Path, PathBuf};
 use itertools::Itertools;
 use minijinja::Value;
 use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, percent_decode_str, utf8_percent_encode};
+use quorate_base::path::expand_home;
+use quorate_inventory::text::expand_path;
 
 use crate::call::{Builtin, Call, strict, string};
 use crate::data::{self, dictionary, entries, is_dictionary, is_list, items, one_or_many, tuple};
 use crate::fault::{Fault, Outcome, fail};
 use crate::python::text;
-use crate::scope::expand_home;
-use quorate_inventory::text::expand_path;
 
 pub static FILTERS: &[Builtin] = &[
     strict("basename", "", |subject, _| Ok(split(string(subject)?, &['/']).1.into())),
@@ -21,7 +21,7 @@ pub static FILTERS: &[Builtin] = &[
     strict("path_join", "", |subject, _| {
         Ok(display(&one_or_many(subject).iter().map(string).collect::<Outcome<PathBuf>>()?))
     }),
-    strict("expanduser", "", |subject, _| Ok(display(&expand_home(string(subject)?.as_ref())))),
+    strict("expanduser", "", |subject, _| Ok(display(&expand_home(string(subject)?)))),
     strict("expandvars", "", |subject, _| {
         // The prefix keeps a leading `~` from being expanded too.
         Ok(expand_path(&format!(".{}", string(subject)?)).to_string_lossy()[1..].into())

@@ -4,12 +4,12 @@ use std::path::Path;
 
 use minijinja::Value;
 use minijinja::value::ValueKind;
+use quorate_inventory::{Vault, yaml};
 
 use crate::call::{Builtin, Call, strict};
 use crate::data::{entries, finish, is_dictionary, is_list, list, one_or_many, try_list};
 use crate::fault::{Fault, Outcome};
 use crate::python::{regex, repr, text};
-use quorate_inventory::{Vault, yaml};
 
 const OPTIONS: &str = "indent * width sort_keys default_flow_style explicit_start explicit_end allow_unicode";
 

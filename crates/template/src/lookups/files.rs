@@ -4,6 +4,7 @@ use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use minijinja::Value;
+use quorate_inventory::Vars;
 
 use super::each_term;
 use crate::call::{Builtin, Call, lazy, strict};
@@ -12,7 +13,6 @@ use crate::fault::{Outcome, fail, is_defined};
 use crate::filters::{files_matching, flatten};
 use crate::python::{text, truth};
 use crate::{Syntax, render};
-use quorate_inventory::Vars;
 
 pub static LOOKUPS: &[Builtin] = &[
     strict("file", "lstrip rstrip", |terms, call| {

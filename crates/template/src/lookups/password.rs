@@ -4,9 +4,10 @@ use std::fs::DirBuilder;
 use std::io::{self, Write};
 use std::os::unix::fs::DirBuilderExt;
 use std::path::Path;
-use std::sync::Mutex;
 
 use itertools::Itertools;
+use parking_lot::Mutex;
+use quorate_base::path::expand_home;
 
 use super::{Term, each_term};
 use crate::call::{Builtin, Call, strict};
@@ -15,8 +16,6 @@ use crate::fault::{Fault, Outcome, fail};
 use crate::filters::{crypt, random_salt};
 use crate::python::random::Random;
 use crate::python::text;
-use crate::render::lock;
-use crate::scope::expand_home;
 
 const SETTINGS: &str = "length chars encrypt seed";
 
@@ -27,9 +26,9 @@ pub static LOOKUPS: &[Builtin] = &[strict("password", SETTINGS, |terms, call| {
 fn password(term: &Term, call: &Call<'_>) -> Outcome {
     // Hosts ask at the same time, and must all get the password that the first one made.
     static FILES: Mutex<()> = Mutex::new(());
-    let _turn = lock(&FILES);
+    let _turn = FILES.lock();
 
-    let path = call.context.base_directory().join(expand_home(term.subject.as_ref()));
+    let path = call.context.base_directory().join(expand_home(&term.subject));
     let is_kept = path != Path::new("/dev/null");
     let stored = (is_kept && path.exists()).then(|| call.context.templar.read_text(&path)).transpose()?;
     let mut line = stored.as_ref().map_or_else(|| generate(term), |stored| Ok(stored.trim_end().to_owned()))?;

@@ -8,6 +8,7 @@ use std::sync::LazyLock;
 
 use minijinja::Value;
 use minijinja::value::ValueKind;
+use quorate_inventory::Vault;
 
 use super::call::{Builtin, Call, Registry, lazy, strict, string};
 use super::data::{entries, field, is_dictionary, is_list, items};
@@ -16,7 +17,6 @@ use super::filters;
 use super::python::methods::is_cased;
 use super::python::operators::{contains, operate};
 use super::python::{as_float, regex, text, truth};
-use quorate_inventory::Vault;
 
 pub fn find(name: &str) -> Outcome<&'static Builtin> {
     static TESTS: LazyLock<Registry> = LazyLock::new(|| Registry::new("test", &[JINJA, ANSIBLE]));

@@ -2,10 +2,11 @@
 //!
 //! They exist only inside a template that calls such a method, and are copies: no change outlives the template.
 
-use std::sync::{Arc, Mutex};
+use std::sync::Arc;
 
 use minijinja::Value;
 use minijinja::value::{Enumerator, Object, ObjectRepr};
+use parking_lot::Mutex;
 
 use super::operators::compare;
 use super::repr;
@@ -13,7 +14,6 @@ use crate::call::{Builtin, Call, lazy};
 use crate::context::is_lazy;
 use crate::data::{self, Dictionary, dictionary, entries, is_dictionary, is_list, items, list};
 use crate::fault::{Fault, Outcome, fail};
-use crate::render::lock;
 
 #[derive(Debug)]
 struct List(Mutex<Vec<Value>>);
@@ -27,21 +27,21 @@ impl Object for List {
     }
 
     fn get_value(self: &Arc<Self>, key: &Value) -> Option<Value> {
-        lock(&self.0).get(key.as_usize()?).cloned()
+        self.0.lock().get(key.as_usize()?).cloned()
     }
 
     fn enumerate(self: &Arc<Self>) -> Enumerator {
-        Enumerator::Seq(lock(&self.0).len())
+        Enumerator::Seq(self.0.lock().len())
     }
 }
 
 impl Object for Map {
     fn get_value(self: &Arc<Self>, key: &Value) -> Option<Value> {
-        lock(&self.0).get(key).cloned()
+        self.0.lock().get(key).cloned()
     }
 
     fn enumerate(self: &Arc<Self>) -> Enumerator {
-        Enumerator::Values(lock(&self.0).keys().cloned().collect())
+        Enumerator::Values(self.0.lock().keys().cloned().collect())
     }
 }
 
@@ -97,17 +97,17 @@ fn admit(container: &Value, item: Value) -> Outcome {
 fn edit_list(subject: &Value, edit: impl FnOnce(&mut Vec<Value>) -> Outcome<Option<Value>>) -> Outcome {
     let Some(List(shared)) = subject.downcast_object_ref() else { return Ok(edit(&mut items(subject)?)?.into()) };
     // Taken out, so that an argument which is the list itself cannot deadlock.
-    let mut taken = std::mem::take(&mut *lock(shared));
+    let mut taken = std::mem::take(&mut *shared.lock());
     let outcome = edit(&mut taken);
-    *lock(shared) = taken;
+    *shared.lock() = taken;
     Ok(outcome?.into())
 }
 
 fn edit_map(subject: &Value, edit: impl FnOnce(&mut Dictionary) -> Outcome<Option<Value>>) -> Outcome {
     let Some(Map(shared)) = subject.downcast_object_ref() else { return Ok(edit(&mut entries(subject)?)?.into()) };
-    let mut taken = std::mem::take(&mut *lock(shared));
+    let mut taken = std::mem::take(&mut *shared.lock());
     let outcome = edit(&mut taken);
-    *lock(shared) = taken;
+    *shared.lock() = taken;
     Ok(outcome?.into())
 }
 

@@ -2,26 +2,26 @@
 
 use std::collections::HashMap;
 use std::ops::Range;
-use std::sync::{Arc, LazyLock, Mutex};
+use std::sync::{Arc, LazyLock};
 
 use fancy_regex::{Captures, Regex};
+use parking_lot::Mutex;
 
 use crate::call::Call;
 use crate::fault::{Fault, Outcome, fail};
-use crate::render::lock;
 
 /// Patterns can be built from data, so the cache starts afresh at this size.
 const CACHE_SIZE: usize = 512;
 
 pub fn compile(pattern: &str) -> Outcome<Arc<Regex>> {
     static CACHE: LazyLock<Mutex<HashMap<String, Arc<Regex>>>> = LazyLock::new(Mutex::default);
-    if let Some(regex) = lock(&CACHE).get(pattern) {
+    if let Some(regex) = CACHE.lock().get(pattern) {
         return Ok(regex.clone());
     }
     let regex = Regex::new(&translate(pattern));
     let regex =
         Arc::new(regex.map_err(|error| Fault::new(format_args!("bad regular expression '{pattern}': {error}")))?);
-    let mut cache = lock(&CACHE);
+    let mut cache = CACHE.lock();
     if cache.len() == CACHE_SIZE {
         cache.clear();
     }

@@ -6,11 +6,11 @@ use std::path::Path;
 use std::process::{Command, Stdio};
 use std::sync::Arc;
 
+use quorate_inventory::Value;
 use serde_json::{Value as Json, json};
 
 use super::{scope, templar, variables};
 use crate::{Hosts, Scope, to_json};
-use quorate_inventory::Value;
 
 const HOSTS: [&str; 2] = ["one", "two"];
 

@@ -4,9 +4,10 @@ use std::fs;
 use std::os::unix::fs::PermissionsExt;
 use std::sync::Arc;
 
+use quorate_inventory::{Value, Vars};
+
 use super::{scope, templar, variables};
 use crate::{Scope, Syntax, is_omit, literal, text};
-use quorate_inventory::{Value, Vars};
 
 /// The value in Python's spelling, or the error.
 fn evaluate(source: &str, scope: &Scope) -> String {

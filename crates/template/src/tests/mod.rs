@@ -4,8 +4,9 @@ mod behaviour;
 use std::path::Path;
 use std::sync::Arc;
 
-use super::{Scope, Templar};
 use quorate_inventory::{Config, Vars, Vault, yaml};
+
+use super::{Scope, Templar};
 
 fn templar() -> Templar {
     Templar::new(&Config::default(), &Vault::default())

@@ -8,11 +8,11 @@ use std::collections::HashMap;
 use std::path::{Path, PathBuf};
 
 use itertools::Itertools;
+use quorate_base::error::{Error, Result};
 use serde_json::Value as Json;
 
 use super::{MAX_DIRECTORY_DEPTH, Reader};
 use crate::{Unsafe, Value, text};
-use quorate_base::error::{Error, Result};
 
 /// By content too, for `-i <(terraform state pull)`.
 pub fn is_state(text: &str, extension: &str) -> bool {

@@ -3,10 +3,9 @@
 use std::path::Path;
 
 use indexmap::IndexMap;
+use quorate_base::error::{Error, Result};
 use serde::Deserialize;
 use serde_json::{Map, Value as Json};
-
-use quorate_base::error::{Error, Result};
 
 /// Real attributes nest three or four levels.
 const MAX_DEPTH: usize = 32;

@@ -4,7 +4,11 @@ use std::fs::File;
 use std::io::{self, Read};
 use std::path::{Path, PathBuf};
 
-use quorate_base::error::{Error, Result};
+use encoding_rs::{DecoderResult, Encoding, UTF_8};
+use zeroize::Zeroizing;
+
+use crate::error::{Error, Result};
+use crate::path::expand_home;
 
 pub const MAX_BYTES: u64 = 256 << 20;
 
@@ -37,10 +41,10 @@ fn too_large(path: &Path) -> Error {
 
 /// Takes UTF-8, or UTF-16 with a byte-order mark. Drops the mark, and ends every line with `\n`.
 pub fn decode(bytes: Vec<u8>, path: &Path) -> Result<String> {
-    let mut text = match bytes.as_slice() {
-        [0xff, 0xfe, rest @ ..] => utf16(rest, u16::from_le_bytes, path)?,
-        [0xfe, 0xff, rest @ ..] => utf16(rest, u16::from_be_bytes, path)?,
-        _ => String::from_utf8(bytes)
+    let mut text = match Encoding::for_bom(&bytes).filter(|(encoding, _)| *encoding != UTF_8) {
+        Some((encoding, mark)) => utf16(encoding, &bytes[mark..], path)?,
+        // The bytes become the text in place, so a password leaves no second copy.
+        None => String::from_utf8(bytes)
             .map_err(|cause| not_text(&cause.as_bytes()[..cause.utf8_error().valid_up_to()], path))?,
     };
     if let Some(position) = text.find('\0') {
@@ -50,17 +54,29 @@ pub fn decode(bytes: Vec<u8>, path: &Path) -> Result<String> {
     Ok(if text.contains('\r') { text.replace("\r\n", "\n").replace('\r', "\n") } else { text })
 }
 
-fn utf16(bytes: &[u8], unit: fn([u8; 2]) -> u16, path: &Path) -> Result<String> {
-    let (pairs, rest) = bytes.as_chunks();
-    let mut text = String::new();
-    for character in char::decode_utf16(pairs.iter().copied().map(unit)) {
-        text.push(character.map_err(|_| not_text(text.as_bytes(), path))?);
+/// As [`decode`], for files such as known_hosts, in which one bad line must not spoil the rest. What is not text is
+/// replaced. The file may be a private key, so the result is wiped when it is dropped.
+pub fn decode_lossy(bytes: &[u8]) -> Zeroizing<String> {
+    let text = Zeroizing::new(UTF_8.decode(bytes).0.into_owned());
+    let mut unified = Zeroizing::new(String::with_capacity(text.len() + 1));
+    for line in text.lines().flat_map(|line| line.split('\r')) {
+        unified.extend([line, "\n"]);
     }
-    if rest.is_empty() { Ok(text) } else { Err(not_text(text.as_bytes(), path)) }
+    unified
+}
+
+fn utf16(encoding: &'static Encoding, bytes: &[u8], path: &Path) -> Result<String> {
+    let mut decoder = encoding.new_decoder_without_bom_handling();
+    let capacity = decoder.max_utf8_buffer_length_without_replacement(bytes.len()).ok_or_else(|| too_large(path))?;
+    let mut text = String::with_capacity(capacity);
+    match decoder.decode_to_string_without_replacement(bytes, &mut text, true).0 {
+        DecoderResult::InputEmpty => Ok(text),
+        DecoderResult::Malformed(..) | DecoderResult::OutputFull => Err(not_text(text.as_bytes(), path)),
+    }
 }
 
 fn not_text(before: &[u8], path: &Path) -> Error {
-    let line = 1 + memchr::memchr_iter(b'\n', before).count();
+    let line = 1 + before.iter().filter(|&&byte| byte == b'\n').count();
     Error::input("this is not UTF-8 text").at(path, line).hint("save the file with the encoding UTF-8")
 }
 
@@ -77,10 +93,7 @@ pub fn expand_path(path: &str) -> PathBuf {
             Err(_) => expanded.extend(["$", piece]),
         }
     }
-    match (Path::new(&expanded).strip_prefix("~"), std::env::home_dir()) {
-        (Ok(rest), Some(home)) => home.join(rest),
-        _ => expanded.into(),
-    }
+    expand_home(expanded)
 }
 
 /// The entries of a directory, sorted by name.
@@ -110,6 +123,14 @@ mod tests {
     fn other_encodings_are_refused_at_their_line() {
         assert_eq!(decoded(b"a\ncaf\xe9\n").unwrap_err().message, "hosts:2: this is not UTF-8 text");
         assert_eq!(decoded(b"a\0b\0").unwrap_err().message, "hosts:1: this is not UTF-8 text");
+        assert_eq!(decoded(b"\xff\xfea\0\n\0\x00\xd8b\0").unwrap_err().message, "hosts:2: this is not UTF-8 text");
+        assert_eq!(decoded(b"\xff\xfea\0b").unwrap_err().message, "hosts:1: this is not UTF-8 text");
+    }
+
+    #[test]
+    fn lossy_decoding_keeps_the_good_lines() {
+        assert_eq!(*decode_lossy(b"\xef\xbb\xbf# caf\xe9\r\na\rb"), "# caf\u{fffd}\na\nb\n");
+        assert_eq!(*decode_lossy(b"\xff\xfea\0"), "a\n");
     }
 
     #[test]
