@@ -1,21 +1,38 @@
-//! Hashes a member's keys so that the result can be compared with its fellows'.
+//! Hashes a member's keys so that the result can be compared with the other members'.
 
 use super::api::{ApiError, Client, KvHash};
 
-/// The hash at `revision`, which a fellow has reached. `None` if compaction has passed it.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Likeness {
+    Same,
+    Different,
+    /// The hashes cover different ranges of revisions, and say nothing about each other.
+    Unknown,
+}
+
+/// The hash at `revision`, which another member has reached. `None` if that revision has been compacted.
 pub async fn hash_at(client: &Client, revision: i64) -> Result<Option<KvHash>, ApiError> {
-    // After this read the member has applied all that its fellow had.
+    // After this read the member has applied everything that the other one had.
     client.read_with_quorum().await?;
     match client.hash_kv(revision).await {
         Ok(hash) => Ok(Some(hash)),
         Err(ApiError::Compacted) => Ok(None),
-        // So it counts revisions differently, which is as telling as another hash.
+        // The member is up to date and still lacks that revision, so it has diverged. Its newest hash will differ too.
         Err(ApiError::FutureRevision) => client.hash_kv(0).await.map(Some),
         Err(cause) => Err(cause),
     }
 }
 
-/// Hashes that cover different spans of history say nothing about each other.
+pub fn likeness(one: KvHash, other: KvHash) -> Likeness {
+    if one.compact_revision != other.compact_revision {
+        Likeness::Unknown
+    } else if one.hash == other.hash {
+        Likeness::Same
+    } else {
+        Likeness::Different
+    }
+}
+
 pub fn differ(one: KvHash, other: KvHash) -> bool {
-    one.compact_revision == other.compact_revision && one.hash != other.hash
+    likeness(one, other) == Likeness::Different
 }

@@ -29,7 +29,7 @@ impl Client {
     /// What this member holds now, with or without quorum.
     pub async fn keys(&self) -> Result<Keys, ApiError> {
         let mut keys = self.v2_keys().await?;
-        if self.version.has_v3_api() {
+        if self.serves_v3().await? {
             self.collect_v3(&mut keys).await?;
         }
         Ok(keys)
@@ -91,7 +91,7 @@ impl Client {
         // The first page is small, and shows as quickly as any request that a member does not answer.
         let timeout = if revision == 0 { self.timeout } else { self.timeout.max(PAGE_TIMEOUT) };
         match self.grpc.call(timeout, read).await {
-            Err(ApiError::Other(message)) if limit > 1 && message.contains("message length too large") => Ok(None),
+            Err(ApiError::TooLarge) if limit > 1 => Ok(None),
             outcome => outcome.map(Some),
         }
     }

@@ -13,7 +13,7 @@ pub enum ApiError {
     Tls(String),
     #[error("etcd refused access: {0}")]
     Auth(String),
-    /// It runs and wants a user, and a login goes through raft.
+    /// The member runs and asks for a user, but a login goes through the raft log.
     #[error("etcd asks for a login, which did not go through for lack of a quorum")]
     LoginNeedsQuorum,
     #[error("etcd reports an unhealthy cluster: it has not been connected to its voters for five seconds")]
@@ -36,6 +36,14 @@ pub enum ApiError {
     Compacted,
     #[error("the member has not reached that revision")]
     FutureRevision,
+    #[error("a learner does not serve that request")]
+    NotForLearner,
+    #[error("etcd serves no keys while it has a CORRUPT alarm")]
+    Corrupt,
+    #[error("authentication is not enabled")]
+    AuthNotEnabled,
+    #[error("etcd's answer is too large")]
+    TooLarge,
     #[error("{0}")]
     Other(String),
 }
@@ -48,6 +56,31 @@ impl ApiError {
             self,
             Unreachable(_) | TimedOut | Unhealthy | NoLeader | LoginNeedsQuorum | LearnerBehind | FutureRevision
         )
+    }
+
+    /// A few words that quote nothing from etcd, whose messages can name keys.
+    pub(super) fn kind(&self) -> &'static str {
+        match self {
+            Self::Unreachable(_) => "unreachable",
+            Self::TimedOut => "timed out",
+            Self::Tls(_) => "TLS failed",
+            Self::Auth(_) => "access denied",
+            Self::LoginNeedsQuorum | Self::NoLeader => "no leader",
+            Self::Unhealthy => "unhealthy cluster",
+            Self::NotEnoughStarted => "too few started members",
+            Self::LearnerBehind => "learner is behind",
+            Self::AlreadyVoter => "already a voter",
+            Self::TooManyLearners => "too many learners",
+            Self::MemberNotFound => "no such member",
+            Self::PeerUrlExists => "peer URL exists",
+            Self::Compacted => "compacted",
+            Self::FutureRevision => "future revision",
+            Self::NotForLearner => "not served by a learner",
+            Self::Corrupt => "corrupt",
+            Self::AuthNotEnabled => "authentication is off",
+            Self::TooLarge => "too large",
+            Self::Other(_) => "failed",
+        }
     }
 
     /// Matches whole messages, since some of etcd's contain others.
@@ -67,6 +100,11 @@ impl ApiError {
             "no leader" | "leader changed" => Self::NoLeader,
             "required revision has been compacted" => Self::Compacted,
             "required revision is a future revision" => Self::FutureRevision,
+            "rpc not supported for learner" => Self::NotForLearner,
+            "corrupt cluster" => Self::Corrupt,
+            "authentication is not enabled" => Self::AuthNotEnabled,
+            // This one is tonic's, and goes on with the sizes.
+            _ if reason.contains("message length too large") => Self::TooLarge,
             "server stopped" | "not capable" => Self::Unreachable(message.to_owned()),
             "context deadline exceeded" => Self::TimedOut,
             _ if reason.starts_with("request timed out") => Self::TimedOut,
@@ -132,6 +170,10 @@ mod tests {
             ("etcdserver: mvcc: required revision has been compacted", ApiError::Compacted),
             ("rpc error: code = 14 desc = etcdserver: unhealthy cluster", ApiError::Unhealthy),
             ("etcdserver: request timed out, possibly due to connection lost", ApiError::TimedOut),
+            ("etcdserver: rpc not supported for learner", ApiError::NotForLearner),
+            ("etcdserver: corrupt cluster", ApiError::Corrupt),
+            ("auth: authentication is not enabled", ApiError::AuthNotEnabled),
+            ("Error, decoded message length too large: found 9 bytes, the limit is: 4 bytes", ApiError::TooLarge),
             ("auth: permission denied", ApiError::Auth("permission denied".into())),
             ("etcdserver: no leader yet", ApiError::Other("etcdserver: no leader yet".into())),
         ] {

@@ -15,6 +15,7 @@ use serde::Deserialize;
 use serde::de::DeserializeOwned;
 
 use super::ApiError;
+use super::trace::{self, Trace};
 use super::transport::{Endpoint, Protocol, Stream, within};
 use crate::etcd::member::ClusterId;
 
@@ -131,6 +132,17 @@ impl<'a> Session<'a> {
     }
 
     pub async fn send(&mut self, request: Request) -> Result<Answer, ApiError> {
+        let trace = Trace::begin(self.endpoint.host(), &trace::http_request(&request.method, &request.target));
+        let answer = self.round_trip(request).await;
+        trace.end(match &answer {
+            Ok(answer) if answer.status.is_success() => "ok",
+            Ok(answer) => answer.status.canonical_reason().unwrap_or("failed"),
+            Err(error) => error.kind(),
+        });
+        answer
+    }
+
+    async fn round_trip(&mut self, request: Request) -> Result<Answer, ApiError> {
         let request = self.compose(request)?;
         let (mut sender, mut driver) = match self.open.take() {
             Some(open) => open,

@@ -1,4 +1,4 @@
-//! A member's health, and the upkeep of its backend.
+//! A member's health, and the maintenance of its backend.
 
 use std::time::Duration;
 
@@ -12,15 +12,17 @@ use super::{Alarm, AlarmKind, ApiError, Client, KvHash, Status, v2};
 use crate::etcd::member::{ClusterId, MemberId};
 use crate::etcd::version::Version;
 
-/// The least that is allowed for work which grows with the database.
-const SCAN_TIMEOUT: Duration = Duration::from_secs(60);
+/// The shortest time-outs for work that grows with the database.
+pub(super) const SCAN_TIMEOUT: Duration = Duration::from_secs(60);
 const REWRITE_TIMEOUT: Duration = Duration::from_secs(900);
 const CHECKSUM_SIZE: usize = 32;
+const SAMPLED_KEYS: i64 = 1000;
 
 impl Client {
-    /// Needs no quorum, and a leader in it may be long gone.
+    /// The leader that it names may be long gone. It needs no quorum, except for a login: from 3.4.42 and 3.5.28, a
+    /// cluster with authentication gives its status only to a user.
     pub async fn status(&self) -> Result<Status, ApiError> {
-        if !self.version.has_v3_api() {
+        if !self.serves_v3().await? {
             return v2::cluster::status(self.http(), self.version).await;
         }
         let status = self.raw_status().await?;
@@ -55,13 +57,12 @@ impl Client {
 
     /// Proves that this member is part of a quorum and has applied all that is committed. Writes no key.
     pub async fn read_with_quorum(&self) -> Result<(), ApiError> {
-        if !self.version.has_v3_api() {
+        if !self.serves_v3().await? {
             return v2::cluster::read_with_quorum(self.http()).await;
         }
         match self.read_as_nobody(GetOptions::new()).await {
             // etcd looks at permissions and alarms only after the quorum has answered.
-            Err(ApiError::Auth(_)) => Ok(()),
-            Err(ApiError::Other(message)) if message == "etcdserver: corrupt cluster" => Ok(()),
+            Err(ApiError::Auth(_) | ApiError::Corrupt) => Ok(()),
             outcome => outcome,
         }
     }
@@ -74,7 +75,7 @@ impl Client {
 
     /// Whether the newest API that this version has asks for credentials.
     pub async fn auth_enabled(&self) -> Result<bool, ApiError> {
-        if !self.version.has_v3_api() {
+        if !self.serves_v3().await? {
             return v2::cluster::auth_enabled(self.http()).await;
         }
         let mut outcome = self.read_as_nobody(GetOptions::new().with_serializable()).await;
@@ -83,16 +84,15 @@ impl Client {
             outcome = self.grpc.call_as(Some(("", "")), self.timeout, |_| async { Ok(()) }).await;
         }
         match outcome {
-            Ok(()) => Ok(false),
+            Ok(()) | Err(ApiError::AuthNotEnabled) => Ok(false),
             Err(ApiError::Auth(_)) => Ok(true),
-            Err(ApiError::Other(message)) if message.ends_with("authentication is not enabled") => Ok(false),
             Err(error) => Err(error),
         }
     }
 
     /// Before 3.4 this needs quorum, and adds an entry to the raft log.
     pub async fn alarms(&self) -> Result<Vec<Alarm>, ApiError> {
-        let mut alarms: Vec<_> = if !self.version.has_v3_api() {
+        let mut alarms: Vec<_> = if !self.serves_v3().await? {
             Vec::new()
         } else if self.version.series() >= (3, 4) {
             self.raw_status().await?.errors().iter().filter_map(|error| parse_alarm(error)).collect()
@@ -124,6 +124,23 @@ impl Client {
         let hash = |mut etcd: etcd_client::Client| async move { etcd.hash_kv(revision).await };
         let answer = self.grpc.call(self.timeout.max(SCAN_TIMEOUT), hash).await?;
         Ok(KvHash { hash: answer.hash(), compact_revision: answer.compact_version() })
+    }
+
+    /// The number of keys at `revision`, and a digest of the first of them. A learner serves this, and every version
+    /// gives the same answer for the same keys.
+    pub async fn sample_keys(&self, revision: i64) -> Result<(i64, [u8; 32]), ApiError> {
+        let read = |mut etcd: etcd_client::Client| async move {
+            let options = GetOptions::new().with_all_keys().with_serializable().with_revision(revision);
+            etcd.get("", Some(options.with_keys_only().with_limit(SAMPLED_KEYS))).await
+        };
+        let answer = self.grpc.call(self.timeout.max(SCAN_TIMEOUT), read).await?;
+        let mut digest = Sha256::new();
+        for pair in answer.kvs() {
+            digest.update(pair.key().len().to_be_bytes());
+            digest.update(pair.key());
+            digest.update(pair.mod_revision().to_be_bytes());
+        }
+        Ok((answer.count(), digest.finalize().into()))
     }
 
     /// Returns once this member has dropped the history, so that defragmenting it then frees the space.

@@ -8,7 +8,7 @@ use crate::etcd::member::{Member, MemberId, Url};
 impl Client {
     /// This member's own list, by ID. It needs no quorum, and a learner does not serve it.
     pub async fn members(&self) -> Result<Vec<Member>, ApiError> {
-        if !self.version.has_v3_api() {
+        if !self.serves_v3().await? {
             return v2::cluster::members(self.http()).await;
         }
         let answer = self.grpc.call(self.timeout, |mut etcd| async move { etcd.member_list().await }).await?;
@@ -17,7 +17,7 @@ impl Client {
 
     pub async fn member_add(&self, urls: &[Url], learner: bool) -> Result<Member, ApiError> {
         self.require(!learner || self.version.has_learners(), "learners")?;
-        if !self.version.has_v3_api() {
+        if !self.serves_v3().await? {
             return v2::cluster::member_add(self.http(), urls).await;
         }
         let add = |mut etcd: etcd_client::Client| async move {
@@ -28,14 +28,14 @@ impl Client {
     }
 
     pub async fn member_remove(&self, id: MemberId) -> Result<(), ApiError> {
-        if !self.version.has_v3_api() {
+        if !self.serves_v3().await? {
             return v2::cluster::member_remove(self.http(), id).await;
         }
         self.grpc.call(self.timeout, |mut etcd| async move { etcd.member_remove(id.0).await }).await.map(drop)
     }
 
     pub async fn member_update(&self, id: MemberId, urls: &[Url]) -> Result<(), ApiError> {
-        if !self.version.has_v3_api() {
+        if !self.serves_v3().await? {
             return v2::cluster::member_update(self.http(), id, urls).await;
         }
         let update = |mut etcd: etcd_client::Client| async move { etcd.member_update(id.0, texts(urls)).await };

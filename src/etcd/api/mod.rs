@@ -7,33 +7,42 @@ mod grpc;
 mod http;
 mod maintenance;
 mod membership;
+mod peer;
 #[cfg(test)]
 pub mod tests;
+mod trace;
 mod transport;
 mod v2;
 
 use std::fmt;
-use std::sync::Arc;
+use std::sync::{Arc, Weak};
 use std::time::Duration;
 
-use super::member::{ClusterId, Member, MemberId, Url};
+use super::member::{ClusterId, MemberId, Url};
 use super::tls;
 use super::version::Version;
 use crate::remote::Connection;
 use grpc::Grpc;
-use http::{Request, Session};
+use http::Session;
 use transport::Endpoint;
 
 pub use super::disk::{Api, Key, Keys, Stamp};
 pub use error::ApiError;
+pub use peer::{peer_hash, peer_view};
+pub use transport::{Endpoints, SelfSigned};
 pub use v2::export::V2Export;
 
 const DEFAULT_TIMEOUT: Duration = Duration::from_secs(5);
 
-/// What it takes to be let in.
-#[derive(Clone, Default, PartialEq, Eq)]
+/// The certificates and credentials for one host's etcd.
+#[derive(Clone, Default)]
 pub struct Access {
+    /// The host's name in the inventory.
+    pub host: Option<String>,
+    /// Weak because the list holds each host's `Access` in turn.
+    pub others: Weak<Endpoints>,
     pub tls: Option<tls::Identity>,
+    pub self_signed: Option<Arc<SelfSigned>>,
     /// Any of these may match the server's certificate, besides the URL's host.
     pub server_names: Vec<String>,
     /// A name and password for etcd's own authentication, v2 and v3.
@@ -50,7 +59,7 @@ impl fmt::Debug for Access {
             .field("server_names", &self.server_names)
             .field("user", &self.user.as_ref().map(|(name, _)| name))
             .field("chain_only", &self.chain_only)
-            .finish()
+            .finish_non_exhaustive()
     }
 }
 
@@ -96,6 +105,8 @@ pub struct KvHash {
 #[derive(Clone)]
 pub struct Client {
     endpoint: Endpoint,
+    /// Another port than that of gRPC where `listen-client-http-urls` is set.
+    http_endpoint: Endpoint,
     grpc: Arc<Grpc>,
     version: Version,
     timeout: Duration,
@@ -106,7 +117,15 @@ impl Client {
     pub fn new(connection: Connection, url: Url, version: Version, access: Access) -> Self {
         let endpoint = Endpoint::new(connection, url, access);
         let grpc = Arc::new(Grpc::new(endpoint.clone()));
-        Self { endpoint, grpc, version, timeout: DEFAULT_TIMEOUT, hidden_keys: Arc::default() }
+        if let Some(others) = endpoint.access.others.upgrade() {
+            others.insert(endpoint.clone());
+        }
+        let http_endpoint = endpoint.clone();
+        Self { endpoint, http_endpoint, grpc, version, timeout: DEFAULT_TIMEOUT, hidden_keys: Arc::default() }
+    }
+
+    pub fn with_http_url(self, url: Url) -> Self {
+        Self { http_endpoint: self.endpoint.at(url), ..self }
     }
 
     /// The same connection with another limit on each request.
@@ -118,26 +137,20 @@ impl Client {
         self.version
     }
 
+    /// Whether the member answers gRPC now. 3.0 does not until every member has been upgraded from etcd 2.
+    pub async fn serves_v3(&self) -> Result<bool, ApiError> {
+        if self.version.series() != (3, 0) {
+            return Ok(self.version.has_v3_api());
+        }
+        Ok(self.cluster_version().await?.is_some_and(|series| series >= (3, 0)))
+    }
+
     fn http(&self) -> Session<'_> {
-        Session::new(&self.endpoint, self.timeout)
+        Session::new(&self.http_endpoint, self.timeout)
     }
 
     /// Old servers ignore what they do not know, so a feature is refused here and not left to them.
     fn require(&self, is_supported: bool, feature: &str) -> Result<(), ApiError> {
         if is_supported { Ok(()) } else { Err(ApiError::Other(format!("etcd {} has no {feature}", self.version))) }
     }
-}
-
-/// The cluster as a member's peer port tells it. This needs no quorum, and may be stale.
-pub async fn peer_view(
-    connection: &Connection,
-    url: &Url,
-    access: &Access,
-) -> Result<(ClusterId, Vec<Member>), ApiError> {
-    // The peer port has no use for a password.
-    let access = Access { user: None, ..access.clone() };
-    let endpoint = Endpoint::new(connection.clone(), url.clone(), access);
-    let answer = Session::new(&endpoint, DEFAULT_TIMEOUT).send(Request::get("/members")).await?;
-    let members = answer.json::<Vec<super::disk::StoredMember>>("member list")?;
-    Ok((answer.cluster()?, membership::sorted(members.into_iter().map(|member| Ok(member.into())))?))
 }

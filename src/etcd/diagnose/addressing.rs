@@ -78,7 +78,8 @@ pub fn peer_urls(host: &Host, own: Option<&Member>, members: &[Member], observat
         Some(model) if model.address().is_none() && !is_loopback(model) => Some(name_like(model, host, observation)),
         _ => host.address.clone(),
     };
-    place.map(|host| Url { scheme: model.unwrap_or(listener).scheme.clone(), host, port }).into_iter().collect()
+    let scheme = model.map_or(&node.contact.peer_scheme, |model| &model.scheme);
+    place.map(|host| Url { scheme: scheme.clone(), host, port }).into_iter().collect()
 }
 
 /// The host's inventory name, with the domain that the model's name adds to its own host's.

@@ -78,7 +78,12 @@ fn quorum(picture: &Picture) -> Option<Finding> {
         true => format!("bring back {}; or, if gone for good, {RECOVER} --lost {}", list(&unseen), unseen.join(",")),
         false => RECOVER.to_owned(),
     };
-    Some(Code::NoQuorum.found(evidence, cure))
+    Some(match super::certificates::quorum_cause(picture) {
+        Some(cause) => {
+            Code::NoQuorum.found(format!("{evidence}; {cause}"), format!("renew those certificates, then {cure}"))
+        }
+        None => Code::NoQuorum.found(evidence, cure),
+    })
 }
 
 /// The checks that a member in a quorum gave no answer to.

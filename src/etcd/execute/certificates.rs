@@ -1,4 +1,4 @@
-//! Issues a newcomer's certificate under the cluster's own CA. The CA's key stays in memory.
+//! Issues a new member's certificate under the cluster's own CA. The CA's key stays in memory.
 
 use zeroize::Zeroizing;
 
@@ -24,7 +24,7 @@ pub async fn issue(task: &Task<'_>, issue: &Issue) -> Result<()> {
     if site.file(issue.files.certificate.as_deref()).await?.is_some() {
         return Ok(());
     }
-    let issued = Authority::new(&issue.ca_pem, &ca_key)?.issue(&task.step.host, &issue.names)?;
+    let issued = Authority::new(&issue.ca_pem, &ca_key)?.issue(&issue.common_name, &issue.names)?;
     let has_ca = site.file(issue.files.ca.as_deref()).await?.is_some();
     // The certificate goes last, since its presence says that the rest is there.
     let files = [

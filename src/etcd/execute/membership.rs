@@ -2,7 +2,9 @@
 
 use std::time::{Duration, Instant};
 
+use futures::StreamExt;
 use futures::future::join_all;
+use futures::stream::FuturesUnordered;
 use itertools::Itertools;
 use parking_lot::Mutex;
 
@@ -18,21 +20,29 @@ const SETTLING: Duration = Duration::from_secs(10);
 const HEALTH_WINDOW: Duration = Duration::from_secs(5);
 const LONGEST_INSISTENCE: Duration = Duration::from_secs(30);
 
-/// Each member judges health by its own record, which can go on showing a peer as lost after it is back. So each is asked
-/// for this long in turn.
+/// Each member judges health by its own connections, and may still count a peer as down after it is back. So each
+/// member is asked for this long in turn.
 const TURN: Duration = Duration::from_secs(7);
-/// How long etcd may still be dialling an old address. A dial that fails after the member is back marks it as lost.
+/// How long etcd may still be dialling an old address. A dial that fails after the member is back marks it as down.
 const OLD_DIALS: Duration = Duration::from_secs(3);
 
-/// Checking the lock starts processes on the host, which is too much for each of many tries a second.
+/// How long one check of the lock is trusted. A check starts processes on the host, which is too slow for every retry.
 const LOCK_TRUST: Duration = Duration::from_secs(1);
+
+/// Which voter gets a request.
+#[derive(Clone, Copy, PartialEq)]
+enum Recipient {
+    EachInTurn,
+    /// The leader, or each in turn while none is found.
+    Leader,
+}
 
 async fn current_members(client: &Client) -> Result<Vec<Member>, ApiError> {
     client.read_with_quorum().await?;
     client.members().await
 }
 
-/// A quorum still has the member list that the plan foresaw, and every voter that it counts on is part of that.
+/// Checks that the member list is what the plan expects, and that every voter which the plan counts on has quorum.
 pub async fn check_premise(task: &Task<'_>) -> Result<()> {
     let seats = &task.step.seats;
     let looked = task.wait("the members to confirm the plan's premise", SETTLING, || async {
@@ -53,8 +63,28 @@ pub async fn check_premise(task: &Task<'_>) -> Result<()> {
         .hint("find out who changed it"))
 }
 
-/// Sends a request until etcd takes it. `request` must be safe to repeat, and `is_done` tells its effect from a list.
-async fn insist<T, F>(task: &Task<'_>, is_done: impl Fn(&[Member]) -> bool, request: impl Fn(Client) -> F) -> Result<T>
+async fn leader<'a>(task: &Task<'a>) -> Option<&'a str> {
+    let leads = |host| async move {
+        let status = task.client_of(host).await.ok()?.status().await.ok()?;
+        (status.leader == Some(status.member)).then_some(host)
+    };
+    let mut answers: FuturesUnordered<_> = task.fellows().map(leads).collect();
+    while let Some(answer) = answers.next().await {
+        if answer.is_some() {
+            return answer;
+        }
+    }
+    None
+}
+
+/// Sends a request until etcd takes it. `request` must be safe to repeat, and `is_done` says whether a member list
+/// shows its effect.
+async fn insist<T, F>(
+    task: &Task<'_>,
+    recipient: Recipient,
+    is_done: impl Fn(&[Member]) -> bool,
+    request: impl Fn(Client) -> F,
+) -> Result<T>
 where
     F: Future<Output = Result<T, ApiError>>,
 {
@@ -64,9 +94,10 @@ where
     task.wait("etcd's five-second health window", LONGEST_INSISTENCE, || async {
         let turn = (began.elapsed().as_secs() / TURN.as_secs()) as usize;
         // The newest member goes first. The others may not resolve its name yet, since etcd caches /etc/hosts.
-        let via = fellows.iter().rev().copied().cycle().nth(turn).unwrap_or(&task.step.host);
+        let in_turn = fellows.iter().rev().copied().cycle().nth(turn).unwrap_or(&task.step.host);
+        let via = if recipient == Recipient::Leader { leader(task).await.unwrap_or(in_turn) } else { in_turn };
         let client = task.client_of(via).await?;
-        // The premise may have gone during the wait, unless by our own try whose answer did not come.
+        // The cluster may have changed during the wait. That is fine only if our own unanswered request changed it.
         let was_tried = std::mem::replace(&mut *is_retry.lock(), true);
         if was_tried
             && has_premise
@@ -85,7 +116,7 @@ where
             tokio::time::sleep(HEALTH_WINDOW.saturating_sub(started.elapsed())).await;
         }
         answer.map_err(|cause| match cause {
-            // An ID derives from the URLs and the second, so one removed within this second is refused as not found.
+            // A new ID is a hash of the URLs and the time in seconds. If it was just removed, etcd says "not found".
             ApiError::NotEnoughStarted | ApiError::MemberNotFound | ApiError::PeerUrlExists => cause.into(),
             _ if cause.is_transient() => cause.into(),
             _ => Setback::Fatal(cause.into()),
@@ -97,7 +128,7 @@ where
 pub async fn add(task: &Task<'_>, urls: &[Url], as_learner: bool) -> Result<String> {
     let is_meant = |member: &Member| member.peer_urls == urls;
     let is_added = |members: &[Member]| members.iter().any(is_meant);
-    let member = insist(task, is_added, |client| async move {
+    let member = insist(task, Recipient::EachInTurn, is_added, |client| async move {
         // An earlier attempt may have gone through although its answer did not come.
         match client.members().await?.into_iter().find(is_meant) {
             Some(member) => Ok(member),
@@ -111,7 +142,7 @@ pub async fn add(task: &Task<'_>, urls: &[Url], as_learner: bool) -> Result<Stri
 pub async fn remove(task: &Task<'_>, is_meant: impl Fn(&Member) -> bool + Sync) -> Result<Option<String>> {
     let is_meant = &is_meant;
     let is_removed = |members: &[Member]| !members.iter().any(is_meant);
-    insist(task, is_removed, |client| async move {
+    insist(task, Recipient::EachInTurn, is_removed, |client| async move {
         let Some(member) = current_members(&client).await?.into_iter().find(is_meant) else { return Ok(None) };
         client.member_remove(member.id).await?;
         match is_removed(&client.members().await?) {
@@ -124,14 +155,16 @@ pub async fn remove(task: &Task<'_>, is_meant: impl Fn(&Member) -> bool + Sync) 
 
 pub async fn update(task: &Task<'_>, id: MemberId, urls: &[Url]) -> Result<()> {
     let is_updated = |members: &[Member]| members.iter().any(|member| member.id == id && member.peer_urls == urls);
-    insist(task, is_updated, |client| async move { client.member_update(id, urls).await }).await?;
+    insist(task, Recipient::EachInTurn, is_updated, |client| async move { client.member_update(id, urls).await })
+        .await?;
     tokio::time::sleep(OLD_DIALS).await;
     Ok(())
 }
 
 pub async fn promote(task: &Task<'_>, id: MemberId) -> Result<()> {
     let is_promoted = |members: &[Member]| members.iter().any(|member| member.id == id && !member.is_learner);
-    insist(task, is_promoted, |client| async move {
+    // A follower forwards a promotion to the leader without the certificate's user, and on most versions without the token.
+    insist(task, Recipient::Leader, is_promoted, |client| async move {
         match client.member_promote(id).await {
             Err(ApiError::AlreadyVoter) => Ok(()),
             other => other,
@@ -140,7 +173,7 @@ pub async fn promote(task: &Task<'_>, id: MemberId) -> Result<()> {
     .await
 }
 
-/// Failing to is no error: the others then elect a leader, at the cost of a pause.
+/// Moves leadership off the host. It is no error if that fails: the others then elect a leader, at the cost of a pause.
 pub async fn hand_over(task: &Task<'_>, heirs: &[String]) -> Result<Option<String>> {
     let client = task.client().await?;
     for heir in heirs {

@@ -2,6 +2,7 @@
 
 mod backup;
 mod certificates;
+mod compare;
 mod cue;
 mod data;
 mod discovery;
@@ -144,7 +145,7 @@ async fn perform(task: &Task<'_>) -> Result<Option<String>> {
         Action::Render { edits, .. } => service::render(task, edits).await.map(silent),
         Action::Start { with_ticket, contact } => service::start(task, *with_ticket, contact).await.map(silent),
         Action::Task(step) => cue::by_task(task, step).await.map(silent),
-        Action::Verify { cluster, promote } => verify::member(task, *cluster, *promote).await.map(silent),
+        Action::Verify { cluster, promote } => verify::member(task, *cluster, *promote).await,
         Action::VerifyGateway => verify::gateway(task).await.map(silent),
         Action::Finish { dependents } => service::finish(task, dependents).await.map(silent),
         Action::Disable => task.change(&task.service()?.disable_script()).await.map(|_| None),

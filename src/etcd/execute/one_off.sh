@@ -1,16 +1,22 @@
 # shellcheck shell=sh disable=SC2154
 # Runs etcd with --force-new-cluster on a staged copy, on loopback, until a line comes on stdin or stdin ends.
-# Prints its client port, and a second line once it has gone. Given: binary, name, data, wal, quota.
+# Prints its client port, and a second line once it has gone.
+# Given: binary, name, data, wal, ca and pair (PEM files), quota, max_learners, v2_deprecation, arch, and go_arch.
 
 port=$((20000 + $$ % 5000 * 2))
 while grep -qsE ":($(printf '%04X|%04X' "$port" $((port + 1)))) " /proc/net/tcp /proc/net/tcp6; do port=$((port + 2)); done
-client=http://127.0.0.1:$port
-peer=http://127.0.0.1:$((port + 1))
+client=https://127.0.0.1:$port
+peer=https://127.0.0.1:$((port + 1))
 
 exec 3<&0
-env -i "$binary" --force-new-cluster --name="$name" --data-dir="$data" --wal-dir="$wal" ${quota:+"--quota-backend-bytes=$quota"} \
+# The optional settings are variables, because a version that lacks one ignores the variable but refuses the flag.
+env -i ETCD_UNSUPPORTED_ARCH="${arch:-$(go_arch "$binary")}" ${quota:+"ETCD_QUOTA_BACKEND_BYTES=$quota"} \
+    ${max_learners:+"ETCD_MAX_LEARNERS=$max_learners"} ${v2_deprecation:+"ETCD_V2_DEPRECATION=$v2_deprecation"} \
+    "$binary" --force-new-cluster --name="$name" --data-dir="$data" --wal-dir="$wal" \
     --listen-client-urls="$client" --advertise-client-urls="$client" \
+    --client-cert-auth --trusted-ca-file="$ca" --cert-file="$pair" --key-file="$pair" \
     --listen-peer-urls="$peer" --initial-advertise-peer-urls="$peer" --initial-cluster="$name=$peer" \
+    --peer-client-cert-auth --peer-trusted-ca-file="$ca" --peer-cert-file="$pair" --peer-key-file="$pair" \
     --heartbeat-interval=20 --election-timeout=200 </dev/null >"$data/log" 2>&1 3<&- &
 etcd=$!
 { read -r _ <&3; kill "$etcd"; } >/dev/null 2>&1 &
@@ -18,4 +24,5 @@ watcher=$!
 echo "$port"
 wait "$etcd"
 kill "$watcher" 2>/dev/null
+rm -f -- "$ca" "$pair"
 echo gone

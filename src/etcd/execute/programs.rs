@@ -8,6 +8,7 @@ use itertools::Itertools;
 use super::task::Task;
 use crate::error::{Error, Result};
 
+use crate::etcd::service::GO_ARCH;
 use crate::etcd::site::with_values;
 use crate::etcd::version::Version;
 use crate::remote::quote;
@@ -24,7 +25,7 @@ pub async fn upload(task: &Task<'_>, programs: &BTreeMap<String, PathBuf>, versi
     let uploaded = format!("{}.quorate-{version}", task.service()?.binary);
     let said = task
         .site()?
-        .run(&format!("{} --version", quote(&uploaded)))
+        .run(&format!("{GO_ARCH}ETCD_UNSUPPORTED_ARCH=$(go_arch {0}) {0} --version", quote(&uploaded)))
         .await
         .map_err(|error| error.within("the new etcd does not run there"))?;
     match Version::reported(&said) {

@@ -11,7 +11,9 @@ use crate::etcd::disk::{self, Disk, Log, Paths};
 use crate::etcd::member::Url;
 use crate::etcd::observe::paths;
 use crate::etcd::plan::Rebuild;
+use crate::etcd::service::GO_ARCH;
 use crate::etcd::site::with_values;
+use crate::etcd::tls::{self, Identity};
 
 pub async fn stage(task: &Task<'_>, rebuild: &Rebuild) -> Result<()> {
     let checks = rebuild.logs.iter().map(|(host, last)| async move {
@@ -51,21 +53,30 @@ async fn log(task: &Task<'_>, host: &str, paths: &Paths) -> Result<Log> {
 /// The force setting is given to this one process, and never enters the service's settings.
 async fn force(task: &Task<'_>, rebuild: &Rebuild, staged: &Paths) -> Result<()> {
     let (site, service) = (task.site()?, task.service()?);
+    let [ca, pair] = ["ca.pem", "root.pem"].map(|file| format!("{}/{file}", staged.data_dir));
+    let identity = install_certificates(task, &ca, &pair).await?;
     let values = [
         ("binary", &*service.binary),
         ("name", &service.name()),
         ("data", &staged.data_dir),
         ("wal", &staged.wal_dir),
         ("quota", service.get("quota-backend-bytes").unwrap_or_default()),
+        ("max_learners", service.get("max-learners").unwrap_or_default()),
+        ("v2_deprecation", service.get("v2-deprecation").unwrap_or_default()),
+        ("arch", service.ctl("ETCD_UNSUPPORTED_ARCH").unwrap_or_default()),
+        ("ca", &ca),
+        ("pair", &pair),
     ];
     let login = site.login()?;
-    let script = task.fenced(site, &with_values(&values, include_str!("one_off.sh")))?;
+    let script = task.fenced(site, &with_values(&values, &[GO_ARCH, include_str!("one_off.sh")].concat()))?;
     let mut process = login.connection.spawn(&login.identity, &script).await?;
     let mut lines = BufReader::new(process.stdout).lines();
     let port = lines.next_line().await.ok().flatten().and_then(|line| line.trim().parse().ok());
     let port = port.ok_or_else(|| Error::failed("the one-off etcd did not start"))?;
-    let url = Url { scheme: "http".to_owned(), host: "127.0.0.1".to_owned(), port };
-    let access = Access { user: site.variables.client.user.clone(), ..Access::default() };
+    let url = Url { scheme: "https".to_owned(), host: "127.0.0.1".to_owned(), port };
+    // Before 3.2 a certificate names no user, so the password may still be needed.
+    let user = site.variables.client.user.clone();
+    let access = Access { host: Some(site.name.clone()), tls: Some(identity), user, ..Access::default() };
     let client = Client::new(login.connection.clone(), url, service.version, access);
     tokio::select! {
         settled = settle(task, rebuild, &client) => settled?,
@@ -79,6 +90,17 @@ async fn force(task: &Task<'_>, rebuild: &Rebuild, staged: &Paths) -> Result<()>
         .map_err(Error::failed)?
         .map(drop)
         .ok_or_else(|| Error::failed("the one-off etcd did not stop in good order"))
+}
+
+/// The one-off etcd serves the cluster's keys, so both its ports demand a certificate that only root can read. That
+/// certificate names the user `root`, whom every cluster with authentication has.
+async fn install_certificates(task: &Task<'_>, ca_path: &str, pair_path: &str) -> Result<Identity> {
+    let (ca, issued) = tls::single_use("root")?;
+    let pair = [issued.certificate.as_bytes(), issued.key.as_bytes()].concat();
+    let values = [("ca_pem", &*ca), ("ca", ca_path), ("pair", pair_path)];
+    let script = with_values(&values, r#"umask 077 && printf %s "$ca_pem" >"$ca" && cat >"$pair""#);
+    task.change_on(task.site()?, &script, &pair).await?;
+    Ok(Identity { ca: Some(ca.into()), certificate: Some(issued.certificate.into()), key: Some(pair) })
 }
 
 async fn settle(task: &Task<'_>, rebuild: &Rebuild, client: &Client) -> Result<()> {

@@ -1,42 +1,47 @@
-//! Proves that a member which was started really is one: a start command's success proves nothing.
+//! Checks that a member which was started has really joined, since a start command succeeds either way.
 
 use std::collections::BTreeSet;
 use std::time::{Duration, Instant};
 
-use futures::future::join_all;
+use itertools::Itertools;
 
+use super::compare;
 use super::membership::{check_premise, promote};
 use super::task::{Setback, Task};
 use crate::error::{Error, Result};
-use crate::etcd::agreement::{differ, hash_at};
-use crate::etcd::api::{Client, Status};
+use crate::etcd::api::Client;
 use crate::etcd::member::{ClusterId, Member};
 use crate::etcd::plan::LOG_SPACE;
 use crate::etcd::service::RunState;
 use crate::etcd::version::Version;
 
-const BRIEFLY: Duration = Duration::from_secs(1);
 /// How long a start may sit in the service manager's queue.
 const QUEUEING: Duration = Duration::from_secs(3);
-/// The slowest pace at which a newcomer is expected to take in the store.
+/// The slowest pace at which a new member is expected to receive the data.
 const BYTES_A_SECOND: u64 = 2 << 20;
 const LOG_LINES: usize = 12;
 
-pub async fn member(task: &Task<'_>, cluster: Option<ClusterId>, is_learner: bool) -> Result<()> {
+/// Promotes a learner too. The outcome names any check that could not be made.
+pub async fn member(task: &Task<'_>, cluster: Option<ClusterId>, is_learner: bool) -> Result<Option<String>> {
     while_it_runs(task, async {
         let (client, limit) = (task.client().await?, patience(task));
         let status = task.wait("etcd to answer", limit, || async { Ok(client.status().await?) }).await?;
         if cluster.is_some_and(|cluster| cluster != status.cluster) {
             return Err(Error::failed(format!("it came up in another cluster, {}", status.cluster)));
         }
+        let mut gaps = Vec::new();
         if is_learner {
             catch_up(task, &client, limit).await?;
+            gaps.extend(compare::learners_keys(task, &client, limit).await?);
             check_premise(task).await?;
             promote(task, status.member).await?;
         }
         task.wait("a linearizable read through it", limit, || async { Ok(client.read_with_quorum().await?) }).await?;
-        task.wait("all members to hold one member list", limit, || same_list(task, &client, &status)).await?;
-        task.wait("its keys to match the others'", limit, || same_keys(task, &client)).await
+        gaps.extend(compare::member_lists(task, &client, status.member, limit).await?);
+        if !is_learner || !gaps.is_empty() {
+            gaps.extend(compare::voters_keys(task, &client, limit).await?);
+        }
+        Ok((!gaps.is_empty()).then(|| gaps.iter().join("; ")))
     })
     .await
 }
@@ -67,11 +72,11 @@ pub fn patience(task: &Task) -> Duration {
     task.run.executor.patience + Duration::from_secs(size.unwrap_or(0) / BYTES_A_SECOND)
 }
 
-/// Gives up on `work` as soon as the process is seen to die, and adds etcd's own words to any failure.
-async fn while_it_runs(task: &Task<'_>, work: impl Future<Output = Result<()>>) -> Result<()> {
+/// Gives up on `work` as soon as the process is seen to die, and adds etcd's last log lines to any failure.
+async fn while_it_runs<T>(task: &Task<'_>, work: impl Future<Output = Result<T>>) -> Result<T> {
     let ended = tokio::select! { ended = work => ended, error = death(task) => Err(error) };
     match ended {
-        Ok(()) => Ok(()),
+        Ok(value) => Ok(value),
         Err(error) => Err(with_log(task, error).await),
     }
 }
@@ -123,41 +128,7 @@ async fn catch_up(task: &Task<'_>, learner: &Client, limit: Duration) -> Result<
     .await
 }
 
-/// The member list of each fellow that answers.
+/// The member list of each other voter that answers.
 pub async fn fellows_lists<'a>(task: &Task<'a>) -> Vec<(&'a str, Vec<Member>)> {
-    let lists = task.fellows().map(|host| async move {
-        Some((host, task.client_of(host).await.ok()?.with_timeout(BRIEFLY).members().await.ok()?))
-    });
-    join_all(lists).await.into_iter().flatten().collect()
-}
-
-async fn same_list(task: &Task<'_>, client: &Client, own: &Status) -> Result<(), Setback> {
-    let members = client.members().await?;
-    if !members.iter().any(|member| member.id == own.member && member.has_started() && !member.is_learner) {
-        return Err(Setback::NotYet("it does not list itself as a started voter".to_owned()));
-    }
-    match fellows_lists(task).await.into_iter().find(|(_, theirs)| *theirs != members) {
-        Some((host, _)) => Err(Setback::NotYet(format!("{host} has another"))),
-        None => Ok(()),
-    }
-}
-
-async fn same_keys(task: &Task<'_>, client: &Client) -> Result<(), Setback> {
-    let own = client.status().await?;
-    if !own.version.has_kv_hash() {
-        return Ok(());
-    }
-    for host in task.fellows() {
-        let fellow = task.client_of(host).await?;
-        // Versions may hash alike keys differently, and a fellow that is still starting is verified in its own step.
-        if !fellow.with_timeout(BRIEFLY).status().await.is_ok_and(|status| status.version == own.version) {
-            continue;
-        }
-        let (ours, theirs) = tokio::join!(hash_at(client, own.revision), hash_at(&fellow, own.revision));
-        return match ours?.zip(theirs?).is_some_and(|(ours, theirs)| differ(ours, theirs)) {
-            true => Err(Setback::NotYet(format!("at revision {} they differ from those of {host}", own.revision))),
-            false => Ok(()),
-        };
-    }
-    Ok(())
+    compare::lists(task).await.into_iter().filter_map(|(host, list)| Some((host, list.ok()?))).collect()
 }

@@ -20,7 +20,7 @@ use futures::future::{BoxFuture, join_all};
 use jiff::Timestamp;
 
 pub use asked::Asked;
-pub use certificates::CertificateFile;
+pub use certificates::{CertificateFile, Purpose, TlsFacts};
 pub use observation::*;
 
 use crate::error::{Error, Result};
@@ -84,6 +84,7 @@ pub async fn observe(sites: &Sites, focus: &Focus) -> Observation {
     }
     if focus.thorough || network::is_needed(&hosts) {
         network::survey(sites, &mut hosts, focus).await;
+        certificates::survey(sites, &mut hosts).await;
     }
     evidence::list_keys(sites, &mut hosts, focus.wants_keys).await;
     let discovery = discovery(sites, &hosts, focus).await;

@@ -155,6 +155,7 @@ pub struct Network {
     pub client_lists: Vec<ClientList>,
     pub restore_tool: Option<RestoreTool>,
     pub ca_key: Option<String>,
+    pub tls: super::TlsFacts,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]

@@ -4,17 +4,20 @@ use itertools::Itertools;
 
 use super::Refusal;
 use super::draft::{Draft, Target};
+use crate::etcd::diagnose::Holds;
 use crate::etcd::diagnose::addressing::is_loopback;
 use crate::etcd::diagnose::setup::is_forced;
 use crate::etcd::member::Url;
+use crate::etcd::observe::Node;
 use crate::etcd::service::Service;
+use crate::etcd::site::Contact;
 
 pub type Changes = Vec<(&'static str, Option<String>)>;
 
 const ANY_ADDRESS: &str = "0.0.0.0";
 
-/// These would send an empty member anywhere but to the peers that we name.
-const OTHER_WAYS_IN: [&str; 8] = [
+/// With any of these, an empty member would not use the peer list that we give it.
+const DISCOVERY_SETTINGS: [&str; 8] = [
     "discovery",
     "discovery-srv",
     "discovery-srv-name",
@@ -25,7 +28,7 @@ const OTHER_WAYS_IN: [&str; 8] = [
     "proxy",
 ];
 
-/// For a host that starts empty into the draft's present seats.
+/// The settings with which an empty host starts as one of the members that the draft has at this point.
 pub fn for_start(draft: &Draft, target: Target, state: &str) -> Changes {
     let service = draft.service(target);
     let mut changes = for_urls(draft, target);
@@ -38,7 +41,7 @@ pub fn for_start(draft: &Draft, target: Target, state: &str) -> Changes {
         ("initial-cluster", Some(draft.initial_cluster())),
         ("initial-cluster-state", Some(state.to_owned())),
     ]);
-    changes.extend(OTHER_WAYS_IN.map(|key| (key, None)));
+    changes.extend(DISCOVERY_SETTINGS.map(|key| (key, None)));
     only_new(service, target, changes)
 }
 
@@ -47,6 +50,7 @@ pub fn fit_to_host(draft: &mut Draft, target: Target) -> Result<(), Refusal> {
     let service = draft.service(target);
     let mut changes = Changes::new();
     if target.place.has_moved() {
+        check_scheme(target)?;
         changes = for_urls(draft, target);
         changes.push(("initial-cluster", moved_in_list(service, target)));
     }
@@ -54,9 +58,42 @@ pub fn fit_to_host(draft: &mut Draft, target: Target) -> Result<(), Refusal> {
     draft.edit(target, "fit the settings to this host", |service| service.configure(&changes)).map(drop)
 }
 
-/// Adds what every start needs, and drops what is already so. Of two changes to one setting, the first counts.
+/// Refuses a host that is set up for TLS between peers, if its peer URL would be plain HTTP.
+pub fn check_scheme(target: Target) -> Result<(), Refusal> {
+    let Some(url) = would_lose_tls(target) else { return Ok(()) };
+    Err(Refusal::Unchangeable {
+        host: target.name().to_owned(),
+        cause: format!("its settings ask for TLS between peers, but in this cluster its peer URL would be {url}"),
+        way_out: Some(
+            "quorate never turns https into http: move the members to https first, or give this host http peer URLs"
+                .to_owned(),
+        ),
+    })
+}
+
+fn would_lose_tls<'a>(target: Target<'a>) -> Option<&'a Url> {
+    let (service, wanted) = (&target.node.service, &target.place.urls);
+    let plain = wanted.first().filter(|_| !wanted.iter().any(Url::is_tls))?;
+    let (advertised, listeners) = (urls(service, "initial-advertise-peer-urls"), urls(service, "listen-peer-urls"));
+    let asks_for_tls = match (advertised.as_slice(), listeners.as_slice()) {
+        // A member with certificates and no URLs already runs without TLS.
+        ([], []) => target.place.holds != Holds::History && Contact::configured(service).peer_scheme == "https",
+        _ => {
+            let keeps_listeners = listeners.iter().any(|url| serves_peers(url, plain));
+            advertised.iter().any(Url::is_tls) || (listeners.iter().any(Url::is_tls) && !keeps_listeners)
+        }
+    };
+    asks_for_tls.then_some(plain)
+}
+
+fn serves_peers(listener: &Url, peer: &Url) -> bool {
+    listener.scheme == peer.scheme && (!is_loopback(listener) || listener.host == peer.host)
+}
+
+/// Adds the changes that every start needs, and drops those that change nothing. Of two changes to one setting, the
+/// first counts.
 fn only_new(service: &Service, target: Target, mut changes: Changes) -> Changes {
-    for key in ["listen-peer-urls", "listen-client-urls"] {
+    for key in ["listen-peer-urls", "listen-client-urls", "listen-client-http-urls"] {
         let old = urls(service, key);
         let new: Vec<_> = old.iter().map(|url| rebind(target, url)).collect();
         if old != new {
@@ -105,25 +142,36 @@ fn rebind(target: Target, url: &Url) -> Url {
     }
 }
 
-/// Makes the host listen at its peer URLs, and serve clients as its fellows do.
+/// Makes the host listen at its peer URLs, and serve clients as the other members do.
 fn for_urls(draft: &Draft, target: Target) -> Changes {
     let service = draft.service(target);
-    let Some(peer) = target.place.urls.first() else { return Changes::new() };
+    // The checks refuse such a host. This keeps the settings safe where there are none, as in `render`.
+    let Some(peer) = target.place.urls.first().filter(|_| would_lose_tls(target).is_none()) else {
+        return Changes::new();
+    };
     let mut changes = vec![("initial-advertise-peer-urls", text(target.place.urls.clone()))];
-    let takes_peers = |url: &Url| url.scheme == peer.scheme && (!is_loopback(url) || url.host == peer.host);
-    if !urls(service, "listen-peer-urls").iter().any(takes_peers) {
+    if !urls(service, "listen-peer-urls").iter().any(|url| serves_peers(url, peer)) {
         changes.push(("listen-peer-urls", text([peer.with_host(bindable(target))])));
     }
-    let fellow = draft
-        .picture
-        .members
-        .iter()
-        .flat_map(|member| &member.client_urls)
-        .find(|url| !is_loopback(url) || is_loopback(peer));
-    let usual = fellow.cloned().unwrap_or(Url { scheme: "http".to_owned(), host: String::new(), port: 2379 });
+    let usual = client_url_form(draft, service, peer);
     if service.get("listen-client-urls").is_none() {
-        let on_loopback = (bindable(target) != ANY_ADDRESS && !is_loopback(peer)).then(|| usual.with_host("127.0.0.1"));
-        changes.push(("listen-client-urls", text([usual.with_host(bindable(target))].into_iter().chain(on_loopback))));
+        let listeners = |form: &Url| {
+            let on_loopback =
+                (bindable(target) != ANY_ADDRESS && !is_loopback(peer)).then(|| form.with_host("127.0.0.1"));
+            text([form.with_host(bindable(target))].into_iter().chain(on_loopback))
+        };
+        changes.push(("listen-client-urls", listeners(&usual)));
+        let http = draft.picture.holders().find_map(|(_, node)| node.contact.http_url.as_ref());
+        if let Some(http) =
+            http.filter(|http| http.port != usual.port && service.get("listen-client-http-urls").is_none())
+        {
+            // A member's own HTTP port may be on loopback alone, and then stays so.
+            let form = Url { scheme: usual.scheme.clone(), ..http.clone() };
+            let is_private =
+                |(_, node): (_, &Node)| urls(&node.service, "listen-client-http-urls").iter().all(is_loopback);
+            let value = if draft.picture.holders().all(is_private) { text([form]) } else { listeners(&form) };
+            changes.push(("listen-client-http-urls", value));
+        }
     }
     let advertised = urls(service, "advertise-client-urls");
     let is_own = |url: &Url| is_loopback(url) || target.place.host.is_called(&url.host);
@@ -137,4 +185,22 @@ fn for_urls(draft: &Draft, target: Target) -> Changes {
         changes.push(("advertise-client-urls", text(moved)));
     }
     changes
+}
+
+/// The scheme and port for the client URLs that the settings lack: those of the client URLs that they have, or else
+/// those of the other members. A host with a certificate gets https unless its own URLs say otherwise.
+fn client_url_form(draft: &Draft, service: &Service, peer: &Url) -> Url {
+    let is_public = |url: &Url| !is_loopback(url) || is_loopback(peer);
+    let own = ["advertise-client-urls", "listen-client-urls"].into_iter().flat_map(|key| urls(service, key));
+    if let Some(url) =
+        own.filter(|url| is_public(url) && url.scheme.starts_with("http")).min_by_key(|url| !url.is_tls())
+    {
+        return url;
+    }
+    let others = draft.picture.members.iter().flat_map(|member| &member.client_urls).find(|url| is_public(url));
+    let mut form = others.cloned().unwrap_or(Url { scheme: "http".to_owned(), host: String::new(), port: 2379 });
+    if Contact::configured(service).has_client_certificate() {
+        "https".clone_into(&mut form.scheme);
+    }
+    form
 }

@@ -40,6 +40,9 @@ use setup::Setup;
 use crate::error::{Error, Result};
 use crate::etcd::version::Version;
 
+/// Defines the shell function `go_arch`, for scripts that run etcd outside its service.
+pub const GO_ARCH: &str = include_str!("scripts/arch.sh");
+
 /// What starts and stops etcd.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub enum Manager {

@@ -5,6 +5,7 @@ use std::time::Duration;
 
 use itertools::Itertools;
 
+use super::GO_ARCH;
 use super::recognise::Recogniser;
 use super::report::Report;
 use super::{Overrides, Service};
@@ -30,7 +31,7 @@ where
     let mut calls = first_calls(overrides)?;
     let binary = quote(overrides.binary.as_deref().unwrap_or_default());
     for _ in 0..MOST_ROUND_TRIPS {
-        report.add(&run(format!("binary={binary}\n{}{calls}", include_str!("scripts/probe.sh"))).await?)?;
+        report.add(&run(format!("binary={binary}\n{GO_ARCH}{}{calls}", include_str!("scripts/probe.sh"))).await?)?;
         let mut recogniser = Recogniser { report: &report, overrides, unread: BTreeSet::new() };
         let found = recogniser.recognise();
         if recogniser.unread.is_empty() {

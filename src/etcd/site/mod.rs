@@ -1,4 +1,4 @@
-//! The cluster's hosts, logged in to: what observing and executing both work through.
+//! The logins to the cluster's hosts, and the etcd clients that go through them. Observing and executing share them.
 
 mod contact;
 mod variables;
@@ -11,11 +11,11 @@ use std::sync::Arc;
 use futures::future::join_all;
 use tokio::sync::Mutex;
 
-pub use contact::{Contact, TlsFiles};
+pub use contact::{Contact, TlsFiles, is_true};
 pub use variables::{Role, Variables};
 
 use crate::error::{Error, Result};
-use crate::etcd::api::{Access, Client};
+use crate::etcd::api::{Access, Client, Endpoints, SelfSigned};
 use crate::etcd::service::{Overrides, Templates};
 use crate::etcd::tls::{Certificate, Identity};
 use crate::fleet::{Fleet, Login, LoginError, WayToRoot};
@@ -38,7 +38,7 @@ impl Scope {
 
 pub struct Sites {
     pub all: Vec<Arc<Site>>,
-    /// Whether the inventory lists the cluster's hosts. If not, a host without etcd is none of our business.
+    /// Whether the inventory lists the cluster's hosts. If not, hosts without etcd are ignored.
     pub listed: bool,
     fleet: Fleet,
 }
@@ -49,6 +49,8 @@ pub struct Site {
     pub login: Result<Login, LoginError>,
     /// Certificates and keys, kept in memory only.
     files: Mutex<BTreeMap<String, Vec<u8>>>,
+    /// Shared by all hosts.
+    endpoints: Arc<Endpoints>,
 }
 
 impl Sites {
@@ -56,18 +58,18 @@ impl Sites {
     /// `other_way` is tried on a host that rejects the inventory's own.
     pub async fn open(fleet: &Fleet, scope: &Scope, other_way: impl Fn(&str) -> Option<WayToRoot>) -> Result<Self> {
         let (names, listed) = cluster_hosts(fleet, scope)?;
-        let mut logins = Vec::new();
+        let (mut logins, endpoints) = (Vec::new(), Arc::<Endpoints>::default());
         let read = |name: &String| Variables::read(fleet, name, &scope.overrides).map_err(|error| error.within(name));
         let mut variables = names.iter().map(read).collect::<Result<Vec<_>>>()?;
         variables::separate_state_dirs(&mut variables);
         for (name, variables) in names.into_iter().zip(variables) {
-            let (fleet, other_way) = (fleet.clone(), other_way(&name));
+            let (fleet, other_way, endpoints) = (fleet.clone(), other_way(&name), Arc::clone(&endpoints));
             logins.push(tokio::spawn(async move {
                 let login = match (fleet.login_as_root(&name).await, other_way) {
                     (Err(LoginError::Rejected(_)), Some(way)) => fleet.login(way).await,
                     (login, _) => login,
                 };
-                Arc::new(Site { name, variables, login, files: Mutex::default() })
+                Arc::new(Site { name, variables, login, files: Mutex::default(), endpoints })
             }));
         }
         let all = join_all(logins).await.into_iter().collect::<Result<_, _>>().map_err(Error::failed)?;
@@ -134,24 +136,29 @@ impl Site {
     }
 
     pub async fn client(&self, contact: &Contact) -> Result<Client> {
-        let access = self.access(contact, &self.client_files(contact).await?, contact.client_url.is_tls()).await?;
-        Ok(Client::new(self.login()?.connection.clone(), contact.client_url.clone(), contact.version, access))
+        let files = Some(self.client_files(contact).await?).filter(|_| contact.is_client_tls());
+        let access = self.access(contact, files.as_ref(), &contact.client_self_signed).await?;
+        let client = Client::new(self.login()?.connection.clone(), contact.client_url.clone(), contact.version, access);
+        Ok(client.with_http_url(contact.http_url.as_ref().unwrap_or(&contact.client_url).clone()))
     }
 
+    /// Presents what the member itself presents to its peers.
     pub async fn peer_access(&self, contact: &Contact) -> Result<Access> {
-        self.access(contact, &contact.peer_files, contact.peer_url.is_tls()).await
+        let files = contact.peer_client_files.as_ref().unwrap_or(&contact.peer_files);
+        self.access(contact, Some(files).filter(|_| contact.peer_url.is_tls()), &contact.peer_self_signed).await
     }
 
-    /// The first pair that may act as a client: a serving certificate often may not.
+    /// The first certificate and key that may be used by a client, which a serving certificate often may not.
     pub async fn client_files(&self, contact: &Contact) -> Result<TlsFiles> {
-        if !contact.client_url.is_tls() {
+        if !contact.is_client_tls() {
             return Ok(TlsFiles::default());
         }
         let given = &self.variables.client;
         let given =
             TlsFiles { ca: given.ca_file.clone(), certificate: given.cert_file.clone(), key: given.key_file.clone() };
-        let candidates = [&given, &contact.admin_files, &contact.client_files, &contact.peer_files];
-        let ca = candidates.iter().find_map(|files| files.ca.clone());
+        let mut candidates = vec![&given, &contact.admin_files, &contact.client_files];
+        candidates.extend(contact.peer_client_files.iter().chain([&contact.peer_files]));
+        let ca = candidates.iter().find_map(|files| files.ca.clone()).or_else(|| contact.client_self_signed.clone());
         for files in candidates {
             let pem = self.file(files.certificate.as_deref()).await?;
             if pem.is_some_and(|pem| Certificate::parse(&pem).is_ok_and(|parsed| parsed.usable_as_client)) {
@@ -161,25 +168,38 @@ impl Site {
         Ok(TlsFiles { ca, ..TlsFiles::default() })
     }
 
-    async fn access(&self, contact: &Contact, files: &TlsFiles, is_tls: bool) -> Result<Access> {
+    /// `files` is `None` for a port without TLS.
+    async fn access(
+        &self,
+        contact: &Contact,
+        files: Option<&TlsFiles>,
+        self_signed: &Option<String>,
+    ) -> Result<Access> {
         let given = &self.variables.client;
         let mut access = Access {
-            tls: None,
+            host: Some(self.name.clone()),
+            others: Arc::downgrade(&self.endpoints),
             server_names: contact.names.iter().chain([&self.name]).cloned().collect(),
             user: given.user.clone(),
             chain_only: given.chain_only,
+            ..Access::default()
         };
-        if is_tls {
-            // The host's own certificates are trusted as they are, since they came over SSH as root.
-            let mut trusted = Vec::new();
-            for path in [&files.ca, &contact.client_files.certificate, &contact.peer_files.certificate] {
-                trusted.extend(self.file(path.as_deref()).await?.into_iter().flatten().chain([b'\n']));
+        let Some(files) = files else { return Ok(access) };
+        // The host's own certificates are trusted as they are, since they came over SSH as root.
+        let mut trusted: Option<Vec<u8>> = None;
+        for path in [&files.ca, &contact.client_files.certificate, &contact.peer_files.certificate] {
+            if let Some(pem) = self.file(path.as_deref()).await? {
+                trusted.get_or_insert_default().extend(pem.into_iter().chain([b'\n']));
             }
-            access.tls = Some(Identity {
-                ca: Some(trusted),
-                certificate: self.file(files.certificate.as_deref()).await?,
-                key: self.file(files.key.as_deref()).await?,
-            });
+        }
+        access.tls = Some(Identity {
+            ca: trusted,
+            certificate: self.file(files.certificate.as_deref()).await?,
+            key: self.file(files.key.as_deref()).await?,
+        });
+        if let Some(path) = self_signed {
+            let (shell, pem) = (self.login()?.shell.clone(), self.file(Some(path)).await?);
+            access.self_signed = Some(Arc::new(SelfSigned::new(shell, path.clone(), pem)));
         }
         Ok(access)
     }

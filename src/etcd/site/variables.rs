@@ -31,7 +31,7 @@ pub struct Variables {
     pub client: ClientVariables,
 }
 
-/// How to be let in at the client port. The paths are on the host.
+/// The credentials for the client port. The paths are on the host.
 #[derive(Clone, Default)]
 pub struct ClientVariables {
     pub ca_file: Option<String>,

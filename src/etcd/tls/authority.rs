@@ -1,12 +1,12 @@
-//! Issues a newcomer's certificate from the cluster's own CA.
+//! Issues a new member's certificate from the cluster's own CA.
 
 use std::fmt;
 
 use base64::prelude::{BASE64_STANDARD, Engine};
 use itertools::Itertools;
 use rcgen::{
-    CertificateParams, DistinguishedName, DnType, ExtendedKeyUsagePurpose, IsCa, Issuer, KeyPair, KeyUsagePurpose,
-    SignatureAlgorithm,
+    BasicConstraints, CertificateParams, CertifiedIssuer, DistinguishedName, DnType, ExtendedKeyUsagePurpose, IsCa,
+    Issuer, KeyPair, KeyUsagePurpose, SignatureAlgorithm,
 };
 use rustls::SignatureScheme;
 use time::{Duration, OffsetDateTime};
@@ -100,12 +100,32 @@ impl Authority {
     }
 }
 
+/// A new CA's certificate, and the only certificate that it will ever sign: one for 127.0.0.1 with this common name.
+/// Both keep rcgen's dates, from 1975 to 4096, so that a host with a wrong clock accepts them.
+pub fn single_use(common_name: &str) -> Result<(String, Issued)> {
+    let make = || {
+        let mut request = CertificateParams::default();
+        request.distinguished_name.push(DnType::CommonName, "quorate single-use CA");
+        request.is_ca = IsCa::Ca(BasicConstraints::Unconstrained);
+        request.key_usages = vec![KeyUsagePurpose::KeyCertSign];
+        let ca = CertifiedIssuer::self_signed(request, KeyPair::generate()?)?;
+
+        let mut request = CertificateParams::new(["127.0.0.1".to_owned()])?;
+        request.distinguished_name.push(DnType::CommonName, common_name);
+        request.extended_key_usages = vec![ExtendedKeyUsagePurpose::ServerAuth, ExtendedKeyUsagePurpose::ClientAuth];
+        let key = KeyPair::generate()?;
+        let certificate = request.signed_by(&key, &ca)?.pem();
+        Ok((ca.pem(), Issued { certificate, key: Zeroizing::new(key.serialize_pem()) }))
+    };
+    make().map_err(|error: rcgen::Error| Error::failed(format!("cannot make a certificate: {error}")))
+}
+
 fn to_pem(der: &[u8]) -> String {
     let lines = der.chunks(48).map(|chunk| BASE64_STANDARD.encode(chunk)).join("\n");
     format!("-----BEGIN CERTIFICATE-----\n{lines}\n-----END CERTIFICATE-----\n")
 }
 
-/// Lends rcgen a key that rustls loaded: rcgen itself reads only PKCS#8, and cfssl and OpenSSL write the older forms.
+/// Lets rcgen sign with a key that rustls loaded: rcgen itself reads only PKCS#8, and cfssl and OpenSSL write the older forms.
 struct Signer {
     signer: Box<dyn rustls::sign::Signer>,
     algorithm: &'static SignatureAlgorithm,

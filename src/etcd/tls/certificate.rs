@@ -3,7 +3,7 @@
 use std::net::IpAddr;
 
 use jiff::Timestamp;
-use x509_parser::prelude::{ASN1Time, FromDer, GeneralName, X509Certificate, X509Version};
+use x509_parser::prelude::{ASN1Time, ExtendedKeyUsage, FromDer, GeneralName, X509Certificate, X509Version};
 
 use super::certificates;
 use crate::error::{Error, Result};
@@ -11,14 +11,48 @@ use crate::error::{Error, Result};
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub struct Certificate {
     pub subject: String,
+    pub issuer: String,
     pub common_name: Option<String>,
     /// The DNS names and addresses among its subject alternative names.
     pub names: Vec<String>,
     pub not_after: Timestamp,
     /// False if its extended key usage is for servers only.
     pub usable_as_client: bool,
+    /// False if its extended key usage is for clients only.
+    pub usable_as_server: bool,
     /// The certificate itself and then the intermediates that came with it, in DER.
     pub chain: Vec<Vec<u8>>,
+}
+
+/// A certificate that is not valid at some time.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Lapse {
+    /// The subject of the intermediate or CA that is at fault, or `None` if it is the host's own certificate.
+    pub signer: Option<String>,
+    pub is_early: bool,
+    /// When it becomes valid if `is_early`, and otherwise when it ends.
+    pub date: Timestamp,
+}
+
+impl Lapse {
+    fn of(certificate: &X509Certificate, now: Timestamp) -> Option<Self> {
+        let (from, until) = (timestamp(certificate.validity().not_before), timestamp(certificate.validity().not_after));
+        let signer = Some(certificate.subject().to_string());
+        (now < from || until < now).then_some(Self {
+            signer,
+            is_early: now < from,
+            date: if now < from { from } else { until },
+        })
+    }
+
+    /// What is wrong with the certificate in `path`.
+    pub fn explain(&self, path: &str) -> String {
+        let fault = format!("{} {}", if self.is_early { "is not valid until" } else { "expired at" }, self.date);
+        match &self.signer {
+            Some(signer) => format!("the CA certificate {signer}, which {path} depends on, {fault}"),
+            None => format!("{path} {fault}"),
+        }
+    }
 }
 
 impl Certificate {
@@ -40,10 +74,18 @@ impl Certificate {
         let common_name = leaf.subject().iter_common_name().find_map(|name| name.as_str().ok()).map(str::to_owned);
         let names = alternative_names(&leaf)?;
         let not_after = timestamp(leaf.validity().not_after);
-        let usable_as_client = leaf
-            .extended_key_usage()
-            .is_ok_and(|usage| usage.is_none_or(|usage| usage.value.any || usage.value.client_auth));
-        Ok(Self { subject, common_name, names, not_after, usable_as_client, chain })
+        let allows = |is_listed: fn(&ExtendedKeyUsage) -> bool| {
+            leaf.extended_key_usage()
+                .is_ok_and(|usage| usage.is_none_or(|usage| usage.value.any || is_listed(usage.value)))
+        };
+        let (usable_as_client, usable_as_server) =
+            (allows(|usage| usage.client_auth), allows(|usage| usage.server_auth));
+        let issuer = leaf.issuer().to_string();
+        Ok(Self { subject, issuer, common_name, names, not_after, usable_as_client, usable_as_server, chain })
+    }
+
+    pub fn dns_names(&self) -> impl Iterator<Item = &String> {
+        self.names.iter().filter(|name| name.parse::<IpAddr>().is_err())
     }
 
     /// Whether a client that dials `host` would accept this certificate's names.
@@ -58,8 +100,25 @@ impl Certificate {
         })
     }
 
-    /// Whether signatures lead from this certificate to any in the bundle. Dates play no part: expiry has another cure.
+    /// Whether signatures lead from this certificate to any in the bundle, whatever their dates.
     pub fn chains_to(&self, ca_pem: &[u8]) -> bool {
+        self.has_path(ca_pem, |_| true)
+    }
+
+    /// Why whoever trusts `ca_pem` would refuse this certificate at `now` for its dates, or for those of its signers.
+    pub fn lapse(&self, ca_pem: Option<&[u8]>, now: Timestamp) -> Option<Lapse> {
+        if let Some(own) = Lapse::of(&decode(self.chain.first()?).ok()?, now) {
+            return Some(Lapse { signer: None, ..own });
+        }
+        // A bundle may list a renewed CA beside the expired one, so one path that is in date is enough.
+        let mut passed_over = None;
+        let is_valid =
+            self.has_path(ca_pem?, |signer| Lapse::of(signer, now).map(|lapse| passed_over = Some(lapse)).is_none());
+        passed_over.filter(|_| !is_valid)
+    }
+
+    /// Whether signatures lead to the bundle through signers that `accepts` takes.
+    fn has_path(&self, ca_pem: &[u8], mut accepts: impl FnMut(&X509Certificate) -> bool) -> bool {
         let bundle = certificates(ca_pem).unwrap_or_default();
         let anchors: Vec<_> = bundle.iter().filter_map(|der| decode(der).ok()).collect();
         let mut chain = self.chain.iter().map(|der| decode(der));
@@ -67,10 +126,11 @@ impl Certificate {
         let mut unused: Vec<_> = chain.flatten().filter(|intermediate| intermediate.is_ca()).collect();
         let mut reached = vec![leaf];
         while let Some(certificate) = reached.pop() {
-            if anchors.iter().any(|anchor| *anchor == certificate || has_signed(anchor, &certificate)) {
+            let mut vouches = |signer: &X509Certificate| has_signed(signer, &certificate) && accepts(signer);
+            if anchors.iter().any(|anchor| *anchor == certificate || vouches(anchor)) {
                 return true;
             }
-            reached.extend(unused.extract_if(.., |intermediate| has_signed(intermediate, &certificate)));
+            reached.extend(unused.extract_if(.., |intermediate| vouches(intermediate)));
         }
         false
     }

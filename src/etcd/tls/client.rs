@@ -10,7 +10,7 @@ use rustls::server::ParsedCertificate;
 use rustls::sign::{CertifiedKey, SingleCertAndKey};
 use rustls::{ClientConfig, DigitallySignedStruct, InconsistentKeys, RootCertStore, SignatureScheme};
 
-use super::{Certificate, Identity, certificates, signing_key};
+use super::{Certificate, Identity, certificates, p521, signing_key};
 use crate::error::{Error, Result};
 
 /// The names that a server's certificate has to carry.
@@ -30,7 +30,8 @@ pub fn client_config(identity: &Identity, names: Names) -> Result<ClientConfig> 
     let mut roots = RootCertStore::empty();
     roots.add_parsable_certificates(bundle.iter().cloned());
     let pinned = bundle.into_iter().chain(chain.iter().flatten().next().cloned()).collect();
-    let verifier = Verifier { roots, pinned, names, algorithms: provider.signature_verification_algorithms };
+    let verifier =
+        Verifier { roots, pinned, names, algorithms: p521::added_to(provider.signature_verification_algorithms) };
     let builder = ClientConfig::builder_with_provider(provider)
         .with_safe_default_protocol_versions()
         .map_err(Error::failed)?

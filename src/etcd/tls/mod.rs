@@ -3,6 +3,7 @@
 mod authority;
 mod certificate;
 mod client;
+mod p521;
 #[cfg(test)]
 pub mod tests;
 
@@ -13,8 +14,8 @@ use rustls::pki_types::{CertificateDer, PrivateKeyDer};
 
 use crate::error::{Error, Result};
 
-pub use authority::Authority;
-pub use certificate::Certificate;
+pub use authority::{Authority, single_use};
+pub use certificate::{Certificate, Lapse};
 pub use client::{Names, client_config};
 
 /// The PEM files of one side of a TLS connection, as read from a host.

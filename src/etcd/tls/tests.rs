@@ -98,6 +98,25 @@ fn an_intermediate_travels_with_what_it_signs() {
 }
 
 #[test]
+fn dates_count_along_the_whole_chain() {
+    let days = |days: i64| jiff::Timestamp::now() + jiff::SignedDuration::from_hours(24 * days);
+    let root = Ca::new(KeyForm::Sec1);
+    let leaf = root.leaf(&[]);
+    let explained = |ca: &str, now| leaf.lapse(Some(ca.as_bytes()), now).map(|lapse| lapse.explain("a.pem"));
+    assert_eq!(explained(&root.certificate, days(1)), None);
+    assert!(explained(&root.certificate, days(-2)).unwrap().starts_with("a.pem is not valid until"));
+    assert!(explained(&root.certificate, days(31)).unwrap().starts_with("a.pem expired at"));
+
+    let directory = tempfile::tempdir().unwrap();
+    fs::write(directory.path().join("key"), &root.key).unwrap();
+    openssl(directory.path(), "req -x509 -new -key key -days 2 -subj /O=Tests/CN=Sec1 -out short");
+    let short = fs::read_to_string(directory.path().join("short")).unwrap();
+    let expired = explained(&short, days(3)).unwrap();
+    assert!(expired.starts_with("the CA certificate O=Tests, CN=Sec1, which a.pem depends on, expired"), "{expired}");
+    assert_eq!(explained(&(short + &root.certificate), days(3)), None, "the renewed CA is in the bundle too");
+}
+
+#[test]
 fn names_match_as_a_client_matches_them() {
     let leaf = Ca::new(KeyForm::Sec1).leaf(&["Control-01", "*.node.test", "10.0.0.1", "fd00::1"]);
     assert_eq!(leaf.names, ["Control-01", "*.node.test", "10.0.0.1", "fd00::1"]);

@@ -75,10 +75,11 @@ report_file() {
 # version PROGRAM [UID:GID]
 version() {
   owner=${2:-$(stat -L -c %u:%g /proc/self/fd/3)}
+  arch=ETCD_UNSUPPORTED_ARCH=$(go_arch /proc/self/fd/3)
   if [ "${owner%:*}" = 0 ] || [ "$(id -u)" -ne 0 ]; then
-    env -i /proc/self/fd/3 --version
+    env -i "$arch" /proc/self/fd/3 --version
   else
-    env -i "$(command -v chroot)" --userspec="$owner" / /proc/self/fd/3 --version
+    env -i "$arch" "$(command -v chroot)" --userspec="$owner" / /proc/self/fd/3 --version
   fi
 } 2>/dev/null 3<"$1"
 

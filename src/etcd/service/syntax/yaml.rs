@@ -20,7 +20,7 @@ const TLS_KEYS: &[&str] = &[
     "skip-client-san-verification",
     "trusted-ca-file",
 ];
-const LIST_KEYS: &[&str] = &["cipher-suites", "log-outputs"];
+const LIST_KEYS: &[&str] = &["allowed-cn", "allowed-hostname", "cipher-suites", "log-outputs"];
 const TEXT_KEYS: &[&str] = &["auto-compaction-retention", "initial-cluster-token", "name", "proxy"];
 
 /// The settings by flag name.
@@ -32,7 +32,8 @@ pub fn read(file: &str) -> Result<BTreeMap<String, String>, serde_yaml::Error> {
         value.apply_merge()?;
         if let (CLIENT_SECTION | PEER_SECTION, Value::Mapping(section)) = (key.as_str(), &value) {
             let prefix = if key == PEER_SECTION { "peer-" } else { "" };
-            settings.extend(section.iter().map(|(key, value)| (format!("{prefix}{}", scalar(key)), scalar(value))));
+            let flag = |key: String| format!("{prefix}{}{key}", if key.starts_with("allowed-") { "cert-" } else { "" });
+            settings.extend(section.iter().map(|(key, value)| (flag(scalar(key)), scalar(value))));
         } else if locate(&key).0.is_none() {
             settings.insert(key, scalar(&value));
         }
@@ -69,6 +70,7 @@ fn scalar(value: &Value) -> String {
 fn locate(flag: &str) -> (Option<&'static str>, &str) {
     match flag.strip_prefix("peer-") {
         Some(key) if TLS_KEYS.contains(&key) => (Some(PEER_SECTION), key),
+        Some(key @ ("cert-allowed-cn" | "cert-allowed-hostname")) => (Some(PEER_SECTION), &key["cert-".len()..]),
         _ if TLS_KEYS.contains(&flag) => (Some(CLIENT_SECTION), flag),
         _ => (None, flag),
     }
@@ -194,6 +196,9 @@ mod tests {
         assert_eq!(settings, ["log-outputs=a,b", "peer-auto-tls=true"]);
         let repeated = read("enable-v2: no\nproxy: off\nenable-v2: yes\n").unwrap();
         assert_eq!([&repeated["enable-v2"], &repeated["proxy"]], ["true", "off"]);
+        let allowing = edit("", "peer-cert-allowed-cn", Some("a,b"));
+        assert_eq!(allowing, "peer-transport-security:\n  allowed-cn: [\"a\",\"b\"]\n");
+        assert_eq!(read(&allowing).unwrap()["peer-cert-allowed-cn"], "a,b");
         assert!(read("# nothing yet\n").unwrap().is_empty());
     }
 

@@ -5,8 +5,8 @@ use std::fs;
 use hyper::Method;
 use serde_json::json;
 
-use super::server::{PATIENCE, Release, Server, eventually, for_each_release, local};
 use crate::etcd::api::http::Request;
+use crate::etcd::api::tests::server::{PATIENCE, Release, Server, eventually, for_each_release, local};
 use crate::etcd::api::{Access, ApiError, Client, peer_view};
 use crate::etcd::tls::Identity;
 use crate::etcd::tls::tests::{Ca, KeyForm};
