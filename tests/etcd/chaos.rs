@@ -1,4 +1,4 @@
-//! A few sequences of the fault campaign, one for each of its releases. `./dev chaos` plays the rest.
+//! A few sequences of the fault campaign, on three releases and with each kind of login. `./dev chaos` plays the rest.
 
 use lab::chaos::{Script, play};
 
@@ -13,11 +13,11 @@ fn on_3_3() {
 }
 
 #[test]
-fn on_3_4() {
+fn on_3_4_with_certificates() {
     holds(1);
 }
 
 #[test]
-fn on_3_5() {
+fn on_3_5_30_with_a_password() {
     holds(2);
 }

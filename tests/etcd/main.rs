@@ -3,6 +3,7 @@
 #![cfg(test)]
 
 mod add;
+mod authentication;
 mod bad_input;
 mod bootstrap;
 mod chaos;
@@ -28,6 +29,7 @@ mod rebuild;
 mod recover;
 mod start_script;
 mod support;
+mod tls;
 mod unanswered;
 mod unusual_layouts;
 mod upkeep;

@@ -1,11 +1,11 @@
-//! Newcomers to a TLS cluster get certificates from its own CA.
+//! New members of a TLS cluster get certificates from its own CA.
 
 use lab::{Authority, Cluster, Layout, Scene};
 
 use crate::support::*;
 
 #[test]
-fn newcomers_get_certificates_only_from_the_clusters_own_key() {
+fn new_members_get_certificates_only_from_the_clusters_own_key() {
     let folder = Cluster::CERTIFICATES;
     let scene = Scene::with_spares(lab::require!("3.5"), Cluster::new(Layout::Debian).with_tls(), "3.5", 3, 3);
     let (hosts, authority) = (scene.hosts(), scene.cluster.authority().unwrap());

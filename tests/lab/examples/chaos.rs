@@ -63,7 +63,10 @@ fn summarise(outcomes: &BTreeMap<u64, bool>, took: Duration) -> ExitCode {
     let mut counts: BTreeMap<String, usize> = BTreeMap::new();
     for script in outcomes.keys().map(|&seed| Script::of(seed)) {
         let faults = script.acts.iter().map(|act| format!("commands under {:?}", act.fault));
-        for name in faults.chain([format!("sequences on etcd {}", script.release)]) {
+        for name in faults.chain([
+            format!("sequences on etcd {}", script.release),
+            format!("sequences with login {:?}", script.login),
+        ]) {
             *counts.entry(name).or_default() += 1;
         }
     }

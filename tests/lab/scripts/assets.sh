@@ -79,6 +79,7 @@ make_etcd() {
     3.3) conda_create "$scratch/usr" etcd=3.3.15 ;;
     3.4) unpack_debian_etcd bookworm "$scratch" ;;
     3.5) unpack_debian_etcd trixie "$scratch" ;;
+    # 3.5.30 or later.
     newest) unpack_debian_etcd forky "$scratch" ;;
     *) echo "no source is known for etcd $2" >&2 && exit 2 ;;
     esac

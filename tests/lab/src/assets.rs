@@ -7,6 +7,9 @@ use std::path::PathBuf;
 
 /// The etcd releases that the lab knows, oldest first.
 pub const RELEASES: [&str; 5] = ["3.1", "3.2", "3.3", "3.4", "3.5"];
+/// Debian testing's release: 3.5.30, or whatever has followed it there. Unlike the others, it gives its status and its
+/// member list only to a user once authentication is on.
+pub const NEWEST: &str = "newest";
 
 fn cache() -> PathBuf {
     let path = |name| env::var_os(name).map(PathBuf::from);
@@ -28,7 +31,7 @@ pub(crate) fn etcd_layer(release: &str) -> Option<PathBuf> {
     made(&format!("etcd-{release}"))
 }
 
-/// The folder with `etcd` and `etcdctl` of one of [`RELEASES`], or of `newest`, which is Debian testing's.
+/// The folder with `etcd` and `etcdctl` of one of [`RELEASES`], or of [`NEWEST`].
 pub fn etcd(release: &str) -> Option<PathBuf> {
     or_left_out(etcd_layer(release).map(|layer| layer.join("usr/bin")), &format!("etcd {release}"))
 }

@@ -36,7 +36,7 @@ pub use host::{Host, Image, names};
 pub use operator::Lab;
 pub use process::{Finished, Running};
 pub use progress::step_of;
-pub use scene::Scene;
+pub use scene::{Login, Scene};
 pub use site::Kind;
 
 /// Raises a lab in namespaces that has the given etcd releases, or notes that the test is left out and returns from it.

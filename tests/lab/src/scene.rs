@@ -3,6 +3,8 @@
 use std::thread::sleep;
 use std::time::{Duration, Instant};
 
+use serde_json::json;
+
 use crate::{Cluster, Host, Lab, in_parallel, wait_for, wait_until};
 
 /// A founded cluster that holds client data, other hosts beside it, and an inventory of them all.
@@ -15,6 +17,15 @@ pub struct Scene {
     /// Provisioned for a cluster of every host, as a run limited to the new hosts leaves them.
     pub others: Vec<Host>,
     founded: Instant,
+}
+
+/// How quorate is to be known to a cluster that has authentication on.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Login {
+    /// The inventory has root's password.
+    Password,
+    /// Each host's certificate names a user, and the inventory has no password. The cluster needs TLS.
+    Certificate,
 }
 
 impl Scene {
@@ -61,6 +72,23 @@ impl Scene {
     /// Writes an inventory of exactly these hosts, in the group `etcd`.
     pub fn list(&self, hosts: &[Host]) {
         self.lab.write_inventory(&[("etcd", hosts)]);
+    }
+
+    /// Turns v3 authentication on, and writes the inventory again.
+    pub fn require_login(&self, login: Login) {
+        let (client, hosts) = (self.cluster.client(&self.members[0]), self.hosts());
+        let call = |method: &str, request| drop(client.v3(method, &request).expect("etcd takes the change"));
+        let by_certificate = hosts.iter().map(|host| host.name.as_str()).filter(|_| login == Login::Certificate);
+        call("auth/role/add", json!({"name": "root"}));
+        for user in by_certificate.chain(["root"]) {
+            call("auth/user/add", json!({"name": user, "password": Cluster::PASSWORD}));
+            call("auth/user/grant", json!({"user": user, "role": "root"}));
+        }
+        call("auth/enable", json!({}));
+        if login == Login::Password {
+            hosts.iter().for_each(|host| host.set_variable("etcd_auth_password", Cluster::PASSWORD));
+        }
+        self.list(&hosts);
     }
 
     /// Waits out the five seconds after its founding in which etcd refuses new members.

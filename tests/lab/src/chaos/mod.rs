@@ -13,7 +13,7 @@ use std::time::{Duration, Instant};
 pub use script::Script;
 
 use self::script::{Act, FOUNDERS, Fault, Job};
-use crate::{Cluster, Host, Lab, Scene, in_parallel, names};
+use crate::{Cluster, Host, Lab, Login, Scene, in_parallel, names};
 
 /// How long a command may go on being refused: a lock outlives a cut connection by 30 s, and members take time to return.
 const AFTERMATH: Duration = Duration::from_secs(90);
@@ -23,7 +23,13 @@ pub fn play(seed: u64) {
     eprintln!("seed {seed}: {script:?}");
     let is_fillable = script.acts.iter().any(|act| act.fault == Fault::FullDisk);
     let lab = if is_fillable { Lab::fillable() } else { Lab::of(crate::Kind::Namespaces) };
-    let scene = Scene::with_spares(lab, Cluster::new(script.layout), script.release, FOUNDERS, script.spares);
+    let cluster = match script.login {
+        None => Cluster::new(script.layout),
+        Some(Login::Password) => Cluster::new(script.layout).with("bcrypt-cost", "4"),
+        Some(Login::Certificate) => Cluster::new(script.layout).with_tls().with("bcrypt-cost", "4"),
+    };
+    let scene = Scene::with_spares(lab, cluster, script.release, FOUNDERS, script.spares);
+    script.login.into_iter().for_each(|login| scene.require_login(login));
     let mut play = Play { members: scene.members.clone(), scene, keys: Vec::new() };
     script.acts.iter().for_each(|act| play.act(act));
 }
@@ -42,6 +48,7 @@ impl Play {
         // A lost host that returns may take writes of its own. Those are refused or set aside, and never merged.
         let endpoints = if matches!(act.job, Job::Rejoin(_)) { &before } else { &after };
         let ledger = self.scene.cluster.ledger(&before);
+        let bystanders = self.bystanders(act, &after);
         let command = self.befall(&act.job);
         let acknowledged = ledger.close().keys;
         self.keep_those_that_survived(acknowledged, &act.job, &after);
@@ -58,12 +65,35 @@ impl Play {
 
         self.members = after;
         self.check_one_cluster();
+        for (host, id, process) in bystanders {
+            assert_eq!(self.scene.cluster.identity(&host).member, id, "{host:?} was removed for not answering");
+            assert!(
+                process.is_none_or(|pid| pid == self.scene.cluster.pid(&host)),
+                "{host:?} was stopped for not answering"
+            );
+        }
         for (host, logs) in present.iter().zip(logs) {
             assert!(log_files(host).is_superset(&logs), "data was deleted on {host:?}");
         }
     }
 
-    /// Lets happen whatever calls for the job, and gives the command for it.
+    /// The healthy members that an unanswered question must not harm: each with its ID, and with its process unless
+    /// the job itself restarts it.
+    fn bystanders(&self, act: &Act, after: &[Host]) -> Vec<(Host, u64, Option<u32>)> {
+        let cluster = &self.scene.cluster;
+        let is_spared = |host: &&Host| match act.job {
+            Job::Rebuild(_) => false,
+            Job::Refill(emptied) => **host != self.scene.hosts()[emptied],
+            _ => after.contains(host),
+        };
+        let keeps_running = !matches!(act.job, Job::Restart | Job::Revive);
+        let spared = self.members.iter().filter(is_spared).filter(|_| matches!(act.fault, Fault::Unanswered(_)));
+        spared
+            .map(|host| (host.clone(), cluster.identity(host).member, keeps_running.then(|| cluster.pid(host))))
+            .collect()
+    }
+
+    /// Causes the trouble that the job is to repair, and gives the command for it.
     fn befall(&self, job: &Job) -> String {
         let (cluster, hosts) = (&self.scene.cluster, self.scene.hosts());
         match job {
@@ -76,6 +106,7 @@ impl Play {
                 format!("replace {} {}", cluster.member_name(&hosts[*old]), hosts[*new].name)
             }
             Job::Restart => "restart".to_owned(),
+            Job::FalseAlarm => "recover-cluster".to_owned(),
             Job::Refill(host) => {
                 cluster.stop(from_ref(&hosts[*host]));
                 hosts[*host].sh(&format!("rm -r {}/member", cluster.data_dir(&hosts[*host])));

@@ -4,15 +4,19 @@ use std::time::Duration;
 
 use fastrand::Rng;
 
-use crate::Layout;
+use crate::assets::NEWEST;
+use crate::{Layout, Login};
 
-const RELEASES: [&str; 3] = ["3.3", "3.4", "3.5"];
+/// Four releases and three ways to log in, so that consecutive seeds go through the pairs.
+const RELEASES: [&str; 4] = ["3.3", "3.4", NEWEST, "3.5"];
+const LOGINS: [Option<Login>; 3] = [None, Some(Login::Certificate), Some(Login::Password)];
 pub const FOUNDERS: usize = 3;
 
 #[derive(Debug)]
 pub struct Script {
     pub release: &'static str,
     pub layout: Layout,
+    pub login: Option<Login>,
     pub spares: usize,
     pub acts: Vec<Act>,
 }
@@ -43,6 +47,8 @@ pub enum Job {
         is_dead: bool,
     },
     Restart,
+    /// `recover-cluster`, although nothing is wrong.
+    FalseAlarm,
     /// `recover-cluster`, after this member has lost its data.
     Refill(usize),
     /// `recover-cluster`, after every member was stopped.
@@ -62,6 +68,32 @@ pub enum Fault {
     LeaderKilled,
     FullDisk,
     SecondOperator,
+    Unanswered(Silence),
+}
+
+/// A firewall on loopback, which keeps quorate from the client port while the members are healthy.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Silence {
+    /// Whether packets are dropped. Otherwise they are rejected.
+    pub drops: bool,
+    pub on_all_hosts: bool,
+    /// Whether it lasts from before the command until its end. Otherwise it strikes as other faults do.
+    pub throughout: bool,
+}
+
+impl Fault {
+    fn any(random: &mut Rng) -> Fault {
+        match FAULTS.get(random.usize(..FAULTS.len() + 2)) {
+            Some(fault) => *fault,
+            None => Fault::Unanswered(Silence::any(random)),
+        }
+    }
+}
+
+impl Silence {
+    fn any(random: &mut Rng) -> Silence {
+        Silence { drops: random.bool(), on_all_hosts: random.bool(), throughout: random.bool() }
+    }
 }
 
 const FAULTS: [Fault; 7] = [
@@ -90,7 +122,7 @@ impl Script {
             cast.foresee(&job);
             acts.push(Act {
                 job,
-                fault: FAULTS[random.usize(..FAULTS.len())],
+                fault: Fault::any(&mut random),
                 progress: random.f64(),
                 delay: Duration::from_millis(if random.bool() { 0 } else { random.u64(..200) }),
                 hold: Duration::from_millis(random.u64(500..8000)),
@@ -98,7 +130,24 @@ impl Script {
                 members: cast.members.clone(),
             });
         }
-        Script { release: RELEASES[(seed % 3) as usize], layout, spares, acts }
+        if seed.is_multiple_of(2) {
+            acts.insert(
+                0,
+                Act {
+                    job: Job::FalseAlarm,
+                    fault: Fault::Unanswered(Silence { throughout: true, ..Silence::any(&mut random) }),
+                    progress: 0.0,
+                    delay: Duration::ZERO,
+                    hold: Duration::ZERO,
+                    victim: Some(random.usize(..FOUNDERS)),
+                    members: (0..FOUNDERS).collect(),
+                },
+            );
+        }
+        let release = RELEASES[(seed % 4) as usize];
+        // 3.3 cannot be told to hash passwords cheaply, and its logins would outlast the clients' time-outs.
+        let login = LOGINS[(seed % 3) as usize].filter(|_| release != "3.3");
+        Script { release, layout, login, spares, acts }
     }
 }
 
@@ -133,7 +182,7 @@ impl Cast {
             Job::Replace { old, new, .. } => (vec![*old], vec![*new]),
             Job::Rebuild(lost) => (lost.clone(), vec![]),
             Job::Rejoin(lost) => (vec![], lost.clone()),
-            Job::Restart | Job::Refill(_) | Job::Revive => return,
+            Job::Restart | Job::FalseAlarm | Job::Refill(_) | Job::Revive => return,
         };
         self.members.retain(|host| !leaving.contains(host));
         self.spares.retain(|host| !joining.contains(host));

@@ -1,14 +1,19 @@
 //! Runs a command with a fault in the middle of it.
 
+use std::slice::from_ref;
 use std::sync::mpsc::channel;
 use std::thread::{scope, sleep};
 use std::time::Duration;
 
-use super::script::{Act, Fault};
+use super::script::{Act, Fault, Silence};
 use crate::{Finished, Host, Running, Scene, step_of};
 
 /// Gives how the command ended. By then the fault has been lifted.
 pub fn run_under_fault(scene: &Scene, act: &Act, command: &[&str]) -> Finished {
+    if let Fault::Unanswered(silence @ Silence { throughout: true, .. }) = act.fault {
+        let victim = &scene.hosts()[act.victim.unwrap_or(act.members[0])];
+        return in_silence(scene, silence, victim, || scene.lab.quorate(command));
+    }
     let mut run = scene.lab.start_quorate(command);
     let Some(victim) = await_the_moment(scene, act, &mut run) else { return run.wait() };
     eprintln!("{:?} strikes {victim:?}", act.fault);
@@ -41,8 +46,9 @@ fn await_the_moment(scene: &Scene, act: &Act, run: &mut Running) -> Option<Host>
 fn strike(scene: &Scene, fault: Fault, victim: &Host, command: &[&str], hold: impl FnOnce()) {
     match fault {
         Fault::Kill => {}
-        Fault::SshCut => behind_firewall(victim, "tcp dport 22 reject with tcp reset", hold),
-        Fault::Partition => behind_firewall(victim, "tcp dport 2380 drop\ntcp sport 2380 drop", hold),
+        Fault::SshCut => behind_firewall(from_ref(victim), "tcp dport 22 reject with tcp reset", hold),
+        Fault::Partition => behind_firewall(from_ref(victim), "tcp dport 2380 drop\ntcp sport 2380 drop", hold),
+        Fault::Unanswered(silence) => in_silence(scene, silence, victim, hold),
         Fault::PowerOff => {
             victim.power_off();
             hold();
@@ -68,8 +74,16 @@ fn strike(scene: &Scene, fault: Fault, victim: &Host, command: &[&str], hold: im
     }
 }
 
-fn behind_firewall(host: &Host, rules: &str, hold: impl FnOnce()) {
-    host.firewall(rules);
-    hold();
-    host.firewall("");
+fn in_silence<T>(scene: &Scene, silence: Silence, victim: &Host, hold: impl FnOnce() -> T) -> T {
+    let mut hosts = scene.hosts();
+    hosts.retain(|host| host.is_on() && (silence.on_all_hosts || host == victim));
+    let verdict = if silence.drops { "drop" } else { "reject with tcp reset" };
+    behind_firewall(&hosts, &format!("iif lo tcp dport 2379 {verdict}"), hold)
+}
+
+fn behind_firewall<T>(hosts: &[Host], rules: &str, hold: impl FnOnce() -> T) -> T {
+    hosts.iter().for_each(|host| host.firewall(rules));
+    let outcome = hold();
+    hosts.iter().for_each(|host| host.firewall(""));
+    outcome
 }

@@ -3,8 +3,8 @@
 use std::sync::Arc;
 
 use rcgen::{
-    BasicConstraints, CertificateParams, CertifiedIssuer, DnType, ExtendedKeyUsagePurpose, IsCa, KeyPair,
-    KeyUsagePurpose,
+    BasicConstraints, CertificateParams, CertifiedIssuer, DistinguishedName, DnType, ExtendedKeyUsagePurpose, IsCa,
+    KeyPair, KeyUsagePurpose,
 };
 use rustls::pki_types::pem::PemObject;
 use rustls::pki_types::{CertificateDer, PrivateKeyDer};
@@ -34,16 +34,26 @@ impl Authority {
 
     /// A certificate for servers and clients with these names and addresses, and its key, both as PEM.
     pub fn issue(&self, names: &[&str]) -> (String, String) {
+        self.issue_with(names, |_| {})
+    }
+
+    /// As [`issue`](Self::issue), after `change` has had its way with the request.
+    pub fn issue_with(&self, names: &[&str], change: impl FnOnce(&mut CertificateParams)) -> (String, String) {
         let names: Vec<_> = names.iter().map(|&name| name.to_owned()).collect();
         let mut parameters = CertificateParams::new(names.clone()).expect("valid names");
         parameters.distinguished_name.push(DnType::CommonName, &names[0]);
         parameters.extended_key_usages = vec![ExtendedKeyUsagePurpose::ServerAuth, ExtendedKeyUsagePurpose::ClientAuth];
+        change(&mut parameters);
         let key = KeyPair::generate().expect("a key");
         (parameters.signed_by(&key, &self.issuer).expect("a certificate").pem(), key.serialize_pem())
     }
 
     pub(super) fn client_config(&self) -> Arc<ClientConfig> {
-        let (certificate, key) = self.issue(&["observer"]);
+        // With authentication on, the JSON gateway refuses a certificate that has a common name.
+        let (certificate, key) = self.issue_with(&["observer"], |request| {
+            request.distinguished_name = DistinguishedName::new();
+            request.distinguished_name.push(DnType::OrganizationName, "observer");
+        });
         let certificate = CertificateDer::from_pem_slice(certificate.as_bytes()).expect("our own PEM");
         let key = PrivateKeyDer::from_pem_slice(key.as_bytes()).expect("our own PEM");
         let mut roots = RootCertStore::empty();

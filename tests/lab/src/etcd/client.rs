@@ -2,7 +2,7 @@
 
 use std::collections::BTreeSet;
 use std::io::{self, Read, Write};
-use std::sync::Arc;
+use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
 use base64::Engine;
@@ -11,7 +11,7 @@ use rustls::pki_types::ServerName;
 use rustls::{ClientConfig, ClientConnection, StreamOwned};
 use serde_json::{Value, json};
 
-use crate::Host;
+use crate::{Cluster, Host};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Identity {
@@ -33,6 +33,8 @@ pub struct Client {
     pub(super) host: Host,
     pub(super) tls: Option<Arc<ClientConfig>>,
     pub(super) timeout: Duration,
+    /// Root's, once etcd has asked for a user.
+    pub(super) token: Arc<Mutex<Option<String>>>,
 }
 
 impl Client {
@@ -104,8 +106,24 @@ impl Client {
         Ok(reply["node"]["value"].as_str().unwrap_or_default().to_owned())
     }
 
-    /// Calls a method of the JSON gateway, such as `kv/put`.
+    /// Calls a method of the JSON gateway, such as `kv/put`. Logs in as root if etcd asks for a user.
     pub fn v3(&self, method: &str, request: &Value) -> io::Result<Value> {
+        const WANTS_LOGIN: [&str; 3] = ["user name is empty", "invalid auth token", "revision of auth store is old"];
+        let error = match self.call(method, request) {
+            Ok(reply) => return Ok(reply),
+            Err(error) => error,
+        };
+        // A member waits for the log entry that a token names, which after a rebuild may never come.
+        *self.token.lock().unwrap() = None;
+        if !WANTS_LOGIN.iter().any(|words| error.to_string().contains(words)) {
+            return Err(error);
+        }
+        let login = self.call("auth/authenticate", &json!({"name": "root", "password": Cluster::PASSWORD}))?;
+        *self.token.lock().unwrap() = login["token"].as_str().map(str::to_owned);
+        self.call(method, request)
+    }
+
+    fn call(&self, method: &str, request: &Value) -> io::Result<Value> {
         let call = |prefix: &str| self.request("POST", &format!("/{prefix}/{method}"), &request.to_string());
         // 3.2 has only the first, and 3.4 only the second. An upgrade may have changed which is right.
         let old = matches!(self.host.image.etcd, Some("3.1" | "3.2" | "3.3"));
@@ -122,7 +140,9 @@ impl Client {
         let kind = if method == "PUT" { "application/x-www-form-urlencoded" } else { "application/json" };
         // HTTP/1.0 keeps the reply in one piece, ended by the connection.
         let head = format!("{method} {path} HTTP/1.0\r\nHost: {address}\r\nContent-Type: {kind}\r\n");
-        let request = format!("{head}Content-Length: {}\r\n\r\n{body}", body.len());
+        let token = self.token.lock().unwrap().clone().filter(|_| path.starts_with("/v3"));
+        let login = token.map(|token| format!("Authorization: {token}\r\n")).unwrap_or_default();
+        let request = format!("{head}{login}Content-Length: {}\r\n\r\n{body}", body.len());
 
         let socket = self.host.connect(2379, self.timeout)?;
         socket.set_read_timeout(Some(self.timeout))?;

@@ -19,6 +19,8 @@ pub struct Cluster {
 impl Cluster {
     /// Where members keep `ca.pem`, `member.pem` and `member-key.pem`.
     pub const CERTIFICATES: &str = "/etc/ssl/etcd/ssl";
+    /// That of etcd's user root, where a test turns authentication on.
+    pub const PASSWORD: &str = "r00t-s3cret";
 
     pub fn new(layout: Layout) -> Cluster {
         let cluster = Cluster { layout, tls: None, overrides: Settings::new() };
@@ -197,7 +199,7 @@ impl Cluster {
 
     pub fn client(&self, host: &Host) -> Client {
         let tls = self.tls.as_ref().map(|(_, config)| Arc::clone(config));
-        Client { host: host.clone(), tls, timeout: Duration::from_secs(10) }
+        Client { host: host.clone(), tls, timeout: Duration::from_secs(10), token: Arc::default() }
     }
 
     #[track_caller]
