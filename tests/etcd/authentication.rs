@@ -12,7 +12,7 @@ fn every_command(scene: &Scene, login: Login) {
     let hosts = scene.hosts();
     scene.succeed("status");
     let joined = scene.succeed("add node4 --yes -v").assert_says("Cluster/MemberPromote");
-    assert!(!joined.says(Cluster::PASSWORD) && !joined.says("compared"), "{joined}");
+    assert!(!joined.says(Cluster::PASSWORD) && !joined.says("a sample"), "{joined}");
     scene.assert_whole(&hosts, &[]);
     scene.succeed("snapshot save saved.db");
     scene.succeed("restart --yes");

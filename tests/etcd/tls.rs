@@ -126,14 +126,15 @@ fn the_one_off_etcd_of_a_rebuild_serves_no_other_user() {
     let scene = spares!(Debian, "3.5", 2 + 0);
     let survivor = &scene.members[1];
     scene.members[0].power_off();
+    // The one-off etcd runs until quorate has reached it, which the firewall and then the pause put off.
+    survivor.firewall("iif lo tcp dport 20000-30100 tcp flags syn reject with tcp reset");
     let run = scene.start("recover-cluster --lost node1 --yes");
     let command_line = wait_for("the one-off etcd starts", || {
-        let found =
-            survivor.try_sh("timeout 20 sh -c \"until pgrep -af '^/usr/bin/etcd --force-new'; do sleep 0.02; done\"");
+        let found = survivor.try_sh("pgrep -af '^/usr/bin/etcd --force-new-cluster'");
         (found.code == Some(0)).then_some(found.stdout).ok_or("not yet")
     });
-    // It runs until quorate tells it to stop.
     run.pause();
+    survivor.firewall("");
     for (flag, path) in [("--listen-client-urls=", "/version"), ("--listen-peer-urls=", "/members")] {
         let url = command_line.split(' ').find_map(|word| word.strip_prefix(flag)).unwrap();
         let pair = format!("{}/quorate-staging/root.pem", scene.cluster.data_dir(survivor));
