@@ -7,6 +7,8 @@ use rcgen::{CertificateParams, DnType, ExtendedKeyUsagePurpose, date_time_ymd};
 
 use crate::support::*;
 
+type Fault = fn(&mut CertificateParams);
+
 const FOLDER: &str = Cluster::CERTIFICATES;
 
 /// Writes `NAME.pem` and `NAME-key.pem`, for the host's usual names unless `change` says otherwise.
@@ -48,7 +50,7 @@ fn faults_in_a_certificate_are_found_before_the_join() {
     let allowed = |request: &mut CertificateParams| request.distinguished_name.push(DnType::CommonName, "node1");
     let is_refused = |cause| drop(scene.quorate("add node2 --yes").assert_code(REFUSED).assert_says(cause));
     is_refused("peer-cert-allowed-cn");
-    let faults: [(&str, fn(&mut CertificateParams)); 4] = [
+    let faults: [(&str, Fault); 4] = [
         ("is not valid until", |request| request.not_before = date_time_ymd(2999, 1, 1)),
         ("expired at", |request| request.not_after = date_time_ymd(2001, 1, 1)),
         ("serverAuth", |request| request.extended_key_usages = vec![ExtendedKeyUsagePurpose::ClientAuth]),

@@ -10,6 +10,8 @@ take() {
     tool=$1/etcdctl
     shift
     [ -x "$tool" ] || tool=etcdctl
+    # "snapshot save" retries for ever if it does not accept the certificate, whereas this gives up.
+    ETCDCTL_API=3 "$tool" --dial-timeout=5s "$@" endpoint status >/dev/null
     ETCDCTL_API=3 "$tool" --dial-timeout=5s "$@" snapshot save "$file.new" >&2
     chmod 600 -- "$file.new"
 }
