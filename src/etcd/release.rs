@@ -7,8 +7,9 @@ use std::path::{Path, PathBuf};
 use std::process::{Command, Stdio};
 
 use flate2::read::GzDecoder;
+use sha2::{Digest, Sha256};
 
-use super::plan::Release;
+use super::plan::{Program, Release};
 use super::version::Version;
 use crate::error::{Error, Result};
 
@@ -17,11 +18,12 @@ const GZIP: [u8; 2] = [0x1f, 0x8b];
 
 /// Unpacks an archive into `scratch`. `version` is needed only where the binary cannot run on this machine.
 pub fn open(path: &Path, version: Option<Version>, scratch: &Path) -> Result<Release> {
-    let programs =
-        programs(path, scratch).map_err(|cause| Error::input(format!("cannot read {}: {cause}", path.display())))?;
+    let programs: BTreeMap<_, _> = programs(path, scratch)
+        .and_then(|files| files.into_iter().map(|(name, file)| Ok((name, hashed(file)?))).collect())
+        .map_err(|cause| Error::input(format!("cannot read {}: {cause}", path.display())))?;
     let etcd =
         programs.get("etcd").ok_or_else(|| Error::input(format!("{} holds no program named etcd", path.display())))?;
-    let said = ask_version(etcd);
+    let said = ask_version(&etcd.file);
     if let Some((said, given)) = said.zip(version).filter(|(said, given)| said != given) {
         return Err(Error::input(format!("{} is etcd {said}, not {given}", path.display())));
     }
@@ -57,7 +59,26 @@ fn programs(path: &Path, scratch: &Path) -> io::Result<BTreeMap<String, PathBuf>
     Ok(programs)
 }
 
+fn hashed(file: PathBuf) -> io::Result<Program> {
+    let (mut opened, mut hasher, mut buffer) = (File::open(&file)?, Sha256::new(), vec![0; 1 << 20]);
+    while let length @ 1.. = opened.read(&mut buffer)? {
+        hasher.update(&buffer[..length]);
+    }
+    Ok(Program { file, sha256: hex::encode(hasher.finalize()) })
+}
+
+/// On a machine that etcd does not support, it runs only if a variable has Go's name for that machine.
 fn ask_version(etcd: &Path) -> Option<Version> {
-    let output = Command::new(etcd).arg("--version").env_clear().stdin(Stdio::null()).output().ok()?;
+    let machine = match std::env::consts::ARCH {
+        "x86_64" => "amd64",
+        "x86" => "386",
+        "aarch64" => "arm64",
+        "powerpc64" => "ppc64le",
+        "loongarch64" => "loong64",
+        other => other,
+    };
+    let mut command = Command::new(etcd);
+    command.arg("--version").env_clear().env("ETCD_UNSUPPORTED_ARCH", machine).stdin(Stdio::null());
+    let output = command.output().ok()?;
     Version::reported(&String::from_utf8_lossy(&output.stdout))
 }

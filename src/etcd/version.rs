@@ -39,6 +39,11 @@ impl Version {
         self.series() >= (3, 4)
     }
 
+    /// Later servers start from the log's record of a raft snapshot, and from the backend.
+    pub fn reads_snap_files(self) -> bool {
+        self.series() < (3, 7)
+    }
+
     pub fn has_kv_hash(self) -> bool {
         self.series() >= (3, 3)
     }

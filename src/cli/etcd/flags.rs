@@ -103,7 +103,7 @@ impl Cluster {
 }
 
 /// A command that saw only some members could not keep their quorum, and one that ignored `--limit` would surprise.
-fn whole_fleet(options: &Options) -> Result<Fleet> {
+pub fn whole_fleet(options: &Options) -> Result<Fleet> {
     match options.sources.limit {
         Some(_) => Err(Error::input("this command looks at the whole cluster, and takes no --limit")
             .hint("--group picks the cluster's hosts")),

@@ -1,16 +1,20 @@
 //! The commands that tend a cluster and leave its members as they are.
 
-use std::path::PathBuf;
+use std::fs::Permissions;
+use std::os::unix::fs::PermissionsExt;
+use std::path::{Path, PathBuf};
 use std::process::ExitCode;
 
 use clap::{Args, Subcommand};
+use tempfile::TempDir;
 
-use super::flags::{Change, Joining};
+use super::flags::{Change, Joining, whole_fleet};
 use crate::cli::options::Options;
-use crate::error::{Error, Result};
-use crate::etcd::plan::Intent;
+use crate::error::{Error, Kind, Result};
+use crate::etcd::plan::{self, Intent, Waivers};
 use crate::etcd::version::Version;
 use crate::etcd::{release, saved};
+use crate::fleet::{Fleet, LoginError};
 
 #[derive(Args)]
 pub struct FixStartScript {
@@ -55,7 +59,14 @@ pub enum Snapshot {
     },
     /// Replace the cluster's data with a snapshot's; the present data is moved aside
     Restore {
+        /// A snapshot or a member's database: on this machine, or as HOST:PATH
         file: PathBuf,
+        /// Accept a copy of member/snap/db, which has no checksum; a wrong checksum is still refused
+        #[arg(long)]
+        skip_hash_check: bool,
+        /// Go on although authentication would be turned off
+        #[arg(long)]
+        drop_auth: bool,
         /// Go on although v2 keys would be lost
         #[arg(long)]
         drop_v2_keys: bool,
@@ -74,12 +85,49 @@ impl Snapshot {
                 (change, Err(Error::input(format!("{} is no file in an existing directory", file.display()))))
             }
             Self::Save { file, change } => (change, Ok(Intent::Save { file })),
-            Self::Restore { file, drop_v2_keys, lost, change } => {
-                (change, saved::verify(&file).map(|snapshot| Intent::Restore { snapshot, lost, drop_v2_keys }))
+            Self::Restore { file, skip_hash_check, drop_auth, drop_v2_keys, lost, change } => {
+                let waivers = Waivers { checksum: skip_hash_check, v2_keys: drop_v2_keys, auth: drop_auth };
+                let mut copy = None;
+                let asked = open_snapshot(options, &file, &mut copy).await;
+                let intent = |snapshot| Intent::Restore { snapshot: Box::new(snapshot), lost, waivers };
+                return change
+                    .run_on(asked.map(|(fleet, snapshot)| (fleet, intent(snapshot))), Joining::default())
+                    .await;
             }
         };
         change.run(options, Joining::default(), intent).await
     }
+}
+
+/// A file from a host is copied to a directory that is left in `copy`, and lasts as long as that does.
+async fn open_snapshot(
+    options: &Options,
+    source: &Path,
+    copy: &mut Option<TempDir>,
+) -> Result<(Fleet, plan::Snapshot)> {
+    let Some((host, path)) = saved::on_host(source) else {
+        let snapshot = saved::verify(source)?;
+        return Ok((whole_fleet(options)?, snapshot));
+    };
+    let fleet = whole_fleet(options)?;
+    if !fleet.project().inventory.contains(host) {
+        return Err(Error::input(format!(
+            "{} is no file here, and {host} is no host in the inventory",
+            source.display()
+        )));
+    }
+    let login = fleet.login_as_root(host).await.map_err(|failure| match failure {
+        LoginError::Unreachable(error) => Error { kind: Kind::Refused, ..error }.within(host),
+        LoginError::Rejected(error) => Error { kind: Kind::Input, ..error }.within(host),
+    })?;
+    let snapshot = saved::fetch(&login.shell, host, path, copy.insert(scratch()?).path()).await?;
+    Ok((fleet, snapshot))
+}
+
+/// A temporary directory that only this user can enter, since a snapshot holds the cluster's secrets.
+fn scratch() -> Result<TempDir> {
+    let made = tempfile::Builder::new().permissions(Permissions::from_mode(0o700)).tempdir();
+    made.map_err(|cause| Error::failed(cause).within("cannot make a temporary directory"))
 }
 
 #[derive(Args)]
@@ -107,8 +155,7 @@ pub struct Upgrade {
 
 impl Upgrade {
     pub async fn run(self, options: &Options) -> Result<ExitCode> {
-        let scratch =
-            tempfile::tempdir().map_err(|cause| Error::failed(cause).within("cannot make a temporary directory"))?;
+        let scratch = scratch()?;
         let intent = release::open(&self.file, self.to, scratch.path()).map(Intent::Upgrade);
         self.change.run(options, Joining::default(), intent).await
     }

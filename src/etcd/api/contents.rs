@@ -38,10 +38,16 @@ impl Client {
     /// Empty if the v2 API is off.
     pub async fn v2_keys(&self) -> Result<Keys, ApiError> {
         let mut keys = Keys { complete: true, ..Keys::default() };
-        for node in self.v2_nodes().await?.into_iter().flatten().filter(|node| !node.dir) {
+        let Some(nodes) = self.v2_nodes().await? else { return Ok(keys) };
+        keys.v2_auth.enabled = self.v2_auth_enabled().await?;
+        for node in nodes.into_iter().filter(|node| !node.dir) {
             keys.entries.insert(Key::v2(node.key), Stamp::new(node.value.as_bytes(), node.modified_index));
         }
         Ok(keys)
+    }
+
+    pub async fn v2_auth_enabled(&self) -> Result<bool, ApiError> {
+        v2::cluster::auth_enabled(self.http()).await
     }
 
     /// The v2 keys, which a snapshot leaves out; `None` if the v2 API is off.

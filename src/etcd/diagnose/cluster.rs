@@ -5,13 +5,12 @@ use itertools::Itertools;
 use super::{Code, Finding, MOST_VOTERS, Picture, Place, RECOVER};
 use crate::etcd::api::AlarmKind;
 use crate::etcd::member::Member;
-use crate::etcd::note::Note;
 use crate::etcd::observe::{Asked, Node};
 use crate::etcd::words::{count, list, sample};
 
 pub fn findings(picture: &Picture) -> Vec<Finding> {
     let mut found = Vec::new();
-    if picture.observation.notes().any(|note| matches!(note, Note::Restoring { .. })) {
+    if super::restore::unfinished(picture.observation).is_some() {
         found.push(Code::UnfinishedRestore.found("a snapshot restore was cut short", "quorate snapshot restore FILE"));
     }
     if picture.real.is_none() {

@@ -8,6 +8,7 @@ pub mod foreign;
 pub mod names;
 mod picture;
 mod real;
+pub mod restore;
 pub mod setup;
 pub mod stake;
 mod standing;

@@ -5,11 +5,13 @@ use std::collections::{BTreeMap, BTreeSet};
 use bytes::Bytes;
 use prost::Message;
 
+use super::StoredMember;
 use super::bolt::{Bolt, Bucket, Coverage, Visitor};
 use super::files::{Files, Reading};
 use super::listing::File;
 use super::proto::KeyValue;
 use crate::etcd::member::MemberId;
+use crate::etcd::version::Version;
 
 /// etcd reads every page as it starts. Past this size, doing the same over SSH would hold up a recovery.
 const LARGEST_CHECKED_WHOLE: u64 = 32 << 20;
@@ -21,7 +23,10 @@ pub struct Summary {
     /// The revision up to which history has been dropped, or is being dropped.
     pub compacted: i64,
     pub has_authentication: bool,
-    pub members: BTreeSet<MemberId>,
+    /// The newer of the cluster version and the storage version, if either is recorded.
+    pub version: Option<Version>,
+    /// As of the applied entry. A record that cannot be parsed gives `None`.
+    pub members: BTreeMap<MemberId, Option<StoredMember>>,
     pub removed: BTreeSet<MemberId>,
 }
 
@@ -48,8 +53,9 @@ impl<'a> Backend<'a> {
     }
 
     pub fn summary(&self) -> Reading<Summary> {
-        let mut summary =
-            Summary { members: self.ids("members")?, removed: self.ids("members_removed")?, ..Summary::default() };
+        let (members, removed) = (self.members("members")?, self.members("members_removed")?.into_keys().collect());
+        let mut summary = Summary { members, removed, ..Summary::default() };
+        let version = |value: &[u8]| str::from_utf8(value).ok()?.parse::<Version>().ok();
         self.walk("meta", Coverage::All, &mut |key, value| {
             let number = || value.first_chunk().copied().map(u64::from_be_bytes).ok_or("a counter is cut short");
             match key {
@@ -57,8 +63,13 @@ impl<'a> Backend<'a> {
                 b"scheduledCompactRev" | b"finishedCompactRev" => {
                     summary.compacted = summary.compacted.max(number()?.cast_signed())
                 }
+                b"storageVersion" => summary.version = version(&value),
                 _ => {}
             }
+            Ok(())
+        })?;
+        self.walk("cluster", Coverage::All, &mut |key, value| {
+            summary.version = summary.version.max(version(&value).filter(|_| key == b"clusterVersion"));
             Ok(())
         })?;
         self.walk("auth", Coverage::All, &mut |key, value| {
@@ -77,6 +88,11 @@ impl<'a> Backend<'a> {
     pub fn check(&self) -> Reading<()> {
         let coverage = if self.bolt.size() <= LARGEST_CHECKED_WHOLE { Coverage::All } else { Coverage::Sample };
         self.walk_revisions(coverage, drop)?;
+        self.check_other_buckets(coverage)
+    }
+
+    /// Walks every bucket but that of the keys.
+    pub fn check_other_buckets(&self, coverage: Coverage) -> Reading<()> {
         let mut others = self.buckets.iter().filter(|(name, _)| *name != b"key");
         others.try_for_each(|(_, bucket)| self.bolt.walk(bucket, coverage, &mut |_, _| Ok(())))
     }
@@ -88,13 +104,14 @@ impl<'a> Backend<'a> {
         })
     }
 
-    fn ids(&self, bucket: &str) -> Reading<BTreeSet<MemberId>> {
-        let mut ids = BTreeSet::new();
-        self.walk(bucket, Coverage::All, &mut |key, _| {
-            ids.extend(str::from_utf8(key).ok().and_then(|id| id.parse::<MemberId>().ok()));
+    fn members(&self, bucket: &str) -> Reading<BTreeMap<MemberId, Option<StoredMember>>> {
+        let mut members = BTreeMap::new();
+        self.walk(bucket, Coverage::All, &mut |key, value| {
+            let id = str::from_utf8(key).ok().and_then(|id| id.parse::<MemberId>().ok());
+            members.extend(id.map(|id| (id, serde_json::from_slice(&value).ok())));
             Ok(())
         })?;
-        Ok(ids)
+        Ok(members)
     }
 
     /// A bucket that was never made is empty.

@@ -12,7 +12,7 @@ use itertools::Itertools;
 use super::files::{BLOCK, Fault, Files, Reading};
 use super::listing::File;
 
-const MAGIC: u32 = 0xED0C_DAED;
+pub const MAGIC: u32 = 0xED0C_DAED;
 const PAGE_SIZES: [u64; 5] = [4096, 8192, 16_384, 32_768, 65_536];
 const PAGE_HEADER: usize = 16;
 const ELEMENT: usize = 16;
@@ -59,7 +59,7 @@ impl Meta {
     }
 }
 
-fn fnv1a(bytes: &[u8]) -> u64 {
+pub fn fnv1a(bytes: &[u8]) -> u64 {
     bytes.iter().fold(0xcbf2_9ce4_8422_2325, |hash, &byte| (hash ^ u64::from(byte)).wrapping_mul(0x100_0000_01b3))
 }
 

@@ -34,21 +34,35 @@ pub enum ClusterChange {
     Version(String),
 }
 
-/// `Ok(None)` if the entry changes nothing that is asked about.
-pub fn decode(entry: &proto::Entry, detail: Detail) -> Result<Option<Change>, String> {
+/// Whether an entry is a v2 request, which decides the versions of etcd that can replay it.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum V2Kind {
+    NotV2,
+    /// It sets a member's attributes or the cluster version. 3.6 translates these, and 3.7 does not.
+    Metadata,
+    /// Any other, even a read. 3.6 panics on it.
+    Other,
+}
+
+/// The change is `None` if the entry changes nothing that is asked about.
+pub fn decode(entry: &proto::Entry, detail: Detail) -> Result<(Option<Change>, V2Kind), String> {
     if entry.kind == MEMBERSHIP_ENTRY {
-        return membership(&entry.data).map(|change| Some(Change::Cluster(change)));
+        return membership(&entry.data).map(|change| (Some(Change::Cluster(change)), V2Kind::NotV2));
     }
+    let from_v2 = |request: &proto::V2Request| match v2(request, detail) {
+        change @ Some(Change::Cluster(_)) => (change, V2Kind::Metadata),
+        change => (change, V2Kind::Other),
+    };
     // v2 requests are logged bare, with nothing but their method to tell them from the v3 envelope.
     let is_bare = |request: &proto::V2Request| {
         matches!(&request.method[..], b"PUT" | b"POST" | b"DELETE" | b"SYNC" | b"QGET" | b"GET" | b"HEAD")
     };
     if let Some(request) = proto::V2Request::decode(entry.data.clone()).ok().filter(is_bare) {
-        return Ok(v2(&request, detail));
+        return Ok(from_v2(&request));
     }
     let request = proto::Request::decode(entry.data.clone()).map_err(|_| "it is neither a v2 nor a v3 request")?;
-    Ok(match request {
-        proto::Request { v2: Some(request), .. } => v2(&request, detail),
+    let change = match request {
+        proto::Request { v2: Some(request), .. } => return Ok(from_v2(&request)),
         proto::Request { cluster_version: Some(set), .. } => Some(Change::Cluster(ClusterChange::Version(set.version))),
         proto::Request { publish: Some(publish), .. } => {
             let proto::Attributes { name, client_urls } = publish.attributes.unwrap_or_default();
@@ -58,7 +72,8 @@ pub fn decode(entry: &proto::Entry, detail: Detail) -> Result<Option<Change>, St
         }
         request if detail == Detail::Keys => v3_store::Write::from_request(&request).map(Change::V3),
         _ => None,
-    })
+    };
+    Ok((change, V2Kind::NotV2))
 }
 
 /// Tells this entry from any other that could stand at its index.
@@ -120,6 +135,7 @@ fn v2(request: &proto::V2Request, detail: Detail) -> Option<Change> {
     };
     Some(Change::V2(v2_store::Write {
         action,
+        auth_text: path.starts_with(v2_store::AUTH_ROOT).then(|| as_served(&request.value)),
         path,
         value: (!request.refresh).then(|| digest_of(&request.value)),
         is_directory: request.directory,

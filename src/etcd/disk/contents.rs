@@ -15,7 +15,7 @@ pub fn keys(files: &dyn Files, listing: &Listing) -> Result<Keys> {
     // The backend goes first, so that on a running member the log reaches at least as far.
     let mut v3 = V3Store::new(&Summary::default());
     let current = listing.backend.as_ref().map(|file| restore(files, file, &mut v3));
-    let history = keys.read_history(files, listing, Detail::Keys)?;
+    let history = keys.read_history(files, listing, Detail::Keys, current.as_ref())?;
     let summary = match history.received_backend(listing, current.as_ref()) {
         Some(received) => Some(restore(files, received, &mut v3)),
         None => current,
@@ -27,12 +27,13 @@ pub fn keys(files: &dyn Files, listing: &Listing) -> Result<Keys> {
     keys.salvage(history.check_commit(listing, &log))?;
     keys.salvage(history.check_backend(listing, summary.as_ref(), &log, membership.version))?;
     keys.replay(&history, v3, summary.as_ref())?;
+    keys.has_v3_auth = summary.is_some_and(|summary| summary.has_authentication);
     Ok(keys)
 }
 
 pub fn v2_keys(files: &dyn Files, listing: &Listing) -> Result<Keys> {
     let mut keys = Keys { complete: true, ..Keys::default() };
-    let history = keys.read_history(files, listing, Detail::V2Keys)?;
+    let history = keys.read_history(files, listing, Detail::V2Keys, None)?;
     keys.replay(&history, V3Store::new(&Summary::default()), None)?;
     Ok(keys)
 }
@@ -47,8 +48,14 @@ fn restore(files: &dyn Files, file: &File, store: &mut V3Store) -> Reading<Summa
 }
 
 impl Keys {
-    fn read_history(&mut self, files: &dyn Files, listing: &Listing, detail: Detail) -> Result<History> {
-        let (history, outcome) = History::load(files, listing, detail);
+    fn read_history(
+        &mut self,
+        files: &dyn Files,
+        listing: &Listing,
+        detail: Detail,
+        backend: Option<&Reading<Summary>>,
+    ) -> Result<History> {
+        let (history, outcome) = History::load_beside(files, listing, detail, backend);
         self.salvage(outcome)?;
         if listing.segments.is_empty() {
             self.salvage(check_empty(files, listing))?;
@@ -79,6 +86,7 @@ impl Keys {
             }
         }
         self.entries.extend(v2.stamps().chain(v3.stamps()));
+        self.v2_auth = v2.auth();
         self.complete &= !v2.has_skipped;
         Ok(())
     }

@@ -7,8 +7,8 @@ use super::frames::Frames;
 use super::listing::{File, Listing};
 use super::membership::Membership;
 use super::raft_snapshot::RaftSnapshot;
-use super::wal::{Wal, read_identity};
-use super::{Data, Disk, Identity, Log};
+use super::wal::{Wal, last_snapshot, read_identity};
+use super::{Data, Disk, Identity, Legacy, Log};
 use crate::error::Result;
 use crate::etcd::version::Version;
 
@@ -74,7 +74,7 @@ impl Sound {
     pub fn load(files: &dyn Files, listing: &Listing) -> Reading<Self> {
         // The backend goes first: on a running member it would otherwise be ahead of the log that we read.
         let current = listing.backend.as_ref().map(|file| checked_summary(files, file));
-        let (history, outcome) = History::load(files, listing, Detail::Membership);
+        let (history, outcome) = History::load_beside(files, listing, Detail::Membership, current.as_ref());
         outcome?;
         let summary = match history.received_backend(listing, current.as_ref()) {
             Some(received) => Some(checked_summary(files, received)),
@@ -85,8 +85,9 @@ impl Sound {
 
         let mut membership = history.membership(summary.as_ref())?;
         let mut log = Log::replay(&history.wal, history.snapshot.position, &mut membership);
+        log.legacy = Legacy::of(&history.wal, &history.snapshot, summary.as_ref().map(|summary| summary.applied));
         history.check_commit(listing, &log)?;
-        // A backend that etcd is writing to is sound enough, and is never further on than the log for long.
+        // A backend that etcd is writing to cannot be compared with the log, and its being in use shows that it works.
         if !is_in_use {
             history.check_backend(listing, summary.as_ref(), &log, membership.version)?;
         }
@@ -109,10 +110,34 @@ fn checked_summary(files: &dyn Files, file: &File) -> Reading<Summary> {
 pub struct History {
     pub snapshot: RaftSnapshot,
     pub wal: Wal,
+    /// The path of the backend, if the members must come from it because the snapshot has no file.
+    members_in: Option<String>,
 }
 
 impl History {
-    /// Starts from the newest snapshot that is intact and that the log vouches for, or else from nothing. After a
+    /// As [`Self::load`], but etcd needs no `.snap` file if the `backend` is from 3.7 or later.
+    pub fn load_beside(
+        files: &dyn Files,
+        listing: &Listing,
+        detail: Detail,
+        backend: Option<&Reading<Summary>>,
+    ) -> (Self, Reading<()>) {
+        let loaded = Self::load(files, listing, detail);
+        let version = backend.and_then(|summary| summary.as_ref().ok()?.version);
+        if !matches!(loaded.1, Err(Fault::Damage(_))) || version.is_none_or(Version::reads_snap_files) {
+            return loaded;
+        }
+        match last_snapshot(files, listing) {
+            Ok(Some(position)) => {
+                let (history, outcome) = Self::after(RaftSnapshot::without_file(position), files, listing, detail);
+                (Self { members_in: Some(format!("{}/db", listing.snap_dir)), ..history }, outcome)
+            }
+            Ok(None) | Err(Fault::Damage(_)) => loaded,
+            Err(fault) => (loaded.0, Err(fault)),
+        }
+    }
+
+    /// Starts from the newest snapshot that is intact and recorded in the log, or else from nothing. After a
     /// fault, it holds what could be read.
     pub fn load(files: &dyn Files, listing: &Listing, detail: Detail) -> (Self, Reading<()>) {
         let mut passed_over = None;
@@ -120,7 +145,7 @@ impl History {
         for candidate in candidates {
             match candidate.map(|snapshot| Self::after(snapshot, files, listing, detail)) {
                 // A crash between saving a snapshot and logging that leaves a file which etcd ignores.
-                Ok((history, Ok(()))) if !history.is_vouched_for() => {
+                Ok((history, Ok(()))) if !history.is_recorded() => {
                     passed_over.get_or_insert((
                         format!("{}: the log does not reach it", history.snapshot.path),
                         Some(history),
@@ -143,10 +168,10 @@ impl History {
             outcome =
                 Err(Fault::damage(&oldest.path, "the log starts here, and no usable snapshot covers what came before"));
         }
-        (Self { snapshot, wal }, outcome)
+        (Self { snapshot, wal, members_in: None }, outcome)
     }
 
-    /// Where falling back failed too, the newer snapshot is a part of the story, and has more to salvage.
+    /// If the older snapshot fails too, reports both problems, and keeps the newer one, which has more to salvage.
     fn explain(
         history: Self,
         outcome: Reading<()>,
@@ -160,7 +185,7 @@ impl History {
         }
     }
 
-    fn is_vouched_for(&self) -> bool {
+    fn is_recorded(&self) -> bool {
         self.wal.snapshots.contains(&self.snapshot.position) && self.snapshot.position.index <= self.wal.state.commit()
     }
 
@@ -171,10 +196,13 @@ impl History {
         listing.received_backends.iter().find(|(received, _)| is_behind && *received == index).map(|(_, file)| file)
     }
 
-    /// As of the snapshot.
+    /// As of the snapshot, or of the backend where the snapshot has no file.
     pub fn membership(&self, summary: Option<&Summary>) -> Reading<Membership> {
-        let admitted = summary.iter().flat_map(|summary| &summary.members | &summary.removed).collect();
-        Ok(Membership { admitted, ..Membership::from_snapshot(&self.snapshot)? })
+        if let Some((summary, path)) = summary.zip(self.members_in.as_ref()) {
+            return Membership::from_backend(summary, path);
+        }
+        let admitted = summary.iter().flat_map(|summary| summary.members.keys().chain(&summary.removed));
+        Ok(Membership { admitted: admitted.copied().collect(), ..Membership::from_snapshot(&self.snapshot)? })
     }
 
     fn end_of_log(&self, listing: &Listing, log: &Log, cause: std::fmt::Arguments) -> Fault {

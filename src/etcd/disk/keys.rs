@@ -5,6 +5,8 @@ use std::fmt::{self, Display};
 
 use sha2::{Digest, Sha256};
 
+use super::V2Auth;
+
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub struct Keys {
     pub entries: BTreeMap<Key, Stamp>,
@@ -12,6 +14,10 @@ pub struct Keys {
     pub complete: bool,
     /// The lowest raft index that was searched for `Stamp::index`, or 0 if no log was read.
     pub since: u64,
+    /// Users and roles are there only if the disk was read.
+    pub v2_auth: V2Auth,
+    /// Known only if the backend was read.
+    pub has_v3_auth: bool,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]

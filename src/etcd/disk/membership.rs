@@ -1,8 +1,9 @@
-//! The member list, changed by etcd's rules: a change is logged first, and judged only when it is applied.
+//! The member list, changed by etcd's rules. etcd logs a change first, and validates it only when it is applied.
 
 use std::collections::{BTreeMap, BTreeSet};
 
 use super::StoredMember;
+use super::backend::Summary;
 use super::change::ClusterChange;
 use super::files::{Fault, Reading};
 use super::raft_snapshot::{Node, RaftSnapshot};
@@ -17,6 +18,8 @@ pub struct Membership {
     pub version: Option<Version>,
     /// From 3.6 the limit on learners is a setting, so only the backend shows that a second one was let in.
     pub admitted: BTreeSet<MemberId>,
+    /// If the list came from the backend, the last entry that it already reflects.
+    pub applied: u64,
 }
 
 impl Membership {
@@ -40,7 +43,21 @@ impl Membership {
             members,
             removed: listed("removed_members").map(|(id, _)| id).collect(),
             version: snapshot.cluster.child("version").and_then(|node| node.value.parse().ok()),
-            admitted: BTreeSet::new(),
+            ..Self::default()
+        })
+    }
+
+    pub fn from_backend(summary: &Summary, path: &str) -> Reading<Self> {
+        let members = summary.members.iter().map(|(&id, stored)| match stored {
+            Some(stored) => Ok((id, StoredMember { id: id.0, ..stored.clone() }.into())),
+            None => Err(Fault::damage(path, format_args!("the record of member {id} cannot be read"))),
+        });
+        Ok(Self {
+            members: members.collect::<Reading<_>>()?,
+            removed: summary.removed.clone(),
+            version: summary.version,
+            applied: summary.applied,
+            ..Self::default()
         })
     }
 

@@ -20,6 +20,8 @@ mod stored_member;
 mod tail;
 #[cfg(test)]
 mod tests;
+mod v2_auth;
+mod v2_seed;
 mod v2_store;
 mod v3_store;
 mod wal;
@@ -31,9 +33,11 @@ use files::{Fault, Files};
 use listing::Listing;
 
 pub use keys::{Api, Key, Keys, Stamp};
-pub use log::{Log, Position};
+pub use log::{Legacy, Log, Position};
 pub use stored_member::StoredMember;
 pub use tail::Patch;
+pub use v2_auth::V2Auth;
+pub use v2_seed::{V2Node, seed_v2};
 
 const ATTEMPTS: usize = 4;
 
@@ -83,7 +87,7 @@ pub async fn keys(shell: &Shell, paths: &Paths) -> Result<Keys> {
     gather(shell, paths, contents::keys).await
 }
 
-/// The v2 keys alone, hidden ones included, which takes no walk through the backend.
+/// The v2 keys alone, hidden ones included, and v2 authentication. This does not read the backend.
 pub async fn v2_keys(shell: &Shell, paths: &Paths) -> Result<Keys> {
     gather(shell, paths, contents::v2_keys).await
 }
@@ -93,7 +97,7 @@ pub async fn commit_tail(shell: &Shell, staged: &Paths) -> Result<Option<Patch>>
     examine(shell, staged, tail::commit).await?
 }
 
-/// The outer error says that the host or its directories are out of reach, which looking again will not mend.
+/// The outer error says that the host or its directories are out of reach, which another attempt would not change.
 async fn examine<T: Send + 'static>(shell: &Shell, paths: &Paths, look: fn(&dyn Files, &Listing) -> T) -> Result<T> {
     let listing = Listing::fetch(shell, paths).await?;
     files::through(shell, move |files| look(files, &listing)).await
@@ -107,7 +111,7 @@ async fn gather(shell: &Shell, paths: &Paths, look: fn(&dyn Files, &Listing) -> 
     }
 }
 
-/// A running etcd writes, cuts and purges files under the reader, so bad news counts only when it comes twice alike.
+/// A running etcd writes, cuts and purges files under the reader, so a fault counts only if two readings find the same one.
 async fn settle(shell: &Shell, paths: &Paths, look: fn(&dyn Files, &Listing) -> Result<Disk>) -> Result<Disk> {
     let mut previous = None;
     for _ in 0..ATTEMPTS {

@@ -7,7 +7,7 @@ use bytes::Bytes;
 use jiff::Timestamp;
 use prost::Message;
 use serde::Deserialize;
-use serde::de::DeserializeOwned;
+use serde::de::{DeserializeOwned, IgnoredAny};
 
 use super::files::{BLOCK, Fault, Files, Reading};
 use super::listing::File;
@@ -23,6 +23,8 @@ pub struct RaftSnapshot {
     pub learners: Vec<u64>,
     /// The directory `/0`, in which etcd keeps the cluster's own state.
     pub cluster: Node,
+    /// Whether it holds any v2 key, directory, user or role.
+    pub has_v2_data: bool,
     json: Bytes,
 }
 
@@ -69,28 +71,50 @@ struct ClusterRoot {
 struct ClusterDirectory {
     #[serde(rename = "0", default)]
     cluster: Node,
+    #[serde(rename = "1", default)]
+    keys: Directory,
+    #[serde(rename = "2", default)]
+    auth: Node,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(rename_all = "PascalCase")]
+struct Directory {
+    children: Option<BTreeMap<String, IgnoredAny>>,
+}
+
+/// The raft snapshot in a `.snap` file, if it matches its checksum.
+pub fn unpack(file: Bytes) -> Option<Bytes> {
+    proto::SnapshotFile::decode(file).ok().filter(|file| file.crc == crc32c::crc32c(&file.data)).map(|file| file.data)
 }
 
 impl RaftSnapshot {
+    /// One that is known only from the log's record of it.
+    pub fn without_file(position: Position) -> Self {
+        Self { position, ..Self::default() }
+    }
+
     pub fn load(files: &dyn Files, File { path, size }: &File) -> Reading<Self> {
         if *size > LARGEST_FILE {
             return Err(Fault::unsupported(path, format_args!("it is larger than {} MB", LARGEST_FILE >> 20)));
         }
         let bytes = files.read_range(path, 0..(size + 1).next_multiple_of(BLOCK))?;
-        let (json, metadata) = proto::SnapshotFile::decode(bytes)
-            .ok()
-            .filter(|file| file.crc == crc32c::crc32c(&file.data))
-            .and_then(|file| proto::Snapshot::decode(file.data).ok())
+        let (json, metadata) = unpack(bytes)
+            .and_then(|data| proto::Snapshot::decode(data).ok())
             .and_then(|snapshot| Some((snapshot.data, snapshot.metadata?)))
             .ok_or_else(|| Fault::damage(path, "the snapshot does not match its checksum"))?;
         let mut snapshot = Self {
             path: path.clone(),
             position: Position { term: metadata.term, index: metadata.index },
             learners: metadata.members.unwrap_or_default().learners,
-            cluster: Node::default(),
             json,
+            ..Self::default()
         };
-        snapshot.cluster = snapshot.parse::<ClusterRoot>()?.root.children.cluster;
+        let ClusterDirectory { cluster, keys, auth } = snapshot.parse::<ClusterRoot>()?.root.children;
+        snapshot.cluster = cluster;
+        // The directories of users and roles stay behind when they are emptied, and etcd 3.6 allows that.
+        snapshot.has_v2_data = keys.children.is_some_and(|children| !children.is_empty())
+            || auth.children().any(|(_, directory)| directory.children().next().is_some());
         Ok(snapshot)
     }
 

@@ -1,13 +1,15 @@
-//! Checks a saved snapshot on this machine: a backend followed by its SHA-256.
+//! Checks a snapshot on this machine: a backend followed by its SHA-256, or a bare copy of `member/snap/db`.
 
 use std::path::Path;
 
 use sha2::{Digest, Sha256};
 
-use super::backend::Backend;
+use super::backend::{Backend, Summary};
+use super::bolt::Coverage;
 use super::files::{BLOCK, Fault, Files, Reading};
 use super::listing::File;
 use crate::error::{Error, Result};
+use crate::etcd::version::Version;
 
 const CHECKSUM_SIZE: u64 = 32;
 const READ_SIZE: u64 = 1 << 20;
@@ -18,8 +20,13 @@ pub struct SnapshotFile {
     pub revision: i64,
     /// The live keys. A snapshot that was taken in the middle of a compaction gives too high a count.
     pub keys: u64,
-    /// Of the backend, in hexadecimal, as the file ends with it.
-    pub checksum: String,
+    /// The backend's SHA-256 with which the file ends, in hexadecimal. A copied database has none.
+    pub checksum: Option<String>,
+    /// Of the whole file, as it was read here.
+    pub sha256: String,
+    /// The version of etcd that the data is meant for, if it records one.
+    pub version: Option<Version>,
+    pub has_authentication: bool,
 }
 
 /// Reads the whole file, and so blocks for a while.
@@ -34,27 +41,26 @@ pub fn verify(path: &Path) -> Result<SnapshotFile> {
     let opened = std::fs::File::open(path).map_err(unreadable)?;
     check(&opened, &name, metadata.len()).map_err(|fault| {
         Error::input(Error::from(fault))
-            .hint("use a file that `quorate snapshot save` or `etcdctl snapshot save` finished")
+            .hint("use a file that `quorate snapshot save` or `etcdctl snapshot save` finished, or a whole copy of a stopped member's member/snap/db")
     })
 }
 
 pub(super) fn check(files: &dyn Files, path: &str, size: u64) -> Reading<SnapshotFile> {
-    if size % BLOCK != CHECKSUM_SIZE {
-        let cause =
-            "it does not end with a checksum, so it is cut short, a copy of member/snap/db, or no snapshot at all";
+    if size == 0 || !matches!(size % BLOCK, 0 | CHECKSUM_SIZE) {
+        let cause = "it ends with neither a checksum nor a whole page, so it is cut short, or no snapshot at all";
         return Err(Fault::damage(path, cause));
     }
-    let database = File { path: path.to_owned(), size: size - CHECKSUM_SIZE };
-    let checksum = checksum(files, &database)?;
+    let database = File { path: path.to_owned(), size: size / BLOCK * BLOCK };
+    let (checksum, sha256) = checksums(files, &database)?;
     let backend = Backend::open(files, &database)?;
     if !backend.is_etcds() {
         return Err(Fault::damage(path, "it is a bbolt database, but not etcd's"));
     }
-    backend.check()?;
+    backend.check_other_buckets(Coverage::All)?;
 
     // Keys are counted without being kept. Compaction leaves one revision of each key that was live then; after it,
     // a key's first version adds one and its deletion takes one away.
-    let compacted = backend.summary()?.compacted;
+    let Summary { compacted, version, has_authentication, .. } = backend.summary()?;
     let (mut revision, mut keys) = (compacted.max(1), 0_u64);
     backend.revisions(|change| {
         revision = revision.max(change.number);
@@ -64,17 +70,18 @@ pub(super) fn check(files: &dyn Files, path: &str, size: u64) -> Reading<Snapsho
             (true, true) => {}
         }
     })?;
-    Ok(SnapshotFile { size, revision, keys, checksum })
+    Ok(SnapshotFile { size, revision, keys, checksum, sha256, version, has_authentication })
 }
 
-fn checksum(files: &dyn Files, File { path, size }: &File) -> Reading<String> {
+/// The checksum that follows the database, if there is one, and that of the whole file.
+fn checksums(files: &dyn Files, File { path, size }: &File) -> Reading<(Option<String>, String)> {
     let mut hasher = Sha256::new();
     for start in (0..*size).step_by(READ_SIZE as usize) {
         hasher.update(files.read_range(path, start..(start + READ_SIZE).min(*size))?);
     }
     let stored = files.read_range(path, *size..size + BLOCK)?;
-    if hasher.finalize().as_slice() != stored {
+    if !stored.is_empty() && hasher.clone().finalize().as_slice() != stored {
         return Err(Fault::damage(path, "it does not match its checksum"));
     }
-    Ok(hex::encode(stored))
+    Ok(((!stored.is_empty()).then(|| hex::encode(&stored)), hex::encode(hasher.chain_update(&stored).finalize())))
 }

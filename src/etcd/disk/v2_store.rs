@@ -7,11 +7,12 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use super::keys::digest;
 use super::raft_snapshot::{self, Store};
-use super::{Key, Stamp};
+use super::{Key, Stamp, V2Auth};
 use crate::etcd::version::Version;
 
 /// Under this etcd keeps its clients' keys; `/0` is the cluster's state and `/2` its users.
 const CLIENT_ROOT: &str = "/1";
+pub const AUTH_ROOT: &str = "/2/";
 /// Each parent's path is stored whole, so a path costs its length times its depth.
 const COSTLIEST_PATH: usize = 4 << 20;
 
@@ -28,6 +29,8 @@ pub struct Write {
     pub path: String,
     /// `None` renews the TTL and keeps the value.
     pub value: Option<u64>,
+    /// The value itself, if it is a user, a role or the switch for authentication.
+    pub auth_text: Option<String>,
     pub is_directory: bool,
     pub expires: Option<i64>,
     pub previous_value: Option<u64>,
@@ -49,8 +52,10 @@ pub struct V2Store {
     expiries: BTreeSet<(i64, String)>,
     /// Counts successful writes, etcd's own among them.
     pub index: u64,
-    /// The last entry before the snapshot that appended to each directory, under a name that it does not tell.
+    /// The last entry before the snapshot that appended to each directory. The entry does not hold the key's name.
     appended: BTreeMap<String, u64>,
+    /// The values under `AUTH_ROOT`, by their digests.
+    auth_texts: BTreeMap<u64, String>,
     pub has_skipped: bool,
 }
 
@@ -65,6 +70,9 @@ impl V2Store {
                 let value = node.children.is_none().then(|| digest(node.value.as_bytes()));
                 store
                     .insert(&path, Node { value, modified: node.modified_index, expires: node.expires(), entry: None });
+                store
+                    .auth_texts
+                    .extend(value.filter(|_| path.starts_with(AUTH_ROOT)).map(|value| (value, node.value.clone())));
                 pending.push((path, node));
             }
         }
@@ -83,6 +91,18 @@ impl V2Store {
         })
     }
 
+    pub fn auth(&self) -> V2Auth {
+        let text = |node: &Node| self.auth_texts.get(&node.value?);
+        let records = |kind: &str| {
+            let directory = format!("{AUTH_ROOT}{kind}");
+            let record =
+                |(path, node): (&String, &Node)| Some((path[directory.len() + 1..].to_owned(), text(node)?.clone()));
+            self.beneath(&directory).filter_map(record).collect()
+        };
+        let enabled = self.nodes.get(&format!("{AUTH_ROOT}enabled")).and_then(text).is_some_and(|text| text == "true");
+        V2Auth { enabled, users: records("users"), roles: records("roles") }
+    }
+
     /// Notes what an entry from before the snapshot may have written.
     pub fn attribute(&mut self, entry: u64, write: &Write) {
         match (&write.action, self.nodes.get_mut(&write.path)) {
@@ -97,6 +117,7 @@ impl V2Store {
             self.has_skipped = true;
             return;
         }
+        self.auth_texts.extend(write.value.zip(write.auth_text.clone()));
         let next = self.index.wrapping_add(1);
         let value = (!write.is_directory).then(|| write.value.unwrap_or_else(|| digest(b"")));
         let new = Node { value, modified: next, expires: write.expires, entry: Some(entry) };

@@ -2,7 +2,7 @@
 
 use prost::Message;
 
-use super::change::{self, Change, Detail, MEMBERSHIP_ENTRY, NORMAL_ENTRY};
+use super::change::{self, Change, Detail, MEMBERSHIP_ENTRY, NORMAL_ENTRY, V2Kind};
 use super::files::{Fault, Files, Reading};
 use super::frames::{self, End, Frames};
 use super::listing::{Listing, Segment};
@@ -15,6 +15,7 @@ const MOST_ENTRIES: usize = 8_000_000;
 pub struct Entry {
     pub position: Position,
     pub mark: u32,
+    pub v2: V2Kind,
     pub change: Option<Box<Change>>,
 }
 
@@ -128,8 +129,9 @@ impl Wal {
         if self.entries.len() == MOST_ENTRIES {
             return Err(Flaw::Unknown(format!("the log has more than {MOST_ENTRIES} entries since its last snapshot")));
         }
-        let change = change::decode(entry, detail).map_err(|cause| Flaw::Damage(format!("entry {index}: {cause}")))?;
-        self.entries.push(Entry { position, mark: change::mark(entry), change: change.map(Box::new) });
+        let (change, v2) =
+            change::decode(entry, detail).map_err(|cause| Flaw::Damage(format!("entry {index}: {cause}")))?;
+        self.entries.push(Entry { position, mark: change::mark(entry), v2, change: change.map(Box::new) });
         Ok(())
     }
 
@@ -156,6 +158,27 @@ impl Wal {
     }
 }
 
+/// The last committed raft snapshot that the log records, which is where etcd starts from 3.7.
+pub fn last_snapshot(files: &dyn Files, listing: &Listing) -> Reading<Option<Position>> {
+    let (mut snapshots, mut commit) = (Vec::new(), 0);
+    for Segment { path, .. } in &listing.segments {
+        let mut frames = Frames::new(files, path, 0);
+        while let Some((offset, record)) = frames.next()? {
+            let malformed = |error| Flaw::from(error).at(path, offset);
+            match record.kind {
+                frames::STATE => commit = proto::HardState::decode(record.data).map_err(malformed)?.commit(),
+                frames::SNAPSHOT if snapshots.len() < MOST_ENTRIES => {
+                    let proto::SnapshotMark { index, term } =
+                        proto::SnapshotMark::decode(record.data).map_err(malformed)?;
+                    snapshots.push(Position { term, index });
+                }
+                _ => {}
+            }
+        }
+    }
+    Ok(snapshots.into_iter().rfind(|snapshot| snapshot.index <= commit))
+}
+
 /// Every segment opens with the running checksum and the IDs.
 pub fn read_identity(frames: &mut Frames, path: &str) -> Reading<Identity> {
     let mut next_of = |kind| {
@@ -169,7 +192,7 @@ pub fn read_identity(frames: &mut Frames, path: &str) -> Reading<Identity> {
     }
 }
 
-/// A fault that does not know its place yet.
+/// A fault, before its file and offset are added.
 enum Flaw {
     Damage(String),
     Unknown(String),

@@ -11,8 +11,8 @@ use tokio::io::AsyncWriteExt;
 use super::task::{Setback, Task, stamp};
 use super::verify;
 use crate::error::{Error, Result};
-use crate::etcd::api::V2Export;
-use crate::etcd::disk;
+use crate::etcd::api::{ApiError, V2Export};
+use crate::etcd::disk::{self, V2Auth};
 use crate::etcd::observe::paths;
 use crate::etcd::saved::{self, v2_path};
 use crate::etcd::site::with_values;
@@ -60,15 +60,22 @@ async fn etcdctl_call(task: &Task<'_>) -> Result<String> {
     Ok(format!("{}take {}", login.unwrap_or_default(), words.map(|word| quote(&word)).join(" ")))
 }
 
-/// The API does not list names that start with an underscore, so those are learnt from the disk.
+/// The API lists neither names that start with an underscore nor password hashes, so those come from the disk.
 async fn export_v2(task: &Task<'_>) -> Result<Option<V2Export>> {
     let client = task.client().await?;
-    let Some(listed) = client.v2_export().await? else { return Ok(None) };
+    // The settings say what the next start will do, so the running member is asked even if they turn v2 off.
+    let listed = match client.v2_export().await {
+        Ok(Some(listed)) => listed,
+        Err(cause) if task.service()?.serves_v2() || matches!(cause, ApiError::Auth(_)) => return Err(cause.into()),
+        Ok(None) | Err(_) => return Ok(None),
+    };
     let on_disk = disk::v2_keys(&task.site()?.login()?.shell, &paths(task.service()?)).await?;
-    if on_disk.entries.keys().any(|key| memchr::memmem::find(&key.name, b"/_").is_some()) {
-        return Ok(client.with_hidden_keys(&on_disk).v2_export().await?);
-    }
-    Ok(Some(listed))
+    let has_hidden = on_disk.entries.keys().any(|key| memchr::memmem::find(&key.name, b"/_").is_some());
+    let export = if has_hidden { client.with_hidden_keys(&on_disk).v2_export().await? } else { Some(listed) };
+    // Part of the users or roles could grant more than the whole, so a damaged disk gives none.
+    let records = if on_disk.complete { on_disk.v2_auth } else { V2Auth::default() };
+    let auth = V2Auth { enabled: client.v2_auth_enabled().await?, ..records };
+    Ok(export.map(|export| export.with_auth(auth)))
 }
 
 fn json(export: &V2Export) -> Vec<u8> {
@@ -91,7 +98,7 @@ pub async fn to_file(task: &Task<'_>, file: &Path) -> Result<String> {
             keys.write_all(&json(export)).and_then(|()| keys.as_file().sync_all()).map_err(unwritable)?;
             keys.persist(&v2_file).map_err(|failure| unwritable(failure.error))?;
         }
-        // An older export must not pass for this snapshot's.
+        // An older export must not be mistaken for this snapshot's.
         None if v2_file.exists() => {
             std::fs::rename(&v2_file, v2_file.with_extension("json.old")).map_err(unwritable)?
         }
@@ -101,9 +108,14 @@ pub async fn to_file(task: &Task<'_>, file: &Path) -> Result<String> {
     std::fs::File::open(directory).and_then(|directory| directory.sync_all()).map_err(unwritable)?;
     Ok(match export {
         Some(export) => format!(
-            "saved {}, checksum verified, and {} in {}",
+            "saved {}, checksum verified, and {}{} in {}",
             bytes(size),
             count(export.len(), "v2 node"),
+            match &export.auth {
+                auth if auth.is_unused() => "",
+                auth if auth.is_complete() => " with the v2 users and roles",
+                _ => " WITHOUT the v2 users and roles, which could not be read,",
+            },
             v2_file.display()
         ),
         None => format!("saved {}, checksum verified; the v2 API is off", bytes(size)),
@@ -123,13 +135,12 @@ fn checksum_of(snapshot: &std::fs::File, size: u64) -> std::io::Result<String> {
     snapshot.read_exact_at(&mut checksum, start).map(|()| hex::encode(checksum))
 }
 
-pub async fn replay_v2(task: &Task<'_>, file: &Path) -> Result<()> {
-    let export = saved::read_v2(file)?;
+pub async fn replay_v2(task: &Task<'_>, export: &V2Export) -> Result<()> {
     let client = task.client().await?;
     // A cluster this young may hold another election, and the import can be repeated.
     task.wait("the cluster to take the keys", verify::patience(task), || async {
         task.check_lock(&task.step.host).await.map_err(Setback::Fatal)?;
-        match client.v2_import(&export).await {
+        match client.v2_import(export).await {
             Err(cause) if !cause.is_transient() => Err(Setback::Fatal(cause.into())),
             ended => Ok(ended?),
         }

@@ -20,7 +20,7 @@ receive() {
     dd of="$file.new" bs=65536 conv=fsync 2>/dev/null || { echo "cannot write $file" >&2; exit 1; }
 }
 
-# A step of its own, since a sender that dies ends the input just as one that has finished does.
+# This is a step of its own, because `receive` cannot tell a sender that died from one that finished.
 keep() {
     mv -f -- "$file.new" "$file"
 }

@@ -14,6 +14,7 @@ mod restore;
 mod service;
 mod task;
 mod upkeep;
+mod upload;
 mod verify;
 
 use std::collections::BTreeMap;
@@ -157,7 +158,7 @@ async fn perform(task: &Task<'_>) -> Result<Option<String>> {
         Action::Defragment { quota } => upkeep::defragment(task, *quota).await.map(Some),
         Action::Save { file } => backup::to_file(task, file).await.map(Some),
         Action::Restore(restore) => restore::restore(task, restore).await.map(silent),
-        Action::ReplayV2 { file } => backup::replay_v2(task, file).await.map(silent),
+        Action::ReplayV2(saved) => backup::replay_v2(task, &saved.export).await.map(silent),
         Action::Upload { programs, version } => programs::upload(task, programs, *version).await.map(silent),
         Action::Switch { programs, version, from } => {
             programs::switch(task, programs, *version, *from).await.map(silent)

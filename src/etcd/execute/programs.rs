@@ -1,13 +1,13 @@
 //! Puts a release's programs on a host, and switches between versions of them.
 
 use std::collections::BTreeMap;
-use std::path::PathBuf;
 
 use itertools::Itertools;
 
 use super::task::Task;
+use super::upload;
 use crate::error::{Error, Result};
-
+use crate::etcd::plan::Program;
 use crate::etcd::service::GO_ARCH;
 use crate::etcd::site::with_values;
 use crate::etcd::version::Version;
@@ -17,10 +17,11 @@ fn script(version: Version, call: &str) -> String {
     with_values(&[("version", &version.to_string())], &[include_str!("programs.sh"), call].concat())
 }
 
-pub async fn upload(task: &Task<'_>, programs: &BTreeMap<String, PathBuf>, version: Version) -> Result<()> {
-    for (path, file) in programs {
+pub async fn upload(task: &Task<'_>, programs: &BTreeMap<String, Program>, version: Version) -> Result<()> {
+    for (path, Program { file, sha256 }) in programs {
         let size = std::fs::metadata(file).map_err(|cause| Error::failed(cause).within(file.display()))?.len();
-        task.upload_file(&script(version, &format!("receive {} {size}", quote(path))), file).await?;
+        upload::verified(task, &script(version, &format!("receive {}", quote(path))), file, sha256).await?;
+        task.change(&script(version, &format!("keep {} {size}", quote(path)))).await?;
     }
     let uploaded = format!("{}.quorate-{version}", task.service()?.binary);
     let said = task

@@ -4,10 +4,14 @@
 
 set -e
 
-# Takes the program and its size, since a sender that dies ends the input too.
 receive() {
     new=$1.quorate-$version
     dd of="$new.part" bs=65536 conv=fsync 2>/dev/null || { echo "cannot write $new" >&2; exit 1; }
+}
+
+# Takes the program and its size. This is a step of its own, so that the sender can check what it sent first.
+keep() {
+    new=$1.quorate-$version
     [ "$(stat -c %s -- "$new.part")" = "$2" ] || { echo "$new.part was cut short" >&2; exit 1; }
     chmod 755 -- "$new.part"
     [ ! -e "$1" ] || chcon --reference="$1" -- "$new.part" 2>/dev/null || :

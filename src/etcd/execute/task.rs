@@ -1,11 +1,9 @@
 //! One step under way: its host, its fellows, and the means to change and to wait.
 
-use std::path::Path;
 use std::sync::atomic::Ordering;
 use std::time::{Duration, Instant};
 
-use tokio::io::{AsyncRead, BufReader};
-use tokio_util::io::InspectReader;
+use tokio::io::AsyncRead;
 
 use super::{Run, lock};
 use crate::error::{Error, Result};
@@ -126,17 +124,6 @@ impl<'a> Task<'a> {
         let site = self.site()?;
         self.check_lock(&site.name).await?;
         site.login()?.shell.upload(&self.fenced(site, script)?, source).await.map(drop)
-    }
-
-    pub async fn upload_file(&self, script: &str, path: &Path) -> Result<()> {
-        let unreadable = |cause| Error::failed(format!("cannot read {}: {cause}", path.display()));
-        let file = tokio::fs::File::open(path).await.map_err(unreadable)?;
-        let (total, mut done) = (file.metadata().await.map_err(unreadable)?.len(), 0);
-        let watched = InspectReader::new(BufReader::with_capacity(1 << 20, file), |chunk: &[u8]| {
-            done += chunk.len() as u64;
-            self.transferred(done, total);
-        });
-        self.upload(script, watched).await
     }
 
     pub fn transferred(&self, done: u64, total: u64) {

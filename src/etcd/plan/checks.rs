@@ -7,10 +7,9 @@ use super::{Action, Intent, Plan, Refusal, certificates};
 use crate::etcd::diagnose::addressing::is_loopback;
 use crate::etcd::diagnose::foreign::{foreign_keys, keys_of};
 use crate::etcd::diagnose::setup::{SPACE_TO_START, has_fatal_conflict};
-use crate::etcd::diagnose::{Holds, Picture, Place};
+use crate::etcd::diagnose::{Holds, Picture, Place, restore};
 use crate::etcd::disk::Key;
 use crate::etcd::member::Member;
-use crate::etcd::note::Note;
 use crate::etcd::observe::{Asked, Node, Port, Sight};
 
 /// etcd reserves two log files as it starts.
@@ -41,7 +40,7 @@ pub fn cluster(draft: &Draft) -> Result<(), Refusal> {
     let picture = draft.picture;
     if let Some(host) = &draft.terms.from {
         source(picture, host)?;
-    } else if picture.observation.notes().any(|note| matches!(note, Note::Restoring { .. })) {
+    } else if restore::unfinished(picture.observation).is_some() {
         return Err(Refusal::UnfinishedRestore);
     }
     if !picture.rivals.is_empty() {

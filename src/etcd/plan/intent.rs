@@ -3,7 +3,7 @@
 use std::collections::BTreeSet;
 use std::path::PathBuf;
 
-use super::{Release, Snapshot, TaskChange};
+use super::{Release, Snapshot, TaskChange, Waivers};
 use crate::etcd::diagnose::Hint;
 use crate::etcd::observe::{Focus, Newcomers};
 use crate::etcd::site::Role;
@@ -38,9 +38,9 @@ pub enum Intent {
         file: PathBuf,
     },
     Restore {
-        snapshot: Snapshot,
+        snapshot: Box<Snapshot>,
         lost: Vec<String>,
-        drop_v2_keys: bool,
+        waivers: Waivers,
     },
     Restart,
     /// A playbook's task is about to take a member out of service.

@@ -88,6 +88,7 @@ fn conclude(draft: &mut Draft, target: Target) -> Result<(), Refusal> {
     // The host is a voter now, so a failure of what is left is no reason to take it out again.
     draft.stage("");
     draft.guard(target)?;
+    draft.forget(target, |note| matches!(note, Note::Restoring { .. }));
     draft.finish_host(target);
     Ok(())
 }

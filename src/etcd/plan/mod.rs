@@ -17,6 +17,8 @@ mod prepare;
 mod rebuild;
 mod recover;
 mod refusal;
+mod restore;
+mod restore_checks;
 mod revive;
 mod rolling;
 mod settings;
@@ -33,10 +35,10 @@ pub use certificates::{Issue, KeySource};
 pub use checks::LOG_SPACE;
 pub use intent::{Intent, Terms};
 pub use refusal::Refusal;
-pub use snapshot::{Restore, Snapshot};
+pub use restore::{Restore, SavedV2, Snapshot, Waivers};
 pub use step::{Action, Expected, Plan, Rebuild, Seat, Stage, Step};
 pub use task::{TaskChange, TaskKind, TaskStep, voters_with};
-pub use upgrade::Release;
+pub use upgrade::{Program, Release};
 
 use super::diagnose::{Hint, Picture};
 use super::observe::{Observation, Sight};
@@ -56,7 +58,7 @@ pub fn plan(observation: &Observation, intent: &Intent, terms: &Terms) -> Result
         Intent::FixStartScript { undo } => mending::fix_start_script(draft, *undo),
         Intent::SyncDiscovery { .. } => mending::sync_discovery(draft),
         Intent::Save { file } => snapshot::save(draft, file),
-        Intent::Restore { snapshot, lost, drop_v2_keys } => snapshot::restore(draft, snapshot, lost, *drop_v2_keys),
+        Intent::Restore { snapshot, lost, waivers } => restore::restore(draft, snapshot, lost, *waivers),
         Intent::Restart => rolling::restart(draft),
         Intent::ByTask(change) => task::by_task(draft, change),
         Intent::Defragment { compact } => rolling::defragment(draft, *compact),

@@ -139,9 +139,8 @@ fn mend_rest(draft: &mut Draft) -> Result<(), Refusal> {
     if let Some(via) = draft.serving().first() {
         alarms.into_iter().for_each(|alarm| draft.step(via.name(), Action::Disarm(*alarm)));
     }
-    if draft.terms.from.is_some() {
-        draft.targets().for_each(|target| draft.forget(target, |note| matches!(note, Note::Restoring { .. })));
-    }
+    // An unfinished restore was refused earlier, unless `--from` gives it up, so these notes are stale.
+    draft.targets().for_each(|target| draft.forget(target, |note| matches!(note, Note::Restoring { .. })));
     let unseen = draft.seats.iter().map(Seat::label).filter(|label| draft.target(label).is_none()).collect_vec();
     if !unseen.is_empty() {
         let warning =

@@ -122,6 +122,14 @@ pub enum Refusal {
     NoRestoreTool { host: String },
     #[error("the restore would drop {}: {cause}", count(*keys, "v2 key"))]
     WouldDropV2 { keys: usize, cause: &'static str },
+    #[error("the restore would turn {api} authentication off: {cause}")]
+    WouldDropAuth { api: &'static str, cause: &'static str },
+    #[error(
+        "{file} is a sound database, but has no checksum: it is a copy of a member's file, and may lack that member's last writes"
+    )]
+    NoChecksum { file: String },
+    #[error("{file} is from etcd {}.{}, but {host} has etcd {has}", snapshot.major, snapshot.minor)]
+    SnapshotTooNew { file: String, snapshot: Version, host: String, has: Version },
     #[error("cannot go from etcd {from} to {to}: {cause}")]
     UpgradeGate { from: Version, to: Version, cause: String },
 }
@@ -184,6 +192,9 @@ impl Refusal {
             Self::AlreadyFounded { .. } => "`quorate add` joins hosts to a cluster, and `quorate recover-cluster` mends one".to_owned(),
             Self::NoRestoreTool { .. } => "install etcd's client tools there".to_owned(),
             Self::WouldDropV2 { .. } => "pass --drop-v2-keys to restore without them".to_owned(),
+            Self::WouldDropAuth { api, .. } => format!("pass --drop-auth to restore all the same, then create the {api} users and roles and enable authentication again"),
+            Self::NoChecksum { .. } => "pass --skip-hash-check to restore it all the same".to_owned(),
+            Self::SnapshotTooNew { snapshot, .. } => format!("install etcd {}.{} on every host, or restore an older snapshot", snapshot.major, snapshot.minor),
             Self::Discovery { .. } | Self::Unsupported { .. } | Self::UpgradeGate { .. } => return None,
         })
     }

@@ -7,7 +7,7 @@ use std::sync::Arc;
 use itertools::Itertools;
 use sha2::{Digest, Sha256};
 
-use super::{Issue, Restore};
+use super::{Issue, Program, Restore, SavedV2};
 use crate::etcd::api::Alarm;
 use crate::etcd::diagnose::Tally;
 use crate::etcd::disk::{Identity, Keys, Position};
@@ -151,12 +151,10 @@ pub enum Action {
         file: PathBuf,
     },
     Restore(Box<Restore>),
-    ReplayV2 {
-        file: PathBuf,
-    },
+    ReplayV2(SavedV2),
     /// From local files to beside their paths on the host.
     Upload {
-        programs: BTreeMap<String, PathBuf>,
+        programs: BTreeMap<String, Program>,
         version: Version,
     },
     /// Makes `version` of each program current, from the upload or from the copy that an earlier switch kept.

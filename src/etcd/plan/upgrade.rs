@@ -9,24 +9,34 @@ use super::draft::{Draft, Target};
 use super::rolling::running;
 use super::{Action, Plan, Refusal, checks, prepare, rolling};
 use crate::etcd::diagnose::Place;
+use crate::etcd::disk::Legacy;
 use crate::etcd::observe::Focus;
 use crate::etcd::version::Version;
 use crate::etcd::words::list;
 
 /// The lowest patch of a series from which etcd supports going to the next.
 const GATES: [Version; 3] = [Version::new(3, 0, 16), Version::new(3, 5, 32), Version::new(3, 6, 11)];
+/// The series that do not start on some data directories that the series before them wrote.
+const STRICTER_ABOUT_DATA: [(u32, u32); 3] = [(3, 2), (3, 6), (3, 7)];
 
 #[derive(Clone, Debug)]
 pub struct Release {
     pub version: Version,
     /// Local files by program name: `etcd`, and any tools that came with it.
-    pub programs: BTreeMap<String, PathBuf>,
+    pub programs: BTreeMap<String, Program>,
+}
+
+#[derive(Clone, Debug)]
+pub struct Program {
+    pub file: PathBuf,
+    pub sha256: String,
 }
 
 impl Release {
     /// What must be read on the hosts to tell whether they can go to this release.
     pub fn focus(&self) -> Focus {
-        Focus { wants_keys: self.version.series() == (3, 6), ..Focus::default() }
+        let series = self.version.series();
+        Focus { wants_keys: series == (3, 6), wants_logs: STRICTER_ABOUT_DATA.contains(&series), ..Focus::default() }
     }
 }
 
@@ -40,6 +50,8 @@ pub fn upgrade(mut draft: Draft, release: &Release) -> Result<Plan, Refusal> {
     let title = format!("upgrade to etcd {to}");
     let Some(first) = members.first().filter(|_| !due.is_empty()) else { return Ok(draft.finish(title)) };
     members.iter().try_for_each(|&target| gate(&draft, running(target), to))?;
+    members.iter().try_for_each(|&target| data_gate(target, to))?;
+    draft.plan.inputs.extend(release.programs.iter().map(|(name, program)| format!("{name} {}", program.sha256)));
     due.iter().try_for_each(|&target| checks::manageable(target))?;
     rolling::warn_of_outage(&mut draft);
     advise(&mut draft, &members, release);
@@ -55,7 +67,7 @@ pub fn upgrade(mut draft: Draft, release: &Release) -> Result<Plan, Refusal> {
         rolling::make_ready(&mut draft, target)?;
         rolling::hand_over(&mut draft, target, &due[..turn]);
         draft.stop(target);
-        // A cut-short run may have switched the binary already, and then only the others tell what it was.
+        // A run that was cut short may have switched this binary already. The other members then show the old version.
         let from = if running(target) == to { oldest } else { running(target) };
         let stays_old = |other: &Target| running(*other).series() != to.series() && !other.is_among(&due[..=turn]);
         // Once every member is new the cluster's version rises, and the old binary refuses to start.
@@ -90,11 +102,11 @@ fn advise(draft: &mut Draft, members: &[Target], release: &Release) {
 }
 
 /// Where each program goes on the host: etcd where the service has it, and its tools beside it.
-fn programs(target: Target, release: &Release) -> BTreeMap<String, PathBuf> {
+fn programs(target: Target, release: &Release) -> BTreeMap<String, Program> {
     let binary = &target.node.service.binary;
     let directory = binary.rsplit_once('/').map_or("", |(directory, _)| directory);
     let place = |name: &str| if name == "etcd" { binary.clone() } else { format!("{directory}/{name}") };
-    release.programs.iter().map(|(name, file)| (place(name), file.clone())).collect()
+    release.programs.iter().map(|(name, program)| (place(name), program.clone())).collect()
 }
 
 /// Starts a stopped host on the new version, or on the old one if that fails.
@@ -148,6 +160,39 @@ fn gate(draft: &Draft, from: Version, to: Version) -> Result<(), Refusal> {
     obstacle(from, to, has_auth, has_v2_keys).map_or(Ok(()), |cause| Err(Refusal::UpgradeGate { from, to, cause }))
 }
 
+fn data_gate(target: Target, to: Version) -> Result<(), Refusal> {
+    let (from, legacy) = (running(target), target.node.log().map(|log| log.legacy));
+    data_obstacle(target.name(), from, to, legacy).map_or(Ok(()), |cause| Err(Refusal::UpgradeGate { from, to, cause }))
+}
+
+/// `legacy` is `None` if the member's log could not be read.
+fn data_obstacle(host: &str, from: Version, to: Version, legacy: Option<Legacy>) -> Option<String> {
+    const NEW_SNAPSHOT: &str = "set snapshot-count to 1 on every member, run `quorate restart`, then set it back";
+    if from.series() == to.series() || !STRICTER_ABOUT_DATA.contains(&to.series()) {
+        return None;
+    }
+    let Some(legacy) = legacy else {
+        return Some(format!(
+            "the log on {host} could not be read, so it is not known whether the new version starts on it"
+        ));
+    };
+    Some(match to.series() {
+        (3, 2) if legacy.backend_is_behind => {
+            format!("the database on {host} is behind its raft snapshot, as after etcd 2; write any one v3 key first")
+        }
+        (3, 6) if legacy.v2_data => format!(
+            "the raft snapshot on {host} holds v2 keys, directories, users or roles; delete any that are left, turn enable-v2 off, {NEW_SNAPSHOT}"
+        ),
+        (3, 6) if legacy.v2_requests => {
+            format!("the log on {host} holds v2 requests, which 3.6 cannot replay; turn enable-v2 off, {NEW_SNAPSHOT}")
+        }
+        (3, 7) if legacy.v2_entries => {
+            format!("the log on {host} holds v2 entries from 3.5, which 3.7 cannot replay; {NEW_SNAPSHOT}")
+        }
+        _ => return None,
+    })
+}
+
 fn obstacle(from: Version, to: Version, has_auth: bool, has_v2_keys: bool) -> Option<String> {
     let next = if from.series() == (2, 3) { (3, 0) } else { (from.major, from.minor.saturating_add(1)) };
     let floor = GATES.into_iter().find(|floor| floor.series() == from.series() && from < *floor);
@@ -185,6 +230,24 @@ mod tests {
         assert!(refusal("3.0.15", "3.1.16").unwrap().contains("3.0.16"));
         assert!(refusal("3.4.23", "3.5.1").unwrap().contains("corrupt"));
         assert!(refusal("3.5.16", "3.4.23").unwrap().contains("downgrade"));
+    }
+
+    #[test]
+    fn each_version_is_refused_the_data_that_it_cannot_start_on() {
+        let refused = |legacy| {
+            let is_refused = |minor: &u32| {
+                data_obstacle("a", Version::new(3, minor - 1, 40), Version::new(3, *minor, 9), legacy).is_some()
+            };
+            (1..=7).filter(is_refused).collect_vec()
+        };
+        let none = Legacy::default();
+        assert_eq!(refused(Some(none)), [0; 0]);
+        assert_eq!(refused(Some(Legacy { backend_is_behind: true, ..none })), [2]);
+        assert_eq!(refused(Some(Legacy { v2_data: true, ..none })), [6]);
+        assert_eq!(refused(Some(Legacy { v2_requests: true, v2_entries: true, ..none })), [6, 7]);
+        assert_eq!(refused(Some(Legacy { v2_entries: true, ..none })), [7]);
+        assert_eq!(refused(None), [2, 6, 7]);
+        assert_eq!(data_obstacle("a", Version::new(3, 6, 1), Version::new(3, 6, 9), None), None);
     }
 
     #[test]

@@ -95,9 +95,10 @@ impl Action {
             Self::Save { file } => format!("a snapshot to {}, and the v2 keys beside it", file.display()),
             Self::Restore(restore) => {
                 let bump = restore.revision_bump.map(|bump| format!(", {bump} revisions ahead")).unwrap_or_default();
-                format!("{} into a staging directory{bump}", restore.file.display())
+                let v2 = if restore.v2.is_some() { ", with the v2 keys, users and roles" } else { "" };
+                format!("{} into a staging directory{bump}{v2}", restore.source)
             }
-            Self::ReplayV2 { file } => format!("the keys in {}", file.display()),
+            Self::ReplayV2(saved) => format!("the keys in {}", saved.name),
             Self::Upload { programs, version } => format!("{version} beside {}", list(programs.keys())),
             Self::Switch { version, from, .. } => format!("to {version}, keeping {from} beside it"),
             Self::AwaitVersion(version) => format!("the cluster's version is {}.{}", version.major, version.minor),

@@ -140,6 +140,11 @@ impl Service {
         self.remove_where(|key| matches!(key, "discovery" | "discovery-proxy"))
     }
 
+    pub fn serves_v2(&self) -> bool {
+        let series = self.version.series();
+        series < (3, 6) && self.get("enable-v2").map_or(series < (3, 4), |_| self.is_on("enable-v2"))
+    }
+
     /// Reads a boolean as Go does.
     fn is_on(&self, key: &str) -> bool {
         matches!(self.get(key), Some("1" | "t" | "T" | "true" | "TRUE" | "True"))

@@ -92,7 +92,14 @@ fn the_revision_never_goes_back_and_emptied_hosts_are_restored() {
     let revision = client.put("later", "x").unwrap();
 
     let plan = without_change(&scene, "snapshot restore backup.db --dry-run", DONE);
-    scene.succeed(&format!("{RESTORE} --expect-plan {}", digest(&plan)));
+    assert!(plan.stdout.contains(&format!("cluster {:x},", scene.cluster_id)), "{plan}");
+    let agreed = format!("{RESTORE} --expect-plan {}", digest(&plan));
+    let export = fs::read(scene.lab.home().join("backup.db.v2.json")).unwrap();
+    scene.lab.write("backup.db.v2.json", [&export[..], b"\n"].concat());
+    scene.quorate(&agreed).assert_code(REFUSED).assert_says("digest");
+    scene.lab.write("backup.db.v2.json", export);
+    put(&scene, first, "later");
+    scene.succeed(&agreed);
     assert_restored(&scene, &keys);
     assert!(wait_for("it takes a write", || client.put("after", "x")) > revision, "the revision went back");
 
@@ -106,4 +113,53 @@ fn the_revision_never_goes_back_and_emptied_hosts_are_restored() {
     scene.succeed(&format!("{RESTORE} --drop-v2-keys"));
     scene.cluster.assert_survives_power_cut(&scene.members, &keys);
     assert_eq!(client.get_v2(V2_KEYS[0].0).unwrap_err().kind(), std::io::ErrorKind::NotFound);
+}
+
+#[test]
+fn a_database_or_a_backup_is_restored_from_its_host_with_v2_authentication() {
+    let scene = spares!(Debian, "3.1", 1 + 0);
+    let host = &scene.members[0];
+    let keys = some_writes(&scene, host);
+    scene.succeed("snapshot save open.db");
+    host.sh("etcdctl set /network/cidr kept; etcdctl set --ttl 9000 /lease x; etcdctl user add root:secret; etcdctl user add reader:words
+        etcdctl role add network; etcdctl role grant network --path '/network/*' --read; etcdctl user grant reader --roles network
+        etcdctl auth enable; etcdctl -u root:secret role revoke guest --path '/*' --rw");
+    host.set_variable("etcd_auth_password", "secret");
+    scene.lab.write_inventory(&[("etcd", &scene.members)]);
+    without_change(&scene, "snapshot restore open.db --yes", REFUSED).assert_says("--drop-auth");
+
+    scene.succeed("restart --yes");
+    let backup = host.sh("ls /var/lib/quorate/backups/*.db");
+    scene.succeed(&format!("snapshot restore node1:{} --yes", backup.trim()));
+    assert_ne!(scene.cluster.identity(host).cluster, scene.cluster_id);
+    assert_eq!(host.sh("etcdctl -u reader:words get /network/cidr"), "kept\n");
+    assert!(host.sh("etcdctl -u root:secret -o extended get /lease").contains("TTL: 8"));
+    for denied in ["etcdctl get /network/cidr", "etcdctl -u reader:words get /lease"] {
+        assert!(host.try_sh(denied).says("Insufficient credentials"), "{denied}");
+    }
+
+    let restore = format!("snapshot restore node1:{} --yes --drop-v2-keys --drop-auth", set_aside(&scene, host)[0]);
+    without_change(&scene, &restore, REFUSED).assert_says("--skip-hash-check");
+    scene.succeed(&format!("{restore} --skip-hash-check")).assert_says("only in its log");
+    scene.cluster.assert_whole(&scene.members, None, &keys);
+    scene.quorate("snapshot restore node1:/nowhere --yes").assert_code(BAD_INPUT).assert_says("/nowhere is no file");
+}
+
+#[test]
+fn a_restore_that_cannot_stop_a_member_starts_the_others_again() {
+    let scene = spares!(Debian, "3.5", 3 + 0);
+    let (first, stubborn) = (&scene.members[0], &scene.members[1]);
+    scene.succeed("snapshot save backup.db");
+    let keys = [put(&scene, first, "later")];
+    stubborn.write("/etc/systemd/system/etcd.service.d/stay.conf", "[Unit]\nRefuseManualStop=yes\n");
+    stubborn.sh("systemctl daemon-reload");
+    scene.quorate(RESTORE).assert_code(FAILED).assert_says("rolled back");
+    scene.assert_whole(&scene.members, &keys);
+
+    // This is what a host has that was down while a restore was finished without it.
+    let note = r#"{"format":1,"note":"restoring","hosts":["node1","node2","node3"]}"#;
+    first.write("/var/lib/quorate/notes/restoring.json", format!("{note}\n"));
+    assert!(!scene.findings(DONE).contains("unfinished-restore"));
+    scene.succeed("recover-cluster --yes");
+    assert!(!first.exists("/var/lib/quorate/notes/restoring.json"));
 }

@@ -80,7 +80,7 @@ fn the_export_format_is_kept_and_checked() {
     let read = |text: &str| serde_json::from_str::<V2Export>(text).map_err(|error| error.to_string());
     let stored = r#"{"version":1,"nodes":[{"key":"/a"},{"key":"/a/b","value":"c","ttl":5}]}"#;
     assert_eq!(serde_json::to_string(&read(stored).unwrap()).unwrap(), stored);
-    assert!(read(r#"{"version":2,"nodes":[]}"#).unwrap_err().contains("not 2"));
+    assert!(read(r#"{"version":3,"nodes":[]}"#).unwrap_err().contains("not 3"));
     assert!(read(r#"{"version":1,"nodes":[{"key":"/../members"}]}"#).unwrap_err().contains("not a v2 key"));
 }
 
@@ -107,7 +107,7 @@ fn futures_are_small_and_can_be_sent() {
         size(client.auth_enabled()),
         size(client.member_add(&[], false)),
         size(client.keys()),
-        size(client.v2_import(&V2Export { version: 1, snapshot: None, nodes: Vec::new() })),
+        size(client.v2_import(&V2Export { version: 1, snapshot: None, auth: Default::default(), nodes: Vec::new() })),
         size(client.snapshot(tokio::io::sink(), |_, _| {})),
         size(peer_view(&local(), &url, &access)),
         size(Entry::new(local(), "http://127.0.0.1:1/token").unwrap().read()),

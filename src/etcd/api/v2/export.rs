@@ -6,8 +6,11 @@ use serde::{Deserialize, Deserializer, Serialize, de};
 use super::{NOT_A_KEY, Node, key_target};
 use crate::etcd::api::ApiError;
 use crate::etcd::api::http::{Request, Session};
+use crate::etcd::disk::V2Auth;
 
-const FORMAT_VERSION: u32 = 1;
+const KEYS_ONLY: u32 = 1;
+/// A file with authentication has its own version, so that a release which would ignore that part refuses it.
+const WITH_AUTH: u32 = 2;
 /// etcd syncs concurrent writes together. Each writer takes a channel, and sshd allows ten where it cannot forward.
 const WRITERS: usize = 4;
 const SLOWEST_WRITES_PER_SECOND: u64 = 20;
@@ -20,6 +23,8 @@ pub struct V2Export {
     /// The SHA-256 that ends the snapshot which this was saved with.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub snapshot: Option<String>,
+    #[serde(default, skip_serializing_if = "V2Auth::is_unused")]
+    pub auth: V2Auth,
     pub nodes: Vec<ExportedNode>,
 }
 
@@ -44,9 +49,9 @@ impl std::fmt::Debug for ExportedNode {
 
 fn known_version<'de, D: Deserializer<'de>>(deserializer: D) -> Result<u32, D::Error> {
     match u32::deserialize(deserializer)? {
-        FORMAT_VERSION => Ok(FORMAT_VERSION),
+        known @ (KEYS_ONLY | WITH_AUTH) => Ok(known),
         other => {
-            Err(de::Error::custom(format!("this release reads version {FORMAT_VERSION} of the file, not {other}")))
+            Err(de::Error::custom(format!("this release reads up to version {WITH_AUTH} of the file, not {other}")))
         }
     }
 }
@@ -67,7 +72,12 @@ impl V2Export {
             value: (!node.dir).then_some(node.value),
             ttl: node.ttl.map(|seconds| seconds.max(1).unsigned_abs()),
         };
-        Self { version: FORMAT_VERSION, snapshot: None, nodes: nodes.into_iter().map(export).collect() }
+        let nodes = nodes.into_iter().map(export).collect();
+        Self { version: KEYS_ONLY, snapshot: None, auth: V2Auth::default(), nodes }
+    }
+
+    pub fn with_auth(self, auth: V2Auth) -> Self {
+        Self { version: if auth.is_unused() { KEYS_ONLY } else { WITH_AUTH }, auth, ..self }
     }
 
     /// Counts keys and directories.
@@ -76,8 +86,8 @@ impl V2Export {
     }
 
     pub(in crate::etcd::api) async fn import<'a>(&self, session: impl Fn() -> Session<'a>) -> Result<(), ApiError> {
-        // From 3.5 a directory gets a TTL only as it is made. Those go first, outermost first, and last long enough not
-        // to expire half-way and come back for good with their next key.
+        // From 3.5 a directory gets a TTL only when it is created, so such directories go first, outermost first. Their
+        // TTL must outlast the import: if one expired meanwhile, its next key would create it again without a TTL.
         let (mut expiring, rest): (Vec<_>, Vec<_>) =
             self.nodes.iter().partition(|node| node.value.is_none() && node.ttl.is_some());
         expiring.sort_by_key(|node| &node.key);

@@ -1,4 +1,4 @@
-//! A data directory in memory, with a writer for logs that etcd would be hard to talk into.
+//! A data directory in memory, with a writer for logs that are hard to get from a real etcd.
 
 use std::cell::Cell;
 use std::collections::BTreeMap;

@@ -1,39 +1,34 @@
 //! The readers against files that real etcd wrote, and against hostile ones.
 
-mod damage;
+mod database;
 mod hostile;
 mod image;
-mod real;
+mod lab;
 mod rules;
-mod survivor;
+mod versions;
 
 use std::collections::BTreeMap;
-use std::path::PathBuf;
 
 use super::*;
-use crate::etcd::api::tests::server::{Release, Server, eventually, for_each_release, local};
+use crate::etcd::api::tests::server::local;
 use crate::remote::Become;
 
 async fn shell() -> Shell {
     local().shell(&Become::Login).await.unwrap()
 }
 
-async fn log_of(shell: &Shell, server: &Server) -> Log {
-    match read(shell, &server.paths()).await.unwrap() {
-        Disk::Data(Data { log: Some(log), .. }) => log,
-        other => panic!("{other:?}"),
-    }
-}
-
 fn digests(keys: &Keys) -> BTreeMap<String, u64> {
     keys.entries.iter().map(|(key, stamp)| (key.to_string(), stamp.digest)).collect()
 }
 
-/// A server's files with this extension, oldest first.
-fn files_of(server: &Server, extension: &str) -> Vec<PathBuf> {
-    let entries = std::fs::read_dir(server.file("data/member").join(extension)).unwrap();
-    let mut paths: Vec<_> = entries.map(|entry| entry.unwrap().path()).collect();
-    paths.retain(|path| path.extension().is_some_and(|found| found == extension));
-    paths.sort();
-    paths
+#[tokio::test]
+async fn what_cannot_be_seen_is_not_empty() {
+    let (shell, home) = (shell().await, tempfile::tempdir().unwrap());
+    std::os::unix::fs::symlink("unmounted", home.path().join("link")).unwrap();
+    std::fs::write(home.path().join("file"), "").unwrap();
+    for (name, expected) in [("link", "a link to something that does not exist"), ("file", "Not a directory")] {
+        let data_dir = format!("{}/{name}", home.path().display());
+        let paths = Paths { wal_dir: format!("{data_dir}/member/wal"), data_dir };
+        assert!(identify(&shell, &paths).await.unwrap_err().message.contains(expected));
+    }
 }

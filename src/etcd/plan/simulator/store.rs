@@ -82,7 +82,7 @@ impl Store {
         let key = |((entry, index), revision): ((&Entry, u64), i64)| {
             (Key::v3(entry.mark.to_string()), Stamp { digest: entry.mark.into(), revision, index: Some(index) })
         };
-        Keys { entries: puts.zip(2..).map(key).collect(), complete: !self.is_damaged, since: 1 }
+        Keys { entries: puts.zip(2..).map(key).collect(), complete: !self.is_damaged, since: 1, ..Keys::default() }
     }
 }
 

@@ -57,7 +57,7 @@ async fn upkeep(release: Release) {
     let verify = |bytes: &[u8]| std::fs::write(&path, bytes).map(|()| disk::snapshot::verify(&path)).unwrap();
     let file = verify(&saved).unwrap();
     assert_eq!((file.size, file.revision, file.keys), (size, 4, 90));
-    assert!(verify(&saved[..saved.len() - 32]).unwrap_err().message.contains("does not end with a checksum"));
+    assert_eq!(verify(&saved[..saved.len() - 32]).map(|copy| (copy.checksum, copy.keys)), Ok((None, 90)));
     assert!(verify(&saved[4096..]).unwrap_err().message.contains("does not match its checksum"));
 
     server.kill();

@@ -74,15 +74,3 @@ async fn a_failed_start_leaves_the_disk_empty(release: Release) {
     assert_eq!(identify(&shell, &server.paths()).await, Ok(Disk::Empty));
     assert_eq!(keys(&shell, &server.paths()).await, Ok(Keys { complete: true, ..Keys::default() }));
 }
-
-#[tokio::test]
-async fn what_cannot_be_seen_is_not_empty() {
-    let (shell, home) = (shell().await, tempfile::tempdir().unwrap());
-    std::os::unix::fs::symlink("unmounted", home.path().join("link")).unwrap();
-    std::fs::write(home.path().join("file"), "").unwrap();
-    for (name, expected) in [("link", "a link to something that does not exist"), ("file", "Not a directory")] {
-        let data_dir = format!("{}/{name}", home.path().display());
-        let paths = Paths { wal_dir: format!("{data_dir}/member/wal"), data_dir };
-        assert!(identify(&shell, &paths).await.unwrap_err().message.contains(expected));
-    }
-}

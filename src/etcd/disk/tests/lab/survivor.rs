@@ -2,10 +2,10 @@
 
 use std::os::unix::fs::FileExt;
 
-use super::image::*;
 use super::*;
 use crate::etcd::disk::change::Detail;
 use crate::etcd::disk::inspect::History;
+use crate::etcd::disk::tests::image::*;
 
 /// Goes on with a stopped member's log, as if its leader had sent more.
 async fn continue_log(shell: &Shell, server: &Server, write: impl FnOnce(&mut Writer, u64)) {

@@ -1,4 +1,4 @@
-//! What the disk says is what etcd says.
+//! The readers find the same members and keys as the running etcd reports.
 
 use etcd_client::{Compare, CompareOp, DeleteOptions, PutOptions, Txn, TxnOp};
 use hyper::Method;

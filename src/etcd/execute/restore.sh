@@ -1,0 +1,19 @@
+# shellcheck shell=sh disable=SC2154
+# Reads and replaces the raft snapshot of a staged restore. A call of one of these functions follows. Given: directory.
+
+set -e
+set -- "$directory"/*.snap
+file=$1
+[ -f "$file" ] || { echo "the restore tool wrote no raft snapshot, so v2 authentication cannot be kept" >&2; exit 1; }
+
+send() {
+    cat -- "$file"
+}
+
+# Takes the size, since a sender that dies ends the input too.
+receive() {
+    umask 077
+    dd of="$file.part" bs=65536 conv=fsync 2>/dev/null || { echo "cannot write $file" >&2; exit 1; }
+    [ "$(stat -c %s -- "$file.part")" = "$1" ] || { echo "$file.part was cut short" >&2; exit 1; }
+    mv -f -- "$file.part" "$file"
+}
