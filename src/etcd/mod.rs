@@ -6,6 +6,8 @@ pub mod conduct;
 pub mod diagnose;
 pub mod disk;
 pub mod execute;
+#[cfg(test)]
+mod formats;
 pub mod journal;
 pub mod member;
 mod note;

@@ -1,4 +1,4 @@
-//! The commands that tend a cluster and leave its members as they are.
+//! The maintenance commands, which do not change the member list.
 
 use std::fs::Permissions;
 use std::os::unix::fs::PermissionsExt;

@@ -74,7 +74,7 @@ pub enum Coverage {
     Sample,
 }
 
-/// Takes a key and its value, and may object to them.
+/// Takes a key and its value, and returns an error if they are malformed.
 pub type Visitor<'a> = dyn FnMut(&[u8], Bytes) -> Result<(), String> + 'a;
 
 pub struct Bolt<'a> {

@@ -72,7 +72,7 @@ impl Keys {
         let (saved, applied) = (history.snapshot.position.index, summary.map_or(0, |summary| summary.applied));
         let mut committed = Some(history.wal.state.commit().max(applied));
         for (index, change) in history.wal.changes_after(0) {
-            // The tail may never commit, so what it deletes is still held.
+            // The uncommitted entries may never commit, so the keys that they delete are listed too.
             if committed.take_if(|committed| index > *committed).is_some() {
                 self.entries.extend(v2.stamps().chain(v3.stamps()));
             }

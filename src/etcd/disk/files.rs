@@ -92,14 +92,14 @@ pub async fn through<T: Send + 'static>(
         let output = shell.run_with(&script, &[], Some(READ_TIMEOUT)).await?;
         let _ = reply.send(match output.success() {
             true => Ok(output.stdout.into()),
-            false => Err(Error::failed(complaint(&output.stderr))),
+            false => Err(Error::failed(error_line(&output.stderr))),
         });
     }
     worker.await.map_err(Error::failed)
 }
 
 /// `dd` mixes its errors with its statistics.
-fn complaint(stderr: &[u8]) -> String {
+fn error_line(stderr: &[u8]) -> String {
     let text = String::from_utf8_lossy(stderr);
     text.lines().find(|line| line.contains("dd: ")).unwrap_or("the file could not be read").to_owned()
 }

@@ -13,18 +13,18 @@ use crate::error::Result;
 use crate::etcd::version::Version;
 
 pub fn identify(files: &dyn Files, listing: &Listing) -> Result<Disk> {
-    verdict(files, listing, |newest| Ok(Data { identity: identity_in(files, newest)?, log: None }))
+    classify(files, listing, |newest| Ok(Data { identity: identity_in(files, newest)?, log: None }))
 }
 
 pub fn read(files: &dyn Files, listing: &Listing) -> Result<Disk> {
-    verdict(files, listing, |newest| {
+    classify(files, listing, |newest| {
         let Sound { wal, log, .. } = Sound::load(files, listing)?;
         let identity = wal.identity.map_or_else(|| identity_in(files, newest), Ok)?;
         Ok(Data { identity, log: Some(log) })
     })
 }
 
-fn verdict(files: &dyn Files, listing: &Listing, read: impl FnOnce(&str) -> Reading<Data>) -> Result<Disk> {
+fn classify(files: &dyn Files, listing: &Listing, read: impl FnOnce(&str) -> Reading<Data>) -> Result<Disk> {
     let outcome = match listing.segments.last() {
         Some(newest) => read(&newest.path).map(Disk::Data),
         None => check_empty(files, listing).map(|()| Disk::Empty),

@@ -4,7 +4,7 @@ use serde::Deserialize;
 
 use crate::etcd::member::{Member, MemberId, Url};
 
-/// Any part may be absent: the v2 store keeps the halves apart, and a promotion carries only the ID.
+/// Any part may be absent: the v2 store keeps raft's attributes and the others under separate keys, and a promotion carries only the ID.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Deserialize)]
 #[serde(default, rename_all = "camelCase")]
 pub struct StoredMember {

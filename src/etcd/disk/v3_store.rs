@@ -148,7 +148,7 @@ pub struct V3Store {
     /// Puts of branches that seem not to have been taken, which count only where nothing else is known of the key.
     doubtful: BTreeMap<Vec<u8>, Stamp>,
     revision: i64,
-    /// Later revisions are our own reckoning.
+    /// The backend's last revision. Later ones are estimated from the log.
     stored_revision: i64,
     /// With authentication, a logged deletion may have been denied.
     distrusts_deletions: bool,
@@ -211,7 +211,7 @@ impl V3Store {
         self.attribute(entry, write);
     }
 
-    /// All conditions are judged before anything is written, those of nested transactions too.
+    /// All conditions are evaluated before anything is written, those of nested transactions too.
     fn choose<'a>(&self, write: &'a Write, taken: &mut Vec<&'a Write>, passed: &mut Vec<&'a Write>) {
         let Write::Transaction { conditions, success, failure } = write else { return taken.push(write) };
         let verdicts: Option<Vec<bool>> = conditions.iter().map(|condition| self.holds(condition)).collect();

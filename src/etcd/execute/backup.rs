@@ -137,7 +137,7 @@ fn checksum_of(snapshot: &std::fs::File, size: u64) -> std::io::Result<String> {
 
 pub async fn replay_v2(task: &Task<'_>, export: &V2Export) -> Result<()> {
     let client = task.client().await?;
-    // A cluster this young may hold another election, and the import can be repeated.
+    // A cluster that has just started may hold another election. The import is safe to repeat.
     task.wait("the cluster to take the keys", verify::patience(task), || async {
         task.check_lock(&task.step.host).await.map_err(Setback::Fatal)?;
         match client.v2_import(export).await {

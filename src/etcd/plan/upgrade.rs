@@ -1,4 +1,4 @@
-//! `upgrade`: a new binary on one member at a time, within etcd's own gates.
+//! `upgrade`: a new binary on one member at a time, along the paths that etcd supports.
 
 use std::collections::BTreeMap;
 use std::path::PathBuf;

@@ -1,4 +1,4 @@
-//! The commands that tend a cluster.
+//! The maintenance commands.
 
 mod certificates;
 mod defrag;

@@ -119,7 +119,7 @@ async fn change(mut session: Session<'_>, request: Request) -> Result<Answer, Ap
     let answer = session.send(request).await?;
     match answer.status {
         StatusCode::NOT_FOUND | StatusCode::GONE if answer.cluster().is_ok() => Err(ApiError::MemberNotFound),
-        // etcd logs why it would not or could not commit the change, and tells the client only this.
+        // etcd gives this status for every change that it did not commit, and only logs the reason.
         StatusCode::INTERNAL_SERVER_ERROR => Err(ApiError::Unhealthy),
         _ => answer.success(),
     }

@@ -2,6 +2,7 @@
 
 mod configure;
 mod files;
+mod formats;
 mod hosts;
 mod old_systemd;
 mod reading;
