@@ -225,7 +225,11 @@ impl Action {
             Self::Rebuild(rebuild) => format!("{} {:?}", rebuild.member, rebuild.urls),
             // The local files are in a temporary directory, and their checksums are among the plan's inputs.
             Self::Upload { programs, version } => format!("{version} {:?}", programs.keys()),
-            Self::Compact { .. } => String::new(),
+            Self::Restore(restore) => {
+                let Restore { tool, name, urls, initial_cluster, token, revision_bump, .. } = restore.as_ref();
+                format!("{:?}", (tool, name, urls, initial_cluster, token, revision_bump, restore.v2.is_some()))
+            }
+            Self::Compact { .. } | Self::ReplayV2(_) => String::new(),
             other => format!("{other:?}"),
         };
         format!("{} {what}", self.name())

@@ -130,7 +130,9 @@ fn a_database_or_a_backup_is_restored_from_its_host_with_v2_authentication() {
 
     scene.succeed("restart --yes");
     let backup = host.sh("ls /var/lib/quorate/backups/*.db");
-    scene.succeed(&format!("snapshot restore node1:{} --yes", backup.trim()));
+    let restore = format!("snapshot restore node1:{}", backup.trim());
+    let agreed = digest(&scene.succeed(&format!("{restore} --dry-run")));
+    scene.succeed(&format!("{restore} --yes --expect-plan {agreed}"));
     assert_ne!(scene.cluster.identity(host).cluster, scene.cluster_id);
     assert_eq!(host.sh("etcdctl -u reader:words get /network/cidr"), "kept\n");
     assert!(host.sh("etcdctl -u root:secret -o extended get /lease").contains("TTL: 8"));
