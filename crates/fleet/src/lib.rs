@@ -7,6 +7,7 @@
 
 mod defaults;
 mod escalation;
+mod keywords;
 mod password;
 mod route;
 mod variables;
@@ -19,6 +20,7 @@ use futures::{FutureExt, TryFutureExt};
 use parking_lot::{Mutex, MutexGuard};
 
 pub use defaults::Flags;
+pub use keywords::Keywords;
 pub use route::Route;
 pub use variables::Lookup;
 
@@ -31,20 +33,6 @@ use quorate_remote::{Become, Connection, Connector, Shell};
 use quorate_template::Templar;
 use route::Endpoint;
 use variables::{InventoryScopes, Variables};
-
-/// What a play, role or task says about reaching its hosts, already templated.
-#[derive(Clone, Debug, Default)]
-pub struct Keywords {
-    pub connection: Option<String>,
-    pub remote_user: Option<String>,
-    pub port: Option<u16>,
-    /// `become`
-    pub escalate: Option<bool>,
-    pub become_user: Option<String>,
-    pub become_method: Option<String>,
-    pub become_flags: Option<String>,
-    pub become_exe: Option<String>,
-}
 
 #[derive(Clone)]
 pub struct Login {

@@ -8,8 +8,8 @@ use std::str::FromStr;
 
 use quorate_base::ask::Ask;
 use quorate_base::error::{Error, Result};
+use quorate_base::text;
 
-use super::text;
 use super::value::{self, Overlap};
 
 /// Every getter takes a section, a key, and the environment variables that override them, of which the last set wins.

@@ -3,11 +3,12 @@
 use std::path::Path;
 
 use quorate_base::error::{Error, Result};
+use quorate_base::text;
 
 use super::config::unquote;
 use super::source::literal;
 use super::value::Overlap;
-use super::{Vars, Vault, text, yaml};
+use super::{Vars, Vault, yaml};
 
 pub fn load(arguments: &[String], overlap: Overlap, vault: &Vault) -> Result<Vars> {
     let mut vars = Vars::new();

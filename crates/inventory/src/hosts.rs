@@ -1,5 +1,6 @@
 //! Hosts, and the graph of groups that they belong to.
 
+use std::collections::HashSet;
 use std::path::{Path, PathBuf};
 use std::sync::{Arc, OnceLock};
 
@@ -7,9 +8,8 @@ use indexmap::{IndexMap, IndexSet};
 use quorate_base::ask::Ask;
 use quorate_base::error::{Error, Result};
 
-use super::pattern::Limit;
-use super::precedence::VarsDirectory;
 use super::value::Overlap;
+use super::vars_directory::VarsDirectory;
 use super::{Value, Vars, Vault};
 
 pub const MAX_HOSTS: usize = 1_000_000;
@@ -58,6 +58,14 @@ pub struct Group {
     /// The longest way down from `all`.
     pub depth: usize,
     pub priority: i64,
+}
+
+/// `--limit`
+#[derive(Clone)]
+pub struct Limit {
+    pub terms: Vec<String>,
+    /// Its hosts when it was set. A playbook can add more, so `select` works the terms out again.
+    pub hosts: Arc<HashSet<Arc<str>>>,
 }
 
 impl Group {

@@ -4,17 +4,20 @@
 //!
 //! This crate is internal to quorate, and has no stable API.
 
+mod address;
 mod config;
 mod extra_vars;
 mod hosts;
 mod outline;
 mod pattern;
 mod precedence;
+mod program;
 mod project;
 mod source;
 #[cfg(test)]
 mod tests;
 pub mod value;
+mod vars_directory;
 mod vault;
 pub mod yaml;
 
@@ -24,5 +27,5 @@ pub use outline::Outline;
 pub use project::{Project, Request};
 pub use quorate_base::text;
 pub use source::literal::parse as python_literal;
-pub use value::{Unsafe, Value, Vars};
-pub use vault::{PasswordRequest, Vault, Vaulted};
+pub use value::{Unsafe, Value, Vars, Vaulted};
+pub use vault::{PasswordRequest, Vault};

@@ -1,25 +1,18 @@
 //! Host patterns and `--limit`.
 
-use std::collections::HashSet;
 use std::sync::Arc;
 
 use indexmap::IndexSet;
 use itertools::Itertools;
 use quorate_base::error::{Error, Result};
 use quorate_base::fnmatch;
+use quorate_base::text;
 
-use super::hosts::is_localhost;
-use super::source::address;
-use super::{Inventory, text};
+use super::Inventory;
+use super::address;
+use super::hosts::{Limit, is_localhost};
 
 type Selection = IndexSet<Arc<str>>;
-
-#[derive(Clone)]
-pub struct Limit {
-    terms: Vec<String>,
-    /// Its hosts when it was set. A playbook can add more, so `select` works the terms out again.
-    hosts: Arc<HashSet<Arc<str>>>,
-}
 
 impl Inventory {
     /// The hosts that a pattern names, within `--limit`. A name that matches nothing is a warning.

@@ -1,60 +1,17 @@
 //! A host's variables: its groups', its own, and those in `group_vars` and `host_vars`, in Ansible's order.
 
-use std::collections::HashMap;
 use std::net::IpAddr;
-use std::path::{Path, PathBuf};
-use std::sync::{Arc, OnceLock};
+use std::path::Path;
+use std::sync::Arc;
 
 use itertools::Itertools;
 use quorate_base::error::{Error, Result};
 use quorate_base::suggest::suggest;
+use quorate_base::text;
 
 use super::hosts::{ALL, DEFAULT_PRIORITY, GroupId, Host, PRIORITY, is_localhost};
-use super::source::MAX_DIRECTORY_DEPTH;
-use super::{Inventory, Value, Vars, text, yaml};
-
-/// For one name, the first of these that exists is read, and no other.
-const EXTENSIONS: [&str; 4] = ["", ".yml", ".yaml", ".json"];
-
-/// The `group_vars` and `host_vars` beside an inventory or a playbook.
-pub struct VarsDirectory {
-    real_path: Option<PathBuf>,
-    groups: Listing,
-    hosts: Listing,
-}
-
-/// Listed once, so that a host with no file costs no system call.
-type Listing = HashMap<String, Entry>;
-
-struct Entry {
-    path: PathBuf,
-    /// Read on first use: another environment's files may need a vault password that this operator lacks.
-    vars: OnceLock<Result<Vars>>,
-}
-
-impl VarsDirectory {
-    pub fn list(base: &Path) -> Result<Arc<Self>> {
-        let (groups, hosts) = (listing(&base.join("group_vars"))?, listing(&base.join("host_vars"))?);
-        Ok(Arc::new(Self { real_path: real_path(base), groups, hosts }))
-    }
-}
-
-fn real_path(directory: &Path) -> Option<PathBuf> {
-    Path::new(".").join(directory).canonicalize().ok()
-}
-
-fn listing(directory: &Path) -> Result<Listing> {
-    let paths = if directory.is_dir() { text::list(directory)? } else { Vec::new() };
-    let mut listing = Listing::new();
-    for extension in EXTENSIONS {
-        for path in &paths {
-            if let Some(name) = path.file_name().and_then(|name| name.to_str()?.strip_suffix(extension)) {
-                listing.entry(name.to_owned()).or_insert_with(|| Entry { path: path.clone(), vars: OnceLock::new() });
-            }
-        }
-    }
-    Ok(listing)
-}
+use super::vars_directory::{Listing, MAX_DIRECTORY_DEPTH, VarsDirectory, holds_vars, real_path, too_deep};
+use super::{Inventory, Value, Vars, yaml};
 
 impl Inventory {
     /// Adds the `group_vars` and `host_vars` beside a playbook, in place of the previous playbook's.
@@ -165,7 +122,7 @@ impl Inventory {
             return Ok(());
         }
         if depth == MAX_DIRECTORY_DEPTH {
-            return Err(super::source::too_deep(path));
+            return Err(too_deep(path));
         }
         let wanted = text::list(path)?.into_iter().filter(|path| holds_vars(path));
         wanted.into_iter().try_for_each(|path| self.read_into(vars, &path, depth + 1))
@@ -178,11 +135,4 @@ impl Inventory {
             None => error.hint("`quorate inventory --graph` lists the hosts"),
         }
     }
-}
-
-fn holds_vars(path: &Path) -> bool {
-    let name = path.file_name().unwrap_or_default().to_string_lossy();
-    let extension = name.rfind('.').map_or("", |dot| &name[dot..]);
-    let readable = if path.is_dir() { extension.is_empty() } else { EXTENSIONS.contains(&extension) };
-    readable && !name.starts_with('.') && !name.ends_with('~')
 }

@@ -5,8 +5,9 @@ use std::sync::Arc;
 
 use quorate_base::ask::Ask;
 use quorate_base::error::Result;
+use quorate_base::text;
 
-use super::{Config, Inventory, PasswordRequest, Vars, Vault, extra_vars, source, text};
+use super::{Config, Inventory, PasswordRequest, Vars, Vault, extra_vars, source};
 
 const DEFAULT_INVENTORY: &str = "/etc/ansible/hosts";
 

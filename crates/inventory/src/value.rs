@@ -1,13 +1,11 @@
 //! Variables and their values.
 
 use std::fmt;
-use std::sync::Arc;
+use std::sync::{Arc, OnceLock};
 
 use indexmap::IndexMap;
 use minijinja::value::{Object, ObjectRepr, ValueKind};
 use quorate_base::error::Result;
-
-use super::Vaulted;
 
 /// A plain string may hold templates. [`Unsafe`] and [`Vaulted`] text never does.
 pub type Value = minijinja::Value;
@@ -37,6 +35,40 @@ impl Object for Unsafe {
 
     fn render(self: &Arc<Self>, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
         formatter.write_str(&self.0)
+    }
+}
+
+/// A `!vault` scalar. It prints as its ciphertext, so only [`Vaulted::reveal`] can give the secret away.
+pub struct Vaulted {
+    ciphertext: Arc<str>,
+    decrypt: Box<Decrypt>,
+    plain: OnceLock<Result<Arc<str>>>,
+}
+
+type Decrypt = dyn Fn(&str) -> Result<String> + Send + Sync;
+
+impl Vaulted {
+    pub const JSON_KEY: &str = "__ansible_vault";
+
+    /// `decrypt` is called once, when the value is first used.
+    pub(crate) fn value(ciphertext: &str, decrypt: impl Fn(&str) -> Result<String> + Send + Sync + 'static) -> Value {
+        Value::from_object(Self { ciphertext: ciphertext.into(), decrypt: Box::new(decrypt), plain: OnceLock::new() })
+    }
+
+    pub fn reveal(&self) -> Result<Arc<str>> {
+        self.plain.get_or_init(|| (self.decrypt)(&self.ciphertext).map(Arc::from)).clone()
+    }
+}
+
+impl fmt::Debug for Vaulted {
+    fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
+        formatter.write_str(&self.ciphertext)
+    }
+}
+
+impl Object for Vaulted {
+    fn repr(self: &Arc<Self>) -> ObjectRepr {
+        ObjectRepr::Plain
     }
 }
 

@@ -5,43 +5,19 @@ use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use quorate_base::error::{Error, Result};
+use quorate_base::script::Script;
 use tokio::sync::Mutex;
 use tokio::time::timeout;
 
 use super::account::local_user;
 use super::launch::Launcher;
+use super::local::Local;
 use super::patience::Patience;
 use super::session::hand_over;
 use super::stream::{Pipes, Reader, Writer};
 use super::trace::ScriptTrace;
-use super::transport::Transport;
-use super::{Become, Shell, Tunnel};
-
-#[derive(Clone, Debug)]
-pub enum LoginError {
-    /// Refused, timed out, no route or no such name: the host may well be down.
-    Unreachable(Error),
-    /// The host answered (host key, authentication, sudo), or its settings are bad.
-    Rejected(Error),
-}
-
-impl LoginError {
-    /// One word for how a login or a `become` ended.
-    pub fn outcome<T>(result: &Result<T, Self>) -> &'static str {
-        match result {
-            Ok(_) => "ok",
-            Err(Self::Unreachable(_)) => "unreachable",
-            Err(Self::Rejected(_)) => "rejected",
-        }
-    }
-}
-
-impl From<LoginError> for Error {
-    fn from(error: LoginError) -> Self {
-        let (LoginError::Unreachable(error) | LoginError::Rejected(error)) = error;
-        error
-    }
-}
+use super::tunnel;
+use super::{Become, LoginError, Shell, Tunnel};
 
 /// A script with a channel of its own. Its stderr is discarded.
 pub struct Process {
@@ -68,7 +44,7 @@ impl Connection {
     /// The machine that quorate runs on.
     pub fn local(timeout: Duration) -> Self {
         let user = local_user().to_owned();
-        let launcher = Launcher::new(Transport::Local, timeout, Duration::ZERO, Patience::default());
+        let launcher = Launcher::new(Local, timeout, Duration::ZERO, Patience::default());
         Self::new(launcher, "127.0.0.1".to_owned(), user)
     }
 
@@ -141,7 +117,7 @@ impl Connection {
         let dial = async {
             match launcher.transport().forward(host, port).await? {
                 Some(tunnel) => Ok(tunnel),
-                None => Tunnel::through_command(launcher, host, port).await,
+                None => relay(launcher, host, port).await,
             }
         };
         let timed_out = |_| Err(Error::failed(format!("timed out after {} s", launcher.timeout().as_secs_f32())));
@@ -159,4 +135,16 @@ impl Connection {
             _ => identity,
         }
     }
+}
+
+/// Reaches a port through a program on the host, where sshd forbids TCP forwarding.
+async fn relay(launcher: &Launcher, host: &str, port: u16) -> Result<Tunnel> {
+    let script = Script::new().arguments(&[host, &port.to_string()]).code(include_str!("relay.sh")).finish();
+    let Pipes { stdin, mut stdout, mut stderr } = hand_over(launcher.shell(&Become::Login).await?, &script).await?;
+    if stdout.line().await.is_err() {
+        let words = stderr.last_words().await;
+        return Err(Error::failed(words.rsplit(": ").next().unwrap_or_default()));
+    }
+    stderr.drain();
+    Ok(tunnel::join(stdout.into_reader(), stdin))
 }

@@ -5,9 +5,8 @@ use std::hash::{Hash, Hasher};
 use std::sync::Arc;
 
 use itertools::Itertools;
+use quorate_base::quote::quote;
 use zeroize::Zeroizing;
-
-use super::quote;
 
 pub(super) const SUDO_PROMPT: &str = "[quorate] sudo password:";
 

@@ -5,6 +5,7 @@ use std::time::Duration;
 
 use parking_lot::Mutex;
 use quorate_base::error::Error;
+use quorate_base::quote::quote;
 use tokio::io::AsyncWriteExt;
 use tokio::time::Instant;
 use zeroize::Zeroizing;
@@ -13,7 +14,7 @@ use super::patience::Patience;
 use super::session::{hand_over, lost};
 use super::stream::{Pipes, marker};
 use super::transport::Transport;
-use super::{Become, Escalation, LoginError, quote};
+use super::{Become, Escalation, LoginError};
 
 /// A login that prints more than this is not going to give us a shell.
 const MOST_GREETING_BYTES: usize = 1024 * 1024;
@@ -26,7 +27,7 @@ const SHARE_STREAMS: &str = "chmod -f go+w /proc/self/fd/1 /proc/self/fd/2; ";
 const PASSWORD_REQUIRED: [&str; 2] = ["password is required", "interactive authentication is required"];
 
 pub struct Launcher {
-    transport: Transport,
+    transport: Box<dyn Transport>,
     timeout: Duration,
     /// What logging in took. The first shell has only the rest of the time-out.
     time_spent: Mutex<Duration>,
@@ -43,9 +44,14 @@ enum Failure {
 }
 
 impl Launcher {
-    pub fn new(transport: Transport, timeout: Duration, time_spent: Duration, patience: Patience) -> Self {
+    pub fn new(
+        transport: impl Transport + 'static,
+        timeout: Duration,
+        time_spent: Duration,
+        patience: Patience,
+    ) -> Self {
         Self {
-            transport,
+            transport: Box::new(transport),
             timeout,
             time_spent: Mutex::new(time_spent),
             patience,
@@ -53,8 +59,8 @@ impl Launcher {
         }
     }
 
-    pub fn transport(&self) -> &Transport {
-        &self.transport
+    pub fn transport(&self) -> &dyn Transport {
+        &*self.transport
     }
 
     pub fn timeout(&self) -> Duration {

@@ -4,9 +4,9 @@ use minijinja::Value;
 use quorate_base::suggest::suggest;
 
 use super::context::Context;
-use super::data::{self, settle};
-use super::fault::{Fault, Outcome, fail, need};
-use super::python::{text, truth, type_name};
+use super::convert::{text, truth};
+use super::data::{self, settle, type_name};
+use super::fault::{Cause, Fault, Outcome, fail, need};
 
 #[derive(Clone, Default)]
 pub struct Arguments {
@@ -63,7 +63,7 @@ impl Builtin {
             let call = Call { context, parameters: self.parameters, arguments };
             call.check().and_then(|()| (self.function)(subject, &call)).map_err(|fault| {
                 let name = self.names.split(' ').next().unwrap_or_default();
-                if fault.is_undefined() || fault.message.starts_with("recursive") { fault } else { fault.within(name) }
+                if fault.is_undefined() || fault.cause == Cause::Recursion { fault } else { fault.within(name) }
             })
         };
         if self.lazy { run(subject, arguments) } else { run(&settle(subject)?, &arguments.settled()?) }

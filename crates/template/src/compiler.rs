@@ -3,7 +3,7 @@
 use std::collections::HashMap;
 use std::error::Error as _;
 use std::iter::successors;
-use std::path::{Path, PathBuf};
+use std::path::Path;
 use std::sync::Arc;
 
 use minijinja::machinery::{parse, parse_expr};
@@ -11,33 +11,10 @@ use minijinja::{AutoEscape, Environment, Value};
 use parking_lot::RwLock;
 
 use super::fault::{Fault, Outcome};
+use super::program::{Form, Program};
 use super::runtime;
 use super::syntax::{Syntax, protect_backslashes};
 use super::translate::{self, Translation};
-
-#[derive(Clone, Debug, PartialEq, Eq, Hash)]
-pub enum Form {
-    /// A string in YAML.
-    Inline,
-    /// An expression without braces.
-    Expression,
-    File(PathBuf, Box<Syntax>),
-}
-
-pub struct Program {
-    /// What minijinja knows it by: its position in `Programs::all`.
-    pub name: String,
-    pub syntax: Syntax,
-    pub trailing_newlines: usize,
-    pub mutates: bool,
-    pub recurses: bool,
-    pub loops: bool,
-    /// A filter, test or lookup that it names and that does not exist.
-    pub unknown: Option<Fault>,
-    path: Option<PathBuf>,
-    header_lines: usize,
-    translated: String,
-}
 
 #[derive(Default)]
 struct Programs {

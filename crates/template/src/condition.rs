@@ -13,7 +13,7 @@ use super::fault::{Outcome, fail};
 use super::is_template;
 use super::python::{repr, truth};
 use super::render::{self, Piece, show};
-use super::translate::quoted;
+use super::syntax::quoted;
 
 pub fn holds(context: &Context, condition: &Value) -> Outcome<bool> {
     if is_list(condition) {

@@ -2,19 +2,20 @@
 
 use std::fmt::{self, Write};
 use std::iter::successors;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
 
 use minijinja::Value;
 use minijinja::value::{Enumerator, Object};
-use quorate_inventory::{Unsafe, Vaulted};
+use quorate_inventory::{Config, Unsafe, Vault, Vaulted};
 
-use super::data::{self, Omit};
-use super::fault::{Fault, Outcome, fail, need};
-use super::python::{repr, type_name};
+use super::convert::repr;
+use super::data::{self, Omit, type_name};
+use super::fault::{Cause, Fault, Outcome, need};
+use super::program::{Form, Program};
 use super::scope::Binding;
-use super::{Scope, Templar, is_template, render};
+use super::{Scope, is_template};
 
 /// How many templates may be waiting on each other.
 const MAX_DEPTH: usize = 100;
@@ -22,10 +23,26 @@ const MAX_DEPTH: usize = 100;
 const DEPTH_ON_CALLERS_STACK: usize = 8;
 const DEEP_STACK: usize = 256 << 20;
 
+/// The compiler and interpreter, as variables and builtins see them. They call each other, since a template reads
+/// variables that are templates too, and this trait keeps the imports going one way.
+pub trait Engine: Send + Sync {
+    fn compile(&self, source: &str, form: &Form) -> Outcome<Arc<Program>>;
+    fn execute(&self, program: &Program, root: Value) -> Outcome<String>;
+    fn render_inline(&self, context: &Context, source: &str) -> Outcome;
+    fn has_filter(&self, name: &str) -> bool;
+    fn config(&self) -> &Config;
+    fn vault(&self) -> &Vault;
+
+    /// A file's text, decrypted if need be.
+    fn read_text(&self, path: &Path) -> Outcome<String> {
+        Ok(quorate_base::text::decode(self.vault().read(path)?, path)?)
+    }
+}
+
 /// One evaluation in one scope.
 #[derive(Clone)]
 pub struct Context {
-    pub templar: Templar,
+    pub engine: Arc<dyn Engine>,
     pub scope: Scope,
     /// Set inside `hostvars[host]`.
     host: Option<Arc<str>>,
@@ -50,8 +67,8 @@ pub enum Found<'a> {
 }
 
 impl Context {
-    pub fn new(templar: &Templar, scope: &Scope) -> Self {
-        Self { templar: templar.clone(), scope: scope.clone(), host: None, waiting: None, tainted: Arc::default() }
+    pub fn new(engine: Arc<dyn Engine>, scope: &Scope) -> Self {
+        Self { engine, scope: scope.clone(), host: None, waiting: None, tainted: Arc::default() }
     }
 
     pub fn with_scope(&self, scope: Scope) -> Self {
@@ -111,7 +128,7 @@ impl Context {
     /// Templates every string in a variable's value.
     pub fn resolve(&self, name: &str, raw: &Value) -> Value {
         let template = |source: &Value, text: &str| {
-            let value = self.nested(name, source, |context| render::inline(context, text));
+            let value = self.nested(name, source, |context| self.engine.render_inline(context, text));
             Ok(value.unwrap_or_else(|fault| blame(fault, name).into()))
         };
         self.expand(raw, &template).unwrap_or_else(|fault| Some(fault.into())).unwrap_or_else(|| raw.clone())
@@ -119,7 +136,7 @@ impl Context {
 
     /// Templates every string in a value that belongs to no variable.
     pub fn evaluate(&self, raw: &Value) -> Outcome {
-        Ok(self.expand(raw, &|_, text| render::inline(self, text))?.unwrap_or_else(|| raw.clone()))
+        Ok(self.expand(raw, &|_, text| self.engine.render_inline(self, text))?.unwrap_or_else(|| raw.clone()))
     }
 
     /// Makes `!unsafe` and `!vault` scalars plain text, and templates nothing.
@@ -153,14 +170,18 @@ impl Context {
         let waiting: Vec<_> = successors(self.waiting.as_deref(), |waiting| waiting.outer.as_deref()).collect();
         if let Some(start) = waiting.iter().position(|other| other.source == *source && other.host == self.host) {
             let circle: Vec<_> = waiting[..=start].iter().rev().map(|other| other.name.as_str()).collect();
-            return fail(format_args!("recursive loop in variables: {} -> {name}", circle.join(" -> ")));
+            let message = format!("recursive loop in variables: {} -> {name}", circle.join(" -> "));
+            return Err(Fault::with_cause(Cause::Recursion, message));
         }
         let depth = waiting.len();
         let (host, outer) = (self.host.clone(), self.waiting.clone());
         let waiting = Arc::new(Waiting { name: name.to_owned(), source: source.clone(), host, outer });
         let inner = Self { waiting: Some(waiting), ..self.clone() };
         match depth {
-            MAX_DEPTH => fail(format_args!("recursive loop: templates nest more than {MAX_DEPTH} deep")),
+            MAX_DEPTH => Err(Fault::with_cause(
+                Cause::Recursion,
+                format_args!("recursive loop: templates nest more than {MAX_DEPTH} deep"),
+            )),
             DEPTH_ON_CALLERS_STACK => on_deep_stack(|| run(&inner)),
             _ => run(&inner),
         }
@@ -177,11 +198,10 @@ pub fn on_deep_stack<T: Send>(run: impl FnOnce() -> Outcome<T> + Send) -> Outcom
 
 /// Names the variable whose template failed, since that is what the operator has to open.
 fn blame(fault: Fault, name: &str) -> Fault {
-    const PHRASE: &str = ", in the value of ";
-    if name.is_empty() || fault.message.contains(PHRASE) || fault.message.starts_with("recursive loop") {
+    if name.is_empty() || fault.names_variable || fault.cause == Cause::Recursion {
         return fault;
     }
-    Fault { message: format!("{}{PHRASE}'{name}'", fault.message), ..fault }
+    Fault { message: format!("{}, in the value of '{name}'", fault.message), names_variable: true, ..fault }
 }
 
 /// Follows `keys[taken..]` into a value that needs no more templating.

@@ -8,7 +8,6 @@ use minijinja::Value;
 use minijinja::value::{Object, ObjectRepr, Tuple, ValueKind};
 
 use super::fault::{Fault, Outcome, fail, need};
-use super::python::type_name;
 
 pub type Dictionary = IndexMap<Value, Value>;
 
@@ -39,6 +38,23 @@ pub fn is_list(value: &Value) -> bool {
 
 pub fn is_dictionary(value: &Value) -> bool {
     value.kind() == ValueKind::Map
+}
+
+/// Python's name for the value's type.
+pub fn type_name(value: &Value) -> &'static str {
+    match value.kind() {
+        ValueKind::None => "NoneType",
+        ValueKind::Bool => "bool",
+        ValueKind::Number if value.is_integer() => "int",
+        ValueKind::Number => "float",
+        ValueKind::String => "str",
+        ValueKind::Bytes => "bytes",
+        ValueKind::Map => "dict",
+        _ if value.is_tuple() => "tuple",
+        _ if is_list(value) => "list",
+        _ if Fault::inside(value).is_some() => "UndefinedMarker",
+        _ => "object",
+    }
 }
 
 pub fn list(items: impl IntoIterator<Item = impl Into<Value>>) -> Value {

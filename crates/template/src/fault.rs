@@ -18,6 +18,8 @@ pub enum Cause {
     Undefined,
     /// `x if false`, with no `else`: undefined to `default`, and empty to everything else.
     NoElse,
+    /// Variables refer to each other in a circle. Nothing catches this, and the message already names them all.
+    Recursion,
     /// Nothing catches this.
     Broken,
 }
@@ -26,15 +28,21 @@ pub enum Cause {
 pub struct Fault {
     pub cause: Cause,
     pub message: String,
+    /// Whether the message already says which variable's template failed.
+    pub names_variable: bool,
 }
 
 impl Fault {
+    pub fn with_cause(cause: Cause, message: impl Display) -> Self {
+        Self { cause, message: message.to_string(), names_variable: false }
+    }
+
     pub fn undefined(message: impl Display) -> Self {
-        Self { cause: Cause::Undefined, message: message.to_string() }
+        Self::with_cause(Cause::Undefined, message)
     }
 
     pub fn new(message: impl Display) -> Self {
-        Self { cause: Cause::Broken, message: message.to_string() }
+        Self::with_cause(Cause::Broken, message)
     }
 
     pub fn within(self, place: impl Display) -> Self {
@@ -42,7 +50,7 @@ impl Fault {
     }
 
     pub fn is_undefined(&self) -> bool {
-        self.cause != Cause::Broken
+        matches!(self.cause, Cause::Undefined | Cause::NoElse)
     }
 
     pub fn inside(value: &Value) -> Option<&Self> {
@@ -71,6 +79,11 @@ pub fn if_defined<T>(outcome: Outcome<T>) -> Outcome<Option<T>> {
     }
 }
 
+/// Lets an undefined result flow on, to a `default` or to whatever needs it.
+pub fn defer(outcome: Outcome) -> Outcome {
+    outcome.or_else(|fault| if fault.is_undefined() { Ok(fault.into()) } else { Err(fault) })
+}
+
 pub fn is_defined(value: &Value) -> Outcome<bool> {
     match Fault::inside(value) {
         Some(fault) if fault.is_undefined() => Ok(false),
@@ -78,6 +91,14 @@ pub fn is_defined(value: &Value) -> Outcome<bool> {
         None => Ok(true),
     }
 }
+
+impl Display for Fault {
+    fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
+        formatter.write_str(&self.message)
+    }
+}
+
+impl std::error::Error for Fault {}
 
 impl Object for Fault {
     fn repr(self: &Arc<Self>) -> ObjectRepr {
@@ -113,12 +134,16 @@ impl From<Error> for Fault {
 impl From<Fault> for minijinja::Error {
     fn from(fault: Fault) -> Self {
         let kind = if fault.is_undefined() { ErrorKind::UndefinedError } else { ErrorKind::InvalidOperation };
-        Self::new(kind, fault.message)
+        // It rides along as the source, so that its cause survives the trip through minijinja.
+        Self::new(kind, fault.message.clone()).with_source(fault)
     }
 }
 
 impl From<&minijinja::Error> for Fault {
     fn from(error: &minijinja::Error) -> Self {
+        if let Some(ours) = std::error::Error::source(error).and_then(|source| source.downcast_ref::<Self>()) {
+            return Self { cause: if ours.is_undefined() { Cause::Undefined } else { ours.cause }, ..ours.clone() };
+        }
         match (error.kind(), error.detail()) {
             (ErrorKind::UndefinedError, Some(detail)) => Self::undefined(detail),
             (ErrorKind::InvalidOperation, Some(detail)) => Self::new(detail),

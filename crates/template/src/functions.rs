@@ -8,11 +8,11 @@ use minijinja::{ErrorKind, State, Value};
 
 use super::call::{Arguments, Builtin, Call, integer, lazy, strict};
 use super::context::Context;
-use super::data::{MAX_ITEMS, dictionary, list};
+use super::data::{dictionary, list};
 use super::fault::{Fault, Outcome, fail};
 use super::lookups;
 use super::python::mutable::{build_dictionary, thaw};
-use super::python::operators::whole;
+use super::python::operators::{steps, whole};
 use super::python::time;
 
 static FUNCTIONS: &[Builtin] = &[
@@ -57,14 +57,6 @@ fn range(_: &Value, call: &Call<'_>) -> Outcome {
         _ => return fail("takes one to three integers"),
     };
     Ok(list(numbers?.map(whole)))
-}
-
-pub fn steps(start: i128, stop: i128, step: i128) -> Outcome<impl Iterator<Item = i128>> {
-    match (stop - start + step - step.signum()).checked_div(step) {
-        None => fail("the step cannot be zero"),
-        Some(count) if count > MAX_ITEMS as i128 => fail("the range is too large"),
-        Some(count) => Ok((0..count).map(move |index| start + index * step)),
-    }
 }
 
 #[derive(Debug)]

@@ -7,12 +7,14 @@ mod call;
 mod compiler;
 mod condition;
 mod context;
+mod convert;
 mod data;
 mod fault;
 mod filters;
 mod functions;
 mod lookups;
 mod predicates;
+mod program;
 mod python;
 mod render;
 mod runtime;
@@ -31,10 +33,11 @@ pub use python::text;
 pub use scope::{Hosts, Scope};
 pub use syntax::{Syntax, is_template};
 
-use compiler::{Compiler, Form, Program};
-use context::Context;
+use compiler::Compiler;
+use context::{Context, Engine};
 use data::finish;
 use fault::{Outcome, if_defined};
+use program::{Form, Program};
 use quorate_base::error::Result;
 use quorate_inventory::{Config, Unsafe, Value, Vault};
 
@@ -71,33 +74,33 @@ impl Templar {
 
     /// `None` if there is no such variable. One whose value needs something undefined is an error.
     pub fn variable(&self, name: &str, scope: &Scope) -> Result<Option<Value>> {
-        let read = || finish(&Context::new(self, scope).variable(name, &[])?);
+        let read = || finish(&self.context(scope).variable(name, &[])?);
         Ok(scope.contains(name).then(read).transpose()?)
     }
 
     /// Evaluates an expression written without braces. `None` if it needs something undefined.
     pub fn expression(&self, source: &str, scope: &Scope) -> Result<Option<Value>> {
-        Ok(if_defined(render::expression(&Context::new(self, scope), source).and_then(|value| finish(&value)))?)
+        Ok(if_defined(render::expression(&self.context(scope), source).and_then(|value| finish(&value)))?)
     }
 
     /// Decides a `when`, or a list of them that must all hold.
     pub fn condition(&self, condition: &Value, scope: &Scope) -> Result<bool> {
-        Ok(condition::holds(&Context::new(self, scope), condition)?)
+        Ok(condition::holds(&self.context(scope), condition)?)
     }
 
     pub fn file(&self, path: &Path, syntax: &Syntax, scope: &Scope) -> Result<String> {
-        Ok(render::file(&Context::new(self, scope), path, syntax)?)
+        Ok(render::file(&self.context(scope), path, syntax)?)
     }
 
     /// The items of `with_NAME: terms`, given the terms as they were written.
     pub fn lookup(&self, name: &str, terms: &Value, scope: &Scope) -> Result<Vec<Value>> {
-        Ok(lookups::for_loop(&Context::new(self, scope), name, terms)?)
+        Ok(lookups::for_loop(&self.context(scope), name, terms)?)
     }
 
     /// Finds syntax errors and unknown filters, tests and lookups in every string of the value, evaluating nothing.
     pub fn check(&self, value: &Value) -> Result<()> {
         match value.as_str() {
-            Some(source) if is_template(source) => known(self.compiler().compile(source, &Form::Inline)),
+            Some(source) if is_template(source) => known(self.0.compile(source, &Form::Inline)),
             _ if data::is_list(value) => data::items(value)?.iter().try_for_each(|item| self.check(item)),
             _ => data::entries(value).iter().flatten().try_for_each(|(_, item)| self.check(item)),
         }
@@ -106,7 +109,7 @@ impl Templar {
     pub fn check_condition(&self, condition: &Value) -> Result<()> {
         match condition.as_str().map(str::trim) {
             Some(source) if !source.is_empty() && !is_template(source) => {
-                known(self.compiler().compile(source, &Form::Expression))
+                known(self.0.compile(source, &Form::Expression))
             }
             _ if data::is_list(condition) => {
                 data::items(condition)?.iter().try_for_each(|one| self.check_condition(one))
@@ -116,27 +119,41 @@ impl Templar {
     }
 
     pub fn check_file(&self, path: &Path, syntax: &Syntax) -> Result<()> {
-        known(render::compile_file(self, path, syntax))
+        known(render::compile_file(&*self.0, path, syntax))
     }
 
     fn evaluate(&self, value: &Value, scope: &Scope) -> Outcome {
-        finish(&Context::new(self, scope).evaluate(value)?)
+        finish(&self.context(scope).evaluate(value)?)
     }
 
-    fn compiler(&self) -> &Compiler {
-        &self.0.compiler
+    fn context(&self, scope: &Scope) -> Context {
+        Context::new(self.0.clone(), scope)
+    }
+}
+
+impl Engine for Shared {
+    fn compile(&self, source: &str, form: &Form) -> Outcome<Arc<Program>> {
+        self.compiler.compile(source, form)
+    }
+
+    fn execute(&self, program: &Program, root: Value) -> Outcome<String> {
+        self.compiler.execute(program, root)
+    }
+
+    fn render_inline(&self, context: &Context, source: &str) -> Outcome {
+        render::inline(context, source)
+    }
+
+    fn has_filter(&self, name: &str) -> bool {
+        filters::find(name).is_ok()
     }
 
     fn config(&self) -> &Config {
-        &self.0.config
+        &self.config
     }
 
     fn vault(&self) -> &Vault {
-        &self.0.vault
-    }
-
-    fn read_text(&self, path: &Path) -> Outcome<String> {
-        Ok(quorate_base::text::decode(self.vault().read(path)?, path)?)
+        &self.vault
     }
 }
 

@@ -11,11 +11,10 @@ use minijinja::{State, Value};
 use parking_lot::Mutex;
 use quorate_inventory::{Vars, python_literal};
 
-use super::Templar;
-use super::compiler::{Form, Program};
-use super::context::{Context, Found, descend, on_deep_stack, spell};
+use super::context::{Context, Engine, Found, descend, on_deep_stack, spell};
 use super::data::{finish, is_omit};
 use super::fault::{Fault, Outcome, fail};
+use super::program::{Form, Program};
 use super::python::{mutable, text};
 use super::syntax::Syntax;
 
@@ -82,7 +81,7 @@ impl Rendering {
 
     /// Compiles a file for `include`, `import` or `extends`.
     pub fn load(&self, path: &Path) -> Outcome<Arc<Program>> {
-        let program = compile_file(&self.context.templar, path, &self.program.syntax)?;
+        let program = compile_file(&*self.context.engine, path, &self.program.syntax)?;
         self.mutable.fetch_or(program.mutates, Ordering::Relaxed);
         Ok(program)
     }
@@ -112,18 +111,18 @@ fn run(context: &Context, program: &Arc<Program>) -> Outcome<(String, Vec<Piece>
         resolved: Mutex::default(),
         pieces: Mutex::default(),
     });
-    let execute = || context.templar.compiler().execute(program, Value::from_dyn_object(rendering.clone()));
+    let execute = || context.engine.execute(program, Value::from_dyn_object(rendering.clone()));
     let output = if program.recurses { on_deep_stack(execute) } else { execute() }?;
     Ok((output, std::mem::take(&mut *rendering.pieces.lock())))
 }
 
 pub fn pieces(context: &Context, source: &str) -> Outcome<Vec<Piece>> {
-    Ok(run(context, &context.templar.compiler().compile(source, &Form::Inline)?)?.1)
+    Ok(run(context, &context.engine.compile(source, &Form::Inline)?)?.1)
 }
 
 /// A template whose whole output is one expression has that expression's value, of whatever type.
 pub fn inline(context: &Context, source: &str) -> Outcome {
-    let program = context.templar.compiler().compile(source, &Form::Inline)?;
+    let program = context.engine.compile(source, &Form::Inline)?;
     let mut pieces = run(context, &program)?.1;
     if pieces.len() > 1 {
         pieces.retain(|piece| !matches!(piece, Piece::Computed(value) if value.is_none()));
@@ -148,19 +147,19 @@ fn spelled_value(pieces: &[Piece], output: &str, program: &Program) -> Option<Va
 }
 
 pub fn expression(context: &Context, source: &str) -> Outcome {
-    match run(context, &context.templar.compiler().compile(source, &Form::Expression)?)?.1.pop() {
+    match run(context, &context.engine.compile(source, &Form::Expression)?)?.1.pop() {
         Some(Piece::Computed(value)) => Ok(value),
         _ => fail("the expression is empty"),
     }
 }
 
 pub fn file(context: &Context, path: &Path, syntax: &Syntax) -> Outcome<String> {
-    let program = compile_file(&context.templar, path, syntax)?;
+    let program = compile_file(&*context.engine, path, syntax)?;
     let directories = context.scope.search_path().iter().cloned().chain(path.parent().map(Path::to_owned));
     let mut scope = context.scope.with_search_path(directories.collect::<Arc<[PathBuf]>>());
     scope = scope.with_values(Arc::new(file_variables(path)));
     if !scope.contains("ansible_managed") {
-        let managed = context.templar.config().get("defaults", "ansible_managed", &[]);
+        let managed = context.engine.config().get("defaults", "ansible_managed", &[]);
         let managed = managed.as_deref().unwrap_or("Ansible managed").replace("{file}", &path.to_string_lossy());
         let managed = managed.replace("{host}", &host_name()).replace("{uid}", &owner(path));
         scope = scope.with_templates(Arc::new(Vars::from_iter([("ansible_managed".into(), managed.into())])));
@@ -168,8 +167,8 @@ pub fn file(context: &Context, path: &Path, syntax: &Syntax) -> Outcome<String> 
     Ok(restore_newlines(run(&context.with_scope(scope), &program)?.0, &program))
 }
 
-pub fn compile_file(templar: &Templar, path: &Path, syntax: &Syntax) -> Outcome<Arc<Program>> {
-    templar.compiler().compile(&templar.read_text(path)?, &Form::File(path.to_owned(), Box::new(syntax.clone())))
+pub fn compile_file(engine: &dyn Engine, path: &Path, syntax: &Syntax) -> Outcome<Arc<Program>> {
+    engine.compile(&engine.read_text(path)?, &Form::File(path.to_owned(), Box::new(syntax.clone())))
 }
 
 fn file_variables(path: &Path) -> Vars {

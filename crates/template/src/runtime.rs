@@ -6,7 +6,7 @@ use minijinja::{Environment, Error, State, Value};
 use super::call::Arguments;
 use super::context::descend;
 use super::data::{items, one_or_many};
-use super::fault::{Cause, Fault, Outcome, fail, need};
+use super::fault::{Cause, Fault, defer, fail, need};
 use super::python::{methods, mutable, operators, text};
 use super::render::{Piece, Rendering, show};
 use super::{filters, functions, predicates};
@@ -38,11 +38,6 @@ pub fn install(environment: &mut Environment<'static>) {
     environment.set_unknown_method_callback(minijinja_contrib::pycompat::unknown_method_callback);
 }
 
-/// Lets an undefined result flow on, to a `default` or to whatever needs it.
-pub fn defer(outcome: Outcome) -> Outcome {
-    outcome.or_else(|fault| if fault.is_undefined() { Ok(fault.into()) } else { Err(fault) })
-}
-
 /// `base` is undefined unless the template itself has set the name.
 fn get(state: &State<'_, '_>, base: Value, name: &Value, keys: Rest<Value>) -> Evaluated {
     Ok(defer(match name.as_str() {
@@ -66,7 +61,7 @@ fn store(state: &State<'_, '_>, value: Value) -> Evaluated {
 }
 
 fn no_else(_: Value) -> Value {
-    Fault { cause: Cause::NoElse, message: "the inline if has no else".into() }.into()
+    Fault::with_cause(Cause::NoElse, "the inline if has no else").into()
 }
 
 fn escape_if(body: Value, enabled: Value) -> Evaluated {

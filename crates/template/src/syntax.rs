@@ -102,6 +102,11 @@ pub fn is_template(text: &str) -> bool {
         || text.starts_with(HEADER)
 }
 
+/// The text as a string literal of Jinja.
+pub fn quoted(text: &str) -> String {
+    format!("\"{}\"", text.replace('\\', "\\\\").replace('"', "\\\"").replace('\n', "\\n").replace('\r', "\\r"))
+}
+
 /// Makes backslashes literal in the strings of `{{ }}`. YAML has had its turn at them already, so in a playbook
 /// `'\1'` is a back-reference, where in a template file it is a control character.
 pub(super) fn protect_backslashes(source: &str) -> String {

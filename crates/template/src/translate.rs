@@ -8,6 +8,7 @@ use itertools::Itertools;
 use minijinja::machinery::ast::{BinOpKind, Call, CallArg, CompareOpKind, Expr, Macro, Stmt, UnaryOpKind};
 
 use super::python::mutable::is_mutating;
+use super::syntax::quoted;
 use super::{filters, functions, lookups, predicates};
 
 #[derive(Default)]
@@ -327,10 +328,6 @@ fn target(expression: &Expr<'_>) -> String {
         Expr::List(names) => format!("({})", names.items.iter().map(|name| target(name) + ",").join("")),
         _ => String::new(),
     }
-}
-
-pub fn quoted(text: &str) -> String {
-    format!("\"{}\"", text.replace('\\', "\\\\").replace('"', "\\\"").replace('\n', "\\n").replace('\r', "\\r"))
 }
 
 fn operator(kind: BinOpKind) -> &'static str {

@@ -1,9 +1,8 @@
 //! Tells what kind each source is, and reads it into the inventory.
 
-pub mod address;
 mod ini;
 pub mod literal;
-pub mod script;
+mod script;
 mod terraform;
 mod yaml;
 
@@ -11,12 +10,13 @@ use std::path::{Component, Path, PathBuf};
 use std::sync::Arc;
 
 use quorate_base::error::{Error, Result};
+use quorate_base::text;
 
 use super::hosts::{GroupId, HostId, PRIORITY, UNGROUPED};
-use super::precedence::VarsDirectory;
-use super::{Config, Inventory, Value, Vars, text};
+use super::vars_directory::{MAX_DIRECTORY_DEPTH, VarsDirectory, too_deep};
+use super::{Config, Inventory, Value, Vars};
+use super::{address, program};
 
-pub const MAX_DIRECTORY_DEPTH: usize = 32;
 const MAX_EXPANDED: usize = 10_000_000;
 
 const IGNORED_ENDINGS: [&str; 12] =
@@ -65,10 +65,6 @@ fn absolute(path: &Path) -> Option<Arc<Path>> {
         }
     }
     Some(plain.into())
-}
-
-pub fn too_deep(path: &Path) -> Error {
-    Error::input(format!("directories nest deeper than the limit of {MAX_DIRECTORY_DEPTH}")).within(path.display())
 }
 
 /// The entries of an inventory directory that are not sources.
@@ -123,7 +119,7 @@ impl<'a> Reader<'a> {
         if terraform::is_mantl_script(self.path) {
             return terraform::read_for_script(self);
         }
-        if script::is_program(self.path) {
+        if program::is_program(self.path) {
             return script::read(self);
         }
         let extension = self.path.extension().and_then(|extension| extension.to_str()).unwrap_or_default();

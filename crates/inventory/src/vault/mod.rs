@@ -5,16 +5,16 @@ mod password;
 
 use std::borrow::Cow;
 use std::collections::HashSet;
-use std::fmt;
 use std::path::Path;
+use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
-use std::sync::{Arc, OnceLock};
 
 use itertools::Itertools;
-use minijinja::value::{Object, ObjectRepr, ValueKind};
+use minijinja::value::ValueKind;
 use parking_lot::RwLock;
+use quorate_base::text;
 
-use super::{Config, Unsafe, Value, text, value};
+use super::{Config, Unsafe, Value, Vaulted, value};
 use envelope::{Envelope, MAGIC};
 use password::Password;
 pub use password::PasswordRequest;
@@ -92,11 +92,10 @@ impl Vault {
 
     pub(super) fn inline(&self, ciphertext: &str, path: &Path, line: usize) -> Value {
         let place = format!("{}:{line}", path.display());
-        Value::from_object(Vaulted {
-            ciphertext: ciphertext.into(),
-            place,
-            vault: self.clone(),
-            plain: OnceLock::new(),
+        let vault = self.clone();
+        Vaulted::value(ciphertext, move |ciphertext| {
+            let plain = vault.decrypt(ciphertext).and_then(|plain| vault.reveal(plain));
+            plain.map_err(|error| error.within(&place))
         })
     }
 
@@ -181,35 +180,6 @@ impl Vault {
             done = done.max(start + secret.len());
         }
         if done == 0 { Cow::Borrowed(text) } else { Cow::Owned(masked + &text[done..]) }
-    }
-}
-
-/// A `!vault` scalar. It prints as its ciphertext, so only [`Vaulted::reveal`] can give the secret away.
-pub struct Vaulted {
-    ciphertext: Arc<str>,
-    place: String,
-    vault: Vault,
-    plain: OnceLock<Result<Arc<str>>>,
-}
-
-impl Vaulted {
-    pub const JSON_KEY: &str = "__ansible_vault";
-
-    pub fn reveal(&self) -> Result<Arc<str>> {
-        let decrypt = || self.vault.reveal(self.vault.decrypt(&self.ciphertext)?).map(Arc::from);
-        self.plain.get_or_init(|| decrypt().map_err(|error| error.within(&self.place))).clone()
-    }
-}
-
-impl fmt::Debug for Vaulted {
-    fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
-        formatter.write_str(&self.ciphertext)
-    }
-}
-
-impl Object for Vaulted {
-    fn repr(self: &Arc<Self>) -> ObjectRepr {
-        ObjectRepr::Plain
     }
 }
 

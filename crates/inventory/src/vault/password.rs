@@ -5,10 +5,11 @@ use std::process::{Command, Stdio};
 
 use quorate_base::ask::Ask;
 use quorate_base::error::{Error, Result};
+use quorate_base::text;
 use zeroize::Zeroizing;
 
-use crate::source::script;
-use crate::{Config, text};
+use crate::Config;
+use crate::program;
 
 /// The vault flags.
 #[derive(Default)]
@@ -60,7 +61,7 @@ fn read(label: &str, source: &str, ask: &dyn Ask) -> Result<Zeroizing<Vec<u8>>> 
     let password = if matches!(source, "prompt" | "prompt_ask_vault_pass") {
         let prompt = if label == "default" { "Vault password: ".into() } else { format!("Vault password ({label}): ") };
         ask.secret(&prompt)?.trim().as_bytes().to_vec()
-    } else if script::is_program(&path) {
+    } else if program::is_program(&path) {
         from_script(&path, label)?
     } else {
         let bytes = Zeroizing::new(text::read_bytes(&path)?);
@@ -78,7 +79,7 @@ fn from_script(path: &Path, label: &str) -> Result<Vec<u8>> {
         command.args(["--vault-id", label]);
     }
     // A password manager may need the terminal to unlock itself.
-    let output = Zeroizing::new(script::output(command.stdin(Stdio::inherit()).stderr(Stdio::inherit()), path)?);
+    let output = Zeroizing::new(program::output(command.stdin(Stdio::inherit()).stderr(Stdio::inherit()), path)?);
     let is_text = |byte: &u8| !b"\r\n".contains(byte);
     let start = output.iter().position(is_text).unwrap_or(0);
     let end = output.iter().rposition(is_text).map_or(0, |last| last + 1);

@@ -1,6 +1,7 @@
 //! The command line of `ssh`, as far as it says how to reach a host.
 
 use quorate_base::error::{Error, Result};
+use quorate_base::quote::quote;
 
 const FLAGS_WITH_VALUE: &str = "BDEFIJLOPQRSWbceilmopw";
 const FLAGS_WITHOUT_VALUE: &str = "46ACGKMNTVXYafgknqstvxy";
@@ -34,7 +35,7 @@ impl Directive {
     }
 
     fn with_word(keyword: &str, word: &str) -> Self {
-        Self { keyword: keyword.to_owned(), text: crate::quote(word) }
+        Self { keyword: keyword.to_owned(), text: quote(word) }
     }
 
     pub fn words(&self) -> Result<Vec<String>> {

@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use itertools::Itertools;
 use quorate_base::error::Error;
-use russh::client::{AuthResult, Handle, KeyboardInteractiveAuthResponse as Challenge};
+use russh::client::{AuthResult, Handle, Handler, KeyboardInteractiveAuthResponse as Challenge};
 use russh::keys::agent::AgentIdentity;
 use russh::keys::agent::client::AgentClient;
 use russh::keys::{Certificate, HashAlg, PrivateKey, PrivateKeyWithHashAlg, PublicKey};
@@ -12,12 +12,8 @@ use russh::{MethodKind, MethodSet, Signer};
 use tokio::net::UnixStream;
 
 use super::keys::{KeyFile, KeyFiles, read_certificate};
-use super::link::Events;
 use super::settings::Settings;
 use crate::Secret;
-
-/// How the error starts when no key or password was taken.
-pub const DENIAL: &str = "permission denied";
 
 /// A server may want several methods in a row, in an order of its own.
 const MOST_ROUNDS: usize = 3;
@@ -33,8 +29,8 @@ pub enum Stop {
 
 type Step = Result<(), Stop>;
 
-pub struct Authentication<'a> {
-    handle: &'a mut Handle<Events>,
+pub struct Authentication<'a, H: Handler> {
+    handle: &'a mut Handle<H>,
     banner: &'a str,
     settings: &'a Settings,
     files: Vec<Arc<KeyFile>>,
@@ -46,8 +42,8 @@ pub struct Authentication<'a> {
     problems: Vec<Error>,
 }
 
-impl<'a> Authentication<'a> {
-    pub fn new(handle: &'a mut Handle<Events>, banner: &'a str, settings: &'a Settings, key_files: &KeyFiles) -> Self {
+impl<'a, H: Handler> Authentication<'a, H> {
+    pub fn new(handle: &'a mut Handle<H>, banner: &'a str, settings: &'a Settings, key_files: &KeyFiles) -> Self {
         let paths = settings.key_files.iter().filter(|path| settings.has_chosen_key_files || path.exists());
         let (files, mut problems): (Vec<_>, Vec<_>) = paths.unique().map(|path| key_files.get(path)).partition_result();
         let (certificates, unreadable): (Vec<_>, Vec<_>) =
@@ -285,7 +281,7 @@ impl<'a> Authentication<'a> {
             tried => format!("tried {tried}"),
         };
         let details = [tried].into_iter().chain(self.problems.iter().map(Error::to_string)).unique().join("; ");
-        let error = Error::input(format!("{DENIAL} for {}@{}: {details}", destination.user, destination.host));
+        let error = Error::input(format!("permission denied for {}@{}: {details}", destination.user, destination.host));
         let takes_password =
             [MethodKind::Password, MethodKind::KeyboardInteractive].iter().any(|it| self.methods.contains(it));
         error.hint(match password {

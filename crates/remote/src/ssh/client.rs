@@ -3,52 +3,49 @@
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
 
+use futures::FutureExt;
+use futures::future::BoxFuture;
 use quorate_base::error::{Error, Result};
 use russh::client::Msg;
 use russh::{Channel, ChannelOpenFailure};
 use tokio::sync::Mutex;
 
 use super::channel::into_pipes;
-use super::connector::{Connector, Plan};
 use super::link::Link;
-use crate::Tunnel;
 use crate::stream::Pipes;
+use crate::transport::Transport;
+use crate::tunnel::{self, Tunnel};
+
+/// Logs in to the same host once more.
+pub type Reconnect = Box<dyn Fn() -> BoxFuture<'static, Result<Link>> + Send + Sync>;
 
 pub struct Client {
     link: Arc<Link>,
     /// More logins, made only when sshd's MaxSessions leaves no room on those before.
     extra_links: Mutex<Vec<Arc<Link>>>,
-    connector: Connector,
-    plan: Plan,
+    reconnect: Reconnect,
+    forwards_agent: bool,
     forwarding_forbidden: AtomicBool,
 }
 
 impl Client {
-    pub(super) fn new(link: Link, connector: Connector, plan: Plan) -> Self {
+    pub(super) fn new(link: Link, reconnect: Reconnect, forwards_agent: bool) -> Self {
         Self {
             link: Arc::new(link),
             extra_links: Mutex::default(),
-            connector,
-            plan,
+            reconnect,
+            forwards_agent,
             forwarding_forbidden: AtomicBool::new(false),
         }
     }
 
-    pub fn loss(&self) -> Option<Error> {
-        self.link.is_lost().then(|| self.link.loss())
-    }
-
-    pub fn is_distrusted(&self) -> bool {
-        self.link.is_distrusted()
-    }
-
-    pub async fn execute(&self, command: &str, on_terminal: bool) -> Result<Pipes> {
+    async fn start(&self, command: &str, on_terminal: bool) -> Result<Pipes> {
         let (channel, link) = self.open_session().await?;
         let requests = async {
             if on_terminal {
                 channel.request_pty(false, "dumb", 80, 24, 0, 0, &[]).await?;
             }
-            if self.plan.settings.forwarded_agent.is_some() {
+            if self.forwards_agent {
                 channel.agent_forward(false).await?;
             }
             channel.exec(true, command).await
@@ -68,7 +65,7 @@ impl Client {
                 return Ok(session);
             }
         }
-        let link = Arc::new(self.connector.link(&self.plan).await?.0);
+        let link = Arc::new((self.reconnect)().await?);
         if link.is_distrusted() && !self.is_distrusted() {
             return Err(Error::failed("the host key changed during this run"));
         }
@@ -78,7 +75,7 @@ impl Client {
     }
 
     /// Gives `None` if sshd forbids it.
-    pub async fn forward(&self, host: &str, port: u16) -> Result<Option<Tunnel>> {
+    async fn open_tunnel(&self, host: &str, port: u16) -> Result<Option<Tunnel>> {
         if self.forwarding_forbidden.load(Ordering::Relaxed) {
             return Ok(None);
         }
@@ -89,7 +86,7 @@ impl Client {
             Ok(into_pipes(channel, link))
         });
         match opened.await.map_err(Error::failed)? {
-            Ok(Pipes { stdin, stdout, .. }) => Ok(Some(Tunnel::new(stdout.into_reader(), stdin))),
+            Ok(Pipes { stdin, stdout, .. }) => Ok(Some(tunnel::join(stdout.into_reader(), stdin))),
             Err(russh::Error::ChannelOpenFailure(ChannelOpenFailure::AdministrativelyProhibited)) => {
                 self.forwarding_forbidden.store(true, Ordering::Relaxed);
                 Ok(None)
@@ -99,6 +96,32 @@ impl Client {
             }
             Err(_) => Err(self.link.loss()),
         }
+    }
+}
+
+impl Transport for Client {
+    fn execute<'a>(&'a self, command: &'a str) -> BoxFuture<'a, Result<Pipes>> {
+        self.start(command, false).boxed()
+    }
+
+    fn execute_on_terminal<'a>(&'a self, command: &'a str) -> BoxFuture<'a, Result<()>> {
+        async { self.start(command, true).await.map(|pipes| pipes.stdout.drain()) }.boxed()
+    }
+
+    fn forward<'a>(&'a self, host: &'a str, port: u16) -> BoxFuture<'a, Result<Option<Tunnel>>> {
+        self.open_tunnel(host, port).boxed()
+    }
+
+    fn is_local(&self) -> bool {
+        false
+    }
+
+    fn loss(&self) -> Option<Error> {
+        self.link.is_lost().then(|| self.link.loss())
+    }
+
+    fn is_distrusted(&self) -> bool {
+        self.link.is_distrusted()
     }
 }
 

@@ -12,6 +12,7 @@ use std::sync::Arc;
 use parking_lot::Mutex;
 use quorate_base::error::{Error, Result};
 use quorate_base::path::expand_home;
+use quorate_base::quote::quote;
 use tokio::process::Command;
 use tokio::sync::Semaphore;
 
@@ -157,10 +158,7 @@ async fn ask_openssh(host: &str, arguments: &Arguments) -> Result<Vec<Directive>
     let directive = |(keyword, value): (&str, &str)| {
         // Values are printed without quotes, so only those that are lists may be split.
         let is_one_word = !matches!(keyword, "proxycommand" | "userknownhostsfile" | "globalknownhostsfile");
-        Directive {
-            keyword: keyword.to_owned(),
-            text: if is_one_word { crate::quote(value) } else { value.to_owned() },
-        }
+        Directive { keyword: keyword.to_owned(), text: if is_one_word { quote(value) } else { value.to_owned() } }
     };
     Ok(text.lines().filter_map(|line| line.split_once(' ')).map(directive).collect())
 }

@@ -12,42 +12,54 @@ use quorate_base::error::{Error, Result};
 use tokio::time::{Instant, sleep, timeout};
 
 use super::arguments::Arguments;
-use super::client::Client;
+use super::client::{Client, Reconnect};
 use super::config::Configs;
 use super::jump::Way;
 use super::keys::KeyFiles;
 use super::link::{Link, Setback, place};
 use super::settings::Settings;
 use super::socket::{allow_many_sockets, connect_directly, start_proxy};
+use super::target::Target;
 use super::trust::Trust;
 use crate::launch::Launcher;
 use crate::patience::Patience;
 use crate::stream::Scanner;
-use crate::transport::Transport;
 use crate::{Connection, LoginError, Secret};
 
 const MOST_JUMPS: usize = 8;
 const MOST_RETRIES: u32 = 5;
 
-/// A login, as `ssh ARGUMENTS HOST` would make it.
-#[derive(Clone, Debug, PartialEq, Eq, Hash)]
-pub struct Target {
-    pub host: String,
-    pub arguments: Vec<String>,
-    pub password: Option<Secret>,
-    /// Applies unless the arguments or the ssh config set ConnectTimeout.
-    pub default_timeout: Duration,
-}
-
 /// A target with its ssh config applied.
 #[derive(Clone)]
-pub(super) struct Plan {
-    pub settings: Arc<Settings>,
+struct Plan {
+    settings: Arc<Settings>,
     way: Way,
     password: Option<Secret>,
 }
 
-type Attempt = Shared<BoxFuture<'static, Result<Connection, LoginError>>>;
+type Attempt = Shared<BoxFuture<'static, Result<Connection, ConnectError>>>;
+
+/// A [`LoginError`] that tells a denial apart, since `ssh` may get past one at a bastion.
+#[derive(Clone)]
+enum ConnectError {
+    Denied(Error),
+    Other(LoginError),
+}
+
+impl From<LoginError> for ConnectError {
+    fn from(error: LoginError) -> Self {
+        Self::Other(error)
+    }
+}
+
+impl From<ConnectError> for LoginError {
+    fn from(error: ConnectError) -> Self {
+        match error {
+            ConnectError::Denied(error) => Self::Rejected(error),
+            ConnectError::Other(error) => error,
+        }
+    }
+}
 
 #[derive(Clone)]
 pub struct Connector(Arc<Inner>);
@@ -76,13 +88,25 @@ impl Connector {
     }
 
     pub async fn connect(&self, target: &Target) -> Result<Connection, LoginError> {
+        Ok(self.try_connect(target).await?)
+    }
+
+    async fn try_connect(&self, target: &Target) -> Result<Connection, ConnectError> {
         let plan = self.plan(target).await.map_err(LoginError::Rejected)?;
         self.refuse_circle(&plan).await.map_err(LoginError::Rejected)?;
         let (link, time_spent) = self.link(&plan).await?;
         let settings = plan.settings.clone();
-        let transport = Transport::Ssh(Client::new(link, self.clone(), plan));
+        let transport = Client::new(link, self.reconnect(plan), settings.forwarded_agent.is_some());
         let launcher = Launcher::new(transport, settings.timeout, time_spent, self.0.patience.clone());
         Ok(Connection::new(launcher, settings.destination.host.clone(), settings.destination.user.clone()))
+    }
+
+    fn reconnect(&self, plan: Plan) -> Reconnect {
+        let connector = self.clone();
+        Box::new(move || {
+            let (connector, plan) = (connector.clone(), plan.clone());
+            async move { Ok(connector.link(&plan).await.map_err(LoginError::from)?.0) }.boxed()
+        })
     }
 
     async fn plan(&self, target: &Target) -> Result<Plan> {
@@ -113,7 +137,7 @@ impl Connector {
 
     /// Gives the link and how much of the time-out it took. The operator is asked only between attempts, so that
     /// neither our time-out nor the server's runs meanwhile.
-    pub(super) fn link<'a>(&'a self, plan: &'a Plan) -> BoxFuture<'a, Result<(Link, Duration), LoginError>> {
+    fn link<'a>(&'a self, plan: &'a Plan) -> BoxFuture<'a, Result<(Link, Duration), ConnectError>> {
         let settings = &plan.settings;
         let attempts = async move {
             let path = self.path(plan).await?;
@@ -125,11 +149,12 @@ impl Connector {
                         self.0.patience.note_progress();
                         return Ok((link, start.elapsed()));
                     }
-                    Err(Setback::Final(error)) => return Err(error),
+                    Err(Setback::Final(error)) => return Err(error.into()),
+                    Err(Setback::Denied(error)) => return Err(ConnectError::Denied(error)),
                     Err(Setback::Dropped(error)) => {
                         let pause = Duration::from_millis(rand::random_range(25..75) << retries);
                         if retries == MOST_RETRIES || start.elapsed() + pause >= settings.timeout {
-                            return Err(LoginError::Unreachable(error));
+                            return Err(LoginError::Unreachable(error).into());
                         }
                         retries += 1;
                         sleep(pause).await;
@@ -161,11 +186,11 @@ impl Connector {
         match (self.bastion(bastion).await, command) {
             (Ok(connection), _) => Ok(Path::Through(connection)),
             // ssh itself may have a way in that we lack, such as Kerberos or a control master.
-            (Err(LoginError::Rejected(error)), Some(command)) if is_denial(&error) => Ok(Path::Command(command)),
-            (Err(LoginError::Rejected(error)), _) => Err(LoginError::Rejected(within(error).hint(
+            (Err(ConnectError::Denied(_)), Some(command)) => Ok(Path::Command(command)),
+            (Err(ConnectError::Denied(error) | ConnectError::Other(LoginError::Rejected(error))), _) => Err(LoginError::Rejected(within(error).hint(
                 "as with ssh, a jump host takes its user, key and known_hosts from the ssh config, not from the host's variables",
             ))),
-            (Err(LoginError::Unreachable(error)), _) => Err(LoginError::Unreachable(within(error))),
+            (Err(ConnectError::Other(LoginError::Unreachable(error))), _) => Err(LoginError::Unreachable(within(error))),
         }
     }
 
@@ -178,7 +203,7 @@ impl Connector {
     fn bastion(&self, target: &Target) -> Attempt {
         let is_current = |attempt: &&Attempt| match attempt.peek() {
             Some(Ok(connection)) => !connection.is_lost(),
-            Some(Err(error)) => matches!(error, LoginError::Rejected(_)),
+            Some(Err(error)) => !matches!(error, ConnectError::Other(LoginError::Unreachable(_))),
             None => true,
         };
         let mut bastions = self.0.bastions.lock();
@@ -186,7 +211,7 @@ impl Connector {
             return attempt.clone();
         }
         let (connector, owned) = (self.clone(), target.clone());
-        let attempt = async move { connector.connect(&owned).await }.boxed().shared();
+        let attempt = async move { connector.try_connect(&owned).await }.boxed().shared();
         bastions.insert(target.clone(), attempt.clone());
         attempt
     }
@@ -234,10 +259,6 @@ enum Path<'a> {
     Direct,
     Through(Connection),
     Command(&'a str),
-}
-
-fn is_denial(error: &Error) -> bool {
-    error.message.starts_with(super::authenticate::DENIAL)
 }
 
 fn timed_out(settings: &Settings) -> LoginError {

@@ -6,8 +6,8 @@ use quorate_base::error::{Error, Result};
 use quorate_base::path::expand_home;
 
 use super::arguments::Arguments;
-use super::connector::Target;
 use super::settings::{Proxy, Settings};
+use super::target::Target;
 
 /// How the first byte gets to a host.
 #[derive(Clone, Debug, PartialEq, Eq)]

@@ -34,6 +34,8 @@ struct State {
 /// Why an attempt to log in gave no link.
 pub enum Setback {
     Final(LoginError),
+    /// No key or password was taken.
+    Denied(Error),
     /// The other end hung up, as sshd does at random when too many are logging in.
     Dropped(Error),
     UnknownKey(Box<russh::keys::PublicKey>),
@@ -66,7 +68,7 @@ impl Link {
         match Authentication::new(&mut link.handle, banner, settings, key_files).run(password).await {
             Stop::Authenticated => Ok(link),
             Stop::Locked(file) => Err(Setback::LockedKey(file)),
-            Stop::Denied(error) => Err(LoginError::Rejected(error).into()),
+            Stop::Denied(error) => Err(Setback::Denied(error)),
             Stop::Disconnected => Err(LoginError::Unreachable(link.loss().within(place(settings))).into()),
         }
     }

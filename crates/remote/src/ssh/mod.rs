@@ -15,8 +15,9 @@ mod link;
 mod pattern;
 mod settings;
 mod socket;
+mod target;
 mod text;
 mod trust;
 
-pub use client::Client;
-pub use connector::{Connector, Target};
+pub use connector::Connector;
+pub use target::Target;

@@ -13,7 +13,7 @@ use tokio::sync::oneshot;
 use tokio::time::sleep;
 
 use super::settings::{AddressFamily, Settings};
-use crate::Tunnel;
+use crate::tunnel::{self, Tunnel};
 
 /// How long one address of a name has before the next is tried alongside.
 const ADDRESS_HEAD_START: Duration = Duration::from_millis(250);
@@ -29,7 +29,7 @@ pub async fn connect_directly(settings: &Settings) -> Result<Tunnel> {
         if place > 0 {
             sleep(ADDRESS_HEAD_START * place).await;
         }
-        Tunnel::over(TcpStream::connect(address).await?)
+        tunnel::over(TcpStream::connect(address).await?)
     };
     let attempts: Vec<_> = addresses.zip(0..).map(attempt).map(Box::pin).collect();
     if attempts.is_empty() {
@@ -56,7 +56,7 @@ pub fn start_proxy(command: &str) -> Result<(Tunnel, Child)> {
     let mut child = child.map_err(|cause| Error::failed(cause).within("cannot start the ProxyCommand"))?;
     let (stdout, stdin) =
         child.stdout.take().zip(child.stdin.take()).ok_or_else(|| Error::failed("the ProxyCommand has no pipes"))?;
-    Ok((Tunnel::new(Box::new(stdout), Box::new(stdin)), child))
+    Ok((tunnel::join(Box::new(stdout), Box::new(stdin)), child))
 }
 
 /// The usual soft limit of 1024 open files, or 256 on macOS, is less than a fleet needs.

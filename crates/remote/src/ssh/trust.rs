@@ -12,13 +12,13 @@ use itertools::Itertools;
 use parking_lot::Mutex;
 use quorate_base::ask::Ask;
 use quorate_base::error::{Error, Result};
+use quorate_base::quote::quote;
 use russh::keys::{HashAlg, PublicKey, PublicKeyOrCertificate};
 use tokio::sync::oneshot;
 
 use super::known_hosts::{self, Entry, Known, Verdict};
 use super::settings::{Settings, Strictness};
 use super::text;
-use crate::quote;
 
 /// New keys are gathered into one question until none has come for this long.
 const LULL: Duration = Duration::from_millis(700);

@@ -48,7 +48,7 @@ pub static FILTERS: &[Builtin] = &[
     }),
     strict("unvault", "secret vault_id", |subject, call| match string(subject)? {
         plain if !Vault::is_encrypted(plain.as_bytes()) => Ok(plain.into()),
-        sealed => Ok(call.context.templar.vault().open_with(sealed, &call.text("secret")?)?.into()),
+        sealed => Ok(call.context.engine.vault().open_with(sealed, &call.text("secret")?)?.into()),
     }),
     strict("password_hash", "hashtype salt salt_size rounds", |subject, call| {
         let salt = call.text_or("salt", &random_salt(call.count("salt_size")?.unwrap_or(16)))?;

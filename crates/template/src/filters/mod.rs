@@ -18,7 +18,7 @@ use minijinja::Value;
 pub use dictionaries::subelements;
 pub use encoding::{crypt, random_salt};
 pub use lists::{flatten, product, zip_longest};
-pub use paths::{files_matching, split_url};
+pub use paths::files_matching;
 
 use super::call::{Builtin, Call, Registry, lazy, strict};
 use super::fault::{Outcome, fail, is_defined, need};

@@ -9,9 +9,10 @@ use quorate_base::path::expand_home;
 use quorate_inventory::text::expand_path;
 
 use crate::call::{Builtin, Call, strict, string};
-use crate::data::{self, dictionary, entries, is_dictionary, is_list, items, one_or_many, tuple};
+use crate::data::{self, entries, is_dictionary, is_list, items, one_or_many, tuple};
 use crate::fault::{Fault, Outcome, fail};
 use crate::python::text;
+use crate::python::url::split_url;
 
 pub static FILTERS: &[Builtin] = &[
     strict("basename", "", |subject, _| Ok(split(string(subject)?, &['/']).1.into())),
@@ -137,32 +138,6 @@ fn common_path(subject: &Value, _: &Call<'_>) -> Outcome {
     let is_shared = |(index, part): &(usize, &str)| paths.iter().all(|path| components(path).nth(*index) == Some(part));
     let shared = components(paths[0]).enumerate().take_while(is_shared).map(|(_, part)| part).join("/");
     Ok([if rooted { "/" } else { "" }, &shared].concat().into())
-}
-
-/// Splits without validating or normalising, as Python's `urlsplit` does.
-pub fn split_url(url: &str) -> Value {
-    let (rest, fragment) = url.split_once('#').unwrap_or((url, ""));
-    let (rest, query) = rest.split_once('?').unwrap_or((rest, ""));
-    let is_scheme = |scheme: &str| {
-        scheme.starts_with(|first: char| first.is_ascii_alphabetic())
-            && scheme.chars().all(|letter| letter.is_ascii_alphanumeric() || "+-.".contains(letter))
-    };
-    let (scheme, rest) = rest.split_once(':').filter(|(scheme, _)| is_scheme(scheme)).unwrap_or(("", rest));
-    let (netloc, path) =
-        rest.strip_prefix("//").map_or(("", rest), |rest| rest.split_at(rest.find('/').unwrap_or(rest.len())));
-    let (login, address) = netloc.rsplit_once('@').map_or((None, netloc), |(login, address)| (Some(login), address));
-    let (host, port) = address.rsplit_once(':').filter(|(_, port)| !port.contains(']')).unwrap_or((address, ""));
-    dictionary([
-        ("fragment", Value::from(fragment)),
-        ("hostname", (!host.is_empty()).then(|| host.trim_matches(['[', ']']).to_lowercase()).into()),
-        ("netloc", netloc.into()),
-        ("password", login.and_then(|login| Some(login.split_once(':')?.1)).into()),
-        ("path", path.into()),
-        ("port", port.parse::<u16>().ok().into()),
-        ("query", query.into()),
-        ("scheme", scheme.to_lowercase().into()),
-        ("username", login.and_then(|login| login.split(':').next()).into()),
-    ])
 }
 
 fn encode_url(subject: &Value, _: &Call<'_>) -> Outcome {

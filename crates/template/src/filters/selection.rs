@@ -12,11 +12,10 @@ use minijinja::value::{Enumerator, Object, ObjectRepr};
 use crate::call::{Builtin, Call, lazy, string};
 use crate::context::descend;
 use crate::data::{entries, items, list, one_or_many, settle, try_list, tuple};
-use crate::fault::{Fault, Outcome, fail, is_defined, need};
+use crate::fault::{Fault, Outcome, defer, fail, is_defined, need};
 use crate::python::mutable::sorted;
 use crate::python::operators::operate;
 use crate::python::text;
-use crate::runtime::defer;
 use crate::{filters, predicates};
 
 pub static FILTERS: &[Builtin] = &[

@@ -21,7 +21,7 @@ pub static FILTERS: &[Builtin] = &[
 ];
 
 fn load(source: &str, call: &Call<'_>) -> Outcome {
-    let parsed = yaml::parse(source, Path::new("text"), call.context.templar.vault())?.to_value();
+    let parsed = yaml::parse(source, Path::new("text"), call.context.engine.vault())?.to_value();
     call.context.unwrap_strings(&parsed)
 }
 

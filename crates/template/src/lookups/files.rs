@@ -29,7 +29,7 @@ pub static LOOKUPS: &[Builtin] = &[
 ];
 
 pub fn read(call: &Call<'_>, name: &str) -> Outcome<String> {
-    call.context.templar.read_text(&call.context.scope.find_file("files", name)?)
+    call.context.engine.read_text(&call.context.scope.find_file("files", name)?)
 }
 
 /// The matches in the first directory of the search path that has any.

@@ -7,8 +7,7 @@ use crate::call::{Builtin, Call, strict};
 use crate::data::{dictionary, entries, field, is_dictionary, items, list, one_or_many, tuple};
 use crate::fault::{Fault, Outcome, fail};
 use crate::filters::{flatten, product, subelements, zip_longest};
-use crate::functions::steps;
-use crate::python::operators::{interpolate, whole};
+use crate::python::operators::{interpolate, steps, whole};
 use crate::python::random::Random;
 use crate::python::{regex, text, truth};
 

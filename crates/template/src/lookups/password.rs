@@ -30,7 +30,7 @@ fn password(term: &Term, call: &Call<'_>) -> Outcome {
 
     let path = call.context.base_directory().join(expand_home(&term.subject));
     let is_kept = path != Path::new("/dev/null");
-    let stored = (is_kept && path.exists()).then(|| call.context.templar.read_text(&path)).transpose()?;
+    let stored = (is_kept && path.exists()).then(|| call.context.engine.read_text(&path)).transpose()?;
     let mut line = stored.as_ref().map_or_else(|| generate(term), |stored| Ok(stored.trim_end().to_owned()))?;
     let scheme = term.get("encrypt").map(text);
     if scheme.is_some() && !line.contains(" salt=") {

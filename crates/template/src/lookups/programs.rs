@@ -11,7 +11,7 @@ use crate::call::{Builtin, Call, strict};
 use crate::data::entries;
 use crate::fault::{Fault, Outcome, fail};
 use crate::python::text;
-use crate::translate::quoted;
+use crate::syntax::quoted;
 
 pub static LOOKUPS: &[Builtin] = &[
     strict("pipe", "", |terms, call| each_term(terms, |script| Ok(vec![shell(script, call)?.trim_end().into()]))),

@@ -38,7 +38,7 @@ pub static LOOKUPS: &[Builtin] = &[
 /// Ansible's own defaults are not known here, so only what the operator has set can be read.
 fn setting(name: &str, call: &Call<'_>) -> Outcome<Vec<Value>> {
     let short = name.strip_prefix("DEFAULT_").unwrap_or(name);
-    let config = call.context.templar.config();
+    let config = call.context.engine.config();
     match config.get("defaults", &short.to_lowercase(), &[&format!("ANSIBLE_{short}")]) {
         Some(value) => Ok(vec![value.into()]),
         None if call.text_or("on_missing", "error")? != "error" => Ok(Vec::new()),

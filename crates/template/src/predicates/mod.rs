@@ -13,9 +13,9 @@ use quorate_inventory::Vault;
 use super::call::{Builtin, Call, Registry, lazy, strict, string};
 use super::data::{entries, field, is_dictionary, is_list, items};
 use super::fault::{Fault, Outcome, fail, is_defined, need};
-use super::filters;
 use super::python::methods::is_cased;
 use super::python::operators::{contains, operate};
+use super::python::url::split_url;
 use super::python::{as_float, regex, text, truth};
 
 pub fn find(name: &str) -> Outcome<&'static Builtin> {
@@ -56,7 +56,7 @@ static JINJA: &[Builtin] =
         strict("sameas", "other", |subject, call| {
             Ok(minijinja::tests::is_sameas(subject, &call.required("other")?).into())
         }),
-        strict("filter", "", |subject, _| Ok(filters::find(&text(subject)).is_ok().into())),
+        strict("filter", "", |subject, call| Ok(call.context.engine.has_filter(&text(subject)).into())),
         strict("test", "", |subject, _| Ok(find(&text(subject)).is_ok().into())),
     ];
 
@@ -106,7 +106,7 @@ pub static ANSIBLE: &[Builtin] = &[
     strict("uri", "schemes", |subject, call| Ok(is_uri(subject, call.optional("schemes")?)?.into())),
     strict("urn", "", |subject, _| Ok(is_uri(subject, Some(vec!["urn"].into()))?.into())),
     strict("url", "schemes", |subject, call| {
-        let part = |name| field(&filters::split_url(&text(subject)), name).unwrap_or_default();
+        let part = |name| field(&split_url(&text(subject)), name).unwrap_or_default();
         let is_located = part("netloc").is_true() || part("scheme").as_str() == Some("file");
         Ok((is_uri(subject, call.optional("schemes")?)? && is_located).into())
     }),
@@ -163,6 +163,6 @@ fn identity(path: &Path) -> Outcome<(u64, u64)> {
 }
 
 fn is_uri(subject: &Value, schemes: Option<Value>) -> Outcome<bool> {
-    let scheme = field(&filters::split_url(&text(subject)), "scheme").unwrap_or_default();
+    let scheme = field(&split_url(&text(subject)), "scheme").unwrap_or_default();
     schemes.map_or(Ok(true), |schemes| contains(&schemes, &scheme))
 }

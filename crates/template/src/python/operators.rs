@@ -169,3 +169,12 @@ pub fn slice(value: &Value, start: &Value, stop: &Value, step: &Value) -> Outcom
     let indices = indices.take_while(|index| if step > 0 { *index < end } else { *index > end });
     Ok(like(value, indices.filter_map(|index| all.get(usize::try_from(index).ok()?).cloned()).collect()))
 }
+
+/// Python's `range`.
+pub fn steps(start: i128, stop: i128, step: i128) -> Outcome<impl Iterator<Item = i128>> {
+    match (stop - start + step - step.signum()).checked_div(step) {
+        None => fail("the step cannot be zero"),
+        Some(count) if count > MAX_ITEMS as i128 => fail("the range is too large"),
+        Some(count) => Ok((0..count).map(move |index| start + index * step)),
+    }
+}

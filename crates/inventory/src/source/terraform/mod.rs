@@ -9,10 +9,13 @@ use std::path::{Path, PathBuf};
 
 use itertools::Itertools;
 use quorate_base::error::{Error, Result};
+use quorate_base::text;
 use serde_json::Value as Json;
 
-use super::{MAX_DIRECTORY_DEPTH, Reader};
-use crate::{Unsafe, Value, text};
+use super::Reader;
+use crate::program;
+use crate::vars_directory::MAX_DIRECTORY_DEPTH;
+use crate::{Unsafe, Value};
 
 /// By content too, for `-i <(terraform state pull)`.
 pub fn is_state(text: &str, extension: &str) -> bool {
@@ -23,7 +26,7 @@ pub fn is_state(text: &str, extension: &str) -> bool {
 
 /// Kubespray's script descends from Mantl's, but makes other groups, and works.
 pub fn is_mantl_script(path: &Path) -> bool {
-    (path.extension().is_some_and(|extension| extension == "py") || super::script::is_program(path))
+    (path.extension().is_some_and(|extension| extension == "py") || program::is_program(path))
         && text::read(path).is_ok_and(|text| text.contains("def calculate_mantl_vars") && !text.contains("kubespray"))
 }
 
