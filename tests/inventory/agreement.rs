@@ -1,59 +1,73 @@
 //! The same command, given to quorate and to ansible-core, prints the same.
+//!
+//! The fast test compares with `ansible.jsonl`. The `lab` test asks real Ansible, and with `QUORATE_RECORD=1` writes
+//! that file anew.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 use std::fs;
 
 use serde_json::{Value, json};
 
-use crate::project::{Project, repository};
+use crate::project::{Project, Run, repository};
 
-fn differs(project: &Project, arguments: &str) -> Option<String> {
-    let ours = project.inventory(&format!("{arguments} --show-secrets"));
-    let theirs =
-        project.ansible("ansible-inventory", &format!("ANSIBLE_INVENTORY_ANY_UNPARSED_IS_FAILED=1 {arguments}"));
-    let same = match (ours.code, theirs.code) {
-        (Some(0), Some(0)) if arguments.contains("--graph") => ours.stdout == theirs.stdout,
-        (Some(0), Some(0)) if arguments.contains("--yaml") => yaml(&ours.stdout) == yaml(&theirs.stdout),
-        (Some(0), Some(0)) => without_profile(ours.json()) == without_profile(theirs.json()),
-        _ => false,
-    };
-    let report =
-        || format!("{arguments}\nquorate: {}{}\nAnsible: {}{}", ours.stderr, ours.stdout, theirs.stderr, theirs.stdout);
-    (!same).then(report)
+const RECORDING: &str = "tests/inventory/ansible.jsonl";
+
+/// What each command printed, or which hosts each pattern gave.
+type Answers = BTreeMap<String, Value>;
+
+/// Runs every case's commands, and lists each sample inventory.
+fn ask(run: impl Fn(&Project, &str) -> Run) -> Answers {
+    let mut answers = Answers::new();
+    for case in fs::read_dir(repository("tests/inventory/cases")).expect("the cases") {
+        let name = case.expect("a case").path().file_stem().expect("a name").display().to_string();
+        let (project, commands) = Project::from_case(&name);
+        assert!(!commands.is_empty(), "{name} runs nothing");
+        answers.extend(commands.iter().map(|line| (format!("{name}: {line}"), comparable(line, &run(&project, line)))));
+    }
+    assert!(answers.len() >= 30);
+    for sample in ["mantl.ini", "kubespray.yml", "production"] {
+        let path = repository("inventories").join(sample).display().to_string();
+        let line = format!("--list -i {}", shlex::try_quote(&path).expect("no NUL"));
+        answers.insert(format!("sample {sample}"), comparable(&line, &run(&Project::new(&[]), &line)));
+    }
+    answers
 }
 
-fn yaml(text: &str) -> serde_yaml::Value {
-    serde_yaml::from_str(text).expect("YAML")
-}
-
-/// Ansible prints this key only from 2.19.
-fn without_profile(mut listing: Value) -> Value {
+/// YAML stays text here, since JSON cannot hold its tags.
+fn comparable(line: &str, run: &Run) -> Value {
+    if line.contains("--graph") || line.contains("--yaml") {
+        return run.text().into();
+    }
+    let mut listing = run.json();
+    // Ansible prints this key only from 2.19.
     listing.get_mut("_meta").and_then(Value::as_object_mut).map(|meta| meta.remove("profile"));
     listing
 }
 
-#[test]
-fn every_case_agrees() {
-    let cases = fs::read_dir(repository("tests/inventory/cases")).unwrap();
-    let names: Vec<_> = cases.map(|case| case.unwrap().path().file_stem().unwrap().display().to_string()).collect();
-    assert!(names.len() >= 30);
+fn assert_answers_are(expected: &Answers) {
+    let mut answers = ask(|project, line| project.inventory(&format!("{line} --show-secrets")));
+    let project = Project::new(&[("hosts", FLEET)]);
+    for pattern in PATTERNS {
+        let listing = project.inventory(&format!("-i hosts --list --limit '{pattern}'")).json();
+        let hosts: BTreeSet<_> = listing["_meta"]["hostvars"].as_object().expect("hosts").keys().collect();
+        answers.insert(format!("pattern {pattern}"), json!(hosts));
+    }
+    assert!(answers.keys().eq(expected.keys()), "the cases have changed; run the lab test with QUORATE_RECORD=1");
+
+    let yaml = |text: &Value| serde_yaml::from_str::<serde_yaml::Value>(text.as_str().unwrap_or_default()).expect("YAML");
     let mut differences = Vec::new();
-    for name in names {
-        let (project, commands) = Project::from_case(&name);
-        assert!(!commands.is_empty(), "{name} runs nothing");
-        let differing = commands.iter().filter_map(|arguments| differs(&project, arguments));
-        differences.extend(differing.map(|difference| format!("CASE {name}: {difference}")));
+    for ((case, ours), theirs) in answers.iter().zip(expected.values()) {
+        if ours != theirs && !(case.contains("--yaml") && yaml(ours) == yaml(theirs)) {
+            differences.push(format!("{case}\n  quorate: {ours}\n  Ansible: {theirs}"));
+        }
     }
     assert!(differences.is_empty(), "{}", differences.join("\n"));
 }
 
 #[test]
-fn the_samples_agree() {
-    for sample in ["mantl.ini", "kubespray.yml", "production"] {
-        let path = repository("inventories").join(sample);
-        let arguments = format!("--list -i {}", shlex::try_quote(path.to_str().unwrap()).unwrap());
-        assert_eq!(differs(&Project::new(&[]), &arguments), None);
-    }
+fn every_case_agrees_with_the_recording() {
+    let recording = fs::read_to_string(repository(RECORDING)).unwrap();
+    assert_answers_are(&recording.lines().map(|line| serde_json::from_str::<(String, Value)>(line).unwrap()).collect());
 }
 
 const FLEET: &str = "
@@ -88,24 +102,34 @@ const PATTERNS: &[&str] = &[
     "web[2:99]", "web:!web[0]", "w*[1]",
 ];
 
-#[test]
-fn patterns_agree() {
-    // One run of Ansible answers for them all.
-    let question = json!({ "patterns": PATTERNS }).to_string();
-    let lookups = "[{% for p in patterns %}{{ query('inventory_hostnames', p) | to_json }},{% endfor %}[]]";
-    let play = json!([{
-        "hosts": "localhost",
-        "gather_facts": false,
-        "tasks": [{ "copy": { "dest": "answers", "content": lookups } }],
-    }]);
-    let project = Project::new(&[("hosts", FLEET), ("patterns.json", &question), ("play.yml", &play.to_string())]);
-    project.ansible("ansible-playbook", "-i hosts -e @patterns.json play.yml").text();
-    let answers: Vec<BTreeSet<String>> = serde_json::from_slice(&fs::read(project.path("answers")).unwrap()).unwrap();
-    assert_eq!(answers.len(), PATTERNS.len() + 1);
+mod lab {
+    use super::*;
 
-    for (pattern, theirs) in PATTERNS.iter().zip(answers) {
-        let listing = project.inventory(&format!("-i hosts --list --limit '{pattern}'")).json();
-        let ours: BTreeSet<_> = listing["_meta"]["hostvars"].as_object().unwrap().keys().cloned().collect();
-        assert_eq!(ours, theirs, "{pattern}");
+    /// One run of Ansible answers for all patterns.
+    fn ask_about_patterns() -> Answers {
+        let question = json!({ "patterns": PATTERNS }).to_string();
+        let lookups = "[{% for p in patterns %}{{ query('inventory_hostnames', p) | to_json }},{% endfor %}[]]";
+        let play = json!([{
+            "hosts": "localhost",
+            "gather_facts": false,
+            "tasks": [{ "copy": { "dest": "answers", "content": lookups } }],
+        }]);
+        let project = Project::new(&[("hosts", FLEET), ("patterns.json", &question), ("play.yml", &play.to_string())]);
+        project.ansible("ansible-playbook", "-i hosts -e @patterns.json play.yml").text();
+        let written = fs::read(project.path("answers")).expect("the answers");
+        let answers: Vec<BTreeSet<String>> = serde_json::from_slice(&written).expect("lists of hosts");
+        PATTERNS.iter().zip(answers).map(|(pattern, hosts)| (format!("pattern {pattern}"), json!(hosts))).collect()
+    }
+
+    #[test]
+    fn every_case_agrees_with_ansible() {
+        let strict = "ANSIBLE_INVENTORY_ANY_UNPARSED_IS_FAILED=1";
+        let mut answers = ask(|project, line| project.ansible("ansible-inventory", &format!("{strict} {line}")));
+        answers.extend(ask_about_patterns());
+        if std::env::var_os("QUORATE_RECORD").is_some() {
+            let lines: String = answers.iter().map(|answer| format!("{}\n", json!(answer))).collect();
+            fs::write(repository(RECORDING), lines).unwrap();
+        }
+        assert_answers_are(&answers);
     }
 }

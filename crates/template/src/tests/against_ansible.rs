@@ -1,13 +1,16 @@
-//! Evaluates every line of `cases/*.txt` here and in one run of real Ansible, and expects the same value or a
-//! failure from both. `cases/project` holds the variables and files that the cases use.
+//! Evaluates every line of `cases/*.txt`, and expects the value or the failure that Ansible gives. `cases/project`
+//! holds the variables and files that the cases use.
+//!
+//! The fast test compares with `cases/ansible.jsonl`. The `lab` test asks real Ansible, and with `QUORATE_RECORD=1`
+//! writes that file anew.
 
 use std::fs;
-use std::path::Path;
-use std::process::{Command, Stdio};
+use std::path::{Path, PathBuf};
+use std::process::Command;
 use std::sync::Arc;
 
 use quorate_inventory::Value;
-use serde_json::{Value as Json, json};
+use serde_json::Value as Json;
 
 use super::{scope, templar, variables};
 use crate::{Hosts, Scope, to_json};
@@ -39,6 +42,79 @@ fn read(name: &str) -> Vec<String> {
         .map(|line| line.replace('⏎', "\n"))
         .collect()
 }
+
+/// A case's value, or `None` if it fails.
+type Answer = Option<Json>;
+
+struct Cases {
+    templates: Vec<String>,
+    conditions: Vec<String>,
+    /// A copy of `cases/project`, since lookups write to it.
+    project: PathBuf,
+    _directory: tempfile::TempDir,
+}
+
+impl Cases {
+    fn new() -> Self {
+        let directory = tempfile::tempdir().unwrap();
+        assert!(Command::new("cp").arg("-R").arg(cases().join("project")).arg(directory.path()).status().unwrap().success());
+        let expressions = ["language.txt", "filters.txt", "tests.txt", "lookups.txt"].into_iter().flat_map(read);
+        let templates = expressions.map(|source| format!("{{{{ {source} }}}}")).chain(read("templates.txt")).collect();
+        Self { templates, conditions: read("conditions.txt"), project: directory.path().join("project"), _directory: directory }
+    }
+
+    fn sources(&self) -> impl Iterator<Item = &String> {
+        self.templates.iter().chain(&self.conditions)
+    }
+
+    /// The paths in this case's answer that differ between machines, and what the recording has in their place.
+    fn placeholders(&self, source: &str) -> Vec<(String, &'static str)> {
+        let home = source.contains("expanduser") || source.contains("$HOME");
+        let home = std::env::home_dir().filter(|_| home).map(|home| (home.display().to_string(), "<home>"));
+        [(self.project.display().to_string(), "<project>")].into_iter().chain(home).collect()
+    }
+
+    fn assert_answers_are(&self, expected: &[Answer]) {
+        assert_eq!(expected.len(), self.sources().count());
+        let templar = templar();
+        let own = variables(&fs::read_to_string(self.project.join("vars.yml")).unwrap());
+        let scope = Inventory.scope("one").unwrap().with_templates(own);
+        let scope = scope.with_hosts(Arc::new(Inventory)).with_search_path([self.project.clone()].into());
+        let values = self.templates.iter().map(|source| templar.value(&vec![Value::from(source)].into(), &scope));
+        let verdicts = self.conditions.iter().map(|source| templar.condition(&source.into(), &scope).map(Value::from));
+
+        let mut differences = Vec::new();
+        for ((source, ours), theirs) in self.sources().zip(values.chain(verdicts)).zip(expected) {
+            let ours = ours.map(|value| serde_json::from_str::<Json>(&to_json(&value, None, false)).unwrap());
+            if ours.as_ref().ok() != theirs.as_ref() {
+                let (ours, theirs) = (ours.map(|json| json.to_string()), theirs.as_ref().map(Json::to_string));
+                differences.push(format!("{source:?}\n  quorate: {ours:?}\n  Ansible: {theirs:?}"));
+            }
+        }
+        assert!(differences.is_empty(), "{} of {} differ:\n{}", differences.len(), expected.len(), differences.join("\n"));
+    }
+}
+
+#[test]
+fn every_case_agrees_with_the_recording() {
+    let (all, recording) = (Cases::new(), fs::read_to_string(cases().join("ansible.jsonl")).unwrap());
+    let answer = |(source, line): (&String, &str)| {
+        let line = all.placeholders(source).iter().fold(line.to_owned(), |line, (path, name)| line.replace(name, path));
+        let (recorded, answer): (String, Answer) = serde_json::from_str(&line).unwrap();
+        assert_eq!(recorded, *source, "the cases have changed; run the lab test with QUORATE_RECORD=1");
+        answer
+    };
+    all.assert_answers_are(&all.sources().zip(recording.lines()).map(answer).collect::<Vec<_>>());
+}
+
+mod lab {
+    use std::fs;
+    use std::path::Path;
+    use std::process::{Command, Stdio};
+
+    use serde_json::{Value as Json, json};
+
+    use super::{Answer, Cases, HOSTS, cases};
 
 /// Ansible's registered result for each template and then each condition.
 fn ask_ansible(programs: &Path, project: &Path, templates: &[String], conditions: &[String]) -> Vec<Json> {
@@ -81,41 +157,23 @@ fn ask_ansible(programs: &Path, project: &Path, templates: &[String], conditions
     serde_json::from_str(&results.unwrap_or_else(|_| panic!("{}", log()))).unwrap()
 }
 
-#[test]
-fn every_case_agrees() {
-    let Some(programs) = lab::assets::ansible() else { return };
-    let directory = tempfile::tempdir().unwrap();
-    assert!(
-        Command::new("cp").arg("-R").arg(cases().join("project")).arg(directory.path()).status().unwrap().success()
-    );
-    let project = directory.path().join("project");
-
-    let expressions = ["language.txt", "filters.txt", "tests.txt", "lookups.txt"].into_iter().flat_map(read);
-    let templates: Vec<_> =
-        expressions.map(|source| format!("{{{{ {source} }}}}")).chain(read("templates.txt")).collect();
-    let conditions = read("conditions.txt");
-    let results = ask_ansible(&programs, &project, &templates, &conditions);
-    assert_eq!(results.len(), templates.len() + conditions.len());
-
-    let templar = templar();
-    let scope = Inventory
-        .scope("one")
-        .unwrap()
-        .with_templates(variables(&fs::read_to_string(project.join("vars.yml")).unwrap()));
-    let scope = scope.with_hosts(Arc::new(Inventory)).with_search_path([project.clone()].into());
-    let values = templates.iter().map(|source| templar.value(&vec![Value::from(source)].into(), &scope));
-    let verdicts = conditions.iter().map(|source| templar.condition(&source.into(), &scope).map(Value::from));
-
-    let mut differences = Vec::new();
-    for ((source, ours), result) in templates.iter().chain(&conditions).zip(values.chain(verdicts)).zip(&results) {
-        let ours = ours.map(|value| serde_json::from_str::<Json>(&to_json(&value, None, false)).unwrap());
-        let theirs =
-            if result.get("item").is_some() { result["msg"].clone() } else { json!(result["skipped"] != true) };
-        let theirs = if result["failed"] == true { Err(&result["msg"]) } else { Ok(theirs) };
-        if ours.as_ref().ok() != theirs.as_ref().ok() {
-            let (ours, theirs) = (ours.map(|json| json.to_string()), theirs.map(|json| json.to_string()));
-            differences.push(format!("{source:?}\n  quorate: {ours:?}\n  Ansible: {theirs:?}"));
+    #[test]
+    fn every_case_agrees_with_ansible() {
+        let Some(programs) = ::lab::assets::ansible() else { return };
+        let all = Cases::new();
+        let answer = |result: &Json| {
+            let value = if result.get("item").is_some() { result["msg"].clone() } else { json!(result["skipped"] != true) };
+            (result["failed"] != true).then_some(value)
+        };
+        let results = ask_ansible(&programs, &all.project, &all.templates, &all.conditions);
+        let answers: Vec<Answer> = results.iter().map(answer).collect();
+        if std::env::var_os("QUORATE_RECORD").is_some() {
+            let line = |(source, answer): (&String, &Answer)| {
+                let line = format!("{}\n", json!([source, answer]));
+                all.placeholders(source).iter().fold(line, |line, (path, name)| line.replace(path, name))
+            };
+            fs::write(cases().join("ansible.jsonl"), all.sources().zip(&answers).map(line).collect::<String>()).unwrap();
         }
+        all.assert_answers_are(&answers);
     }
-    assert!(differences.is_empty(), "{} of {} differ:\n{}", differences.len(), results.len(), differences.join("\n"));
 }
