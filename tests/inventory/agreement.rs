@@ -54,7 +54,8 @@ fn assert_answers_are(expected: &Answers) {
     }
     assert!(answers.keys().eq(expected.keys()), "the cases have changed; run the lab test with QUORATE_RECORD=1");
 
-    let yaml = |text: &Value| serde_yaml::from_str::<serde_yaml::Value>(text.as_str().unwrap_or_default()).expect("YAML");
+    let yaml =
+        |text: &Value| serde_yaml::from_str::<serde_yaml::Value>(text.as_str().unwrap_or_default()).expect("YAML");
     let mut differences = Vec::new();
     for ((case, ours), theirs) in answers.iter().zip(expected.values()) {
         if ours != theirs && !(case.contains("--yaml") && yaml(ours) == yaml(theirs)) {

@@ -4,7 +4,7 @@ use serde_json::Value;
 
 use crate::project::Project;
 
-/// A host that is reached with no network, and on which only the `etcd_*` files of the project are looked at.
+/// One host, which is this machine, so that no network is needed.
 fn project() -> Project {
     Project::new(&[
         ("hosts", "[etcd]\nhere ansible_connection=local ansible_become=false etcd_state_dir=state\n"),
@@ -68,4 +68,14 @@ fn each_v_shows_more_and_playbooks_wait_for_the_third() {
     assert_eq!(events("history -vvv"), [true, true, true]);
     assert_eq!(events("run all -a true -vv"), [false, false, false]);
     assert_eq!(events("run all -a true -vvv"), [true, false, false]);
+}
+
+#[test]
+fn forks_limit_the_logins_at_once() {
+    let project = project();
+    project.write("three", "a\nb\nc\n[all:vars]\nansible_ssh_args='-F none -o ProxyCommand=false'\n");
+    let log = project.quorate("-i three history -vv -f 1").stderr;
+    let starts: Vec<_> =
+        log.lines().filter(|line| line.contains(": login ")).map(|line| line.contains("started")).collect();
+    assert_eq!(starts, [true, false].repeat(3), "{log}");
 }

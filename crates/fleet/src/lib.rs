@@ -32,6 +32,7 @@ pub use quorate_remote::LoginError;
 use quorate_remote::{Become, Connection, Connector, Shell};
 use quorate_template::Templar;
 use route::Endpoint;
+use tokio::sync::Semaphore;
 use variables::{InventoryScopes, Variables};
 
 #[derive(Clone)]
@@ -58,6 +59,8 @@ struct Inner {
     scopes: Arc<InventoryScopes>,
     defaults: Defaults,
     connector: Connector,
+    /// One permit for each login that `-f` allows at once.
+    logins: Arc<Semaphore>,
     attempts: Mutex<HashMap<Endpoint, Attempt>>,
 }
 
@@ -70,6 +73,7 @@ impl Fleet {
             templar: Templar::new(&project.config, &project.vault),
             scopes: Arc::new(InventoryScopes::new(project.clone())),
             project,
+            logins: Arc::new(Semaphore::new(defaults.forks.unwrap_or(usize::MAX).min(Semaphore::MAX_PERMITS))),
             defaults,
             connector: Connector::new(ask),
             attempts: Mutex::default(),
@@ -154,7 +158,11 @@ impl Fleet {
             return attempt.clone();
         }
         // A task of its own spreads key exchange over the cores, and goes on if the first caller gives up.
-        let task = tokio::spawn(route.clone().log_in(self.0.connector.clone()));
+        let (login, logins) = (route.clone().log_in(self.0.connector.clone()), self.0.logins.clone());
+        let task = tokio::spawn(async move {
+            let _permit = logins.acquire().await;
+            login.await
+        });
         let attempt = task.unwrap_or_else(|cause| Err(LoginError::Rejected(Error::failed(cause)))).boxed().shared();
         attempts.insert(route.endpoint.clone(), attempt.clone());
         attempt

@@ -32,7 +32,7 @@ pub struct Connection {
     /// Give up on a host that has not let us in after this long [default: 10]
     #[arg(short = 'T', long, global = true, value_name = "SECONDS")]
     timeout: Option<NonZeroU32>,
-    /// Run tasks on at most this many hosts at once [default: all]
+    /// Log in to, and run tasks on, at most this many hosts at once [default: all]
     #[arg(short, long, global = true, value_name = "HOSTS")]
     forks: Option<NonZeroUsize>,
     /// Options as for ssh, such as '-o ProxyJump=bastion'

@@ -144,4 +144,3 @@ async fn the_prompt_and_the_refusal_of_sudo_rs_are_understood() {
     assert_eq!(missing.message, "cannot become app with sudo: a password is required");
     assert!(missing.hint.unwrap().contains("-K"));
 }
-

@@ -57,10 +57,17 @@ struct Cases {
 impl Cases {
     fn new() -> Self {
         let directory = tempfile::tempdir().unwrap();
-        assert!(Command::new("cp").arg("-R").arg(cases().join("project")).arg(directory.path()).status().unwrap().success());
+        assert!(
+            Command::new("cp").arg("-R").arg(cases().join("project")).arg(directory.path()).status().unwrap().success()
+        );
         let expressions = ["language.txt", "filters.txt", "tests.txt", "lookups.txt"].into_iter().flat_map(read);
         let templates = expressions.map(|source| format!("{{{{ {source} }}}}")).chain(read("templates.txt")).collect();
-        Self { templates, conditions: read("conditions.txt"), project: directory.path().join("project"), _directory: directory }
+        Self {
+            templates,
+            conditions: read("conditions.txt"),
+            project: directory.path().join("project"),
+            _directory: directory,
+        }
     }
 
     fn sources(&self) -> impl Iterator<Item = &String> {
@@ -91,7 +98,13 @@ impl Cases {
                 differences.push(format!("{source:?}\n  quorate: {ours:?}\n  Ansible: {theirs:?}"));
             }
         }
-        assert!(differences.is_empty(), "{} of {} differ:\n{}", differences.len(), expected.len(), differences.join("\n"));
+        assert!(
+            differences.is_empty(),
+            "{} of {} differ:\n{}",
+            differences.len(),
+            expected.len(),
+            differences.join("\n")
+        );
     }
 }
 
@@ -116,53 +129,56 @@ mod lab {
 
     use super::{Answer, Cases, HOSTS, cases};
 
-/// Ansible's registered result for each template and then each condition.
-fn ask_ansible(programs: &Path, project: &Path, templates: &[String], conditions: &[String]) -> Vec<Json> {
-    let names: Vec<_> = (0..templates.len()).map(|index| format!("case{index}")).collect();
-    let vars: serde_json::Map<_, _> = names.iter().cloned().zip(templates.iter().map(|source| json!(source))).collect();
-    let mut tasks = vec![json!({"debug": {"msg": "{{ [lookup('vars', item)] }}"}, "loop": names, "register": "found"})];
-    let mut all = "found.results".to_owned();
-    for (index, condition) in conditions.iter().enumerate() {
-        tasks.push(json!({"debug": {}, "when": condition, "register": format!("when{index}")}));
-        all += &format!(", [when{index}]");
-    }
-    let all = format!(
-        "{{{{ [{all}] | flatten(1) | map('dict2items') | map('rejectattr', 'key', 'eq', 'exception') | map('items2dict') | to_json }}}}"
-    );
-    tasks.push(json!({"copy": {"dest": project.join("results.json"), "content": all}}));
-    let play = json!({"hosts": "one", "gather_facts": false, "ignore_errors": true, "vars_files": ["vars.yml"], "vars": vars, "tasks": tasks});
-    fs::write(project.join("site.yml"), json!([play]).to_string()).unwrap();
+    /// Ansible's registered result for each template and then each condition.
+    fn ask_ansible(programs: &Path, project: &Path, templates: &[String], conditions: &[String]) -> Vec<Json> {
+        let names: Vec<_> = (0..templates.len()).map(|index| format!("case{index}")).collect();
+        let vars: serde_json::Map<_, _> =
+            names.iter().cloned().zip(templates.iter().map(|source| json!(source))).collect();
+        let mut tasks =
+            vec![json!({"debug": {"msg": "{{ [lookup('vars', item)] }}"}, "loop": names, "register": "found"})];
+        let mut all = "found.results".to_owned();
+        for (index, condition) in conditions.iter().enumerate() {
+            tasks.push(json!({"debug": {}, "when": condition, "register": format!("when{index}")}));
+            all += &format!(", [when{index}]");
+        }
+        let all = format!(
+            "{{{{ [{all}] | flatten(1) | map('dict2items') | map('rejectattr', 'key', 'eq', 'exception') | map('items2dict') | to_json }}}}"
+        );
+        tasks.push(json!({"copy": {"dest": project.join("results.json"), "content": all}}));
+        let play = json!({"hosts": "one", "gather_facts": false, "ignore_errors": true, "vars_files": ["vars.yml"], "vars": vars, "tasks": tasks});
+        fs::write(project.join("site.yml"), json!([play]).to_string()).unwrap();
 
-    let output = Command::new(programs.join("ansible-playbook"))
-        .args([
-            "-i",
-            &HOSTS.join(","),
-            "-c",
-            "local",
-            "-e",
-            "ansible_python_interpreter={{ansible_playbook_python}}",
-            "site.yml",
-        ])
-        .envs([
-            ("LC_ALL", "C.UTF-8"),
-            ("ANSIBLE_ALLOW_BROKEN_CONDITIONALS", "1"),
-            ("ANSIBLE_DEPRECATION_WARNINGS", "0"),
-        ])
-        .current_dir(project)
-        .stdin(Stdio::null())
-        .output()
-        .unwrap();
-    let results = fs::read_to_string(project.join("results.json"));
-    let log = || String::from_utf8_lossy(&[output.stderr.as_slice(), &output.stdout].concat()).into_owned();
-    serde_json::from_str(&results.unwrap_or_else(|_| panic!("{}", log()))).unwrap()
-}
+        let output = Command::new(programs.join("ansible-playbook"))
+            .args([
+                "-i",
+                &HOSTS.join(","),
+                "-c",
+                "local",
+                "-e",
+                "ansible_python_interpreter={{ansible_playbook_python}}",
+                "site.yml",
+            ])
+            .envs([
+                ("LC_ALL", "C.UTF-8"),
+                ("ANSIBLE_ALLOW_BROKEN_CONDITIONALS", "1"),
+                ("ANSIBLE_DEPRECATION_WARNINGS", "0"),
+            ])
+            .current_dir(project)
+            .stdin(Stdio::null())
+            .output()
+            .unwrap();
+        let results = fs::read_to_string(project.join("results.json"));
+        let log = || String::from_utf8_lossy(&[output.stderr.as_slice(), &output.stdout].concat()).into_owned();
+        serde_json::from_str(&results.unwrap_or_else(|_| panic!("{}", log()))).unwrap()
+    }
 
     #[test]
     fn every_case_agrees_with_ansible() {
         let Some(programs) = ::lab::assets::ansible() else { return };
         let all = Cases::new();
         let answer = |result: &Json| {
-            let value = if result.get("item").is_some() { result["msg"].clone() } else { json!(result["skipped"] != true) };
+            let value =
+                if result.get("item").is_some() { result["msg"].clone() } else { json!(result["skipped"] != true) };
             (result["failed"] != true).then_some(value)
         };
         let results = ask_ansible(&programs, &all.project, &all.templates, &all.conditions);
@@ -172,7 +188,8 @@ fn ask_ansible(programs: &Path, project: &Path, templates: &[String], conditions
                 let line = format!("{}\n", json!([source, answer]));
                 all.placeholders(source).iter().fold(line, |line, (path, name)| line.replace(path, name))
             };
-            fs::write(cases().join("ansible.jsonl"), all.sources().zip(&answers).map(line).collect::<String>()).unwrap();
+            fs::write(cases().join("ansible.jsonl"), all.sources().zip(&answers).map(line).collect::<String>())
+                .unwrap();
         }
         all.assert_answers_are(&answers);
     }
