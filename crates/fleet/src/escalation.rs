@@ -1,7 +1,7 @@
 //! Whether to become another user, whom, and how.
 
 use quorate_base::error::{Error, Result};
-use quorate_remote::{Become, Escalation, Method};
+use quorate_remote::{Become, BecomeOptions, Method};
 
 use super::Keywords;
 use super::defaults::Defaults;
@@ -23,10 +23,10 @@ pub fn to_root(variables: &Variables, defaults: &Defaults) -> Result<Become> {
     if variables.switch(SWITCH)? == Some(false) {
         return Ok(Become::Login);
     }
-    Ok(Become::User(Escalation { user: ROOT.to_owned(), ..escalation(variables, &Keywords::default(), defaults)? }))
+    Ok(Become::User(BecomeOptions { user: ROOT.to_owned(), ..escalation(variables, &Keywords::default(), defaults)? }))
 }
 
-fn escalation(variables: &Variables, keywords: &Keywords, defaults: &Defaults) -> Result<Escalation> {
+fn escalation(variables: &Variables, keywords: &Keywords, defaults: &Defaults) -> Result<BecomeOptions> {
     let setting = |names: &[&str], keyword: &Option<String>, default: &Option<String>| {
         variables.text(names).map(|text| text.or_else(|| keyword.clone()).or_else(|| default.clone()))
     };
@@ -51,7 +51,7 @@ fn escalation(variables: &Variables, keywords: &Keywords, defaults: &Defaults) -
     }
     let password =
         variables.secret(&[&own("pass"), &own("password"), "ansible_become_pass", "ansible_become_password"])?;
-    Ok(Escalation {
+    Ok(BecomeOptions {
         method,
         user,
         password: password.or_else(|| defaults.become_password.clone()),

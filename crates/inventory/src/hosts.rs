@@ -89,7 +89,7 @@ impl Inventory {
             members: OnceLock::new(),
         };
         inventory.declare_group("ungrouped");
-        inventory.adopt(UNGROUPED);
+        inventory.attach_to_all(UNGROUPED);
         inventory
     }
 
@@ -129,8 +129,8 @@ impl Inventory {
     pub fn add_to_group(&mut self, host: &str, group: &str) -> Result<()> {
         let (host, group) = (self.declare_host(host, None)?, self.declare_group(group));
         self.join(host, group);
-        self.adopt(group);
-        if self.settle(host) {
+        self.attach_to_all(group);
+        if self.update_ungrouped(host) {
             self.groups[UNGROUPED].hosts.shift_remove(&host);
         }
         Ok(())
@@ -139,7 +139,7 @@ impl Inventory {
     /// Creates both groups if need be, as for the `parents` of `group_by`.
     pub fn add_child_group(&mut self, parent: &str, child: &str) -> Result<()> {
         let (parent, child) = (self.declare_group(parent), self.declare_group(child));
-        self.adopt(parent);
+        self.attach_to_all(parent);
         self.nest(parent, child)
     }
 
@@ -211,22 +211,22 @@ impl Inventory {
 
     /// Once every source is read: top groups go under `all`, and `ungrouped` gets exactly the hosts with no group.
     pub(super) fn complete(&mut self) {
-        (0..self.groups.len()).for_each(|group| self.adopt(group));
+        (0..self.groups.len()).for_each(|group| self.attach_to_all(group));
         for host in 0..self.hosts.len() {
-            self.settle(host);
+            self.update_ungrouped(host);
         }
         let hosts = &self.hosts;
         self.groups[UNGROUPED].hosts.retain(|&host| hosts[host].groups.contains(&UNGROUPED));
     }
 
-    fn adopt(&mut self, group: GroupId) {
+    fn attach_to_all(&mut self, group: GroupId) {
         if group != ALL && self.groups[group].parents.is_empty() {
             self.link(ALL, group);
         }
     }
 
     /// Gives true if the host has just left `ungrouped`, whose own list the caller must then mend.
-    fn settle(&mut self, host: HostId) -> bool {
+    fn update_ungrouped(&mut self, host: HostId) -> bool {
         let groups = &mut self.hosts[host].groups;
         if groups.iter().any(|&group| group > UNGROUPED) {
             return groups.extract_if(.., |group| *group == UNGROUPED).count() > 0;

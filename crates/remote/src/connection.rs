@@ -12,7 +12,7 @@ use tokio::time::timeout;
 use super::account::local_user;
 use super::launch::Launcher;
 use super::local::Local;
-use super::patience::Patience;
+use super::login_timeout::LoginTimeout;
 use super::session::hand_over;
 use super::stream::{Pipes, Reader, Writer};
 use super::trace::ScriptTrace;
@@ -44,7 +44,7 @@ impl Connection {
     /// The machine that quorate runs on.
     pub fn local(timeout: Duration) -> Self {
         let user = local_user().to_owned();
-        let launcher = Launcher::new(Local, timeout, Duration::ZERO, Patience::default());
+        let launcher = Launcher::new(Local, timeout, Duration::ZERO, LoginTimeout::default());
         Self::new(launcher, "127.0.0.1".to_owned(), user)
     }
 
@@ -142,7 +142,7 @@ async fn relay(launcher: &Launcher, host: &str, port: u16) -> Result<Tunnel> {
     let script = Script::new().arguments(&[host, &port.to_string()]).code(include_str!("relay.sh")).finish();
     let Pipes { stdin, mut stdout, mut stderr } = hand_over(launcher.shell(&Become::Login).await?, &script).await?;
     if stdout.line().await.is_err() {
-        let words = stderr.last_words().await;
+        let words = stderr.last_lines().await;
         return Err(Error::failed(words.rsplit(": ").next().unwrap_or_default()));
     }
     stderr.drain();

@@ -15,11 +15,11 @@ pub enum Become {
     /// Stay the user who logged in.
     #[default]
     Login,
-    User(Escalation),
+    User(BecomeOptions),
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
-pub struct Escalation {
+pub struct BecomeOptions {
     pub method: Method,
     pub user: String,
     pub password: Option<Secret>,
@@ -43,7 +43,7 @@ impl Method {
     }
 }
 
-impl Escalation {
+impl BecomeOptions {
     /// The command line that runs `script` in `/bin/sh` as the other user. A password is asked for on stderr and
     /// read from stdin.
     pub(super) fn command(&self, script: &str) -> String {

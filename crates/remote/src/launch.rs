@@ -10,11 +10,11 @@ use tokio::io::AsyncWriteExt;
 use tokio::time::Instant;
 use zeroize::Zeroizing;
 
-use super::patience::Patience;
+use super::login_timeout::LoginTimeout;
 use super::session::{hand_over, lost};
 use super::stream::{Pipes, marker};
 use super::transport::Transport;
-use super::{Become, Escalation, LoginError};
+use super::{Become, BecomeOptions, LoginError};
 
 /// A login that prints more than this is not going to give us a shell.
 const MOST_GREETING_BYTES: usize = 1024 * 1024;
@@ -31,7 +31,7 @@ pub struct Launcher {
     timeout: Duration,
     /// What logging in took. The first shell has only the rest of the time-out.
     time_spent: Mutex<Duration>,
-    patience: Patience,
+    login_timeout: LoginTimeout,
     sudo_needs_terminal: AtomicBool,
 }
 
@@ -48,13 +48,13 @@ impl Launcher {
         transport: impl Transport + 'static,
         timeout: Duration,
         time_spent: Duration,
-        patience: Patience,
+        login_timeout: LoginTimeout,
     ) -> Self {
         Self {
             transport: Box::new(transport),
             timeout,
             time_spent: Mutex::new(time_spent),
-            patience,
+            login_timeout,
             sudo_needs_terminal: AtomicBool::new(false),
         }
     }
@@ -80,11 +80,11 @@ impl Launcher {
                 Some(escalation) => self.escalated_shell(escalation).await,
             }
         };
-        match self.patience.wait(Instant::now() - spent, self.timeout, start).await {
+        match self.login_timeout.wait(Instant::now() - spent, self.timeout, start).await {
             Some(started) => {
                 // Only a connection's first shell is part of a login.
                 if !spent.is_zero() {
-                    self.patience.note_progress();
+                    self.login_timeout.note_progress();
                 }
                 started.map_err(|failure| explain(failure, escalation))
             }
@@ -103,7 +103,7 @@ impl Launcher {
         await_shell(pipes, &marker, None).await
     }
 
-    async fn escalated_shell(&self, escalation: &Escalation) -> Result<Pipes, Failure> {
+    async fn escalated_shell(&self, escalation: &BecomeOptions) -> Result<Pipes, Failure> {
         if escalation.password.is_some() && self.transport.is_distrusted() {
             return Err(Failure::Ended("no password is sent to a host whose key has changed".to_owned()));
         }
@@ -125,7 +125,7 @@ impl Launcher {
     async fn execute_with_terminal(&self, command: &str) -> Result<Pipes, Failure> {
         let mut relay = hand_over(self.login_shell().await?, include_str!("terminal.sh")).await?;
         let Ok(directory) = relay.stdout.line().await else {
-            return Err(Failure::Ended(relay.stderr.last_words().await));
+            return Err(Failure::Ended(relay.stderr.last_lines().await));
         };
         let directory = quote(&directory);
         let script = format!("(rm -r {directory}; {command}) <{directory}/0 >{directory}/1 2>{directory}/2; exit");
@@ -149,7 +149,7 @@ fn asks_for_terminal(words: &str) -> bool {
     words.contains("tty") || words.contains("terminal")
 }
 
-async fn await_shell(mut pipes: Pipes, marker: &str, escalation: Option<&Escalation>) -> Result<Pipes, Failure> {
+async fn await_shell(mut pipes: Pipes, marker: &str, escalation: Option<&BecomeOptions>) -> Result<Pipes, Failure> {
     let marker = format!("{marker}\n");
     let (mut stdout_ready, mut stderr_ready, mut password_sent) = (false, false, false);
     while !(stdout_ready && stderr_ready) {
@@ -159,8 +159,8 @@ async fn await_shell(mut pipes: Pipes, marker: &str, escalation: Option<&Escalat
         };
         match filled {
             Err(end) if end.kind() == std::io::ErrorKind::UnexpectedEof => {
-                let words = pipes.stderr.last_words().await;
-                return Err(Failure::Ended(if words.is_empty() { pipes.stdout.last_words().await } else { words }));
+                let words = pipes.stderr.last_lines().await;
+                return Err(Failure::Ended(if words.is_empty() { pipes.stdout.last_lines().await } else { words }));
             }
             filled => filled.map_err(lost)?,
         }
@@ -184,7 +184,7 @@ async fn await_shell(mut pipes: Pipes, marker: &str, escalation: Option<&Escalat
     Ok(pipes)
 }
 
-fn explain(failure: Failure, escalation: Option<&Escalation>) -> LoginError {
+fn explain(failure: Failure, escalation: Option<&BecomeOptions>) -> LoginError {
     let attempt = match escalation {
         Some(escalation) => format!("cannot become {} with {}", escalation.user, escalation.method.name()),
         None => "the login gave no shell".to_owned(),

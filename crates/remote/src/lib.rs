@@ -12,8 +12,8 @@ mod identity;
 mod launch;
 mod local;
 mod login_error;
+mod login_timeout;
 mod output;
-mod patience;
 mod session;
 mod shell;
 mod ssh;
@@ -25,7 +25,7 @@ mod transport;
 mod tunnel;
 
 pub use connection::Connection;
-pub use identity::{Become, Escalation, Method, Secret};
+pub use identity::{Become, BecomeOptions, Method, Secret};
 pub use login_error::LoginError;
 pub use output::Output;
 pub use quorate_base::quote::quote;

@@ -19,7 +19,7 @@ use super::{Become, LoginError, Output};
 const INLINE_INPUT_BYTES: usize = 16 * 1024;
 
 /// About what a second shell costs to start, and so how long it pays to wait for a busy one.
-const PATIENCE: Duration = Duration::from_millis(50);
+const WAIT_FOR_IDLE_SHELL: Duration = Duration::from_millis(50);
 
 const MOST_SCRIPTS_AT_ONCE: usize = 32;
 
@@ -155,7 +155,7 @@ impl Shell {
 impl Pool {
     async fn lease(&self) -> Result<(Session, SemaphorePermit<'_>)> {
         let slot = self.slots.acquire().await.map_err(Error::failed)?;
-        let deadline = Instant::now() + PATIENCE;
+        let deadline = Instant::now() + WAIT_FOR_IDLE_SHELL;
         loop {
             if let Some(session) = self.take_idle() {
                 return Ok((session, slot));

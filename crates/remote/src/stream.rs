@@ -88,7 +88,7 @@ impl Scanner {
     }
 
     /// The last lines of a stream that is ending, as one line for an error message.
-    pub async fn last_words(&mut self) -> String {
+    pub async fn last_lines(&mut self) -> String {
         while self.unread.len() < 32 * READ_BYTES && self.fill().await.is_ok() {}
         let text = String::from_utf8_lossy(&self.unread);
         let lines: Vec<_> = text.lines().map(str::trim).filter(|line| !line.is_empty()).collect();

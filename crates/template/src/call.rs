@@ -6,7 +6,7 @@ use quorate_base::suggest::suggest;
 use super::context::Context;
 use super::convert::{text, truth};
 use super::data::{self, settle, type_name};
-use super::fault::{Cause, Fault, Outcome, fail, need};
+use super::error::{Cause, Outcome, TemplateError, fail, need};
 
 #[derive(Clone, Default)]
 pub struct Arguments {
@@ -47,12 +47,12 @@ pub struct Builtin {
     function: Function,
 }
 
-/// Gets its subject and arguments with no fault anywhere inside them.
+/// Gets its subject and arguments with no error anywhere inside them.
 pub const fn strict(names: &'static str, parameters: &'static str, function: Function) -> Builtin {
     Builtin { names, parameters, lazy: false, function }
 }
 
-/// Gets them as they are, and raises only the faults that it cannot do without.
+/// Gets them as they are, and raises only the errors that it cannot do without.
 pub const fn lazy(names: &'static str, parameters: &'static str, function: Function) -> Builtin {
     Builtin { names, parameters, lazy: true, function }
 }
@@ -61,9 +61,9 @@ impl Builtin {
     pub fn apply(&self, context: &Context, subject: &Value, arguments: &Arguments) -> Outcome {
         let run = |subject: &Value, arguments: &Arguments| {
             let call = Call { context, parameters: self.parameters, arguments };
-            call.check().and_then(|()| (self.function)(subject, &call)).map_err(|fault| {
+            call.check().and_then(|()| (self.function)(subject, &call)).map_err(|error| {
                 let name = self.names.split(' ').next().unwrap_or_default();
-                if fault.is_undefined() || fault.cause == Cause::Recursion { fault } else { fault.within(name) }
+                if error.is_undefined() || error.cause == Cause::Recursion { error } else { error.within(name) }
             })
         };
         if self.lazy { run(subject, arguments) } else { run(&settle(subject)?, &arguments.settled()?) }
@@ -94,7 +94,7 @@ impl Registry {
         self.by_name.get(short).copied().ok_or_else(|| {
             let nearest = suggest(short, self.by_name.keys().copied());
             let advice = nearest.map(|known| format!("; did you mean '{known}'?")).unwrap_or_default();
-            Fault::new(format_args!("no {} named '{name}'{advice}", self.kind))
+            TemplateError::new(format_args!("no {} named '{name}'{advice}", self.kind))
         })
     }
 }
@@ -136,7 +136,11 @@ impl Call<'_> {
     }
 
     pub fn required(&self, name: &str) -> Outcome {
-        need(self.given(name).cloned().ok_or_else(|| Fault::new(format_args!("the argument '{name}' is missing")))?)
+        need(
+            self.given(name)
+                .cloned()
+                .ok_or_else(|| TemplateError::new(format_args!("the argument '{name}' is missing")))?,
+        )
     }
 
     /// `None` counts as not given.
@@ -161,7 +165,7 @@ impl Call<'_> {
     }
 
     pub fn integer(&self, name: &str) -> Outcome<Option<i64>> {
-        self.optional(name)?.map(|value| integer(&value).map_err(|fault| fault.within(name))).transpose()
+        self.optional(name)?.map(|value| integer(&value).map_err(|error| error.within(name))).transpose()
     }
 
     /// An integer that counts things to be made, and so is bounded. A negative one is zero, as in Python.
@@ -174,9 +178,9 @@ impl Call<'_> {
 }
 
 pub fn integer(value: &Value) -> Outcome<i64> {
-    value.as_i64().ok_or_else(|| Fault::new(format_args!("expected an integer, not {}", type_name(value))))
+    value.as_i64().ok_or_else(|| TemplateError::new(format_args!("expected an integer, not {}", type_name(value))))
 }
 
 pub fn string(value: &Value) -> Outcome<&str> {
-    value.as_str().ok_or_else(|| Fault::new(format_args!("expected a string, not {}", type_name(value))))
+    value.as_str().ok_or_else(|| TemplateError::new(format_args!("expected a string, not {}", type_name(value))))
 }

@@ -10,7 +10,7 @@ use minijinja::machinery::{parse, parse_expr};
 use minijinja::{AutoEscape, Environment, Value};
 use parking_lot::RwLock;
 
-use super::fault::{Fault, Outcome};
+use super::error::{Outcome, TemplateError};
 use super::program::{Form, Program};
 use super::runtime;
 use super::syntax::{Syntax, protect_backslashes};
@@ -71,7 +71,7 @@ impl Compiler {
     }
 
     /// The innermost cause, at its place in the operator's file.
-    fn explain(&self, error: &minijinja::Error) -> Fault {
+    fn explain(&self, error: &minijinja::Error) -> TemplateError {
         let chain = successors(Some(error), |&error| error.source()?.downcast_ref::<minijinja::Error>());
         let cause = chain.last().unwrap_or(error);
         let programs = self.programs.read();
@@ -87,7 +87,7 @@ fn build(source: &str, form: &Form) -> Outcome<Program> {
         Form::File(path, syntax) => (Some(path.as_path()), (**syntax).clone()),
         _ => (None, Syntax::default()),
     };
-    let body = syntax.read_header(source).map_err(|fault| locate(fault, path, 0, None))?;
+    let body = syntax.read_header(source).map_err(|error| locate(error, path, 0, None))?;
     let header_lines = usize::from(body.len() < source.len());
     let body = body.replace("\r\n", "\n");
     let trailing_newlines = body.len() - body.trim_end_matches('\n').len();
@@ -100,7 +100,7 @@ fn build(source: &str, form: &Form) -> Outcome<Program> {
     };
     let Translation { source: translated, mutates, recurses, loops, unknown } =
         translation.map_err(|error| locate((&error).into(), path, header_lines, error.line()))?;
-    let unknown = unknown.map(|(line, message)| locate(Fault::new(message), path, header_lines, Some(line)));
+    let unknown = unknown.map(|(line, message)| locate(TemplateError::new(message), path, header_lines, Some(line)));
     let path = path.map(Path::to_owned);
     Ok(Program {
         name: String::new(),
@@ -116,9 +116,9 @@ fn build(source: &str, form: &Form) -> Outcome<Program> {
     })
 }
 
-fn locate(fault: Fault, path: Option<&Path>, header_lines: usize, line: Option<usize>) -> Fault {
+fn locate(error: TemplateError, path: Option<&Path>, header_lines: usize, line: Option<usize>) -> TemplateError {
     match path {
-        Some(path) => fault.within(format_args!("{}:{}", path.display(), header_lines + line.unwrap_or(1))),
-        None => fault,
+        Some(path) => error.within(format_args!("{}:{}", path.display(), header_lines + line.unwrap_or(1))),
+        None => error,
     }
 }

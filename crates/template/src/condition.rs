@@ -9,7 +9,7 @@ use minijinja::machinery::parse_expr;
 
 use super::context::Context;
 use super::data::{is_list, items, settle};
-use super::fault::{Outcome, fail};
+use super::error::{Outcome, fail};
 use super::is_template;
 use super::python::{repr, truth};
 use super::render::{self, Piece, show};

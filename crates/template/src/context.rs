@@ -12,7 +12,7 @@ use quorate_inventory::{Config, Unsafe, Vault, Vaulted};
 
 use super::convert::repr;
 use super::data::{self, Omit, type_name};
-use super::fault::{Cause, Fault, Outcome, need};
+use super::error::{Cause, Outcome, TemplateError, need};
 use super::program::{Form, Program};
 use super::scope::Binding;
 use super::{Scope, is_template};
@@ -87,7 +87,7 @@ impl Context {
         self.tainted.load(Ordering::Relaxed)
     }
 
-    /// The value of `name.key.key`. Items that could not be templated are faults inside it.
+    /// The value of `name.key.key`. Items that could not be templated are errors inside it.
     pub fn variable(&self, name: &str, keys: &[Value]) -> Outcome {
         match self.find(name, keys)? {
             Found::Raw(raw, rest) => descend(self.resolve(name, &raw), name, keys, keys.len() - rest.len()),
@@ -116,7 +116,7 @@ impl Context {
             (None, "vars") => Value::from_object(Variables(self.clone())),
             (None, "hostvars") if self.scope.hosts().is_some() => Value::from_object(HostVariables(self.clone())),
             (None, _) => {
-                return Err(Fault::undefined(match &self.host {
+                return Err(TemplateError::undefined(match &self.host {
                     Some(host) => format!("'{name}' is undefined for host {host}"),
                     None => format!("'{name}' is undefined"),
                 }));
@@ -129,9 +129,9 @@ impl Context {
     pub fn resolve(&self, name: &str, raw: &Value) -> Value {
         let template = |source: &Value, text: &str| {
             let value = self.nested(name, source, |context| self.engine.render_inline(context, text));
-            Ok(value.unwrap_or_else(|fault| blame(fault, name).into()))
+            Ok(value.unwrap_or_else(|error| name_variable(error, name).into()))
         };
-        self.expand(raw, &template).unwrap_or_else(|fault| Some(fault.into())).unwrap_or_else(|| raw.clone())
+        self.expand(raw, &template).unwrap_or_else(|error| Some(error.into())).unwrap_or_else(|| raw.clone())
     }
 
     /// Templates every string in a value that belongs to no variable.
@@ -159,7 +159,7 @@ impl Context {
             self.taint();
             Ok(Some(text.0.clone().into()))
         } else if let Some(secret) = raw.downcast_object_ref::<Vaulted>() {
-            Ok(Some(secret.reveal().map_or_else(|error| Fault::from(error).into(), Value::from)))
+            Ok(Some(secret.reveal().map_or_else(|error| TemplateError::from(error).into(), Value::from)))
         } else {
             data::rebuild(raw, |item| self.expand(item, template))
         }
@@ -171,14 +171,14 @@ impl Context {
         if let Some(start) = waiting.iter().position(|other| other.source == *source && other.host == self.host) {
             let circle: Vec<_> = waiting[..=start].iter().rev().map(|other| other.name.as_str()).collect();
             let message = format!("recursive loop in variables: {} -> {name}", circle.join(" -> "));
-            return Err(Fault::with_cause(Cause::Recursion, message));
+            return Err(TemplateError::with_cause(Cause::Recursion, message));
         }
         let depth = waiting.len();
         let (host, outer) = (self.host.clone(), self.waiting.clone());
         let waiting = Arc::new(Waiting { name: name.to_owned(), source: source.clone(), host, outer });
         let inner = Self { waiting: Some(waiting), ..self.clone() };
         match depth {
-            MAX_DEPTH => Err(Fault::with_cause(
+            MAX_DEPTH => Err(TemplateError::with_cause(
                 Cause::Recursion,
                 format_args!("recursive loop: templates nest more than {MAX_DEPTH} deep"),
             )),
@@ -190,18 +190,20 @@ impl Context {
 
 pub fn on_deep_stack<T: Send>(run: impl FnOnce() -> Outcome<T> + Send) -> Outcome<T> {
     std::thread::scope(|threads| {
-        let thread =
-            std::thread::Builder::new().stack_size(DEEP_STACK).spawn_scoped(threads, run).map_err(Fault::new)?;
+        let thread = std::thread::Builder::new()
+            .stack_size(DEEP_STACK)
+            .spawn_scoped(threads, run)
+            .map_err(TemplateError::new)?;
         thread.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic))
     })
 }
 
 /// Names the variable whose template failed, since that is what the operator has to open.
-fn blame(fault: Fault, name: &str) -> Fault {
-    if name.is_empty() || fault.names_variable || fault.cause == Cause::Recursion {
-        return fault;
+fn name_variable(error: TemplateError, name: &str) -> TemplateError {
+    if name.is_empty() || error.names_variable || error.cause == Cause::Recursion {
+        return error;
     }
-    Fault { message: format!("{}, in the value of '{name}'", fault.message), names_variable: true, ..fault }
+    TemplateError { message: format!("{}, in the value of '{name}'", error.message), names_variable: true, ..error }
 }
 
 /// Follows `keys[taken..]` into a value that needs no more templating.
@@ -220,8 +222,8 @@ fn step(container: &Value, name: &str, trail: &[Value], key: &Value) -> Outcome 
         let kind = if key.is_number() { "element" } else { "attribute" };
         let lack = format!("{} has no {kind} {}", type_name(container), repr(key));
         match name {
-            "" => Fault::undefined(lack),
-            _ => Fault::undefined(format_args!(
+            "" => TemplateError::undefined(lack),
+            _ => TemplateError::undefined(format_args!(
                 "'{}' is undefined: {lack}",
                 spell(&spell(name, trail), std::slice::from_ref(key))
             )),

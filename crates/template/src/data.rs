@@ -7,7 +7,7 @@ use indexmap::IndexMap;
 use minijinja::Value;
 use minijinja::value::{Object, ObjectRepr, Tuple, ValueKind};
 
-use super::fault::{Fault, Outcome, fail, need};
+use super::error::{Outcome, TemplateError, fail, need};
 
 pub type Dictionary = IndexMap<Value, Value>;
 
@@ -52,7 +52,7 @@ pub fn type_name(value: &Value) -> &'static str {
         ValueKind::Map => "dict",
         _ if value.is_tuple() => "tuple",
         _ if is_list(value) => "list",
-        _ if Fault::inside(value).is_some() => "UndefinedMarker",
+        _ if TemplateError::inside(value).is_some() => "UndefinedMarker",
         _ => "object",
     }
 }
@@ -122,7 +122,7 @@ pub fn rebuild(value: &Value, mut change: impl FnMut(&Value) -> Outcome<Option<V
     Ok(Some(if is_dictionary(value) { dictionary(pairs) } else { list(pairs.into_iter().map(|(_, item)| item)) }))
 }
 
-/// The value with every fault inside it raised, and lazy and mutable containers made ordinary.
+/// The value with every error inside it raised, and lazy and mutable containers made ordinary.
 pub fn settle(value: &Value) -> Outcome {
     copy(value, false)
 }
@@ -154,7 +154,7 @@ fn is_ordinary(value: &Value) -> bool {
     if let Some(items) = value.downcast_object_ref::<Vec<Value>>() {
         items.iter().all(is_ordinary)
     } else if let Some(pairs) = value.downcast_object_ref::<Dictionary>() {
-        pairs.iter().all(|(key, item)| Fault::inside(key).is_none() && is_ordinary(item))
+        pairs.iter().all(|(key, item)| TemplateError::inside(key).is_none() && is_ordinary(item))
     } else {
         value.as_object().is_none()
     }

@@ -9,7 +9,7 @@ use minijinja::{ErrorKind, State, Value};
 use super::call::{Arguments, Builtin, Call, integer, lazy, strict};
 use super::context::Context;
 use super::data::{dictionary, list};
-use super::fault::{Fault, Outcome, fail};
+use super::error::{Outcome, TemplateError, fail};
 use super::lookups;
 use super::python::mutable::{build_dictionary, thaw};
 use super::python::operators::{steps, whole};
@@ -26,7 +26,7 @@ static FUNCTIONS: &[Builtin] = &[
     strict("range", "*", range),
     strict("now", "utc fmt", time::now),
     strict("undef", "hint", |_, call| {
-        Err(Fault::undefined(call.text_or("hint", "a mandatory variable has not been set")?))
+        Err(TemplateError::undefined(call.text_or("hint", "a mandatory variable has not been set")?))
     }),
     strict("cycler", "*", |_, call| match call.rest() {
         [] => fail("needs at least one item"),

@@ -9,11 +9,11 @@ mod condition;
 mod context;
 mod convert;
 mod data;
-mod fault;
+mod error;
 mod filters;
 mod functions;
+mod jinja_tests;
 mod lookups;
-mod predicates;
 mod program;
 mod python;
 mod render;
@@ -36,7 +36,7 @@ pub use syntax::{Syntax, is_template};
 use compiler::Compiler;
 use context::{Context, Engine};
 use data::finish;
-use fault::{Outcome, if_defined};
+use error::{Outcome, if_defined};
 use program::{Form, Program};
 use quorate_base::error::Result;
 use quorate_inventory::{Config, Unsafe, Value, Vault};
@@ -158,7 +158,7 @@ impl Engine for Shared {
 }
 
 fn known(compiled: Outcome<Arc<Program>>) -> Result<()> {
-    compiled?.unknown.clone().map_or(Ok(()), |fault| Err(fault.into()))
+    compiled?.unknown.clone().map_or(Ok(()), |error| Err(error.into()))
 }
 
 pub fn has_lookup(name: &str) -> bool {

@@ -2,7 +2,7 @@
 
 use std::path::PathBuf;
 
-use super::fault::Fault;
+use super::error::TemplateError;
 use super::syntax::Syntax;
 
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
@@ -23,7 +23,7 @@ pub struct Program {
     pub recurses: bool,
     pub loops: bool,
     /// A filter, test or lookup that it names and that does not exist.
-    pub unknown: Option<Fault>,
+    pub unknown: Option<TemplateError>,
     pub path: Option<PathBuf>,
     pub header_lines: usize,
     pub translated: String,

@@ -13,7 +13,7 @@ use quorate_inventory::{Vars, python_literal};
 
 use super::context::{Context, Engine, Found, descend, on_deep_stack, spell};
 use super::data::{finish, is_omit};
-use super::fault::{Fault, Outcome, fail};
+use super::error::{Outcome, TemplateError, fail};
 use super::program::{Form, Program};
 use super::python::{mutable, text};
 use super::syntax::Syntax;
@@ -40,7 +40,7 @@ pub struct Rendering {
 impl Rendering {
     pub fn of(state: &State<'_, '_>) -> Outcome<Arc<Self>> {
         let rendering = state.lookup(RENDERING).and_then(|root| root.downcast_object());
-        rendering.ok_or_else(|| Fault::new(format_args!("the name {RENDERING} is reserved")))
+        rendering.ok_or_else(|| TemplateError::new(format_args!("the name {RENDERING} is reserved")))
     }
 
     pub fn variable(&self, name: &str, keys: &[Value]) -> Outcome {

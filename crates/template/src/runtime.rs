@@ -6,10 +6,10 @@ use minijinja::{Environment, Error, State, Value};
 use super::call::Arguments;
 use super::context::descend;
 use super::data::{items, one_or_many};
-use super::fault::{Cause, Fault, defer, fail, need};
+use super::error::{Cause, TemplateError, defer, fail, need};
 use super::python::{methods, mutable, operators, text};
 use super::render::{Piece, Rendering, show};
-use super::{filters, functions, predicates};
+use super::{filters, functions, jinja_tests};
 
 type Evaluated<T = Value> = Result<T, Error>;
 
@@ -61,7 +61,7 @@ fn store(state: &State<'_, '_>, value: Value) -> Evaluated {
 }
 
 fn no_else(_: Value) -> Value {
-    Fault::with_cause(Cause::NoElse, "the inline if has no else").into()
+    TemplateError::with_cause(Cause::NoElse, "the inline if has no else").into()
 }
 
 fn escape_if(body: Value, enabled: Value) -> Evaluated {
@@ -71,7 +71,7 @@ fn escape_if(body: Value, enabled: Value) -> Evaluated {
 /// Finds the first of the named files, and gives the name under which minijinja can load it.
 fn locate(state: &State<'_, '_>, names: Value, optional: Option<bool>) -> Evaluated<String> {
     let rendering = Rendering::of(state)?;
-    let mut missing = Fault::new("no file is named");
+    let mut missing = TemplateError::new("no file is named");
     for name in one_or_many(&need(names)?) {
         match rendering.context.scope.find_file("templates", text(&need(name)?)) {
             Ok(path) => return Ok(rendering.load(&path)?.name.clone()),
@@ -88,7 +88,7 @@ fn filter(state: &State<'_, '_>, subject: &Value, name: &str, arguments: Rest<Va
 
 fn test(state: &State<'_, '_>, subject: &Value, name: &str, arguments: Rest<ValueOrKwargs>) -> Evaluated {
     let context = &Rendering::of(state)?.context;
-    Ok(defer(predicates::find(name)?.apply(context, subject, &Arguments::from_values(&arguments.into_values())))?)
+    Ok(defer(jinja_tests::find(name)?.apply(context, subject, &Arguments::from_values(&arguments.into_values())))?)
 }
 
 fn function(state: &State<'_, '_>, _: &Value, name: &str, arguments: Rest<ValueOrKwargs>) -> Evaluated {
@@ -100,7 +100,7 @@ fn method(state: &mut State<'_, '_>, subject: Value, name: &str, arguments: Rest
     let (rendering, arguments) = (Rendering::of(state)?, arguments.into_values());
     let subject = match need(subject) {
         Ok(subject) => subject,
-        Err(fault) => return Ok(defer(Err(fault))?),
+        Err(error) => return Ok(defer(Err(error))?),
     };
     match methods::call(&rendering.context, &subject, name, &Arguments::from_values(&arguments)) {
         Some(outcome) => Ok(defer(outcome)?),

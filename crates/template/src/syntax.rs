@@ -2,7 +2,7 @@
 
 use minijinja::syntax::SyntaxConfig;
 
-use super::fault::{Fault, Outcome, fail};
+use super::error::{Outcome, TemplateError, fail};
 
 const HEADER: &str = "#jinja2:";
 
@@ -52,7 +52,7 @@ impl Syntax {
                 return fail(format_args!("#jinja2: header: expected name:value, not '{}'", setting.trim()));
             };
             let value = value.trim().trim_matches(['"', '\'']).replace("\\r", "\r").replace("\\n", "\n");
-            self.set(name.trim(), &value).map_err(|fault| fault.within("#jinja2: header"))?;
+            self.set(name.trim(), &value).map_err(|error| error.within("#jinja2: header"))?;
         }
         Ok(body)
     }
@@ -61,7 +61,7 @@ impl Syntax {
         let flag = || match value.to_lowercase().as_str() {
             "true" | "1" => Ok(true),
             "false" | "0" => Ok(false),
-            _ => Err(Fault::new(format_args!("{name} must be True or False, not '{value}'"))),
+            _ => Err(TemplateError::new(format_args!("{name} must be True or False, not '{value}'"))),
         };
         match name {
             "trim_blocks" => self.trim_blocks = flag()?,

@@ -9,7 +9,7 @@ use minijinja::machinery::ast::{BinOpKind, Call, CallArg, CompareOpKind, Expr, M
 
 use super::python::mutable::is_mutating;
 use super::syntax::quoted;
-use super::{filters, functions, lookups, predicates};
+use super::{filters, functions, jinja_tests, lookups};
 
 #[derive(Default)]
 pub struct Translation {
@@ -230,7 +230,7 @@ impl Translator<'_> {
             }
             Expr::Test(test) => {
                 let subject = self.expression(&test.expr);
-                self.note(expression, predicates::find(test.name).err().map(|fault| fault.message));
+                self.note(expression, jinja_tests::find(test.name).err().map(|error| error.message));
                 self.apply(&subject, "test", test.name, &test.args)
             }
             Expr::Call(call) => self.call(call),
@@ -266,7 +266,7 @@ impl Translator<'_> {
                 if functions::exists(function.id) && !self.macros.iter().any(|own| own == function.id) =>
             {
                 if let ("lookup" | "query" | "q", Some(name)) = (function.id, constant(&call.args, 0)) {
-                    self.note(&call.expr, lookups::find(name).err().map(|fault| fault.message));
+                    self.note(&call.expr, lookups::find(name).err().map(|error| error.message));
                 }
                 return self.apply("none", "function", function.id, &call.args);
             }
@@ -299,11 +299,11 @@ impl Translator<'_> {
     fn check_filter(&mut self, place: &Expr<'_>, name: &str, arguments: &[CallArg<'_>]) {
         let unknown = filters::find(name).err().or_else(|| match name {
             "map" => filters::find(constant(arguments, 0)?).err(),
-            "select" | "reject" => predicates::find(constant(arguments, 0)?).err(),
-            "selectattr" | "rejectattr" => predicates::find(constant(arguments, 1)?).err(),
+            "select" | "reject" => jinja_tests::find(constant(arguments, 0)?).err(),
+            "selectattr" | "rejectattr" => jinja_tests::find(constant(arguments, 1)?).err(),
             _ => None,
         });
-        self.note(place, unknown.map(|fault| fault.message));
+        self.note(place, unknown.map(|error| error.message));
     }
 
     fn note(&mut self, place: &Expr<'_>, unknown: Option<String>) {

@@ -21,7 +21,7 @@ use tokio::sync::Notify;
 const MEMORY_BYTES: usize = 2 * 1024 * 1024;
 
 /// A reader that takes nothing for this long has stopped.
-const PATIENCE: Duration = Duration::from_millis(100);
+const STALL_TIME: Duration = Duration::from_millis(100);
 
 pub fn new() -> (Sender, Receiver) {
     let shared = Arc::new(Shared::default());
@@ -114,7 +114,7 @@ impl Sender {
             if !self.must_wait() {
                 break;
             }
-            if tokio::time::timeout(PATIENCE, taken).await.is_err() {
+            if tokio::time::timeout(STALL_TIME, taken).await.is_err() {
                 self.0.state().reader_stopped = true;
             }
         }

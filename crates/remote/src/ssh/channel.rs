@@ -8,13 +8,13 @@ use russh::{Channel, ChannelMsg, ChannelReadHalf, ChannelWriteHalf};
 use tokio::io::{AsyncReadExt, DuplexStream};
 
 use super::backlog::{self, Sender};
-use super::link::Link;
+use super::session::SshSession;
 use crate::stream::{Pipes, Scanner};
 
 const PACKET_BYTES: usize = 32 * 1024;
 
 /// Dropping stdin sends the end of input. The channel closes when stdout is dropped too.
-pub fn into_pipes(channel: Channel<Msg>, link: Arc<Link>) -> Pipes {
+pub fn into_pipes(channel: Channel<Msg>, session: Arc<SshSession>) -> Pipes {
     let (stdin, outgoing) = tokio::io::duplex(4 * PACKET_BYTES);
     let ((stdout_sender, stdout), (stderr_sender, stderr)) = (backlog::new(), backlog::new());
     tokio::spawn(async move {
@@ -24,7 +24,7 @@ pub fn into_pipes(channel: Channel<Msg>, link: Arc<Link>) -> Pipes {
             stdout_sender.reader_gone().await;
         };
         tokio::select! {
-            () = receive(&mut reader, [&stdout_sender, &stderr_sender], &link) => {}
+            () = receive(&mut reader, [&stdout_sender, &stderr_sender], &session) => {}
             () = abandoned => {}
         }
         // Unread, it would hold up the connection while the close waits its turn.
@@ -48,7 +48,7 @@ async fn send(mut outgoing: DuplexStream, writer: &ChannelWriteHalf<Msg>) {
     let _ = writer.eof().await;
 }
 
-async fn receive(reader: &mut ChannelReadHalf, streams: [&Sender; 2], link: &Link) {
+async fn receive(reader: &mut ChannelReadHalf, streams: [&Sender; 2], session: &SshSession) {
     let [stdout, stderr] = streams;
     let finish = |error: Option<String>| streams.iter().for_each(|stream| stream.finish(error.clone()));
     loop {
@@ -59,7 +59,7 @@ async fn receive(reader: &mut ChannelReadHalf, streams: [&Sender; 2], link: &Lin
             Some(ChannelMsg::Failure) => return finish(Some("sshd refused to run a command".to_owned())),
             Some(ChannelMsg::Close) => return,
             Some(_) => {}
-            None => return finish(link.is_lost().then(|| link.loss().message)),
+            None => return finish(session.is_lost().then(|| session.loss().message)),
         }
     }
 }

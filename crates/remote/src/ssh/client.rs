@@ -11,28 +11,28 @@ use russh::{Channel, ChannelOpenFailure};
 use tokio::sync::Mutex;
 
 use super::channel::into_pipes;
-use super::link::Link;
+use super::session::SshSession;
 use crate::stream::Pipes;
 use crate::transport::Transport;
 use crate::tunnel::{self, Tunnel};
 
 /// Logs in to the same host once more.
-pub type Reconnect = Box<dyn Fn() -> BoxFuture<'static, Result<Link>> + Send + Sync>;
+pub type Reconnect = Box<dyn Fn() -> BoxFuture<'static, Result<SshSession>> + Send + Sync>;
 
 pub struct Client {
-    link: Arc<Link>,
+    session: Arc<SshSession>,
     /// More logins, made only when sshd's MaxSessions leaves no room on those before.
-    extra_links: Mutex<Vec<Arc<Link>>>,
+    extra_sessions: Mutex<Vec<Arc<SshSession>>>,
     reconnect: Reconnect,
     forwards_agent: bool,
     forwarding_forbidden: AtomicBool,
 }
 
 impl Client {
-    pub(super) fn new(link: Link, reconnect: Reconnect, forwards_agent: bool) -> Self {
+    pub(super) fn new(session: SshSession, reconnect: Reconnect, forwards_agent: bool) -> Self {
         Self {
-            link: Arc::new(link),
-            extra_links: Mutex::default(),
+            session: Arc::new(session),
+            extra_sessions: Mutex::default(),
             reconnect,
             forwards_agent,
             forwarding_forbidden: AtomicBool::new(false),
@@ -40,7 +40,7 @@ impl Client {
     }
 
     async fn start(&self, command: &str, on_terminal: bool) -> Result<Pipes> {
-        let (channel, link) = self.open_session().await?;
+        let (channel, session) = self.open_channel().await?;
         let requests = async {
             if on_terminal {
                 channel.request_pty(false, "dumb", 80, 24, 0, 0, &[]).await?;
@@ -50,28 +50,28 @@ impl Client {
             }
             channel.exec(true, command).await
         };
-        requests.await.map_err(|_| link.loss())?;
-        Ok(into_pipes(channel, link))
+        requests.await.map_err(|_| session.loss())?;
+        Ok(into_pipes(channel, session))
     }
 
-    async fn open_session(&self) -> Result<(Channel<Msg>, Arc<Link>)> {
-        if let Some(session) = try_session(&self.link).await? {
-            return Ok(session);
+    async fn open_channel(&self) -> Result<(Channel<Msg>, Arc<SshSession>)> {
+        if let Some(opened) = try_channel(&self.session).await? {
+            return Ok(opened);
         }
-        let mut extra_links = self.extra_links.lock().await;
-        extra_links.retain(|link| !link.is_lost());
-        for link in extra_links.iter().rev() {
-            if let Some(session) = try_session(link).await? {
-                return Ok(session);
+        let mut extra_sessions = self.extra_sessions.lock().await;
+        extra_sessions.retain(|session| !session.is_lost());
+        for session in extra_sessions.iter().rev() {
+            if let Some(opened) = try_channel(session).await? {
+                return Ok(opened);
             }
         }
-        let link = Arc::new((self.reconnect)().await?);
-        if link.is_distrusted() && !self.is_distrusted() {
+        let session = Arc::new((self.reconnect)().await?);
+        if session.is_distrusted() && !self.is_distrusted() {
             return Err(Error::failed("the host key changed during this run"));
         }
-        let session = try_session(&link).await?.ok_or_else(|| Error::failed("sshd allows no sessions"))?;
-        extra_links.push(link);
-        Ok(session)
+        let opened = try_channel(&session).await?.ok_or_else(|| Error::failed("sshd allows no sessions"))?;
+        extra_sessions.push(session);
+        Ok(opened)
     }
 
     /// Gives `None` if sshd forbids it.
@@ -79,11 +79,11 @@ impl Client {
         if self.forwarding_forbidden.load(Ordering::Relaxed) {
             return Ok(None);
         }
-        let (link, host) = (self.link.clone(), host.to_owned());
+        let (session, host) = (self.session.clone(), host.to_owned());
         // In a task, so that a channel which opens after the caller has given up is closed again.
         let opened = tokio::spawn(async move {
-            let channel = link.handle.channel_open_direct_tcpip(host, port.into(), "127.0.0.1", 0).await?;
-            Ok(into_pipes(channel, link))
+            let channel = session.handle.channel_open_direct_tcpip(host, port.into(), "127.0.0.1", 0).await?;
+            Ok(into_pipes(channel, session))
         });
         match opened.await.map_err(Error::failed)? {
             Ok(Pipes { stdin, stdout, .. }) => Ok(Some(tunnel::join(stdout.into_reader(), stdin))),
@@ -94,7 +94,7 @@ impl Client {
             Err(russh::Error::ChannelOpenFailure(_)) => {
                 Err(Error::failed("connection refused, or no route or such name"))
             }
-            Err(_) => Err(self.link.loss()),
+            Err(_) => Err(self.session.loss()),
         }
     }
 }
@@ -117,19 +117,19 @@ impl Transport for Client {
     }
 
     fn loss(&self) -> Option<Error> {
-        self.link.is_lost().then(|| self.link.loss())
+        self.session.is_lost().then(|| self.session.loss())
     }
 
     fn is_distrusted(&self) -> bool {
-        self.link.is_distrusted()
+        self.session.is_distrusted()
     }
 }
 
-/// Gives `None` if the link has no room for another.
-async fn try_session(link: &Arc<Link>) -> Result<Option<(Channel<Msg>, Arc<Link>)>> {
-    match link.handle.channel_open_session().await {
-        Ok(channel) => Ok(Some((channel, link.clone()))),
+/// Gives `None` if the session has no room for another.
+async fn try_channel(session: &Arc<SshSession>) -> Result<Option<(Channel<Msg>, Arc<SshSession>)>> {
+    match session.handle.channel_open_session().await {
+        Ok(channel) => Ok(Some((channel, session.clone()))),
         Err(russh::Error::ChannelOpenFailure(_)) => Ok(None),
-        Err(_) => Err(link.loss()),
+        Err(_) => Err(session.loss()),
     }
 }

@@ -14,15 +14,15 @@ use tokio::time::{Instant, sleep, timeout};
 use super::arguments::Arguments;
 use super::client::{Client, Reconnect};
 use super::config::Configs;
-use super::jump::Way;
+use super::host_key_checker::HostKeyChecker;
+use super::jump::ProxyChain;
 use super::keys::KeyFiles;
-use super::link::{Link, Setback, place};
+use super::session::{LoginFailure, SshSession, place};
 use super::settings::Settings;
 use super::socket::{allow_many_sockets, connect_directly, start_proxy};
 use super::target::Target;
-use super::trust::Trust;
 use crate::launch::Launcher;
-use crate::patience::Patience;
+use crate::login_timeout::LoginTimeout;
 use crate::stream::Scanner;
 use crate::{Connection, LoginError, Secret};
 
@@ -31,9 +31,9 @@ const MOST_RETRIES: u32 = 5;
 
 /// A target with its ssh config applied.
 #[derive(Clone)]
-struct Plan {
+struct ResolvedTarget {
     settings: Arc<Settings>,
-    way: Way,
+    proxy_chain: ProxyChain,
     password: Option<Secret>,
 }
 
@@ -67,22 +67,22 @@ pub struct Connector(Arc<Inner>);
 struct Inner {
     ask: Arc<dyn Ask>,
     configs: Configs,
-    trust: Arc<Trust>,
+    host_keys: Arc<HostKeyChecker>,
     key_files: KeyFiles,
-    patience: Patience,
+    login_timeout: LoginTimeout,
     bastions: Mutex<HashMap<Target, Attempt>>,
 }
 
 impl Connector {
     pub fn new(ask: Arc<dyn Ask>) -> Self {
         allow_many_sockets();
-        let trust = Arc::new(Trust::new(ask.clone()));
+        let host_keys = Arc::new(HostKeyChecker::new(ask.clone()));
         Self(Arc::new(Inner {
             ask,
             configs: Configs::new(),
-            trust,
+            host_keys,
             key_files: KeyFiles::default(),
-            patience: Patience::default(),
+            login_timeout: LoginTimeout::default(),
             bastions: Mutex::default(),
         }))
     }
@@ -92,24 +92,24 @@ impl Connector {
     }
 
     async fn try_connect(&self, target: &Target) -> Result<Connection, ConnectError> {
-        let plan = self.plan(target).await.map_err(LoginError::Rejected)?;
-        self.refuse_circle(&plan).await.map_err(LoginError::Rejected)?;
-        let (link, time_spent) = self.link(&plan).await?;
-        let settings = plan.settings.clone();
-        let transport = Client::new(link, self.reconnect(plan), settings.forwarded_agent.is_some());
-        let launcher = Launcher::new(transport, settings.timeout, time_spent, self.0.patience.clone());
+        let resolved = self.resolve(target).await.map_err(LoginError::Rejected)?;
+        self.refuse_circle(&resolved).await.map_err(LoginError::Rejected)?;
+        let (session, time_spent) = self.open_session(&resolved).await?;
+        let settings = resolved.settings.clone();
+        let transport = Client::new(session, self.reconnect(resolved), settings.forwarded_agent.is_some());
+        let launcher = Launcher::new(transport, settings.timeout, time_spent, self.0.login_timeout.clone());
         Ok(Connection::new(launcher, settings.destination.host.clone(), settings.destination.user.clone()))
     }
 
-    fn reconnect(&self, plan: Plan) -> Reconnect {
+    fn reconnect(&self, resolved: ResolvedTarget) -> Reconnect {
         let connector = self.clone();
         Box::new(move || {
-            let (connector, plan) = (connector.clone(), plan.clone());
-            async move { Ok(connector.link(&plan).await.map_err(LoginError::from)?.0) }.boxed()
+            let (connector, resolved) = (connector.clone(), resolved.clone());
+            async move { Ok(connector.open_session(&resolved).await.map_err(LoginError::from)?.0) }.boxed()
         })
     }
 
-    async fn plan(&self, target: &Target) -> Result<Plan> {
+    async fn resolve(&self, target: &Target) -> Result<ResolvedTarget> {
         let arguments = Arguments::parse(&target.arguments)?;
         if let Some(stray) = arguments.operands.first() {
             return Err(Error::input(format!("{stray:?} in the ssh arguments is not an option"))
@@ -117,16 +117,18 @@ impl Connector {
         }
         let directives = self.0.configs.directives(&target.host, &arguments).await?;
         let settings = Settings::new(&target.host, &directives, target.default_timeout)?;
-        let way = Way::new(&settings, arguments.config_file.as_deref())?;
-        Ok(Plan { settings: Arc::new(settings), way, password: target.password.clone() })
+        let proxy_chain = ProxyChain::new(&settings, arguments.config_file.as_deref())?;
+        Ok(ResolvedTarget { settings: Arc::new(settings), proxy_chain, password: target.password.clone() })
     }
 
     /// `ProxyJump` under `Host *` makes the bastion its own jump host, and it would wait for itself.
-    async fn refuse_circle(&self, plan: &Plan) -> Result<()> {
-        let mut way = plan.way.clone();
+    async fn refuse_circle(&self, resolved: &ResolvedTarget) -> Result<()> {
+        let mut proxy_chain = resolved.proxy_chain.clone();
         for _ in 0..=MOST_JUMPS {
-            match &way {
-                Way::Jump { bastion, .. } if !self.has_reached(bastion) => way = self.plan(bastion).await?.way,
+            match &proxy_chain {
+                ProxyChain::Jump { bastion, .. } if !self.has_reached(bastion) => {
+                    proxy_chain = self.resolve(bastion).await?.proxy_chain
+                }
                 _ => return Ok(()),
             }
         }
@@ -135,23 +137,26 @@ impl Connector {
         ))
     }
 
-    /// Gives the link and how much of the time-out it took. The operator is asked only between attempts, so that
+    /// Gives the session and how much of the time-out it took. The operator is asked only between attempts, so that
     /// neither our time-out nor the server's runs meanwhile.
-    fn link<'a>(&'a self, plan: &'a Plan) -> BoxFuture<'a, Result<(Link, Duration), ConnectError>> {
-        let settings = &plan.settings;
+    fn open_session<'a>(
+        &'a self,
+        resolved: &'a ResolvedTarget,
+    ) -> BoxFuture<'a, Result<(SshSession, Duration), ConnectError>> {
+        let settings = &resolved.settings;
         let attempts = async move {
-            let path = self.path(plan).await?;
+            let path = self.path(resolved).await?;
             let (mut start, mut retries) = (Instant::now(), 0);
             loop {
-                let attempt = self.0.patience.wait(start, settings.timeout, self.attempt(plan, &path)).await;
+                let attempt = self.0.login_timeout.wait(start, settings.timeout, self.attempt(resolved, &path)).await;
                 match attempt.ok_or_else(|| timed_out(settings))? {
-                    Ok(link) => {
-                        self.0.patience.note_progress();
-                        return Ok((link, start.elapsed()));
+                    Ok(session) => {
+                        self.0.login_timeout.note_progress();
+                        return Ok((session, start.elapsed()));
                     }
-                    Err(Setback::Final(error)) => return Err(error.into()),
-                    Err(Setback::Denied(error)) => return Err(ConnectError::Denied(error)),
-                    Err(Setback::Dropped(error)) => {
+                    Err(LoginFailure::Final(error)) => return Err(error.into()),
+                    Err(LoginFailure::Denied(error)) => return Err(ConnectError::Denied(error)),
+                    Err(LoginFailure::Dropped(error)) => {
                         let pause = Duration::from_millis(rand::random_range(25..75) << retries);
                         if retries == MOST_RETRIES || start.elapsed() + pause >= settings.timeout {
                             return Err(LoginError::Unreachable(error).into());
@@ -160,11 +165,11 @@ impl Connector {
                         sleep(pause).await;
                         continue;
                     }
-                    Err(Setback::UnknownKey(key)) => {
-                        self.0.trust.confirm(settings, &key).await.map_err(LoginError::Rejected)?
+                    Err(LoginFailure::UnknownKey(key)) => {
+                        self.0.host_keys.confirm(settings, &key).await.map_err(LoginError::Rejected)?
                     }
-                    Err(Setback::LockedKey(file)) => {
-                        let _keyboard = self.0.trust.keyboard.lock().await;
+                    Err(LoginFailure::LockedKey(file)) => {
+                        let _keyboard = self.0.host_keys.keyboard.lock().await;
                         let ask = self.0.ask.clone();
                         let unlocked = tokio::task::spawn_blocking(move || file.unlock(ask.as_ref())).await;
                         unlocked.map_err(|cause| LoginError::Rejected(Error::failed(cause)))?;
@@ -176,11 +181,11 @@ impl Connector {
         attempts.boxed()
     }
 
-    async fn path<'a>(&self, plan: &'a Plan) -> Result<Path<'a>, LoginError> {
-        let (bastion, command) = match &plan.way {
-            Way::Direct => return Ok(Path::Direct),
-            Way::Command(command) => return Ok(Path::Command(command)),
-            Way::Jump { bastion, command } => (bastion, command),
+    async fn path<'a>(&self, resolved: &'a ResolvedTarget) -> Result<Path<'a>, LoginError> {
+        let (bastion, command) = match &resolved.proxy_chain {
+            ProxyChain::Direct => return Ok(Path::Direct),
+            ProxyChain::Command(command) => return Ok(Path::Command(command)),
+            ProxyChain::Jump { bastion, command } => (bastion, command),
         };
         let within = |error: Error| error.within(format_args!("jump host {}", bastion.host));
         match (self.bastion(bastion).await, command) {
@@ -216,8 +221,8 @@ impl Connector {
         attempt
     }
 
-    async fn attempt(&self, plan: &Plan, path: &Path<'_>) -> Result<Link, Setback> {
-        let settings = &plan.settings;
+    async fn attempt(&self, resolved: &ResolvedTarget, path: &Path<'_>) -> Result<SshSession, LoginFailure> {
+        let settings = &resolved.settings;
         let unreachable = |error: Error| LoginError::Unreachable(error.within(place(settings)));
         let (stream, mut proxy) = match path {
             Path::Direct => (connect_directly(settings).await.map_err(unreachable)?, None),
@@ -232,29 +237,30 @@ impl Connector {
         };
         let stderr = proxy.as_mut().and_then(|child| child.stderr.take()).map(Scanner::new);
         match (
-            Link::establish(stream, settings, plan.password.as_ref(), &self.0.trust, &self.0.key_files).await,
+            SshSession::establish(stream, settings, resolved.password.as_ref(), &self.0.host_keys, &self.0.key_files)
+                .await,
             stderr,
         ) {
-            (Ok(mut link), stderr) => {
+            (Ok(mut session), stderr) => {
                 stderr.into_iter().for_each(Scanner::drain);
-                link.proxy = proxy;
-                Ok(link)
+                session.proxy = proxy;
+                Ok(session)
             }
-            (Err(Setback::Dropped(_)), Some(mut stderr)) => {
-                let words = timeout(Duration::from_secs(1), stderr.last_words()).await.unwrap_or_default();
+            (Err(LoginFailure::Dropped(_)), Some(mut stderr)) => {
+                let words = timeout(Duration::from_secs(1), stderr.last_lines()).await.unwrap_or_default();
                 let error = Error::failed(format!("the ProxyCommand ended: {words}").trim_end_matches([':', ' ']));
                 Err(if words.contains("exchange_identification") {
-                    Setback::Dropped(error)
+                    LoginFailure::Dropped(error)
                 } else {
                     unreachable(error).into()
                 })
             }
-            (Err(setback), _) => Err(setback),
+            (Err(failure), _) => Err(failure),
         }
     }
 }
 
-/// A [`Way`] whose bastion has been logged in to.
+/// A [`ProxyChain`] whose bastion has been logged in to.
 enum Path<'a> {
     Direct,
     Through(Connection),

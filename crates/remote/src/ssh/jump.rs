@@ -11,7 +11,7 @@ use super::target::Target;
 
 /// How the first byte gets to a host.
 #[derive(Clone, Debug, PartialEq, Eq)]
-pub enum Way {
+pub enum ProxyChain {
     Direct,
     /// `command` is the ProxyCommand that this stands in for.
     Jump {
@@ -21,7 +21,7 @@ pub enum Way {
     Command(String),
 }
 
-impl Way {
+impl ProxyChain {
     pub fn new(settings: &Settings, config_file: Option<&str>) -> Result<Self> {
         let destination = &settings.destination;
         match &settings.proxy {

@@ -8,16 +8,16 @@ mod channel;
 mod client;
 mod config;
 mod connector;
+mod host_key_checker;
 mod jump;
 mod keys;
 mod known_hosts;
-mod link;
 mod pattern;
+mod session;
 mod settings;
 mod socket;
 mod target;
 mod text;
-mod trust;
 
 pub use connector::Connector;
 pub use target::Target;

@@ -10,8 +10,8 @@ use tokio::io::{AsyncBufReadExt, AsyncReadExt, AsyncWriteExt, BufReader};
 use tokio::time::{sleep, timeout};
 use zeroize::Zeroizing;
 
-use super::{PATIENCE, every_byte, keeps_its_promises, wait_until};
-use crate::{Become, Connection, Connector, Escalation, Method, Target};
+use super::{TIMEOUT, every_byte, keeps_its_promises, wait_until};
+use crate::{Become, BecomeOptions, Connection, Connector, Method, Target};
 
 struct Nobody;
 
@@ -28,20 +28,26 @@ impl Ask for Nobody {
 }
 
 fn root() -> Become {
-    Become::User(Escalation { method: Method::Sudo, user: "root".into(), password: None, program: None, flags: None })
+    Become::User(BecomeOptions {
+        method: Method::Sudo,
+        user: "root".into(),
+        password: None,
+        program: None,
+        flags: None,
+    })
 }
 
 fn on_operators_machine(lab: &Lab, test: impl Future<Output = ()>) {
     lab.enter_operator_network();
     let runtime = tokio::runtime::Runtime::new().unwrap();
-    runtime.block_on(async { timeout(2 * PATIENCE, test).await.expect("the test hung") });
+    runtime.block_on(async { timeout(2 * TIMEOUT, test).await.expect("the test hung") });
 }
 
 async fn connect(lab: &Lab, host: &Host, options: &str) -> Connection {
     let (user, key, known_hosts) = (lab.user(), lab.private_key(), lab.write_known_hosts());
     let arguments = format!("-F none -l {user} -i {key:?} -o UserKnownHostsFile={known_hosts:?} {options}");
     let arguments = shlex::split(&arguments).unwrap();
-    let target = Target { host: host.address().to_string(), arguments, password: None, default_timeout: PATIENCE };
+    let target = Target { host: host.address().to_string(), arguments, password: None, default_timeout: TIMEOUT };
     Connector::new(Arc::new(Nobody)).connect(&target).await.unwrap()
 }
 

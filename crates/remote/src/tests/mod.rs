@@ -10,7 +10,7 @@ use tokio::time::timeout;
 
 use super::*;
 
-const PATIENCE: Duration = Duration::from_secs(120);
+const TIMEOUT: Duration = Duration::from_secs(120);
 
 fn every_byte(length: usize) -> Vec<u8> {
     (0..length).map(|index| (index + index / 256) as u8).collect()
@@ -22,7 +22,7 @@ async fn text(shell: &Shell, script: &str) -> String {
 
 async fn wait_until(shell: &Shell, condition: &str) {
     let script = format!("until {condition}; do sleep 0.05; done");
-    assert!(shell.run_with(&script, &[], Some(PATIENCE)).await.unwrap().success());
+    assert!(shell.run_with(&script, &[], Some(TIMEOUT)).await.unwrap().success());
 }
 
 async fn keeps_its_promises(shell: &Shell) {
@@ -108,7 +108,7 @@ async fn runs_scripts_side_by_side(shell: &Shell, directory: &str) {
 
 #[tokio::test]
 async fn the_local_shell_keeps_its_promises() {
-    keeps_its_promises(&Connection::local(PATIENCE).shell(&Become::Login).await.unwrap()).await;
+    keeps_its_promises(&Connection::local(TIMEOUT).shell(&Become::Login).await.unwrap()).await;
 }
 
 /// Prompts and fails in the words of sudo-rs 0.2, and takes the password `right`.
@@ -129,14 +129,14 @@ const SUDO_RS: &str = r#"
 #[tokio::test]
 async fn the_prompt_and_the_refusal_of_sudo_rs_are_understood() {
     let open = async |password: Option<&str>| {
-        let identity = Become::User(Escalation {
+        let identity = Become::User(BecomeOptions {
             method: Method::Sudo,
             user: "app".into(),
             password: password.map(|password| Secret::new(password.to_owned())),
             program: Some(["sh", "-c", SUDO_RS, "sudo"].map(str::to_owned).into()),
             flags: None,
         });
-        Connection::local(PATIENCE).shell(&identity).await
+        Connection::local(TIMEOUT).shell(&identity).await
     };
     assert_eq!(text(&open(Some("right")).await.unwrap(), "echo in").await, "in");
     assert_eq!(open(Some("wrong")).await.err().unwrap().message, "cannot become app with sudo: the password is wrong");

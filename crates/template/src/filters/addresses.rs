@@ -8,7 +8,7 @@ use minijinja::Value;
 
 use crate::call::{Builtin, Call, strict};
 use crate::data::{is_list, items, list, try_list};
-use crate::fault::{Fault, Outcome, fail};
+use crate::error::{Outcome, TemplateError, fail};
 use crate::python::text;
 
 pub static FILTERS: &[Builtin] = &[
@@ -22,10 +22,13 @@ pub static FILTERS: &[Builtin] = &[
     strict("ipmath", "amount", |subject, call| {
         let address = Address::required(subject)?.net.addr();
         let moved = number(address).checked_add_signed(call.integer("amount")?.unwrap_or(0).into());
-        moved.and_then(|moved| like(address, moved)).map(show).ok_or_else(|| Fault::new("the result is no address"))
+        moved
+            .and_then(|moved| like(address, moved))
+            .map(show)
+            .ok_or_else(|| TemplateError::new("the result is no address"))
     }),
     strict("nthhost", "query", |subject, call| {
-        let (address, index) = (Address::required(subject)?, call.text("query")?.parse().map_err(Fault::new)?);
+        let (address, index) = (Address::required(subject)?, call.text("query")?.parse().map_err(TemplateError::new)?);
         Ok(address.nth(index).map_or(false.into(), show))
     }),
     strict("network_in_network", "test", |subject, call| {
@@ -91,8 +94,8 @@ fn wrap(value: &Value) -> Value {
 fn subnet(subject: &Value, call: &Call<'_>) -> Outcome {
     let Some(Address { net, .. }) = Address::parse(subject) else { return Ok(false.into()) };
     let Some(length) = call.optional("query")? else { return Ok(show(net)) };
-    let length: u8 = text(&length).parse().map_err(|_| Fault::new("the query must be a prefix length"))?;
-    let around = IpNet::new(net.addr(), length).map_err(Fault::new)?.trunc();
+    let length: u8 = text(&length).parse().map_err(|_| TemplateError::new("the query must be a prefix length"))?;
+    let around = IpNet::new(net.addr(), length).map_err(TemplateError::new)?.trunc();
     if net.prefix_len() == net.max_prefix_len() {
         return Ok(show(around));
     }
@@ -123,7 +126,8 @@ impl Address {
     }
 
     fn required(value: &Value) -> Outcome<Self> {
-        Self::parse(value).ok_or_else(|| Fault::new(format_args!("'{}' is not an IP address or network", text(value))))
+        Self::parse(value)
+            .ok_or_else(|| TemplateError::new(format_args!("'{}' is not an IP address or network", text(value))))
     }
 
     /// One less than the number of addresses, which for `::/0` would not fit.

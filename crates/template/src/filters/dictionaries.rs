@@ -5,7 +5,7 @@ use minijinja::Value;
 use super::flatten;
 use crate::call::{Builtin, Call, lazy, strict};
 use crate::data::{self, Dictionary, dictionary, entries, is_dictionary, is_list, items, list, one_or_many, tuple};
-use crate::fault::{Fault, Outcome, fail};
+use crate::error::{Outcome, TemplateError, fail};
 use crate::python::{methods, repr, text, type_name};
 
 pub static FILTERS: &[Builtin] = &[
@@ -33,7 +33,7 @@ fn pair_names(call: &Call<'_>) -> Outcome<[Value; 2]> {
 }
 
 fn member(item: &Value, key: &Value) -> Outcome {
-    entries(item)?.swap_remove(key).ok_or_else(|| Fault::new(format_args!("an item has no key {}", repr(key))))
+    entries(item)?.swap_remove(key).ok_or_else(|| TemplateError::new(format_args!("an item has no key {}", repr(key))))
 }
 
 fn values(subject: &Value) -> Outcome<Vec<Value>> {

@@ -10,7 +10,7 @@ use uuid::{Uuid, uuid};
 
 use crate::call::{Builtin, Call, strict, string};
 use crate::data::{finish, is_dictionary, is_list, items};
-use crate::fault::{Fault, Outcome, fail};
+use crate::error::{Outcome, TemplateError, fail};
 use crate::python::json::Style;
 use crate::python::random::Random;
 use crate::python::text;
@@ -29,7 +29,7 @@ pub static FILTERS: &[Builtin] = &[
     strict("from_json", "", |subject, _| match is_list(subject) || is_dictionary(subject) {
         // JSON that a loop built as text has been read already.
         true => Ok(subject.clone()),
-        false => serde_json::from_str(string(subject)?).map_err(Fault::new),
+        false => serde_json::from_str(string(subject)?).map_err(TemplateError::new),
     }),
     strict("b64encode", "encoding", encode_base64),
     strict("b64decode", "encoding", decode_base64),
@@ -37,8 +37,11 @@ pub static FILTERS: &[Builtin] = &[
     strict("md5", "", |subject, _| hash(subject, "md5")),
     strict("sha1 checksum", "", |subject, _| hash(subject, "sha1")),
     strict("to_uuid", "namespace", |subject, call| {
-        let namespace =
-            call.optional("namespace")?.map(|namespace| text(&namespace).parse()).transpose().map_err(Fault::new)?;
+        let namespace = call
+            .optional("namespace")?
+            .map(|namespace| text(&namespace).parse())
+            .transpose()
+            .map_err(TemplateError::new)?;
         Ok(Uuid::new_v5(&namespace.unwrap_or(ANSIBLE_NAMESPACE), text(subject).as_bytes()).to_string().into())
     }),
     strict("vault", "secret salt vault_id", |subject, call| {
@@ -65,7 +68,8 @@ fn to_json(subject: &Value, call: &Call<'_>, width: Option<usize>, sort_keys: bo
     let mut style = Style::new(indent, call.flag_or("sort_keys", sort_keys)?);
     style.ensure_ascii = call.flag_or("ensure_ascii", true)?;
     if let Some(separators) = call.optional("separators")? {
-        let [item, key] = items(&separators)?.try_into().map_err(|_| Fault::new("separators must be a pair"))?;
+        let [item, key] =
+            items(&separators)?.try_into().map_err(|_| TemplateError::new("separators must be a pair"))?;
         (style.item_separator, style.key_separator) = (text(&item), text(&key));
     }
     Ok(style.dump(&finish(subject)?))
@@ -91,10 +95,10 @@ fn encode_base64(subject: &Value, call: &Call<'_>) -> Outcome {
 /// What is not text stays bytes, so that a key or an archive survives the trip.
 fn decode_base64(subject: &Value, call: &Call<'_>) -> Outcome {
     let encoded = text(subject).replace(|letter: char| !letter.is_ascii_alphanumeric() && !"+/=".contains(letter), "");
-    let decoded = STANDARD.decode(encoded).map_err(|_| Fault::new("this is not base64"))?;
+    let decoded = STANDARD.decode(encoded).map_err(|_| TemplateError::new("this is not base64"))?;
     if is_utf16(call)? {
         let units: Vec<u16> = decoded.as_chunks().0.iter().copied().map(u16::from_le_bytes).collect();
-        return Ok(String::from_utf16(&units).map_err(Fault::new)?.into());
+        return Ok(String::from_utf16(&units).map_err(TemplateError::new)?.into());
     }
     Ok(String::from_utf8(decoded).map_or_else(|error| Value::from_bytes(error.into_bytes()), Value::from))
 }
@@ -129,7 +133,7 @@ pub fn crypt(password: &str, scheme: &str, salt: &str, rounds: Option<i64>) -> O
     let scheme = scheme.trim_end_matches("_crypt");
     let rounds = rounds.unwrap_or(if scheme == "sha256" { 535_000 } else { 656_000 });
     let cost = u32::try_from(rounds).ok().and_then(|rounds| Params::new(rounds).ok());
-    let cost = cost.ok_or_else(|| Fault::new("rounds must be from 1000 to 999999999"))?;
+    let cost = cost.ok_or_else(|| TemplateError::new("rounds must be from 1000 to 999999999"))?;
     let (id, digest) = match scheme {
         "sha256" => (5, spell_digest(&sha256_crypt(password.as_bytes(), salt.as_bytes(), cost), <[u8]>::rotate_left)),
         "sha512" => (6, spell_digest(&sha512_crypt(password.as_bytes(), salt.as_bytes(), cost), <[u8]>::rotate_right)),

@@ -6,7 +6,7 @@ use minijinja::Value;
 use super::selection::distinct;
 use crate::call::{Builtin, Call, lazy, strict};
 use crate::data::{MAX_ITEMS, is_list, items, list, one_or_many, try_list, tuple};
-use crate::fault::{Fault, Outcome, fail, need};
+use crate::error::{Outcome, TemplateError, fail, need};
 use crate::python::operators::whole;
 use crate::python::random::Random;
 use crate::python::type_name;
@@ -69,8 +69,8 @@ pub static FILTERS: &[Builtin] = &[
     }),
 ];
 
-fn empty(which: &str) -> Fault {
-    Fault::undefined(format_args!("an empty list has no {which} item"))
+fn empty(which: &str) -> TemplateError {
+    TemplateError::undefined(format_args!("an empty list has no {which} item"))
 }
 
 pub fn flatten(items: Vec<Value>, levels: usize, skip_nulls: bool) -> Vec<Value> {
@@ -83,7 +83,9 @@ pub fn flatten(items: Vec<Value>, levels: usize, skip_nulls: bool) -> Vec<Value>
 }
 
 fn positive(call: &Call<'_>, name: &str) -> Outcome<usize> {
-    call.count(name)?.filter(|count| *count > 0).ok_or_else(|| Fault::new(format_args!("{name} must be at least 1")))
+    call.count(name)?
+        .filter(|count| *count > 0)
+        .ok_or_else(|| TemplateError::new(format_args!("{name} must be at least 1")))
 }
 
 fn padded(part: &[Value], size: usize, fill: Option<&Value>) -> Value {

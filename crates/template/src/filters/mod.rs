@@ -21,15 +21,15 @@ pub use lists::{flatten, product, zip_longest};
 pub use paths::files_matching;
 
 use super::call::{Builtin, Call, Registry, lazy, strict};
-use super::fault::{Outcome, fail, is_defined, need};
-use super::predicates;
+use super::error::{Outcome, fail, is_defined, need};
+use super::jinja_tests;
 use super::python::{time, truth, type_name};
 
 pub fn find(name: &str) -> Outcome<&'static Builtin> {
     static FILTERS: LazyLock<Registry> = LazyLock::new(|| {
         let tables = [
             // Before Ansible 2.5 its tests were filters: `result | failed`, `| version_compare`.
-            predicates::ANSIBLE,
+            jinja_tests::ANSIBLE,
             GENERAL,
             addresses::FILTERS,
             dictionaries::FILTERS,

@@ -3,7 +3,7 @@
 use minijinja::Value;
 
 use crate::call::{Builtin, Call, strict};
-use crate::fault::{Fault, Outcome, fail};
+use crate::error::{Outcome, TemplateError, fail};
 use crate::python::operators::{negate, whole};
 use crate::python::{as_float, as_integer, text, type_name};
 
@@ -33,7 +33,7 @@ pub static FILTERS: &[Builtin] = &[
 ];
 
 fn number(value: &Value) -> Outcome<f64> {
-    as_float(value).ok_or_else(|| Fault::new(format_args!("expected a number, not {}", type_name(value))))
+    as_float(value).ok_or_else(|| TemplateError::new(format_args!("expected a number, not {}", type_name(value))))
 }
 
 fn real(result: f64) -> Outcome {
@@ -113,7 +113,7 @@ fn human_readable(subject: &Value, call: &Call<'_>) -> Outcome {
 
 fn human_to_bytes(subject: &Value, call: &Call<'_>) -> Outcome {
     let whole_text = text(subject);
-    let unreadable = || Fault::new(format_args!("cannot read '{whole_text}' as a size"));
+    let unreadable = || TemplateError::new(format_args!("cannot read '{whole_text}' as a size"));
     let digits = whole_text.trim_end_matches(|letter: char| letter.is_ascii_alphabetic() || letter == ' ');
     let amount: f64 = digits.parse().ok().filter(|amount| *amount >= 0.0).ok_or_else(unreadable)?;
     let unit = match whole_text[digits.len()..].trim() {

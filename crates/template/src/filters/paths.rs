@@ -10,7 +10,7 @@ use quorate_inventory::text::expand_path;
 
 use crate::call::{Builtin, Call, strict, string};
 use crate::data::{self, entries, is_dictionary, is_list, items, one_or_many, tuple};
-use crate::fault::{Fault, Outcome, fail};
+use crate::error::{Outcome, TemplateError, fail};
 use crate::python::text;
 use crate::python::url::split_url;
 
@@ -43,7 +43,7 @@ pub static FILTERS: &[Builtin] = &[
         let parts = split_url(string(subject)?);
         match call.optional("query")?.filter(Value::is_true) {
             Some(name) => {
-                data::item(&parts, &name).ok_or_else(|| Fault::new(format_args!("a URL has no part '{name}'")))
+                data::item(&parts, &name).ok_or_else(|| TemplateError::new(format_args!("a URL has no part '{name}'")))
             }
             None => Ok(parts),
         }
@@ -63,7 +63,7 @@ fn display(path: &Path) -> Value {
 /// The files that a shell pattern names, sorted. As in a shell, `*` does not match a leading dot.
 pub fn files_matching(pattern: &str) -> Outcome<Vec<String>> {
     let options = glob::MatchOptions { require_literal_leading_dot: true, ..glob::MatchOptions::new() };
-    let paths = glob::glob_with(&pattern.replace("**", "*"), options).map_err(Fault::new)?.flatten();
+    let paths = glob::glob_with(&pattern.replace("**", "*"), options).map_err(TemplateError::new)?.flatten();
     Ok(paths.filter(|path| path.is_file()).map(|path| path.to_string_lossy().into_owned()).collect())
 }
 
@@ -110,7 +110,7 @@ fn normalize(path: &str) -> String {
 }
 
 fn absolute(path: &str) -> Outcome<PathBuf> {
-    Ok(std::env::current_dir().map_err(Fault::new)?.join(path))
+    Ok(std::env::current_dir().map_err(TemplateError::new)?.join(path))
 }
 
 /// Resolves links in as much of the path as exists.
@@ -122,7 +122,7 @@ fn real_path(subject: &Value, _: &Call<'_>) -> Outcome {
 }
 
 fn relative_path(subject: &Value, call: &Call<'_>) -> Outcome {
-    let full = |path: &str| Ok::<_, Fault>(normalize(&absolute(path)?.to_string_lossy()));
+    let full = |path: &str| Ok::<_, TemplateError>(normalize(&absolute(path)?.to_string_lossy()));
     let (path, start) = (full(string(subject)?)?, full(&call.text_or("start", ".")?)?);
     let shared = components(&path).zip(components(&start)).take_while(|(left, right)| left == right).count();
     let steps = components(&start).skip(shared).map(|_| "..").chain(components(&path).skip(shared)).join("/");

@@ -5,7 +5,7 @@ use minijinja::Value;
 
 use crate::call::{Builtin, Call, strict};
 use crate::data::{list, try_list, tuple};
-use crate::fault::{Fault, Outcome, fail};
+use crate::error::{Outcome, TemplateError, fail};
 use crate::python::regex::{self, Replacement};
 use crate::python::text;
 
@@ -45,10 +45,10 @@ fn search(subject: &Value, call: &Call<'_>) -> Outcome {
         let reference = text(reference);
         let name =
             reference.strip_prefix("\\g<").and_then(|rest| rest.strip_suffix('>')).or(reference.strip_prefix('\\'));
-        regex::group_index(&regex, name.ok_or_else(|| Fault::new(r"name a group as \1 or \g<name>"))?)
+        regex::group_index(&regex, name.ok_or_else(|| TemplateError::new(r"name a group as \1 or \g<name>"))?)
     };
     let wanted = call.rest().iter().map(index).collect::<Outcome<Vec<_>>>()?;
-    Ok(match regex.captures(whole.as_str()).map_err(Fault::new)? {
+    Ok(match regex.captures(whole.as_str()).map_err(TemplateError::new)? {
         None => ().into(),
         Some(captures) if wanted.is_empty() => group(&captures, 0).into(),
         Some(captures) => list(wanted.into_iter().map(|index| group(&captures, index))),

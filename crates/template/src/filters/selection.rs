@@ -12,11 +12,11 @@ use minijinja::value::{Enumerator, Object, ObjectRepr};
 use crate::call::{Builtin, Call, lazy, string};
 use crate::context::descend;
 use crate::data::{entries, items, list, one_or_many, settle, try_list, tuple};
-use crate::fault::{Fault, Outcome, defer, fail, is_defined, need};
+use crate::error::{Outcome, TemplateError, defer, fail, is_defined, need};
 use crate::python::mutable::sorted;
 use crate::python::operators::operate;
 use crate::python::text;
-use crate::{filters, predicates};
+use crate::{filters, jinja_tests};
 
 pub static FILTERS: &[Builtin] = &[
     lazy("map", "* **", map),
@@ -84,7 +84,7 @@ fn select(subject: &Value, call: &Call<'_>, by_attribute: bool, wanted: bool) ->
     if by_attribute && path.is_none() {
         return fail("the attribute's name is missing");
     }
-    let test = call.rest().get(test_at).map(|name| predicates::find(string(name)?)).transpose()?;
+    let test = call.rest().get(test_at).map(|name| jinja_tests::find(string(name)?)).transpose()?;
     let arguments = call.arguments.after(test_at + 1);
     let mut selected = Vec::new();
     for item in items_or_none(subject)? {
@@ -134,7 +134,7 @@ pub fn distinct(keyed: Vec<(Value, Value)>) -> Vec<(Value, Value)> {
 
 fn extreme(subject: &Value, call: &Call<'_>, largest: bool) -> Outcome {
     let first = sorted(keyed(subject, call)?, largest)?.into_iter().next();
-    first.ok_or_else(|| Fault::undefined("an empty list has no smallest or largest item"))
+    first.ok_or_else(|| TemplateError::undefined("an empty list has no smallest or largest item"))
 }
 
 fn group(subject: &Value, call: &Call<'_>) -> Outcome {

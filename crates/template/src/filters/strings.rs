@@ -5,7 +5,7 @@ use minijinja::Value;
 
 use crate::call::{Builtin, Call, strict};
 use crate::data::{dictionary, entries};
-use crate::fault::{Outcome, fail};
+use crate::error::{Outcome, fail};
 use crate::python::{methods, operators, regex, repr, text};
 
 pub static FILTERS: &[Builtin] = &[

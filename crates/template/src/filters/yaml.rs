@@ -8,7 +8,7 @@ use quorate_inventory::{Vault, yaml};
 
 use crate::call::{Builtin, Call, strict};
 use crate::data::{entries, finish, is_dictionary, is_list, list, one_or_many, try_list};
-use crate::fault::{Fault, Outcome};
+use crate::error::{Outcome, TemplateError};
 use crate::python::{regex, repr, text};
 
 const OPTIONS: &str = "indent * width sort_keys default_flow_style explicit_start explicit_end allow_unicode";
@@ -254,7 +254,7 @@ fn is_plain(content: &str, in_brackets: bool) -> Outcome<bool> {
     const SYNTAX: &str = r#"^(---|\.\.\.|[ #,\[\]{}&*!|>'"%@`]|[-?](\ |\Z))|:(\ |\Z)| #| \Z|\n"#;
     const DATE_OR_SIGN: &str =
         r"^(\d{4}-\d\d-\d\d|\d{4}-\d\d?-\d\d?([Tt]| +)\d\d?:\d\d:\d\d(\.\d*)?( *(Z|[-+]\d\d?(:\d\d)?))?|=|<<)\Z";
-    let matches = |pattern| Ok::<_, Fault>(regex::compile(pattern)?.is_match(content).unwrap_or(true));
+    let matches = |pattern| Ok::<_, TemplateError>(regex::compile(pattern)?.is_match(content).unwrap_or(true));
     if matches(SYNTAX)?
         || matches(DATE_OR_SIGN)?
         || (in_brackets && content.contains([',', '?', '[', ']', '{', '}', ':']))

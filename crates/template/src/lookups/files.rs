@@ -9,7 +9,7 @@ use quorate_inventory::Vars;
 use super::each_term;
 use crate::call::{Builtin, Call, lazy, strict};
 use crate::data::{entries, field, is_dictionary, items, list, one_or_many};
-use crate::fault::{Outcome, fail, is_defined};
+use crate::error::{Outcome, fail, is_defined};
 use crate::filters::{files_matching, flatten};
 use crate::python::{text, truth};
 use crate::{Syntax, render};

@@ -5,7 +5,7 @@ use minijinja::Value;
 use super::{Term, each_term};
 use crate::call::{Builtin, Call, strict};
 use crate::data::{dictionary, entries, field, is_dictionary, items, list, one_or_many, tuple};
-use crate::fault::{Fault, Outcome, fail};
+use crate::error::{Outcome, TemplateError, fail};
 use crate::filters::{flatten, product, subelements, zip_longest};
 use crate::python::operators::{interpolate, steps, whole};
 use crate::python::random::Random;
@@ -91,7 +91,7 @@ fn sequence(term: &str, call: &Call<'_>) -> Outcome<Vec<Value>> {
         term.settings.splice(..0, settings);
     }
     let number =
-        |name| term.get(name).map(|value| integer(&text(value)).map_err(|fault| fault.within(name))).transpose();
+        |name| term.get(name).map(|value| integer(&text(value)).map_err(|error| error.within(name))).transpose();
     let (start, stride) = (number("start")?.unwrap_or(1), number("stride")?.unwrap_or(1));
     let stop = match (number("end")?, number("count")?) {
         (Some(end), None) if (end - start).signum() * stride.signum() < 0 => {
@@ -113,5 +113,5 @@ fn integer(digits: &str) -> Outcome<i128> {
     };
     i64::from_str_radix(digits, radix)
         .map(i128::from)
-        .map_err(|_| Fault::new(format_args!("'{digits}' is not an integer")))
+        .map_err(|_| TemplateError::new(format_args!("'{digits}' is not an integer")))
 }

@@ -16,7 +16,7 @@ use minijinja::Value;
 use super::call::{Arguments, Builtin, Call, Registry};
 use super::context::Context;
 use super::data::{finish, items, list, one_or_many};
-use super::fault::{Fault, Outcome, fail, need};
+use super::error::{Outcome, TemplateError, fail, need};
 use super::python::text;
 
 pub fn find(name: &str) -> Outcome<&'static Builtin> {
@@ -40,7 +40,7 @@ pub fn for_expression(call: &Call<'_>, wants_list: bool) -> Outcome {
     keywords.retain(|(name, _)| !["wantlist", "errors", "allow_unsafe"].contains(&name.as_str()));
     call.context.taint();
     let found = match lookup.apply(call.context, &list(call.rest()), &Arguments { positional: Vec::new(), keywords }) {
-        Err(fault) if !fault.is_undefined() && call.text_or("errors", "strict")? != "strict" => {
+        Err(error) if !error.is_undefined() && call.text_or("errors", "strict")? != "strict" => {
             return Ok(if wants_list { list(None::<Value>) } else { ().into() });
         }
         found => items(&found?)?,
@@ -105,7 +105,9 @@ impl Term {
 
     fn number<T: std::str::FromStr>(&self, name: &str) -> Outcome<Option<T>> {
         let parse = |value| {
-            text(value).parse().map_err(|_| Fault::new(format_args!("{name} must be a whole number, not '{value}'")))
+            text(value)
+                .parse()
+                .map_err(|_| TemplateError::new(format_args!("{name} must be a whole number, not '{value}'")))
         };
         self.get(name).map(parse).transpose()
     }

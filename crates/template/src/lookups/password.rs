@@ -12,7 +12,7 @@ use quorate_base::path::expand_home;
 use super::{Term, each_term};
 use crate::call::{Builtin, Call, strict};
 use crate::data::{is_list, one_or_many};
-use crate::fault::{Fault, Outcome, fail};
+use crate::error::{Outcome, TemplateError, fail};
 use crate::filters::{crypt, random_salt};
 use crate::python::random::Random;
 use crate::python::text;
@@ -37,7 +37,7 @@ fn password(term: &Term, call: &Call<'_>) -> Outcome {
         line += &format!(" salt={}", random_salt(16));
     }
     if is_kept && stored.as_deref().map(str::trim_end) != Some(&line) {
-        save(&path, &line, stored.is_some()).map_err(|error| Fault::new(error).within(path.display()))?;
+        save(&path, &line, stored.is_some()).map_err(|error| TemplateError::new(error).within(path.display()))?;
     }
     let (password, salt) = line.rsplit_once(" salt=").unwrap_or((&line, ""));
     match scheme {

@@ -9,7 +9,7 @@ use tokio::runtime::{Handle, RuntimeFlavor};
 use super::each_term;
 use crate::call::{Builtin, Call, strict};
 use crate::data::entries;
-use crate::fault::{Fault, Outcome, fail};
+use crate::error::{Outcome, TemplateError, fail};
 use crate::python::text;
 use crate::syntax::quoted;
 
@@ -69,8 +69,8 @@ fn run(command: &mut Command, input: &str) -> Outcome<String> {
     // Other hosts' connections must be served while this thread waits.
     let is_worker = Handle::try_current().is_ok_and(|runtime| runtime.runtime_flavor() == RuntimeFlavor::MultiThread);
     let output = if is_worker { tokio::task::block_in_place(finish) } else { finish() };
-    let output =
-        output.map_err(|error| Fault::new(format_args!("cannot run {}: {error}", command.get_program().display())))?;
+    let output = output
+        .map_err(|error| TemplateError::new(format_args!("cannot run {}: {error}", command.get_program().display())))?;
     if !output.status.success() {
         return fail(
             format!("{}: {}", output.status, String::from_utf8_lossy(&output.stderr))

@@ -6,7 +6,7 @@ use minijinja::Value;
 use super::files::read;
 use super::{Term, each_term};
 use crate::call::{Builtin, Call, strict};
-use crate::fault::{Outcome, fail};
+use crate::error::{Outcome, fail};
 use crate::python::regex;
 
 const CSV_SETTINGS: &str = "file col keycol delimiter default";

@@ -5,13 +5,13 @@ use minijinja::Value;
 use super::each_term;
 use crate::call::{Builtin, Call, lazy, strict};
 use crate::data::{items, list};
-use crate::fault::{Fault, Outcome, fail, need};
+use crate::error::{Outcome, TemplateError, fail, need};
 use crate::python::{regex, text};
 
 pub static LOOKUPS: &[Builtin] = &[
     lazy("vars", "default", |terms, call| {
         each_term(terms, |name| match (call.context.variable(name, &[]).and_then(need), call.given("default")) {
-            (Err(fault), Some(default)) if fault.is_undefined() => Ok(vec![default.clone()]),
+            (Err(error), Some(default)) if error.is_undefined() => Ok(vec![default.clone()]),
             (found, _) => Ok(vec![found?]),
         })
     }),
@@ -28,7 +28,7 @@ pub static LOOKUPS: &[Builtin] = &[
         })
     }),
     strict("inventory_hostnames", "", |terms, call| {
-        let hosts = call.context.scope.hosts().ok_or_else(|| Fault::new("there is no inventory here"))?;
+        let hosts = call.context.scope.hosts().ok_or_else(|| TemplateError::new("there is no inventory here"))?;
         let patterns: Vec<String> = items(terms)?.iter().map(text).collect();
         Ok(list(hosts.matching(&patterns.join(","))?))
     }),

@@ -8,7 +8,7 @@ use super::{repr, text};
 use crate::call::{Arguments, Builtin, Call, lazy, strict, string};
 use crate::context::Context;
 use crate::data::{self, entries, is_dictionary, is_list, items, list, settle, tuple};
-use crate::fault::{Fault, Outcome, fail};
+use crate::error::{Outcome, TemplateError, fail};
 
 /// `None` leaves the method to minijinja.
 pub fn call(context: &Context, subject: &Value, name: &str, arguments: &Arguments) -> Option<Outcome> {
@@ -51,7 +51,7 @@ static LIST: &[Builtin] = &[
     strict("index", "item", |subject, call| {
         let item = call.required("item")?;
         let position = items(subject)?.iter().position(|own| *own == item);
-        position.map(Value::from).ok_or_else(|| Fault::new(format_args!("{} is not in the list", repr(&item))))
+        position.map(Value::from).ok_or_else(|| TemplateError::new(format_args!("{} is not in the list", repr(&item))))
     }),
 ];
 
@@ -157,7 +157,7 @@ fn find(subject: &Value, call: &Call<'_>, from_right: bool) -> Outcome<Option<us
 }
 
 fn found(position: Option<usize>) -> Outcome {
-    position.map(Value::from).ok_or_else(|| Fault::new("substring not found"))
+    position.map(Value::from).ok_or_else(|| TemplateError::new("substring not found"))
 }
 
 fn shortfall(whole: &str, call: &Call<'_>, default_width: usize) -> Outcome<usize> {

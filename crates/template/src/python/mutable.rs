@@ -13,7 +13,7 @@ use super::repr;
 use crate::call::{Builtin, Call, lazy};
 use crate::context::is_lazy;
 use crate::data::{self, Dictionary, dictionary, entries, is_dictionary, is_list, items, list};
-use crate::fault::{Fault, Outcome, fail};
+use crate::error::{Outcome, TemplateError, fail};
 
 #[derive(Debug)]
 struct List(Mutex<Vec<Value>>);
@@ -139,7 +139,7 @@ pub static LIST_METHODS: &[Builtin] = &[
         let item = call.required("item")?;
         edit_list(subject, |items| {
             let at = items.iter().position(|own| *own == item);
-            items.remove(at.ok_or_else(|| Fault::new(format_args!("{} is not in the list", repr(&item))))?);
+            items.remove(at.ok_or_else(|| TemplateError::new(format_args!("{} is not in the list", repr(&item))))?);
             Ok(None)
         })
     }),
@@ -206,7 +206,8 @@ pub fn build_dictionary(call: &Call<'_>) -> Outcome<Dictionary> {
             continue;
         }
         for pair in items(source)? {
-            let [key, value] = items(&pair)?.try_into().map_err(|_| Fault::new("expected pairs of key and value"))?;
+            let [key, value] =
+                items(&pair)?.try_into().map_err(|_| TemplateError::new("expected pairs of key and value"))?;
             built.insert(data::settle(&key)?, value);
         }
     }

@@ -8,7 +8,7 @@ use minijinja::formatting::{FormatStyle, format};
 use super::{as_float, as_integer, text, time, type_name};
 use crate::call::integer;
 use crate::data::{self, MAX_ITEMS, is_dictionary, is_list, items, list, settle, tuple};
-use crate::fault::{Fault, Outcome, fail, need};
+use crate::error::{Outcome, TemplateError, fail, need};
 
 pub fn operate(left: &Value, symbol: &str, right: &Value) -> Outcome {
     let (left, right) = (&need(left.clone())?, &need(right.clone())?);
@@ -25,7 +25,7 @@ pub fn operate(left: &Value, symbol: &str, right: &Value) -> Outcome {
         "~" => (text(&settle(left)?) + &text(&settle(right)?)).into(),
         _ => arithmetic(left, symbol, right)?.ok_or_else(|| {
             let (left, right) = (type_name(left), type_name(right));
-            Fault::new(format_args!("unsupported operand types for {symbol}: '{left}' and '{right}'"))
+            TemplateError::new(format_args!("unsupported operand types for {symbol}: '{left}' and '{right}'"))
         })?,
     })
 }
@@ -41,7 +41,7 @@ pub fn compare(left: &Value, right: &Value) -> Outcome<Ordering> {
     if let (Some(left), Some(right)) = (as_integer(left), as_integer(right)) {
         Ok(left.cmp(&right))
     } else if let (Some(left), Some(right)) = (as_float(left), as_float(right)) {
-        left.partial_cmp(&right).ok_or_else(|| Fault::new("cannot order nan"))
+        left.partial_cmp(&right).ok_or_else(|| TemplateError::new("cannot order nan"))
     } else if let (Some(left), Some(right)) = (left.as_str(), right.as_str()) {
         Ok(left.cmp(right))
     } else if let Some(order) = time::compare(left, right) {
@@ -110,7 +110,7 @@ fn integers(left: i128, symbol: &str, right: i128) -> Outcome {
         "//" => remainder().and_then(|rest| left.checked_sub(rest)?.checked_div(right)),
         _ => u32::try_from(right).ok().and_then(|exponent| left.checked_pow(exponent)),
     };
-    result.map(whole).ok_or_else(|| Fault::new("the integer is too large"))
+    result.map(whole).ok_or_else(|| TemplateError::new("the integer is too large"))
 }
 
 /// An integer in the narrowest form, which is the one that every reader of values knows.

@@ -8,7 +8,7 @@ use fancy_regex::{Captures, Regex};
 use parking_lot::Mutex;
 
 use crate::call::Call;
-use crate::fault::{Fault, Outcome, fail};
+use crate::error::{Outcome, TemplateError, fail};
 
 /// Patterns can be built from data, so the cache starts afresh at this size.
 const CACHE_SIZE: usize = 512;
@@ -19,8 +19,9 @@ pub fn compile(pattern: &str) -> Outcome<Arc<Regex>> {
         return Ok(regex.clone());
     }
     let regex = Regex::new(&translate(pattern));
-    let regex =
-        Arc::new(regex.map_err(|error| Fault::new(format_args!("bad regular expression '{pattern}': {error}")))?);
+    let regex = Arc::new(
+        regex.map_err(|error| TemplateError::new(format_args!("bad regular expression '{pattern}': {error}")))?,
+    );
     let mut cache = CACHE.lock();
     if cache.len() == CACHE_SIZE {
         cache.clear();
@@ -74,7 +75,7 @@ fn is_repetition(after_brace: &str) -> bool {
 
 /// Compiles a pattern with the flags that a filter's `ignorecase` and `multiline` ask for.
 pub fn from_call(call: &Call<'_>, pattern: &str) -> Outcome<Arc<Regex>> {
-    let flag = |name, flag| Ok::<_, Fault>(if call.flag(name)? { flag } else { "" });
+    let flag = |name, flag| Ok::<_, TemplateError>(if call.flag(name)? { flag } else { "" });
     compile(&[flag("ignorecase", "(?i)")?, flag("multiline", "(?m)")?, pattern].concat())
 }
 
@@ -84,7 +85,7 @@ pub fn matches<'a>(regex: &Regex, text: &'a str) -> impl Iterator<Item = Outcome
     std::iter::from_fn(move || {
         let captures = match regex.captures_from_pos(text, next.take()?).transpose()? {
             Ok(captures) => captures,
-            Err(error) => return Some(Err(Fault::new(error))),
+            Err(error) => return Some(Err(TemplateError::new(error))),
         };
         let span = captures.get(0)?.range();
         next = if span.is_empty() {
@@ -100,7 +101,7 @@ pub fn group_index(regex: &Regex, name: &str) -> Outcome<usize> {
     let index = name.parse().ok().or_else(|| regex.capture_names().position(|own| own == Some(name)));
     index
         .filter(|index| *index < regex.captures_len())
-        .ok_or_else(|| Fault::new(format_args!("the pattern has no group {name}")))
+        .ok_or_else(|| TemplateError::new(format_args!("the pattern has no group {name}")))
 }
 
 /// The second argument of `re.sub`.
@@ -130,7 +131,7 @@ impl Replacement {
         let leading = |radix, most| source.chars().take(most).take_while(|digit| digit.is_digit(radix)).count();
         let (length, part) = match source.chars().next() {
             Some('0'..='7') if source.starts_with('0') || leading(8, 3) == 3 => {
-                let code = u8::from_str_radix(&source[..leading(8, 3)], 8).map_err(Fault::new)?;
+                let code = u8::from_str_radix(&source[..leading(8, 3)], 8).map_err(TemplateError::new)?;
                 (leading(8, 3), Part::Text(char::from(code).into()))
             }
             Some('1'..='9') => (leading(10, 2), Part::Group(group_index(regex, &source[..leading(10, 2)])?)),

@@ -12,7 +12,7 @@ use minijinja::{ErrorKind, State, Value};
 
 use super::text;
 use crate::call::{Builtin, Call, strict, string};
-use crate::fault::{Fault, Outcome};
+use crate::error::{Outcome, TemplateError};
 
 pub static FILTERS: &[Builtin] =
     &[strict("to_datetime", "format", parse), strict("strftime", "second utc", format_epoch)];
@@ -43,8 +43,8 @@ fn format_epoch(pattern: &Value, call: &Call<'_>) -> Outcome {
         Some(seconds) => {
             let seconds = text(&seconds)
                 .parse()
-                .map_err(|_| Fault::new(format_args!("'{seconds}' is not a number of seconds")))?;
-            SignedDuration::try_from_secs_f64(seconds).and_then(Timestamp::from_duration).map_err(Fault::new)?
+                .map_err(|_| TemplateError::new(format_args!("'{seconds}' is not a number of seconds")))?;
+            SignedDuration::try_from_secs_f64(seconds).and_then(Timestamp::from_duration).map_err(TemplateError::new)?
         }
         None => Timestamp::now(),
     };
@@ -54,7 +54,7 @@ fn format_epoch(pattern: &Value, call: &Call<'_>) -> Outcome {
 fn format(pattern: &str, time: &ZonedDateTime) -> Outcome {
     let config = Config::new().custom(strtime::PosixCustom::new()).lenient(true);
     let pattern = pattern.split("%%").map(|part| part.replace("%f", "%6f")).collect::<Vec<_>>().join("%%");
-    Ok(BrokenDownTime::from(time).to_string_with_config(&config, pattern).map_err(Fault::new)?.into())
+    Ok(BrokenDownTime::from(time).to_string_with_config(&config, pattern).map_err(TemplateError::new)?.into())
 }
 
 fn parse(subject: &Value, call: &Call<'_>) -> Outcome {
@@ -63,10 +63,11 @@ fn parse(subject: &Value, call: &Call<'_>) -> Outcome {
     let subject = zulu.as_deref().unwrap_or(subject);
     let parsed = strtime::parse(&pattern, subject)
         .or_else(|error| strtime::parse(pattern.replace("%z", "%:z"), subject).or(Err(error)));
-    let parsed = parsed.map_err(|error| Fault::new(format_args!("'{subject}' does not match '{pattern}': {error}")))?;
+    let parsed =
+        parsed.map_err(|error| TemplateError::new(format_args!("'{subject}' does not match '{pattern}': {error}")))?;
     let date =
         || civil::Date::new(parsed.year().unwrap_or(1900), parsed.month().unwrap_or(1), parsed.day().unwrap_or(1));
-    let date = parsed.to_date().or_else(|_| date()).map_err(Fault::new)?;
+    let date = parsed.to_date().or_else(|_| date()).map_err(TemplateError::new)?;
     Ok(Value::from_object(DateTime {
         clock: date.to_datetime(parsed.to_time().unwrap_or_default()),
         offset: parsed.offset(),
@@ -99,7 +100,9 @@ pub fn compare(left: &Value, right: &Value) -> Option<Ordering> {
 
 impl DateTime {
     fn zoned(&self) -> Outcome<ZonedDateTime> {
-        self.clock.to_zoned_datetime(self.offset.map_or_else(TimeZone::system, TimeZone::fixed)).map_err(Fault::new)
+        self.clock
+            .to_zoned_datetime(self.offset.map_or_else(TimeZone::system, TimeZone::fixed))
+            .map_err(TemplateError::new)
     }
 
     fn since(&self, earlier: &Self) -> Option<SignedDuration> {

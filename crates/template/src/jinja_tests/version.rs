@@ -5,7 +5,7 @@ use std::cmp::Ordering;
 use minijinja::Value;
 
 use crate::call::Call;
-use crate::fault::{Fault, Outcome, fail};
+use crate::error::{Outcome, TemplateError, fail};
 use crate::python::{regex, text};
 
 /// Versions compare part by part.
@@ -26,8 +26,9 @@ pub fn compare(subject: &Value, call: &Call<'_>) -> Outcome {
         "pep440" => pep440,
         _ => return fail("version_type must be loose, strict, semver, semantic or pep440"),
     };
-    let parse =
-        |version: &str| read(version).ok_or_else(|| Fault::new(format_args!("'{version}' is not a {kind} version")));
+    let parse = |version: &str| {
+        read(version).ok_or_else(|| TemplateError::new(format_args!("'{version}' is not a {kind} version")))
+    };
     let (left, right) = (text(subject), call.text("version")?);
     let (left_parts, right_parts) = (parse(&left)?, parse(&right)?);
     let difference = left_parts.iter().zip(&right_parts).find(|(left, right)| left != right);

@@ -36,7 +36,7 @@ struct Question {
     answer: oneshot::Sender<Option<bool>>,
 }
 
-pub struct Trust {
+pub struct HostKeyChecker {
     ask: Arc<dyn Ask>,
     files: Mutex<HashMap<PathBuf, Arc<[Entry]>>>,
     /// Keys accepted during this run, which may have had no file to go to.
@@ -46,7 +46,7 @@ pub struct Trust {
     pub keyboard: tokio::sync::Mutex<()>,
 }
 
-impl Trust {
+impl HostKeyChecker {
     pub fn new(ask: Arc<dyn Ask>) -> Self {
         let (files, accepted, questions, keyboard) = Default::default();
         Self { ask, files, accepted, questions, keyboard }

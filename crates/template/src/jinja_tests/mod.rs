@@ -12,7 +12,7 @@ use quorate_inventory::Vault;
 
 use super::call::{Builtin, Call, Registry, lazy, strict, string};
 use super::data::{entries, field, is_dictionary, is_list, items};
-use super::fault::{Fault, Outcome, fail, is_defined, need};
+use super::error::{Outcome, TemplateError, fail, is_defined, need};
 use super::python::methods::is_cased;
 use super::python::operators::{contains, operate};
 use super::python::url::split_url;
@@ -101,7 +101,7 @@ pub static ANSIBLE: &[Builtin] = &[
             .into())
     }),
     strict("vaulted_file", "", |subject, _| {
-        Ok(Vault::is_encrypted(&std::fs::read(path(subject)?).map_err(Fault::new)?).into())
+        Ok(Vault::is_encrypted(&std::fs::read(path(subject)?).map_err(TemplateError::new)?).into())
     }),
     strict("uri", "schemes", |subject, call| Ok(is_uri(subject, call.optional("schemes")?)?.into())),
     strict("urn", "", |subject, _| Ok(is_uri(subject, Some(vec!["urn"].into()))?.into())),
@@ -140,7 +140,7 @@ fn matches(subject: &Value, call: &Call<'_>, kind: &str) -> Outcome {
         "fullmatch" => format!(r"\A(?:{pattern})\Z"),
         _ => return fail("match_type must be search, match or fullmatch"),
     };
-    let found = regex::from_call(call, &pattern)?.find(whole.as_str()).map_err(Fault::new)?;
+    let found = regex::from_call(call, &pattern)?.find(whole.as_str()).map_err(TemplateError::new)?;
     Ok(found.is_some_and(|found| kind == "search" || found.start() == 0).into())
 }
 
@@ -158,7 +158,7 @@ fn path(subject: &Value) -> Outcome<&Path> {
 }
 
 fn identity(path: &Path) -> Outcome<(u64, u64)> {
-    let metadata = path.metadata().map_err(|error| Fault::new(error).within(path.display()))?;
+    let metadata = path.metadata().map_err(|error| TemplateError::new(error).within(path.display()))?;
     Ok((metadata.dev(), metadata.ino()))
 }
 

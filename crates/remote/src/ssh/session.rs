@@ -10,13 +10,13 @@ use tokio::net::UnixStream;
 use tokio::process::Child;
 
 use super::authenticate::{Authentication, Stop};
+use super::host_key_checker::{Decision, HostKeyChecker};
 use super::keys::{KeyFile, KeyFiles};
 use super::known_hosts::Known;
 use super::settings::Settings;
-use super::trust::{Decision, Trust};
 use crate::{LoginError, Secret, Tunnel};
 
-pub struct Link {
+pub struct SshSession {
     pub handle: Handle<Events>,
     state: Arc<State>,
     /// A ProxyCommand, killed when this is dropped.
@@ -31,8 +31,8 @@ struct State {
     end: OnceLock<String>,
 }
 
-/// Why an attempt to log in gave no link.
-pub enum Setback {
+/// Why an attempt to log in gave no session.
+pub enum LoginFailure {
     Final(LoginError),
     /// No key or password was taken.
     Denied(Error),
@@ -42,34 +42,34 @@ pub enum Setback {
     LockedKey(Arc<KeyFile>),
 }
 
-impl From<LoginError> for Setback {
+impl From<LoginError> for LoginFailure {
     fn from(error: LoginError) -> Self {
         Self::Final(error)
     }
 }
 
-impl Link {
+impl SshSession {
     pub async fn establish(
         stream: Tunnel,
         settings: &Arc<Settings>,
         password: Option<&Secret>,
-        trust: &Arc<Trust>,
+        host_keys: &Arc<HostKeyChecker>,
         key_files: &KeyFiles,
-    ) -> Result<Self, Setback> {
-        let known = trust.known(settings).map_err(LoginError::Rejected)?;
+    ) -> Result<Self, LoginFailure> {
+        let known = host_keys.known(settings).map_err(LoginError::Rejected)?;
         let config = Arc::new(config(settings, &known));
         let state = Arc::new(State::default());
-        let events = Events { settings: settings.clone(), known, trust: trust.clone(), state: state.clone() };
+        let events = Events { settings: settings.clone(), known, host_keys: host_keys.clone(), state: state.clone() };
         let handle = client::connect_stream(config, stream, events).await;
-        let handle = handle.map_err(|cause| handshake_setback(&cause, state.decision.get(), settings))?;
-        let mut link = Self { handle, state, proxy: None };
-        let password = password.filter(|_| !link.is_distrusted());
-        let banner = link.state.banner.get().map_or("", String::as_str);
-        match Authentication::new(&mut link.handle, banner, settings, key_files).run(password).await {
-            Stop::Authenticated => Ok(link),
-            Stop::Locked(file) => Err(Setback::LockedKey(file)),
-            Stop::Denied(error) => Err(Setback::Denied(error)),
-            Stop::Disconnected => Err(LoginError::Unreachable(link.loss().within(place(settings))).into()),
+        let handle = handle.map_err(|cause| handshake_failure(&cause, state.decision.get(), settings))?;
+        let mut session = Self { handle, state, proxy: None };
+        let password = password.filter(|_| !session.is_distrusted());
+        let banner = session.state.banner.get().map_or("", String::as_str);
+        match Authentication::new(&mut session.handle, banner, settings, key_files).run(password).await {
+            Stop::Authenticated => Ok(session),
+            Stop::Locked(file) => Err(LoginFailure::LockedKey(file)),
+            Stop::Denied(error) => Err(LoginFailure::Denied(error)),
+            Stop::Disconnected => Err(LoginError::Unreachable(session.loss().within(place(settings))).into()),
         }
     }
 
@@ -106,10 +106,10 @@ fn config(settings: &Settings, known: &Known) -> client::Config {
     }
 }
 
-fn handshake_setback(cause: &russh::Error, decision: Option<&Decision>, settings: &Settings) -> Setback {
+fn handshake_failure(cause: &russh::Error, decision: Option<&Decision>, settings: &Settings) -> LoginFailure {
     let failure = |reason: &str| Error::failed(reason).within(place(settings));
     match (decision, cause) {
-        (Some(Decision::Ask(key)), _) => Setback::UnknownKey(Box::new(key.clone())),
+        (Some(Decision::Ask(key)), _) => LoginFailure::UnknownKey(Box::new(key.clone())),
         (Some(Decision::Refuse(error)), _) => LoginError::Rejected(error.clone()).into(),
         (_, russh::Error::NoCommonAlgo { theirs, .. }) => {
             let error =
@@ -123,7 +123,7 @@ fn handshake_setback(cause: &russh::Error, decision: Option<&Decision>, settings
             LoginError::Unreachable(failure("what answers there is not an SSH server")).into()
         }
         (_, russh::Error::Disconnect | russh::Error::IO(_) | russh::Error::HUP) => {
-            Setback::Dropped(failure("the connection was closed before the login"))
+            LoginFailure::Dropped(failure("the connection was closed before the login"))
         }
         _ => LoginError::Rejected(failure(&cause.to_string())).into(),
     }
@@ -133,7 +133,7 @@ fn handshake_setback(cause: &russh::Error, decision: Option<&Decision>, settings
 pub struct Events {
     settings: Arc<Settings>,
     known: Known,
-    trust: Arc<Trust>,
+    host_keys: Arc<HostKeyChecker>,
     state: Arc<State>,
 }
 
@@ -141,7 +141,7 @@ impl client::Handler for Events {
     type Error = russh::Error;
 
     async fn check_server_key(&mut self, offered: &PublicKeyOrCertificate) -> Result<bool, Self::Error> {
-        let decision = self.trust.decide(&self.settings, &self.known, offered);
+        let decision = self.host_keys.decide(&self.settings, &self.known, offered);
         let goes_on = matches!(decision, Decision::Accept | Decision::Distrust);
         Ok(self.state.decision.set(decision).is_ok() && goes_on)
     }

@@ -14,9 +14,9 @@ const MOST_EXTENSION: u32 = 6;
 
 /// Clones watch the same logins.
 #[derive(Clone, Default)]
-pub struct Patience(Arc<Mutex<Option<Instant>>>);
+pub struct LoginTimeout(Arc<Mutex<Option<Instant>>>);
 
-impl Patience {
+impl LoginTimeout {
     pub fn note_progress(&self) {
         *self.0.lock() = Some(Instant::now());
     }
@@ -49,13 +49,13 @@ mod tests {
 
     #[tokio::test]
     async fn only_recent_progress_puts_a_time_out_off_and_not_for_ever() {
-        let patience = Patience::default();
+        let login_timeout = LoginTimeout::default();
         let long_ago = Instant::now() - TIMEOUT * MOST_EXTENSION;
         let overdue = Instant::now() - TIMEOUT;
         let slow = || tokio::time::sleep(Duration::from_millis(500));
-        assert_eq!(patience.wait(overdue, TIMEOUT, pending::<()>()).await, None);
-        patience.note_progress();
-        assert_eq!(patience.wait(overdue, TIMEOUT, slow()).await, Some(()));
-        assert_eq!(patience.wait(long_ago, TIMEOUT, pending::<()>()).await, None);
+        assert_eq!(login_timeout.wait(overdue, TIMEOUT, pending::<()>()).await, None);
+        login_timeout.note_progress();
+        assert_eq!(login_timeout.wait(overdue, TIMEOUT, slow()).await, Some(()));
+        assert_eq!(login_timeout.wait(long_ago, TIMEOUT, pending::<()>()).await, None);
     }
 }

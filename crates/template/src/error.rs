@@ -1,6 +1,6 @@
 //! Why an expression has no value.
 //!
-//! A fault travels in two ways: as an `Err`, and as a value in its own right, so that `a.b.c | default(x)` and a
+//! An error travels in two ways: as an `Err`, and as a value in its own right, so that `a.b.c | default(x)` and a
 //! list with one undefined item can be evaluated. It becomes an error as soon as anything needs the value.
 
 use std::fmt::{self, Display};
@@ -10,7 +10,7 @@ use minijinja::value::{Object, ObjectRepr};
 use minijinja::{ErrorKind, Value};
 use quorate_base::error::Error;
 
-pub type Outcome<T = Value> = Result<T, Fault>;
+pub type Outcome<T = Value> = Result<T, TemplateError>;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Cause {
@@ -25,14 +25,14 @@ pub enum Cause {
 }
 
 #[derive(Clone, Debug)]
-pub struct Fault {
+pub struct TemplateError {
     pub cause: Cause,
     pub message: String,
     /// Whether the message already says which variable's template failed.
     pub names_variable: bool,
 }
 
-impl Fault {
+impl TemplateError {
     pub fn with_cause(cause: Cause, message: impl Display) -> Self {
         Self { cause, message: message.to_string(), names_variable: false }
     }
@@ -59,48 +59,48 @@ impl Fault {
 }
 
 pub fn fail<T>(message: impl Display) -> Outcome<T> {
-    Err(Fault::new(message))
+    Err(TemplateError::new(message))
 }
 
-/// The value, unless it stands for a fault. Its items are not looked at.
+/// The value, unless it stands for an error. Its items are not looked at.
 pub fn need(value: Value) -> Outcome {
-    match Fault::inside(&value) {
-        Some(fault) if fault.cause == Cause::NoElse => Ok(Value::from("")),
-        Some(fault) => Err(fault.clone()),
+    match TemplateError::inside(&value) {
+        Some(error) if error.cause == Cause::NoElse => Ok(Value::from("")),
+        Some(error) => Err(error.clone()),
         None => Ok(value),
     }
 }
 
-/// `None` for an undefined value, while any other fault stays an error.
+/// `None` for an undefined value, while any other error stays an error.
 pub fn if_defined<T>(outcome: Outcome<T>) -> Outcome<Option<T>> {
     match outcome {
-        Err(fault) if fault.is_undefined() => Ok(None),
+        Err(error) if error.is_undefined() => Ok(None),
         other => other.map(Some),
     }
 }
 
 /// Lets an undefined result flow on, to a `default` or to whatever needs it.
 pub fn defer(outcome: Outcome) -> Outcome {
-    outcome.or_else(|fault| if fault.is_undefined() { Ok(fault.into()) } else { Err(fault) })
+    outcome.or_else(|error| if error.is_undefined() { Ok(error.into()) } else { Err(error) })
 }
 
 pub fn is_defined(value: &Value) -> Outcome<bool> {
-    match Fault::inside(value) {
-        Some(fault) if fault.is_undefined() => Ok(false),
-        Some(fault) => Err(fault.clone()),
+    match TemplateError::inside(value) {
+        Some(error) if error.is_undefined() => Ok(false),
+        Some(error) => Err(error.clone()),
         None => Ok(true),
     }
 }
 
-impl Display for Fault {
+impl Display for TemplateError {
     fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
         formatter.write_str(&self.message)
     }
 }
 
-impl std::error::Error for Fault {}
+impl std::error::Error for TemplateError {}
 
-impl Object for Fault {
+impl Object for TemplateError {
     fn repr(self: &Arc<Self>) -> ObjectRepr {
         ObjectRepr::Plain
     }
@@ -110,19 +110,19 @@ impl Object for Fault {
     }
 }
 
-impl From<Fault> for Value {
-    fn from(fault: Fault) -> Self {
-        Self::from_object(fault)
+impl From<TemplateError> for Value {
+    fn from(error: TemplateError) -> Self {
+        Self::from_object(error)
     }
 }
 
-impl From<Fault> for Error {
-    fn from(fault: Fault) -> Self {
-        Self::input(fault.message)
+impl From<TemplateError> for Error {
+    fn from(error: TemplateError) -> Self {
+        Self::input(error.message)
     }
 }
 
-impl From<Error> for Fault {
+impl From<Error> for TemplateError {
     fn from(error: Error) -> Self {
         match error.hint {
             Some(hint) => Self::new(format_args!("{} ({hint})", error.message)),
@@ -131,15 +131,15 @@ impl From<Error> for Fault {
     }
 }
 
-impl From<Fault> for minijinja::Error {
-    fn from(fault: Fault) -> Self {
-        let kind = if fault.is_undefined() { ErrorKind::UndefinedError } else { ErrorKind::InvalidOperation };
+impl From<TemplateError> for minijinja::Error {
+    fn from(error: TemplateError) -> Self {
+        let kind = if error.is_undefined() { ErrorKind::UndefinedError } else { ErrorKind::InvalidOperation };
         // It rides along as the source, so that its cause survives the trip through minijinja.
-        Self::new(kind, fault.message.clone()).with_source(fault)
+        Self::new(kind, error.message.clone()).with_source(error)
     }
 }
 
-impl From<&minijinja::Error> for Fault {
+impl From<&minijinja::Error> for TemplateError {
     fn from(error: &minijinja::Error) -> Self {
         if let Some(ours) = std::error::Error::source(error).and_then(|source| source.downcast_ref::<Self>()) {
             return Self { cause: if ours.is_undefined() { Cause::Undefined } else { ours.cause }, ..ours.clone() };
@@ -153,7 +153,7 @@ impl From<&minijinja::Error> for Fault {
     }
 }
 
-impl From<minijinja::Error> for Fault {
+impl From<minijinja::Error> for TemplateError {
     fn from(error: minijinja::Error) -> Self {
         Self::from(&error)
     }
