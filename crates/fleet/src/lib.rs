@@ -35,6 +35,7 @@ use route::Endpoint;
 use tokio::sync::Semaphore;
 use variables::{InventoryScopes, Variables};
 
+/// A connection with a shell that is ready for scripts.
 #[derive(Clone)]
 pub struct Login {
     pub connection: Connection,
@@ -43,6 +44,7 @@ pub struct Login {
     pub identity: Become,
 }
 
+/// How to log in to a host and become root there.
 pub struct WayToRoot {
     route: Route,
     identity: Become,
@@ -50,6 +52,7 @@ pub struct WayToRoot {
 
 type Attempt = Shared<BoxFuture<'static, Result<Connection, LoginError>>>;
 
+/// Holds the project, and the logins to its hosts. Clones share both.
 #[derive(Clone)]
 pub struct Fleet(Arc<Inner>);
 
@@ -65,7 +68,7 @@ struct Inner {
 }
 
 impl Fleet {
-    /// Asks for the passwords that the flags promise. No host is touched.
+    /// Asks for passwords if `-k` or `-K` is given. No host is touched.
     pub fn new(project: Project, flags: Flags, ask: Arc<dyn Ask>) -> Result<Self> {
         let defaults = Defaults::new(flags, &project.config, ask.as_ref())?;
         let project = Arc::new(project);
@@ -157,7 +160,7 @@ impl Fleet {
         if let Some(attempt) = attempts.get(&route.endpoint).filter(|attempt| !is_lost(attempt)) {
             return attempt.clone();
         }
-        // A task of its own spreads key exchange over the cores, and goes on if the first caller gives up.
+        // Each login is a task, so that key exchanges use all cores and a login outlives a caller that gives up.
         let (login, logins) = (route.clone().log_in(self.0.connector.clone()), self.0.logins.clone());
         let task = tokio::spawn(async move {
             let _permit = logins.acquire().await;

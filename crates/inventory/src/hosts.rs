@@ -26,6 +26,7 @@ pub const UNGROUPED: GroupId = 1;
 pub const PRIORITY: &str = "ansible_group_priority";
 pub const DEFAULT_PRIORITY: i64 = 1;
 
+/// The hosts and groups of all sources, with their variables.
 #[derive(Clone)]
 pub struct Inventory {
     pub(super) hosts: IndexMap<Arc<str>, Host>,
@@ -42,7 +43,7 @@ pub struct Inventory {
 
 #[derive(Clone, Default)]
 pub struct Host {
-    /// Only those that list it directly.
+    /// The groups that list the host directly, without their ancestors.
     pub groups: Vec<GroupId>,
     pub vars: Vars,
     /// The absolute path of the source that named it first.
@@ -225,7 +226,7 @@ impl Inventory {
         }
     }
 
-    /// Gives true if the host has just left `ungrouped`, whose own list the caller must then mend.
+    /// Gives true if the host has just left `ungrouped`. The caller must then take it off that group's list.
     fn update_ungrouped(&mut self, host: HostId) -> bool {
         let groups = &mut self.hosts[host].groups;
         if groups.iter().any(|&group| group > UNGROUPED) {

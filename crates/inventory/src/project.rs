@@ -11,6 +11,7 @@ use super::{Config, Inventory, PasswordRequest, Vars, Vault, extra_vars, source}
 
 const DEFAULT_INVENTORY: &str = "/etc/ansible/hosts";
 
+/// The settings, secrets, hosts and extra variables of one run.
 #[derive(Clone)]
 pub struct Project {
     pub config: Config,

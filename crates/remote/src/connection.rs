@@ -128,7 +128,7 @@ impl Connection {
         outcome.map_err(|error| error.within(format_args!("cannot connect to {host} port {port}")))
     }
 
-    /// Becoming oneself needs no sudo, which a host that is logged in to as root often lacks.
+    /// Skips sudo when the login is already the wanted user. Hosts that allow root logins often have no sudo.
     fn simplify<'a>(&self, identity: &'a Become) -> &'a Become {
         match identity {
             Become::User(escalation) if escalation.user == self.inner.user => &Become::Login,

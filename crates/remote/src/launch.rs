@@ -1,4 +1,4 @@
-//! Starts `/bin/sh` on a host as some identity, and gets past whatever the login and sudo have to say.
+//! Starts `/bin/sh` on a host as some identity, skipping login banners and answering sudo's prompt.
 
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::Duration;
@@ -19,8 +19,8 @@ use super::{Become, BecomeOptions, LoginError};
 /// A login that prints more than this is not going to give us a shell.
 const MOST_GREETING_BYTES: usize = 1024 * 1024;
 
-/// Our pipes belong to the login, so another user could not write to `/dev/stderr`. They have no path by which anyone
-/// else could reach them.
+/// The pipes belong to the login user, so after `become` a write to `/dev/stderr` would be denied. Opening them up is
+/// safe, because no other user has a path to them.
 const SHARE_STREAMS: &str = "chmod -f go+w /proc/self/fd/1 /proc/self/fd/2; ";
 
 /// What `sudo -n` says when it needs a password: the original sudo, and sudo-rs.
@@ -29,7 +29,7 @@ const PASSWORD_REQUIRED: [&str; 2] = ["password is required", "interactive authe
 pub struct Launcher {
     transport: Box<dyn Transport>,
     timeout: Duration,
-    /// What logging in took. The first shell has only the rest of the time-out.
+    /// How long the SSH login took. The first shell gets only what is left of the time-out.
     time_spent: Mutex<Duration>,
     login_timeout: LoginTimeout,
     sudo_needs_terminal: AtomicBool,
@@ -37,7 +37,7 @@ pub struct Launcher {
 
 enum Failure {
     Login(LoginError),
-    /// The command ended, with these words on stderr.
+    /// The command ended before it gave a shell. This is the end of its stderr.
     Ended(String),
     PasswordMissing,
     PasswordWrong,

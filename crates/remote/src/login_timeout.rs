@@ -9,10 +9,10 @@ use std::time::Duration;
 use parking_lot::Mutex;
 use tokio::time::{Instant, timeout_at};
 
-/// In time-outs: the longest wait, whatever other logins do.
+/// A login never gets more than this many time-outs, whatever other logins do.
 const MOST_EXTENSION: u32 = 6;
 
-/// Clones watch the same logins.
+/// Holds the time at which any login last advanced. Clones share it.
 #[derive(Clone, Default)]
 pub struct LoginTimeout(Arc<Mutex<Option<Instant>>>);
 

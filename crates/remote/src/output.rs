@@ -1,4 +1,4 @@
-//! What a script left behind.
+//! A script's exit status and output.
 
 use quorate_base::error::{Error, Result};
 

@@ -24,7 +24,7 @@ static PRELUDE: LazyLock<String> = LazyLock::new(|| {
 pub enum Input<'a> {
     /// Travels inside the request. Must fit in a pipe, as the script need not read it.
     Inline(&'a [u8]),
-    /// Follows the request, at the price of one more round trip.
+    /// Is sent after the request, which costs one more round trip.
     Stream(&'a mut (dyn AsyncRead + Send + Unpin)),
 }
 
@@ -110,7 +110,7 @@ impl Session {
     }
 }
 
-/// Gives a fresh shell, with its stdin, to one script.
+/// Runs one script in a fresh shell, and lets it read the shell's stdin. The shell ends with the script.
 pub async fn hand_over(mut pipes: Pipes, script: &str) -> Result<Pipes> {
     send(&mut pipes.stdin, format!("{{ echo; {}; exit; }}\n", evaluation(script)?).as_bytes()).await?;
     pipes.stdout.line().await.map_err(lost)?;

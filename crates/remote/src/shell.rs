@@ -15,7 +15,7 @@ use super::session::{Input, Session};
 use super::trace::ScriptTrace;
 use super::{Become, LoginError, Output};
 
-/// Less than any pipe holds.
+/// Input up to this size is sent inside the request. It fits in any pipe, so a script need not read it.
 const INLINE_INPUT_BYTES: usize = 16 * 1024;
 
 /// About what a second shell costs to start, and so how long it pays to wait for a busy one.
@@ -145,7 +145,7 @@ impl Shell {
             self.pool.release(session);
         }
         trace.outcome = "lost";
-        // A write learns only that its pipe broke, and may do so before the read that would tell why.
+        // A failed write says only that the pipe broke, so the connection's own reason is preferred.
         let (status, stderr) = outcome.map_err(|error| self.pool.launcher.transport().loss().unwrap_or(error))?;
         trace.exited(status, script.len(), stderr.len());
         Ok(Output { status, stdout: Vec::new(), stderr })

@@ -17,7 +17,7 @@ pub struct Pipes {
     pub stderr: Scanner,
 }
 
-/// Text that no output holds by chance.
+/// A random string that marks where a script's output ends.
 pub fn marker() -> String {
     format!("{:032x}", rand::random::<u128>())
 }
@@ -27,7 +27,7 @@ pub struct Scanner {
     unread: Vec<u8>,
 }
 
-/// Tells the host's faults from those of the place that its output is copied to.
+/// Says whether reading from the host failed, or writing its output here.
 pub enum CopyError {
     Read(io::Error),
     Write(io::Error),

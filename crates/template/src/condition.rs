@@ -25,7 +25,7 @@ pub fn holds(context: &Context, condition: &Value) -> Outcome<bool> {
             None => Ok(condition.is_none() || condition.is_true()),
         };
     };
-    // Each condition of a list answers for its own taint.
+    // Data from a host that one condition reads must not restrict the other conditions of its list.
     let context = &context.untainted();
     if source.is_empty() {
         Ok(true)

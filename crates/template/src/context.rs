@@ -51,7 +51,7 @@ pub struct Context {
     tainted: Arc<AtomicBool>,
 }
 
-/// A template whose value is being worked out.
+/// A template that is being evaluated. The chain of these shows when a variable refers back to itself.
 struct Waiting {
     name: String,
     source: Value,
@@ -165,7 +165,7 @@ impl Context {
         }
     }
 
-    /// Runs a template on behalf of another. `source` tells it from those that are waiting.
+    /// Runs a template from inside another. Meeting the same `source` twice in the chain is a recursion error.
     pub fn nested(&self, name: &str, source: &Value, run: impl FnOnce(&Self) -> Outcome + Send) -> Outcome {
         let waiting: Vec<_> = successors(self.waiting.as_deref(), |waiting| waiting.outer.as_deref()).collect();
         if let Some(start) = waiting.iter().position(|other| other.source == *source && other.host == self.host) {

@@ -134,7 +134,7 @@ impl From<Error> for TemplateError {
 impl From<TemplateError> for minijinja::Error {
     fn from(error: TemplateError) -> Self {
         let kind = if error.is_undefined() { ErrorKind::UndefinedError } else { ErrorKind::InvalidOperation };
-        // It rides along as the source, so that its cause survives the trip through minijinja.
+        // Ours is kept as the source, so that its cause can be read back from minijinja's error.
         Self::new(kind, error.message.clone()).with_source(error)
     }
 }

@@ -99,7 +99,7 @@ impl Ignored {
     }
 }
 
-/// One file on its way into the inventory.
+/// Reads one source file into the inventory.
 struct Reader<'a> {
     inventory: &'a mut Inventory,
     /// As the operator wrote it, for errors.

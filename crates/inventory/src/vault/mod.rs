@@ -1,4 +1,4 @@
-//! Ansible Vault: encrypted files and values, and a record of what they hid.
+//! Ansible Vault: decrypts files and values, and remembers the plain text so that output can be masked.
 
 mod envelope;
 mod password;

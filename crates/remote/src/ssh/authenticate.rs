@@ -18,7 +18,7 @@ use crate::Secret;
 /// A server may want several methods in a row, in an order of its own.
 const MOST_ROUNDS: usize = 3;
 
-/// Why no more is tried on this connection.
+/// Why authentication has ended on this connection.
 pub enum Stop {
     Authenticated,
     /// The server would take this key, which needs its passphrase.
@@ -322,7 +322,7 @@ impl Signer for AgentSigner<'_> {
     }
 }
 
-/// Declines to sign.
+/// Never signs. Being asked to shows that the server would take the key.
 struct Probe;
 
 enum ProbeEnd {

@@ -27,7 +27,7 @@ pub fn into_pipes(channel: Channel<Msg>, session: Arc<SshSession>) -> Pipes {
             () = receive(&mut reader, [&stdout_sender, &stderr_sender], &session) => {}
             () = abandoned => {}
         }
-        // Unread, it would hold up the connection while the close waits its turn.
+        // A reader that nobody polls would block the whole connection, and the close with it.
         drop(reader);
         let _ = writer.close().await;
     });

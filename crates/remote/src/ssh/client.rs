@@ -21,7 +21,7 @@ pub type Reconnect = Box<dyn Fn() -> BoxFuture<'static, Result<SshSession>> + Se
 
 pub struct Client {
     session: Arc<SshSession>,
-    /// More logins, made only when sshd's MaxSessions leaves no room on those before.
+    /// Further logins to the host, made only when the earlier ones have reached sshd's MaxSessions.
     extra_sessions: Mutex<Vec<Arc<SshSession>>>,
     reconnect: Reconnect,
     forwards_agent: bool,
@@ -125,7 +125,7 @@ impl Transport for Client {
     }
 }
 
-/// Gives `None` if the session has no room for another.
+/// Gives `None` if sshd allows no more channels on this session.
 async fn try_channel(session: &Arc<SshSession>) -> Result<Option<(Channel<Msg>, Arc<SshSession>)>> {
     match session.handle.channel_open_session().await {
         Ok(channel) => Ok(Some((channel, session.clone()))),

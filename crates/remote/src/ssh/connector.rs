@@ -204,7 +204,7 @@ impl Connector {
         bastions.get(bastion).and_then(Shared::peek).is_some_and(Result::is_ok)
     }
 
-    /// All who need a bastion wait for the same attempt. One that was unreachable or lost is tried afresh.
+    /// Hosts behind one bastion share one login to it. A bastion that was unreachable or lost is tried again.
     fn bastion(&self, target: &Target) -> Attempt {
         let is_current = |attempt: &&Attempt| match attempt.peek() {
             Some(Ok(connection)) => !connection.is_lost(),

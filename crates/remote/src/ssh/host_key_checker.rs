@@ -1,4 +1,4 @@
-//! Decides whether a host key is believed, asking the operator about new ones.
+//! Checks host keys against known_hosts, asking the operator about new ones.
 
 use std::collections::HashMap;
 use std::fs::{DirBuilder, OpenOptions};
@@ -39,7 +39,7 @@ struct Question {
 pub struct HostKeyChecker {
     ask: Arc<dyn Ask>,
     files: Mutex<HashMap<PathBuf, Arc<[Entry]>>>,
-    /// Keys accepted during this run, which may have had no file to go to.
+    /// Keys accepted during this run. They are kept here too, since known_hosts may not be writable.
     accepted: Mutex<HashMap<String, Entry>>,
     questions: Mutex<Vec<Question>>,
     /// Held while the operator is being asked anything.

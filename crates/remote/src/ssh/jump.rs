@@ -9,11 +9,11 @@ use super::arguments::Arguments;
 use super::settings::{Proxy, Settings};
 use super::target::Target;
 
-/// How the first byte gets to a host.
+/// How a host's SSH port is reached: directly, through a bastion, or through a ProxyCommand.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub enum ProxyChain {
     Direct,
-    /// `command` is the ProxyCommand that this stands in for.
+    /// `command` is the ProxyCommand from which the bastion was read, if there was one.
     Jump {
         bastion: Target,
         command: Option<String>,

@@ -283,7 +283,7 @@ impl Options<'_> {
         Ok(value?.unwrap_or(Strictness::Ask))
     }
 
-    /// Of ProxyJump and ProxyCommand, whichever comes first shuts out the other.
+    /// Of ProxyJump and ProxyCommand, only the one that comes first applies.
     fn proxy(&self) -> Result<Option<Proxy>> {
         match self.0.iter().find(|directive| matches!(directive.keyword.as_str(), "proxyjump" | "proxycommand")) {
             None => Ok(None),

@@ -1,4 +1,4 @@
-//! Reads OpenSSH's files as editors leave them.
+//! Reads OpenSSH's files, allowing for byte-order marks, CRLF and stray spaces.
 
 use std::io;
 use std::path::Path;
