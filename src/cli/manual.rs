@@ -3,7 +3,6 @@
 use std::path::Path;
 use std::process::ExitCode;
 
-use clap::CommandFactory;
 use clap_complete::Shell;
 
 use super::Cli;
@@ -12,13 +11,13 @@ use crate::report;
 
 pub fn completions(shell: Shell) -> Result<ExitCode> {
     let mut script = Vec::new();
-    clap_complete::generate(shell, &mut Cli::command(), "quorate", &mut script);
+    clap_complete::generate(shell, &mut Cli::with_examples(), "quorate", &mut script);
     report::result(String::from_utf8_lossy(&script).trim_end());
     Ok(ExitCode::SUCCESS)
 }
 
 pub fn man_pages(directory: &Path) -> Result<ExitCode> {
-    clap_mangen::generate_to(Cli::command(), directory)
+    clap_mangen::generate_to(Cli::with_examples(), directory)
         .map_err(|cause| Error::input(cause).within(directory.display()))?;
     Ok(ExitCode::SUCCESS)
 }

@@ -1,6 +1,7 @@
 //! The command line: flags in, a typed request out.
 
 pub mod etcd;
+mod examples;
 pub mod inventory;
 pub mod manual;
 pub mod options;
@@ -10,7 +11,7 @@ pub mod run;
 use std::path::PathBuf;
 use std::process::ExitCode;
 
-use clap::{Parser, Subcommand};
+use clap::{CommandFactory, Parser, Subcommand};
 
 use crate::error::Kind;
 use options::Options;
@@ -43,7 +44,11 @@ pub enum Command {
 
 impl Cli {
     pub fn from_arguments() -> Self {
-        options::parse()
+        options::parse(Self::with_examples())
+    }
+
+    pub fn with_examples() -> clap::Command {
+        examples::add(Self::command())
     }
 }
 

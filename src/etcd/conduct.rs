@@ -8,7 +8,7 @@ use futures::future::BoxFuture;
 use super::execute::{Cue, Executor, Lock, Run};
 use super::journal::Author;
 use super::observe::{Focus, Observation, observe};
-use super::pipeline::{self, Cluster, Consent, Steps};
+use super::pipeline::{self, Cluster, Consent, Event, Steps};
 pub use super::pipeline::{Account, Audience};
 use super::plan::{Intent, Plan, Terms};
 use super::site::Sites;
@@ -39,12 +39,15 @@ impl Request {
 pub async fn conduct(sites: &Sites, request: &Request, audience: &dyn Audience) -> Account {
     let author = Author::here();
     let holder = format!("{} (process {}, since {:.0})", author.operator, std::process::id(), author.began);
+    audience.event(Event::Busy(Some("taking the lock on every host")));
     let lock = match request.dry_run || !request.intent.changes_hosts() {
         true => None,
-        false => match Lock::take(sites, &holder).await {
-            Ok(lock) => Some(lock),
-            Err(error) => return Account { error: Some(error), ..Account::default() },
-        },
+        false => Some(Lock::take(sites, &holder).await),
+    };
+    audience.event(Event::Busy(None));
+    let lock = match lock.transpose() {
+        Ok(lock) => lock,
+        Err(error) => return Account { error: Some(error), ..Account::default() },
     };
     let consent = Consent { dry_run: request.dry_run, yes: request.yes, digest: request.expected_digest.as_deref() };
     let cluster = RealCluster { sites, request, audience, author, lock };

@@ -11,11 +11,13 @@ use tokio::signal::unix::{SignalKind, signal};
 use crate::cli::options::{Options, connection};
 use crate::error::{Error, Result};
 use crate::etcd::conduct::{PATIENCE, Request, conduct};
+use crate::etcd::observe::{Focus, Observation, observe};
 use crate::etcd::plan::{Intent, Terms};
 
 use crate::etcd::site::{Scope, Sites};
 use crate::fleet::Fleet;
 use crate::report;
+use crate::report::etcd::Wait;
 
 #[derive(Args)]
 #[command(next_help_heading = "Cluster")]
@@ -26,7 +28,7 @@ pub struct Cluster {
     /// The systemd unit, where a host has several etcd services
     #[arg(long)]
     unit: Option<String>,
-    /// Where hosts hold different histories, a host of the real one
+    /// Where hosts hold different data, a host of the cluster to keep
     #[arg(long, value_name = "HOST")]
     pub from: Option<String>,
     /// Print the result as JSON
@@ -88,8 +90,14 @@ impl Cluster {
         self.told(async { self.open(&whole_fleet(options)?).await }.await)
     }
 
+    pub async fn observe(&self, options: &Options, focus: &Focus) -> Result<Observation> {
+        let sites = self.sites(options).await?;
+        Ok(Wait::during("looking at the hosts", observe(&sites, focus)).await)
+    }
+
     async fn open(&self, fleet: &Fleet) -> Result<Sites> {
-        Sites::open(fleet, &Scope::new(self.group.clone(), self.unit.clone())?, |_| None).await
+        let scope = Scope::new(self.group.clone(), self.unit.clone())?;
+        Wait::during("logging in to the hosts", Sites::open(fleet, &scope, |_| None)).await
     }
 
     /// Under `--json`, puts an error on stdout too.
@@ -126,10 +134,15 @@ fn exit_on_signal(console: Arc<report::etcd::Console>) {
 impl Change {
     /// `intent` is made first, so that bad input is found before any host is contacted.
     pub async fn run(&self, options: &Options, joining: Joining, intent: Result<Intent>) -> Result<ExitCode> {
-        self.run_on(intent.and_then(|intent| Ok((whole_fleet(options)?, intent))), joining).await
+        self.run_on(options, intent.and_then(|intent| Ok((whole_fleet(options)?, intent))), joining).await
     }
 
-    pub async fn run_on(&self, asked: Result<(Fleet, Intent)>, joining: Joining) -> Result<ExitCode> {
+    pub async fn run_on(
+        &self,
+        options: &Options,
+        asked: Result<(Fleet, Intent)>,
+        joining: Joining,
+    ) -> Result<ExitCode> {
         let (fleet, intent) = self.cluster.told(asked)?;
         let Joining { discard_foreign_data, ca_key } = joining;
         self.cluster.told(ca_key.iter().try_for_each(|path| crate::inventory::text::read_bytes(path).map(drop)))?;
@@ -148,7 +161,7 @@ impl Change {
             patience: Duration::from_secs(self.wait),
             cue: None,
         };
-        let console = Arc::new(report::etcd::Console::new(self.cluster.json));
+        let console = Arc::new(report::etcd::Console::new(self.cluster.json, options.verbose > 0));
         let sites = self.cluster.told(self.cluster.open(&fleet).await)?;
         exit_on_signal(console.clone());
         let account = conduct(&sites, &request, &*console).await;

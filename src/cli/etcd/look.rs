@@ -9,7 +9,7 @@ use crate::cli::options::Options;
 use crate::error::{Error, Result};
 use crate::etcd::diagnose::{Finding, Hint, Picture, diagnose, is_healthy};
 use crate::etcd::journal;
-use crate::etcd::observe::{Focus, Newcomers, observe};
+use crate::etcd::observe::{Focus, Newcomers};
 use crate::etcd::plan::{self, Terms};
 use crate::etcd::service::Format;
 use crate::report;
@@ -41,7 +41,7 @@ impl Look {
         focus: Focus,
         show: impl FnOnce(&Picture, &[Finding]),
     ) -> Result<ExitCode> {
-        let observation = observe(&self.cluster.sites(options).await?, &focus).await;
+        let observation = self.cluster.observe(options, &focus).await?;
         let picture = Picture::new(&observation, &Hint { from: self.cluster.from.clone(), newcomers: Vec::new() });
         self.cluster
             .told(plan::check_view(&picture, self.cluster.from.as_deref()).map_err(|refusal| Error::from(&refusal)))?;
@@ -53,7 +53,9 @@ impl Look {
 
 #[derive(Args)]
 pub struct Render {
+    /// An inventory name
     host: String,
+    /// The form in which to print the settings
     #[arg(long, value_enum, default_value = "env")]
     format: Format,
     #[command(flatten)]
@@ -63,7 +65,7 @@ pub struct Render {
 impl Render {
     pub async fn run(self, options: &Options) -> Result<ExitCode> {
         let focus = Focus { newcomers: Newcomers::Named(vec![self.host.clone()]), ..Focus::default() };
-        let observation = observe(&self.cluster.sites(options).await?, &focus).await;
+        let observation = self.cluster.observe(options, &focus).await?;
         let terms = Terms { from: self.cluster.from.clone(), ..Terms::default() };
         let service = self
             .cluster

@@ -43,7 +43,7 @@ impl Add {
             let hosts = self.hosts(&fleet, options)?;
             Ok((fleet, Intent::Add { hosts, role: self.role }))
         });
-        self.change.run_on(asked, self.joining).await
+        self.change.run_on(options, asked, self.joining).await
     }
 
     fn hosts(&self, fleet: &Fleet, options: &Options) -> Result<Vec<String>> {

@@ -16,11 +16,11 @@ use crate::error::Result;
 pub enum Command {
     /// Show each host's member, and how many more failures the cluster survives
     Status(look::Look),
-    /// Find what is wrong, with the evidence and the command that mends it
+    /// Find what is wrong, with the evidence and the command that fixes it
     Doctor(look::Look),
-    /// Found a new, empty cluster
+    /// Start a new, empty cluster
     Bootstrap(membership::Bootstrap),
-    /// Join hosts one at a time, whether fresh, stray, emptied or half-joined
+    /// Join hosts one at a time, even if they hold old data or a cluster of their own
     Add(membership::Add),
     /// Take members out, reachable or not
     Remove(membership::Remove),
@@ -32,11 +32,11 @@ pub enum Command {
     Apply(membership::Apply),
     /// Show what apply would do
     Plan(membership::Apply),
-    /// Mend start scripts that guess the cluster state, with no restart
+    /// Keep hosts with an empty data directory from starting a new cluster; restarts nothing
     FixStartScript(upkeep::FixStartScript),
     /// Print a host's etcd settings as a join would write them
     Render(look::Render),
-    /// Keep a v2 discovery entry in step
+    /// Keep a v2 discovery entry up to date
     #[command(subcommand)]
     Discovery(upkeep::Discovery),
     /// Save the data to a file, or restore it from one
@@ -46,7 +46,7 @@ pub enum Command {
     Restart(upkeep::Restart),
     /// Move the members to another version of etcd, one at a time
     Upgrade(upkeep::Upgrade),
-    /// Give free space back, one member at a time; also cures a full cluster
+    /// Give free space back, one member at a time; also clears a NOSPACE alarm
     Defrag(upkeep::Defrag),
     /// Show who changed what and when
     History(look::History),

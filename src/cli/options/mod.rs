@@ -30,9 +30,9 @@ impl Options {
     }
 }
 
-pub fn parse<T: Parser>() -> T {
+pub fn parse<T: Parser>(command: Command) -> T {
     // As in Ansible, a flag that takes one value may be repeated, and the last wins.
-    let mut command = T::command().args_override_self(true);
+    let mut command = command.args_override_self(true);
     let arguments = commands_first(&command, std::env::args_os().collect());
     let mut matches = command.try_get_matches_from_mut(arguments).unwrap_or_else(|error| exit(&error));
     T::from_arg_matches_mut(&mut matches).unwrap_or_else(|error| error.format(&mut command).exit())

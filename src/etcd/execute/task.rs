@@ -1,4 +1,4 @@
-//! One step under way: its host, its fellows, and the means to change and to wait.
+//! What a plan step needs: its host, clients for the other voters, retries, and a way to run scripts under the lock.
 
 use std::sync::atomic::Ordering;
 use std::time::{Duration, Instant};
@@ -136,6 +136,14 @@ impl<'a> Task<'a> {
     where
         F: Future<Output = Result<T, Setback>>,
     {
+        self.retry(&format!("waiting for {what}"), limit, attempt).await
+    }
+
+    /// As [`Self::wait`], with the whole phrase that is shown meanwhile.
+    pub async fn retry<T, F>(&self, activity: &str, limit: Duration, attempt: impl Fn() -> F) -> Result<T>
+    where
+        F: Future<Output = Result<T, Setback>>,
+    {
         let began = Instant::now();
         let trying = async {
             loop {
@@ -144,7 +152,7 @@ impl<'a> Task<'a> {
                     Err(Setback::Fatal(error)) => return Err(error),
                     Err(Setback::NotYet(cause)) if began.elapsed() > limit => {
                         return Err(Error::failed(format!(
-                            "gave up after {} s of waiting for {what}: {cause}",
+                            "gave up after {} s of {activity}: {cause}",
                             limit.as_secs()
                         )));
                     }
@@ -154,7 +162,7 @@ impl<'a> Task<'a> {
         };
         let telling = async {
             tokio::time::sleep(NOTICEABLE).await;
-            self.run.executor.watcher.event(Event::Waiting { number: self.number, what });
+            self.run.executor.watcher.event(Event::Waiting { number: self.number, activity });
             std::future::pending().await
         };
         tokio::select! { ended = trying => ended, never = telling => never }

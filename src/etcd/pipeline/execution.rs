@@ -49,7 +49,8 @@ impl<'a> Execution<'a> {
     }
 
     pub async fn run(&self) -> Result<(), Failure> {
-        let (total, mut done) = (self.plan.steps().count(), 0);
+        self.audience.event(Event::Steps(&self.plan.steps().collect_vec()));
+        let mut done = 0;
         for stage in &self.plan.stages {
             let numbered = stage.steps.iter().zip(done + 1..).collect_vec();
             let lanes = match stage.at_once {
@@ -59,7 +60,7 @@ impl<'a> Execution<'a> {
                 }
                 false => vec![numbered],
             };
-            let ends = join_all(lanes.into_iter().map(|lane| self.in_order(lane, total))).await;
+            let ends = join_all(lanes.into_iter().map(|lane| self.in_order(lane))).await;
             let (steps, errors): (Vec<_>, Vec<_>) = ends.into_iter().filter_map(Result::err).unzip();
             if let Some(error) = errors.into_iter().next() {
                 return Err(self.fail(stage, done, Error { kind: Kind::Failed, ..error }, &steps).await);
@@ -69,9 +70,9 @@ impl<'a> Execution<'a> {
         Ok(())
     }
 
-    async fn in_order<'s>(&self, steps: Vec<(&'s Step, usize)>, total: usize) -> Result<(), Failed<'s>> {
+    async fn in_order<'s>(&self, steps: Vec<(&'s Step, usize)>) -> Result<(), Failed<'s>> {
         for (step, number) in steps {
-            self.audience.event(Event::Began { number, total, step });
+            self.audience.event(Event::Began { number, step });
             let ended = self.take(step, number).await;
             let outcome = ended.as_ref().ok().and_then(Option::as_deref);
             self.audience.event(Event::Ended { number, step, outcome });
@@ -143,8 +144,8 @@ impl<'a> Execution<'a> {
             Undo::Unsafe(reason) => return Err(format!("that was not rolled back, because {reason}")),
         };
         self.audience.event(Event::RollingBack { cause });
-        let total = steps.len();
-        match self.in_order(steps.into_iter().zip(1..).collect(), total).await {
+        self.audience.event(Event::Steps(&steps));
+        match self.in_order(steps.into_iter().zip(1..).collect()).await {
             Ok(()) => Ok("that was rolled back"),
             Err((_, second)) => Err(format!("the rollback then stopped at {second}")),
         }
@@ -156,7 +157,8 @@ impl<'a> Execution<'a> {
         if self.steps.has_lost_lock() {
             return;
         }
-        let ends = starts.iter().zip(1..).map(|numbered| self.in_order(vec![numbered], starts.len()));
+        self.audience.event(Event::Steps(&starts.iter().collect_vec()));
+        let ends = starts.iter().zip(1..).map(|numbered| self.in_order(vec![numbered]));
         for (_, second) in join_all(ends).await.into_iter().filter_map(Result::err) {
             error.message.push_str(&format!("\nstarting etcd again failed at {second}"));
         }

@@ -98,9 +98,9 @@ impl Change<'_> {
         let mut approved = Approved::default();
         let mut last_failure: Option<(Error, Vec<String>)> = None;
         for round in 0..MOST_ROUNDS {
-            self.audience.event(Event::Observing);
+            self.audience.event(Event::Busy(Some("looking at the hosts")));
             let mut observation = self.cluster.observe(&self.focus).await;
-            self.audience.event(Event::Observed);
+            self.audience.event(Event::Busy(None));
             let mut plan = self.plan(&observation)?;
             if round > 0 && plan.is_empty() {
                 return Ok(());
@@ -144,9 +144,9 @@ impl Change<'_> {
 
     /// The answer may have taken minutes, and it covers only the plan that was shown.
     async fn plan_again(&mut self, shown: &Plan) -> Result<(Observation, Plan)> {
-        self.audience.event(Event::Observing);
+        self.audience.event(Event::Busy(Some("looking at the hosts")));
         let (observation, back) = join(self.cluster.observe(&self.focus), self.cluster.hosts_that_came_back()).await;
-        self.audience.event(Event::Observed);
+        self.audience.event(Event::Busy(None));
         let plan = self.plan(&observation).map_err(|error| error.within("things changed while the question waited"))?;
         if back.is_empty() && plan.digest() == shown.digest() {
             return Ok((observation, plan));

@@ -6,17 +6,18 @@ use crate::error::{Error, Result};
 use crate::etcd::plan::{Plan, Step};
 
 pub enum Event<'a> {
-    Observing,
-    Observed,
+    /// What goes on between steps, until `None` says that it is over.
+    Busy(Option<&'a str>),
+    /// The steps that come next, numbered from 1: those of a plan, or of a rollback.
+    Steps(&'a [&'a Step]),
     Began {
         number: usize,
-        total: usize,
         step: &'a Step,
     },
-    /// What a step that takes a while is waiting for.
+    /// What a step that takes a while is doing, such as "waiting for etcd to answer".
     Waiting {
         number: usize,
-        what: &'a str,
+        activity: &'a str,
     },
     Transferred {
         number: usize,

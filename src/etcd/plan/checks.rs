@@ -264,7 +264,7 @@ pub fn spare(draft: &mut Draft, target: Target, keys: &[Key]) -> Result<(), Refu
         return Err(refusal);
     }
     draft.plan.inputs.extend(keys.iter().map(|key| format!("{} {key}", target.name())));
-    draft.plan.warnings.push(format!("{refusal}; they are moved aside with its data"));
+    draft.plan.warn_of_loss(format!("{refusal}; they are moved aside with its data"));
     Ok(())
 }
 

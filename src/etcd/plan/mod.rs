@@ -26,6 +26,7 @@ mod settings;
 mod simulator;
 mod snapshot;
 mod step;
+mod summary;
 mod task;
 mod upgrade;
 mod wording;

@@ -150,7 +150,7 @@ fn explain(draft: &mut Draft, survivor: Target, log: &Log, change: &Change) {
     reasons.push(format!("{name} has the most advanced log of a voter: {}.", end(log)));
     if let tail @ 1.. = log.last.index.saturating_sub(log.commit) {
         reasons.push(format!(
-            "That runs {tail} beyond its commit mark. The tail may have been acknowledged, so it is kept."
+            "Its last {tail} entries are not marked as committed. Clients may have been told that they were, so they are kept."
         ));
     }
     let others = change.voters.iter().filter(|target| target.place.holds == Holds::History);
@@ -165,10 +165,10 @@ fn explain(draft: &mut Draft, survivor: Target, log: &Log, change: &Change) {
     }
     let lost = change.leavers.iter().map(Leaver::label).collect_vec();
     if !lost.is_empty() {
-        draft
-            .plan
-            .warnings
-            .push(format!("a write that reached {} but not {name} is lost, even if it was acknowledged", list(lost)));
+        draft.plan.warn_of_loss(format!(
+            "a write that reached {} but not {name} is lost, even if it was acknowledged",
+            list(lost)
+        ));
     }
 }
 

@@ -50,8 +50,33 @@ pub fn recover(mut draft: Draft, lost: &[String]) -> Result<Plan, Refusal> {
     mend_rest(&mut draft)?;
     if draft.plan.is_empty() {
         checks::all_up(&draft, &[])?;
+    } else {
+        say_what_comes_next(&mut draft, lost);
     }
     Ok(draft.finish(TITLE))
+}
+
+fn say_what_comes_next(draft: &mut Draft, lost: &[String]) {
+    let (voters, rebuilds) = (draft.tally().voters, draft.plan.rebuilds());
+    let advice = &mut draft.plan.advice;
+    if voters < 3 {
+        advice.push(format!(
+            "the cluster has {}, and survives no failure; `quorate add HOST...` grows it",
+            count(voters, "voter")
+        ));
+    }
+    if !lost.is_empty() {
+        advice.push(format!(
+            "keep etcd off on {}; to take one back, start its host and run `quorate recover-cluster`",
+            list(lost)
+        ));
+    }
+    if rebuilds {
+        advice.push(
+            "restart clients that watch or cache keys, and take a backup with `quorate snapshot save FILE`".to_owned(),
+        );
+    }
+    advice.push("check the cluster with `quorate doctor`".to_owned());
 }
 
 /// A host that lost power between moving its data aside and moving the staged copy in would look empty.

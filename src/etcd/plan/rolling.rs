@@ -102,8 +102,9 @@ pub fn defragment(mut draft: Draft, compact: bool) -> Result<Plan, Refusal> {
         let size = bytes(answer.status.size);
         let state = if alarms.is_empty() { "takes" } else { "is full at" };
         draft.plan.reasons.push(format!("The store {state} {size}. Compacting drops the values that were overwritten or deleted up to revision {revision}."));
-        draft.plan.reasons.push(
-            "Every key keeps its present value. Clients that watch from an older revision must list again.".to_owned(),
+        draft.plan.warn_of_loss(
+            "old revisions go, so clients that watch from one must list again; every key keeps its present value"
+                .to_owned(),
         );
     }
     for (turn, &target) in members.iter().enumerate() {

@@ -17,6 +17,7 @@ use crate::etcd::service::FileEdit;
 use crate::etcd::site::Contact;
 use crate::etcd::version::Version;
 
+/// Everything that a command will do, in order. It is shown to the operator, and then carried out as it is.
 #[derive(Clone, Debug, Default)]
 pub struct Plan {
     pub title: String,
@@ -25,6 +26,8 @@ pub struct Plan {
     /// Why this way and not a gentler one.
     pub reasons: Vec<String>,
     pub warnings: Vec<String>,
+    /// Those of the warnings that are about keys which may be lost.
+    pub losses: Vec<String>,
     pub stages: Vec<Stage>,
     /// What is left for the operator afterwards.
     pub advice: Vec<String>,
@@ -180,6 +183,7 @@ pub enum Expected {
 
 #[derive(Clone, Debug)]
 pub struct Rebuild {
+    pub host: String,
     pub member: MemberId,
     pub urls: Vec<Url>,
     /// Where each host's log ended when the survivor was chosen.
@@ -189,6 +193,11 @@ pub struct Rebuild {
 impl Plan {
     pub fn steps(&self) -> impl Iterator<Item = &Step> {
         self.stages.iter().flat_map(|stage| &stage.steps)
+    }
+
+    pub fn warn_of_loss(&mut self, warning: String) {
+        self.losses.push(warning.clone());
+        self.warnings.push(warning);
     }
 
     pub fn is_empty(&self) -> bool {

@@ -46,8 +46,9 @@ impl Action {
 
     pub fn detail(&self) -> String {
         match self {
-            Self::Backup => "a snapshot and the v2 keys, kept on this host".to_owned(),
-            Self::Remember(notes) | Self::Forget(notes) => notes.iter().map(note).join("; "),
+            Self::Backup => "save a snapshot and the v2 keys on this host".to_owned(),
+            Self::Remember(notes) => recorded(notes),
+            Self::Forget(notes) => format!("no longer record that {}", list(notes.iter().map(fact))),
             Self::Edit { purpose, .. } => (*purpose).to_owned(),
             Self::Issue(issue) => {
                 let signer = match &issue.ca_key {
@@ -60,48 +61,60 @@ impl Action {
                     list(&issue.names)
                 )
             }
-            Self::HandOver { .. } => "to another voter, if this one leads".to_owned(),
-            Self::Stop { dependents, .. } if dependents.is_empty() => "etcd".to_owned(),
-            Self::Stop { dependents, .. } => format!("etcd, and with it {}", list(dependents)),
-            Self::Remove { id } => id.to_string(),
-            Self::Withdraw { urls } => format!("the entry at {}", urls.iter().join(",")),
+            Self::HandOver { .. } => "hand leadership to another voter, if this one leads".to_owned(),
+            Self::Stop { dependents, .. } if dependents.is_empty() => "stop etcd".to_owned(),
+            Self::Stop { dependents, .. } => format!("stop etcd, and with it {}", list(dependents)),
+            Self::Remove { id } => format!("take member {id} out of the cluster"),
+            Self::Withdraw { urls } => format!("take the member at {} out of the cluster", urls.iter().join(",")),
             Self::SetAside(_) => "move member/ aside; nothing is deleted".to_owned(),
             Self::Chown { user } => format!("give the data directory to {user}"),
             Self::Add { urls, as_learner } => {
-                format!("{} as a {}", urls.iter().join(","), if *as_learner { "learner" } else { "voter" })
+                format!("add {} as a {}", urls.iter().join(","), if *as_learner { "learner" } else { "voter" })
             }
-            Self::Update { id, urls } => format!("{id} to {}", urls.iter().join(",")),
+            Self::Update { id, urls } => format!("give member {id} the peer URL {}", urls.iter().join(",")),
             Self::Render { initial_cluster, .. } => format!("ETCD_INITIAL_CLUSTER={initial_cluster}"),
-            Self::Start { with_ticket: true, .. } => "etcd, with a one-time ticket to start empty".to_owned(),
-            Self::Start { .. } => "etcd".to_owned(),
-            Self::Resume { .. } => "etcd again, since the plan has failed".to_owned(),
+            Self::Start { with_ticket: true, .. } => {
+                "start etcd, allowing it an empty data directory this once".to_owned()
+            }
+            Self::Start { .. } => "start etcd".to_owned(),
+            Self::Resume { .. } => "start etcd again, since the plan has failed".to_owned(),
             Self::Task(_) => "by the playbook's task".to_owned(),
-            Self::Verify { promote: true, .. } => "caught up, promoted, and agreeing with the others".to_owned(),
-            Self::Verify { .. } => "caught up, and agreeing with the others".to_owned(),
-            Self::VerifyGateway => "a read through the gateway".to_owned(),
-            Self::Finish { dependents } if dependents.is_empty() => "chown again, enable at boot".to_owned(),
-            Self::Finish { dependents } => format!("chown again, enable at boot, start {}", list(dependents)),
+            Self::Verify { promote: true, .. } => "wait until it has the others' keys, then make it a voter".to_owned(),
+            Self::Verify { .. } => "wait until it serves, and agrees with the others".to_owned(),
+            Self::VerifyGateway => "read through the gateway".to_owned(),
+            Self::Finish { dependents } if dependents.is_empty() => {
+                "check ownership, and enable etcd at boot".to_owned()
+            }
+            Self::Finish { dependents } => {
+                format!("check ownership, enable etcd at boot, and start {}", list(dependents))
+            }
             Self::Disable => "keep etcd from starting at boot".to_owned(),
             Self::Rebuild(rebuild) => {
-                format!("on a copy: commit the log's tail, and make {} the only member", rebuild.member)
+                format!("make {} a one-member cluster, keeping its writes", rebuild.host)
             }
-            Self::Swap => "move member/ aside, and the staged copy in".to_owned(),
+            Self::Swap => "move member/ aside, and put the new data in its place".to_owned(),
             Self::SyncDiscovery { url } => format!("write the member list to {url}"),
             Self::Disarm(alarm) => {
-                format!("{} of {}", if alarm.kind == AlarmKind::NoSpace { "NOSPACE" } else { "CORRUPT" }, alarm.member)
+                format!(
+                    "clear the {} alarm of member {}",
+                    if alarm.kind == AlarmKind::NoSpace { "NOSPACE" } else { "CORRUPT" },
+                    alarm.member
+                )
             }
             Self::Compact { revision } => format!("drop old values before revision {revision}"),
             Self::Defragment { .. } => "give free space back; this member pauses meanwhile".to_owned(),
-            Self::Save { file } => format!("a snapshot to {}, and the v2 keys beside it", file.display()),
+            Self::Save { file } => format!("write a snapshot to {}, and the v2 keys beside it", file.display()),
             Self::Restore(restore) => {
                 let bump = restore.revision_bump.map(|bump| format!(", {bump} revisions ahead")).unwrap_or_default();
                 let v2 = if restore.v2.is_some() { ", with the v2 keys, users and roles" } else { "" };
-                format!("{} into a staging directory{bump}{v2}", restore.source)
+                format!("restore {} into a staging directory{bump}{v2}", restore.source)
             }
-            Self::ReplayV2(saved) => format!("the keys in {}", saved.name),
-            Self::Upload { programs, version } => format!("{version} beside {}", list(programs.keys())),
-            Self::Switch { version, from, .. } => format!("to {version}, keeping {from} beside it"),
-            Self::AwaitVersion(version) => format!("the cluster's version is {}.{}", version.major, version.minor),
+            Self::ReplayV2(saved) => format!("write back the keys in {}", saved.name),
+            Self::Upload { programs, version } => format!("put {version} beside {}", list(programs.keys())),
+            Self::Switch { version, from, .. } => format!("switch to {version}, keeping {from} beside it"),
+            Self::AwaitVersion(version) => {
+                format!("wait until the cluster's version is {}.{}", version.major, version.minor)
+            }
         }
     }
 
@@ -113,16 +126,32 @@ impl Action {
     }
 }
 
-fn note(note: &Note) -> String {
+fn recorded(notes: &[Note]) -> String {
+    let left = |retired: bool, state: &str| {
+        let names = notes.iter().filter_map(|note| match note {
+            Note::Left(departure) if departure.retired == retired => {
+                Some(departure.host.as_ref().unwrap_or(&departure.name))
+            }
+            _ => None,
+        });
+        let names = names.collect_vec();
+        (!names.is_empty()).then(|| format!("{} as {state}", list(names)))
+    };
+    let others = notes.iter().filter(|note| !matches!(note, Note::Left(_))).map(|note| format!("that {}", fact(note)));
+    format!(
+        "record {}",
+        left(false, "lost").into_iter().chain(left(true, "removed")).chain(others.unique()).join(", and ")
+    )
+}
+
+fn fact(note: &Note) -> String {
     match note {
         Note::Joining => "this host is joining".to_owned(),
         Note::Paused { .. } => "etcd was stopped here".to_owned(),
         Note::Gateway => "this host is a gateway".to_owned(),
-        Note::Founding { .. } => "a cluster is being founded".to_owned(),
+        Note::Founding { .. } => "a cluster is being bootstrapped".to_owned(),
         Note::Restoring { .. } => "a snapshot is being restored".to_owned(),
-        Note::Left(departure) => {
-            format!("{} is {}", departure.member, if departure.retired { "retired" } else { "out" })
-        }
-        Note::Rebuilt(rebuild) => format!("history continues from {}", rebuild.survivor),
+        Note::Left(departure) => format!("{} has left", departure.name),
+        Note::Rebuilt(_) => "the cluster was rebuilt".to_owned(),
     }
 }

@@ -10,6 +10,7 @@ use regex::Regex;
 use serde::ser::{Serialize, SerializeStruct, Serializer};
 use sha2::{Digest, Sha256};
 
+use super::host::{GATEWAY_SCRIPT, GUARD_DROP_IN, GUARD_SCRIPT, file_name};
 use super::text;
 
 /// `None` is a file that does not exist.
@@ -27,6 +28,11 @@ impl FileEdit {
 
     pub fn reversed(&self) -> Self {
         Self::new(&self.path, self.after.clone(), self.before.clone())
+    }
+
+    /// Whether the file is the guard or the gateway's script, which are the same on every host.
+    pub fn is_own_script(&self) -> bool {
+        [GUARD_SCRIPT, GUARD_DROP_IN, GATEWAY_SCRIPT].contains(&file_name(&self.path))
     }
 
     /// A unified diff, with secrets masked.

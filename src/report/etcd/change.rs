@@ -20,19 +20,26 @@ use crate::report::{self, Terminal};
 pub struct Console {
     /// Whether stdout is kept for one JSON document, so that the plan's text goes to stderr.
     as_json: bool,
+    is_verbose: bool,
     progress: Progress,
     began: Instant,
     stopped: Mutex<BTreeSet<String>>,
 }
 
 impl Console {
-    pub fn new(as_json: bool) -> Self {
-        Self { as_json, progress: Progress::default(), began: Instant::now(), stopped: Mutex::default() }
+    pub fn new(as_json: bool, is_verbose: bool) -> Self {
+        Self {
+            as_json,
+            progress: Progress::new(is_verbose),
+            is_verbose,
+            began: Instant::now(),
+            stopped: Mutex::default(),
+        }
     }
 
     /// For a change inside a playbook, whose own results have stdout.
     pub fn on_stderr() -> Self {
-        Self::new(true)
+        Self::new(true, false)
     }
 
     /// Says what an interrupted run leaves behind. A question may be holding the terminal, so this does not wait for it.
@@ -41,6 +48,7 @@ impl Console {
             hosts if hosts.is_empty() => "this run has left no etcd stopped".to_owned(),
             hosts => format!("etcd was left stopped on {}", list(hosts)),
         };
+        let state = report::mask(&state);
         let _ =
             writeln!(std::io::stderr(), "\nerror: interrupted; {state}\nhint: run the same command again to finish");
     }
@@ -71,7 +79,7 @@ impl Console {
                 .iter()
                 .flat_map(|plan| &plan.advice)
                 .unique()
-                .for_each(|advice| report::result(format_args!("Left to you: {advice}")));
+                .for_each(|advice| report::result(format_args!("Next: {advice}")));
         }
     }
 }
@@ -88,9 +96,9 @@ impl Watcher for Console {
 impl Audience for Console {
     fn show(&self, plan: &Plan) -> Result<(), Error> {
         if self.as_json {
-            report::note(plan::text(plan))
+            report::note(plan::text(plan, self.is_verbose))
         } else {
-            report::result(plan::text(plan))
+            report::result(plan::text(plan, self.is_verbose))
         }
         report::output_error().map_or(Ok(()), Err)
     }

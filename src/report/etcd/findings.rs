@@ -1,17 +1,23 @@
-//! `doctor`: each finding with its evidence and its cure.
+//! `doctor`: each finding with its evidence and its fix.
 
 use console::style;
 use itertools::Itertools;
-use serde_json::json;
+use serde_json::{Value, json};
 
 use crate::etcd::diagnose::{Code, Finding, Severity, is_healthy};
 use crate::etcd::words::{count, list};
 use crate::report;
 
 pub fn doctor(findings: &[Finding], as_json: bool) {
-    if as_json {
-        return report::json(&json!({ "healthy": is_healthy(findings), "findings": findings }));
-    }
+    if as_json { report::json(&json(findings)) } else { report::result(text(findings)) }
+}
+
+pub fn json(findings: &[Finding]) -> Value {
+    json!({ "healthy": is_healthy(findings), "findings": findings })
+}
+
+pub fn text(findings: &[Finding]) -> String {
+    let mut entries = Vec::new();
     // A fleet shares most of its faults, so hosts with the same one share an entry.
     let alike =
         findings.iter().into_group_map_by(|finding| (finding.severity, finding.code, &finding.evidence, &finding.cure));
@@ -20,13 +26,14 @@ pub fn doctor(findings: &[Finding], as_json: bool) {
     {
         let Finding { evidence, cure, .. } = group[0];
         let hosts = list(group.iter().filter_map(|finding| finding.host.as_ref()));
-        report::result(format_args!(
-            "{}{}{hosts}\n  {evidence}\n  cure: {cure}\n",
+        entries.push(format!(
+            "{}{}{hosts}\n  {evidence}\n  fix: {cure}\n",
             heading(group[0]),
             if hosts.is_empty() { "" } else { " on " }
         ));
     }
-    report::result(summary(findings));
+    entries.push(summary(findings));
+    entries.join("\n")
 }
 
 fn heading(finding: &Finding) -> String {
@@ -45,7 +52,7 @@ pub fn summary(findings: &[Finding]) -> String {
     let errors = findings.iter().filter(|finding| finding.severity == Severity::Error).count();
     let with = |code| findings.iter().filter(|finding| finding.code == code).count();
     let unchecked = with(Code::NotChecked) + with(Code::AccessDenied);
-    match (errors, findings.len() - errors) {
+    let summary = match (errors, findings.len() - errors) {
         (1.., _) if errors == unchecked => format!("Health unknown: {} could not run.", count(unchecked, "check")),
         (0, warnings) if with(Code::NotInspected) + with(Code::HostUnseen) > 0 => {
             format!("No errors in what was inspected, and {}.", count(warnings, "warning"))
@@ -53,5 +60,6 @@ pub fn summary(findings: &[Finding]) -> String {
         (0, 0) => "Healthy.".to_owned(),
         (0, warnings) => format!("Healthy, with {}.", count(warnings, "warning")),
         (errors, warnings) => format!("Not healthy: {} and {}.", count(errors, "error"), count(warnings, "warning")),
-    }
+    };
+    if errors == 0 { style(summary).green() } else { style(summary).red() }.to_string()
 }

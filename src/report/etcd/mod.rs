@@ -6,18 +6,23 @@ mod history;
 mod plan;
 mod progress;
 mod status;
+mod wait;
 
 pub use change::Console;
 pub use findings::doctor;
 pub use history::history;
 pub use status::status;
+pub use wait::Wait;
 
 use itertools::Itertools;
 use serde_json::{Value, json};
+use textwrap::{WordSeparator, WordSplitter};
 
 use crate::error::Error;
 use crate::etcd::diagnose::Tally;
 use crate::etcd::words::count;
+
+const WIDTH: usize = 80;
 
 /// Under `--json` an error is a result too, so that stdout always holds one document.
 pub fn failure_json(error: &Error) {
@@ -36,6 +41,13 @@ fn tally_text(tally: Tally) -> String {
 
 fn tally_json(tally: Tally) -> Value {
     json!({ "voters": tally.voters, "up": tally.up, "quorum": tally.quorum(), "survives": tally.survives() })
+}
+
+/// Breaks lines only at spaces, so that names, paths and URLs stay whole.
+fn wrap(indent: &str, text: &str) -> String {
+    let options = textwrap::Options::new(WIDTH).initial_indent(indent).subsequent_indent(indent).break_words(false);
+    let options = options.word_separator(WordSeparator::AsciiSpace).word_splitter(WordSplitter::NoHyphenation);
+    textwrap::fill(text, options)
 }
 
 /// Lines up the cells of each column.

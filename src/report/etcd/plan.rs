@@ -4,12 +4,17 @@ use console::style;
 use itertools::Itertools;
 use serde_json::{Value, json};
 
-use super::{tally_json, tally_text};
+use super::{tally_json, tally_text, wrap};
 use crate::etcd::diagnose::Tally;
 use crate::etcd::plan::{Action, Plan, Stage, Step};
 use crate::etcd::service::FileEdit;
 
-pub fn text(plan: &Plan) -> String {
+/// Notes are quorate's own bookkeeping, which tells the operator nothing about the cluster.
+pub fn is_shown(step: &Step, is_verbose: bool) -> bool {
+    is_verbose || !matches!(step.action, Action::Remember(_) | Action::Forget(_))
+}
+
+pub fn text(plan: &Plan, is_verbose: bool) -> String {
     let mut lines = vec![format!("{} {}", style("Plan:").bold(), plan.title)];
     if plan.before.voters > 0 {
         lines.push(format!(
@@ -18,9 +23,13 @@ pub fn text(plan: &Plan) -> String {
             tally_text(plan.before)
         ));
     }
-    lines.extend(plan.reasons.iter().map(|reason| format!("      {reason}")));
-    let mut steps = Steps::new(plan);
-    for (index, stage) in plan.stages.iter().enumerate() {
+    lines.extend(plan.reasons.iter().map(|reason| wrap("      ", reason)));
+    if !plan.is_empty() {
+        lines.extend([String::new(), wrap("", &plan.summary()), wrap("", &plan.risk())]);
+    }
+    let mut steps = Steps::new(plan, is_verbose);
+    let stages = plan.stages.iter().filter(|stage| stage.steps.iter().any(|step| is_shown(step, is_verbose)));
+    for (index, stage) in stages.enumerate() {
         if !stage.title.is_empty() {
             let is_shared = stage.at_once && stage.steps.iter().map(|step| &step.host).unique().count() > 1;
             lines.push(format!("\n{}{}", style(&stage.title).bold(), if is_shared { ", all at once" } else { "" }));
@@ -30,7 +39,8 @@ pub fn text(plan: &Plan) -> String {
         steps.write(stage, &mut lines);
     }
     lines.push(String::new());
-    lines.extend(plan.warnings.iter().map(|warning| format!("{} {warning}", style("warning:").yellow().bold())));
+    let warnings = plan.warnings.iter().filter(|warning| plan.is_empty() || !plan.losses.contains(warning));
+    lines.extend(warnings.map(|warning| format!("{} {warning}", style("warning:").yellow().bold())));
     lines.extend(plan.advice.iter().map(|advice| format!("afterwards: {advice}")));
     match plan.is_empty() {
         true => lines.push("Nothing to do.".to_owned()),
@@ -40,6 +50,7 @@ pub fn text(plan: &Plan) -> String {
 }
 
 struct Steps<'a> {
+    is_verbose: bool,
     number: usize,
     tally: Tally,
     widths: (usize, usize, usize),
@@ -48,20 +59,22 @@ struct Steps<'a> {
 }
 
 impl<'a> Steps<'a> {
-    fn new(plan: &Plan) -> Self {
-        let widest = |width: fn(&Step) -> usize| plan.steps().map(width).max().unwrap_or(0);
+    fn new(plan: &Plan, is_verbose: bool) -> Self {
+        let shown = || plan.steps().filter(|step| is_shown(step, is_verbose));
+        let widest = |width: fn(&Step) -> usize| shown().map(width).max().unwrap_or(0);
         let widths = (
-            plan.steps().count().to_string().len() + 1,
+            shown().count().to_string().len() + 1,
             widest(|step| step.host.chars().count()),
             widest(|step| step.action.name().len()),
         );
-        Self { number: 0, tally: plan.before, widths, shown: Vec::new() }
+        Self { is_verbose, number: 0, tally: plan.before, widths, shown: Vec::new() }
     }
 
     fn write(&mut self, stage: &'a Stage, lines: &mut Vec<String>) {
         let (number_width, host_width, name_width) = self.widths;
         let (first, indent) = (self.number + 1, " ".repeat(number_width + 4));
-        for Step { host, action, after, .. } in &stage.steps {
+        let is_verbose = self.is_verbose;
+        for Step { host, action, after, .. } in stage.steps.iter().filter(|step| is_shown(step, is_verbose)) {
             self.number += 1;
             lines.push(format!(
                 "{:number_width$}. {host:host_width$}  {:name_width$}  {}",
@@ -94,6 +107,9 @@ impl<'a> Steps<'a> {
     }
 
     fn diff(&mut self, edit: &'a FileEdit) -> Vec<String> {
+        if edit.is_own_script() && !self.is_verbose {
+            return vec![format!("{} {}", if edit.after.is_some() { "write" } else { "remove" }, edit.path)];
+        }
         if let Some((_, number)) = self.shown.iter().find(|(shown, _)| *shown == edit) {
             return vec![format!("{}, as in step {number}", edit.path)];
         }
@@ -119,7 +135,7 @@ pub fn json(plan: &Plan) -> Value {
         })
     };
     json!({
-        "title": plan.title, "cluster": plan.cluster, "digest": plan.digest(),
+        "title": plan.title, "summary": plan.summary(), "losses": plan.losses, "cluster": plan.cluster, "digest": plan.digest(),
         "before": tally_json(plan.before), "after": tally_json(plan.after()),
         "reasons": plan.reasons, "warnings": plan.warnings, "advice": plan.advice,
         "steps": plan.steps().map(step).collect_vec(),

@@ -1,16 +1,17 @@
 //! `status`: a row for each host, and how many more failures the cluster survives.
 
+use console::style;
 use itertools::Itertools;
 use serde::Serialize;
-use serde_json::json;
+use serde_json::{Value, json};
 
 use super::findings::{code, summary};
-use super::{table, tally_json, tally_text};
+use super::{WIDTH, table, tally_json, tally_text, wrap};
 use crate::etcd::diagnose::{Finding, Holds, Picture, Place, Tally, is_healthy};
 use crate::etcd::member::{ClusterId, Member, MemberId, Url};
 use crate::etcd::observe::Sight;
 use crate::etcd::version::Version;
-use crate::etcd::words::{bytes, count};
+use crate::etcd::words::{bytes, count, list};
 use crate::report;
 
 #[derive(Default, Serialize)]
@@ -29,34 +30,57 @@ struct Row {
 }
 
 pub fn status(picture: &Picture, findings: &[Finding], as_json: bool) {
-    let rows = picture
-        .places
-        .iter()
-        .map(|place| row(picture, place))
-        .chain(picture.hostless().map(|member| Row { state: "unseen", ..listed(picture, member) }));
-    let rows = rows.collect_vec();
-    if as_json {
-        return report::json(&json!({
-            "healthy": is_healthy(findings), "cluster": picture.cluster(), "leader": picture.leader(),
-            "tally": tally_json(picture.tally()), "unknown_voters": picture.unknown_voters(), "has_quorum": picture.quorum().answer(), "hosts": rows, "findings": findings,
-        }));
-    }
-    let heading = ["HOST", "MEMBER", "ROLE", "STATE", "CLUSTER", "VERSION", "LAG", "SIZE"].map(str::to_owned).to_vec();
-    report::result(format_args!("{}\n", table(&[heading].into_iter().chain(rows.iter().map(cells)).collect_vec())));
+    if as_json { report::json(&json(picture, findings)) } else { report::result(text(picture, findings)) }
+}
+
+pub fn json(picture: &Picture, findings: &[Finding]) -> Value {
+    json!({
+        "healthy": is_healthy(findings), "cluster": picture.cluster(), "leader": picture.leader(),
+        "has_quorum": picture.quorum().answer(), "tally": tally_json(picture.tally()),
+        "unknown_voters": picture.unknown_voters(), "hosts": rows(picture), "findings": findings,
+    })
+}
+
+pub fn text(picture: &Picture, findings: &[Finding]) -> String {
+    let rows = rows(picture);
+    let mut lines = vec![fitted_table(&rows), String::new()];
     if let Some(cluster) = picture.cluster() {
         let Tally { voters, up } = picture.tally();
         let state = match picture.unknown_voters() {
             0 => tally_text(picture.tally()),
             unknown => format!("{}, {up} up, {unknown} could not be asked", count(voters, "voter")),
         };
-        report::result(format_args!("Cluster {cluster}: {state}"));
+        lines.push(format!("Cluster {cluster}: {state}"));
     }
-    let codes = findings.iter().map(code).unique().join(", ");
-    report::result(format_args!(
-        "{}{}",
-        summary(findings),
-        if codes.is_empty() { codes } else { format!(" `quorate doctor` explains: {codes}") }
-    ));
+    let elsewhere = rows.iter().filter_map(|row| Some((row.cluster?, row.host.as_ref()?)));
+    let elsewhere = elsewhere.filter(|(cluster, _)| Some(*cluster) != picture.cluster()).into_group_map();
+    for (cluster, hosts) in elsewhere.into_iter().sorted() {
+        lines.push(format!("Another cluster, {cluster}, is on {}", list(hosts)));
+    }
+    lines.push(summary(findings));
+    if !findings.is_empty() {
+        lines.push(format!("`quorate doctor` explains: {}", findings.iter().map(code).unique().join(", ")));
+    }
+    lines[2..].iter_mut().for_each(|line| *line = wrap("", line));
+    lines.join("\n")
+}
+
+fn rows(picture: &Picture) -> Vec<Row> {
+    let hostless = picture.hostless().map(|member| Row { state: "unseen", ..listed(picture, member) });
+    picture.places.iter().map(|place| row(picture, place)).chain(hostless).collect()
+}
+
+/// Where the names are too long to fit, each gets a line of its own.
+fn fitted_table(rows: &[Row]) -> String {
+    let heading =
+        ["HOST", "MEMBER", "ROLE", "STATE", "VERSION", "LAG", "SIZE"].map(|title| style(title).bold().to_string());
+    let mut cells = [heading.to_vec()].into_iter().chain(rows.iter().map(cells)).collect_vec();
+    let whole = table(&cells);
+    if whole.lines().all(|line| console::measure_text_width(line) <= WIDTH) {
+        return whole;
+    }
+    let names = cells.iter_mut().map(|row| std::mem::take(&mut row[0])).collect_vec();
+    names.iter().zip(table(&cells).lines()).map(|(name, rest)| format!("{name}\n{rest}")).join("\n")
 }
 
 fn listed(picture: &Picture, member: &Member) -> Row {
@@ -116,12 +140,20 @@ fn cells(row: &Row) -> Vec<String> {
         value.map_or_else(|| "-".to_owned(), |value| value.to_string())
     }
     let host = row.host.clone().or(row.name.as_ref().map(|name| format!("({name})")));
+    // JSON keeps the released values.
+    let state = match row.state {
+        "up" => style("up").green(),
+        "unseen" => style("not inspected").yellow(),
+        "stray" => style("other cluster").red(),
+        "empty" | "no-etcd" if row.role.is_none() => style(row.state).dim(),
+        "unreachable" | "unreadable" => style(row.state).yellow(),
+        other => style(other).red(),
+    };
     vec![
         cell(host),
         cell(row.member),
         cell(row.role),
-        row.state.to_owned(),
-        cell(row.cluster),
+        state.to_string(),
         cell(row.version),
         cell(row.lag),
         cell(row.size.map(bytes)),
