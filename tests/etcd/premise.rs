@@ -47,5 +47,5 @@ fn a_member_list_that_changes_during_the_wait_stops_the_join() {
 
 #[test]
 fn a_voter_that_stops_during_the_wait_stops_the_join() {
-    meddle_during_the_wait("to confirm the plan's premise: node2", |scene| scene.cluster.stop(&scene.members[1..2]));
+    meddle_during_the_wait("node5 is safe to add: node2", |scene| scene.cluster.stop(&scene.members[1..2]));
 }

@@ -39,12 +39,13 @@ fn members_that_were_not_inspected_are_not_down() {
 
     // These two are cut off from the first and serve on, and their sshd turns us away.
     scene.list(&scene.members);
+    scene.cluster.stop(&scene.members[..1]);
     for host in &scene.members[1..] {
         host.write("/home/ops/.ssh/authorized_keys", "");
         host.firewall(&format!("ip saddr {} drop", scene.members[0].address()));
     }
     without_change(&scene, "recover-cluster --lost node2,node3 --yes", REFUSED).assert_says("--fenced");
-    scene.cluster.stop(&scene.members[1..]);
+    in_parallel(&scene.members[1..], |host| host.sh("systemctl kill --signal KILL etcd; systemctl stop etcd"));
     scene.succeed("recover-cluster --lost node2,node3 --fenced --yes");
     scene.assert_whole(&scene.members[..1], &[]);
     assert!(scene.findings(DONE).contains("single-voter"));

@@ -45,7 +45,14 @@ async fn current_members(client: &Client) -> Result<Vec<Member>, ApiError> {
 /// Checks that the member list is what the plan expects, and that every voter which the plan counts on has quorum.
 pub async fn check_premise(task: &Task<'_>) -> Result<()> {
     let seats = &task.step.seats;
-    let looked = task.wait("the members to confirm the plan's premise", SETTLING, || async {
+    let host = &task.step.host;
+    let activity = match task.step.action {
+        Action::Stop { .. } | Action::Task(_) => format!("checking that {host} is safe to stop"),
+        Action::Remove { .. } => format!("checking that {host} is safe to remove"),
+        Action::Add { .. } => format!("checking that {host} is safe to add"),
+        _ => "checking that the members are still up".to_owned(),
+    };
+    let looked = task.retry(&activity, SETTLING, || async {
         let counted = seats.iter().filter(|seat| seat.is_up && !seat.is_learner);
         let reads = counted.filter_map(|seat| seat.host.as_deref()).map(|host| async move {
             let read = async { Ok::<_, Error>(task.client_of(host).await?.read_with_quorum().await?) };

@@ -1,7 +1,7 @@
 # shellcheck shell=sh disable=SC2154
 # Runs etcd with --force-new-cluster on a staged copy, on loopback, until a line comes on stdin or stdin ends.
 # Prints its client port, and a second line once it has gone.
-# Given: binary, name, data, wal, ca and pair (PEM files), quota, max_learners, v2_deprecation, arch, and go_arch.
+# Given: binary, name, data, wal, ca and pair (PEM files), quota, snapshot_count, max_learners, v2_deprecation, arch, and go_arch.
 
 port=$((20000 + $$ % 5000 * 2))
 while grep -qsE ":($(printf '%04X|%04X' "$port" $((port + 1)))) " /proc/net/tcp /proc/net/tcp6; do port=$((port + 2)); done
@@ -11,6 +11,7 @@ peer=https://127.0.0.1:$((port + 1))
 exec 3<&0
 # The optional settings are variables, because a version that lacks one ignores the variable but refuses the flag.
 env -i ETCD_UNSUPPORTED_ARCH="${arch:-$(go_arch "$binary")}" ${quota:+"ETCD_QUOTA_BACKEND_BYTES=$quota"} \
+    ${snapshot_count:+"ETCD_SNAPSHOT_COUNT=$snapshot_count"} \
     ${max_learners:+"ETCD_MAX_LEARNERS=$max_learners"} ${v2_deprecation:+"ETCD_V2_DEPRECATION=$v2_deprecation"} \
     "$binary" --force-new-cluster --name="$name" --data-dir="$data" --wal-dir="$wal" \
     --listen-client-urls="$client" --advertise-client-urls="$client" \

@@ -7,7 +7,7 @@ use super::task::Task;
 use super::{data, verify};
 use crate::error::{Error, Result};
 use crate::etcd::api::{Access, Client};
-use crate::etcd::disk::{self, Disk, Log, Paths};
+use crate::etcd::disk::{self, Disk, Log, Paths, Position};
 use crate::etcd::member::Url;
 use crate::etcd::observe::paths;
 use crate::etcd::plan::Rebuild;
@@ -18,14 +18,21 @@ use crate::etcd::tls::{self, Identity};
 pub async fn stage(task: &Task<'_>, rebuild: &Rebuild) -> Result<()> {
     let checks = rebuild.logs.iter().map(|(host, last)| async move {
         data::check_stopped(task, host).await?;
-        match log(task, host, &paths(&task.node_of(host)?.service)).await? {
-            log if log.last == *last => Ok(()),
+        match end_of_log(task, host).await? {
+            end if end == *last => Ok(()),
             _ => Err(Error::failed(format!("the log on {host} has changed since the survivor was chosen"))),
         }
     });
     try_join_all(checks).await?;
     let (host, staged) = (&task.step.host, data::staged(task.service()?));
     data::check_stopped(task, host).await?;
+    for other in &rebuild.not_ahead {
+        if end_of_log(task, other).await? > end_of_log(task, host).await? {
+            return Err(Error::failed(format!(
+                "{other} took writes that did not reach {host} before the members stopped"
+            )));
+        }
+    }
     task.change(&data::script(task, "stage_copy")?).await?;
     if let Some(patch) = disk::commit_tail(&task.site()?.login()?.shell, &staged).await? {
         task.change(&patch.script()).await?;
@@ -40,6 +47,10 @@ pub async fn stage(task: &Task<'_>, rebuild: &Rebuild) -> Result<()> {
         }
         _ => Err(Error::failed(format!("the copy in {} did not become a one-member cluster", staged.data_dir))),
     }
+}
+
+async fn end_of_log(task: &Task<'_>, host: &str) -> Result<Position> {
+    Ok(log(task, host, &paths(&task.node_of(host)?.service)).await?.last)
 }
 
 async fn log(task: &Task<'_>, host: &str, paths: &Paths) -> Result<Log> {
@@ -61,6 +72,8 @@ async fn force(task: &Task<'_>, rebuild: &Rebuild, staged: &Paths) -> Result<()>
         ("data", &staged.data_dir),
         ("wal", &staged.wal_dir),
         ("quota", service.get("quota-backend-bytes").unwrap_or_default()),
+        // After a raft snapshot, members that join are sent the database itself, and so also get keys that are in no log.
+        ("snapshot_count", if service.version.has_kv_hash() { "1" } else { "" }),
         ("max_learners", service.get("max-learners").unwrap_or_default()),
         ("v2_deprecation", service.get("v2-deprecation").unwrap_or_default()),
         ("arch", service.ctl("ETCD_UNSUPPORTED_ARCH").unwrap_or_default()),

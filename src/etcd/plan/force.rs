@@ -11,7 +11,13 @@ pub fn force(draft: &mut Draft, survivor: Target, logs: BTreeMap<String, Positio
     let host = survivor.name();
     let member = survivor.place.member().ok_or_else(|| Refusal::BadSource { host: host.to_owned() })?;
     let urls = survivor.place.urls.clone();
-    draft.step(host, Action::Rebuild(Box::new(Rebuild { host: host.to_owned(), member, urls: urls.clone(), logs })));
+    let serving =
+        draft.targets().filter(|other| other.place.serves && other.name() != host && other.node.log().is_some());
+    let not_ahead = serving.map(|other| other.name().to_owned()).collect();
+    draft.step(
+        host,
+        Action::Rebuild(Box::new(Rebuild { host: host.to_owned(), member, urls: urls.clone(), logs, not_ahead })),
+    );
     settings::fit_to_host(draft, survivor)?;
     let name = survivor.node.service.name();
     draft.seats =

@@ -188,6 +188,8 @@ pub struct Rebuild {
     pub urls: Vec<Url>,
     /// Where each host's log ended when the survivor was chosen.
     pub logs: BTreeMap<String, Position>,
+    /// Hosts that still took writes then. Once they have stopped, none may have a longer log than the survivor.
+    pub not_ahead: Vec<String>,
 }
 
 impl Plan {
