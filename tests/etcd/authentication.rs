@@ -47,7 +47,7 @@ fn a_learner_is_seen_with_a_voters_token() {
     start_learner(&scene, &scene.others[0]);
     scene.require_login(Login::Password);
     let found = scene.findings(UNHEALTHY);
-    assert_eq!(found, ["stuck-learner".to_owned()].into());
+    assert_eq!(found, ["single-voter", "stuck-learner"].map(str::to_owned).into());
     scene.succeed("add node2 --yes");
     scene.assert_whole(&scene.hosts(), &[]);
 }

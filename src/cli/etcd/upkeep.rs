@@ -8,7 +8,7 @@ use std::process::ExitCode;
 use clap::{Args, Subcommand};
 use tempfile::TempDir;
 
-use super::flags::{Change, Joining, whole_fleet};
+use super::flags::{Change, Joining, Lost, whole_fleet};
 use crate::cli::options::Options;
 use crate::error::{Error, Kind, Result};
 use crate::etcd::plan::{self, Intent, Waivers};
@@ -70,9 +70,8 @@ pub enum Snapshot {
         /// Go on although v2 keys would be lost
         #[arg(long)]
         drop_v2_keys: bool,
-        /// Members to leave out, which are powered off or fenced for good
-        #[arg(long, value_name = "HOST,...", value_delimiter = ',')]
-        lost: Vec<String>,
+        #[command(flatten)]
+        lost: Lost,
         #[command(flatten)]
         change: Change,
     },
@@ -85,7 +84,8 @@ impl Snapshot {
                 (change, Err(Error::input(format!("{} is no file in an existing directory", file.display()))))
             }
             Self::Save { file, change } => (change, Ok(Intent::Save { file })),
-            Self::Restore { file, skip_hash_check, drop_auth, drop_v2_keys, lost, change } => {
+            Self::Restore { file, skip_hash_check, drop_auth, drop_v2_keys, lost, mut change } => {
+                let lost = lost.members(&mut change);
                 let waivers = Waivers { checksum: skip_hash_check, v2_keys: drop_v2_keys, auth: drop_auth };
                 let mut copy = None;
                 let asked = open_snapshot(options, &file, &mut copy).await;

@@ -14,7 +14,7 @@ use crate::remote::{Shell, quote};
 /// Ranges start and end on multiples of this, so that `dd` can seek to them.
 pub const BLOCK: u64 = 4096;
 /// For one batch of a few megabytes. A failing disk can hang a read for ever.
-pub const READ_TIMEOUT: Duration = Duration::from_secs(300);
+pub const READ_TIMEOUT: Duration = Duration::from_secs(60);
 
 pub type Reading<T> = Result<T, Fault>;
 

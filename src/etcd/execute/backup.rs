@@ -31,7 +31,8 @@ pub async fn on_host(task: &Task<'_>) -> Result<String> {
         task.change(&script(&v2_file, "keep")).await?;
     }
     // The host's own etcdctl spares the data two trips over the operator's link.
-    if client.version().has_v3_api() && task.change(&script(&file, &etcdctl_call(task).await?)).await.is_err() {
+    let has_v3 = client.serves_v3().await?;
+    if has_v3 && task.change(&script(&file, &etcdctl_call(task).await?)).await.is_err() {
         let (mut writer, reader) = tokio::io::duplex(1 << 20);
         let receive = script(&file, "receive");
         let send = async {
@@ -40,8 +41,8 @@ pub async fn on_host(task: &Task<'_>) -> Result<String> {
         };
         tokio::try_join!(send, task.upload(&receive, reader))?;
     }
-    task.change(&script(&file, if client.version().has_v3_api() { "keep; rotate" } else { "rotate" })).await?;
-    Ok(format!("saved {}", if client.version().has_v3_api() { file } else { v2_file }))
+    task.change(&script(&file, if has_v3 { "keep; rotate" } else { "rotate" })).await?;
+    Ok(format!("saved {}", if has_v3 { file } else { v2_file }))
 }
 
 async fn etcdctl_call(task: &Task<'_>) -> Result<String> {

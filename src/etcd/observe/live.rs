@@ -101,7 +101,7 @@ async fn explain(
         }
         _ => false,
     };
-    if is_not_serving || has_ended(site, pid).await? {
+    if is_not_serving || has_lost_its_addresses(site, contact).await? || has_ended(site, pid).await? {
         return Ok(NoAnswer::NotServing);
     }
     Ok(NoAnswer::Unknown(format!("etcd runs, but {} gives no answer on its own host: {cause}", contact.client_url)))
@@ -110,6 +110,16 @@ async fn explain(
 async fn accepts(site: &Site, url: &Url) -> bool {
     let dial = async { site.login()?.connection.dial(&url.host, url.port).await };
     matches!(tokio::time::timeout(REQUEST_TIMEOUT, dial).await, Ok(Ok(_)))
+}
+
+/// After a change of address, etcd goes on listening where neither a client nor a peer can arrive.
+async fn has_lost_its_addresses(site: &Site, contact: &Contact) -> Result<bool> {
+    let (Some(client), Some(peer)) = (contact.client_url.address(), contact.peer_url.address()) else {
+        return Ok(false);
+    };
+    let script = format!("ip -o address show to {client} && ip -o address show to {peer}");
+    let owned = site.login()?.shell.run(&script).await?;
+    Ok(!client.is_loopback() && !peer.is_loopback() && owned.success() && owned.stdout.is_empty())
 }
 
 async fn has_ended(site: &Site, pid: u32) -> Result<bool> {

@@ -75,10 +75,9 @@ pub fn restore(mut draft: Draft, snapshot: &Snapshot, lost: &[String], waivers: 
     draft.plan.reasons.push(format!("The snapshot has {keys} at revision {revision}, in {}.", bytes(*size)));
     draft.plan.inputs.push(format!("snapshot {sha256}"));
     draft.plan.inputs.extend(snapshot.v2.iter().map(|v2| format!("v2 export {}", v2.sha256)));
-    draft
-        .plan
-        .warnings
-        .push("every write since the snapshot leaves service; the present data is moved aside on each host".to_owned());
+    draft.plan.warn_of_loss(
+        "every write since the snapshot leaves service; the present data is moved aside on each host".to_owned(),
+    );
     let v2 = restore_checks::check(&mut draft, &hosts, snapshot, waivers)?;
     // Users cannot be replayed through the API, and then the keys go with them, so that no password is needed.
     let seeded = v2.filter(|v2| !v2.export.auth.is_unused() && v2.export.auth.is_complete());

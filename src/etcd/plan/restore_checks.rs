@@ -18,7 +18,7 @@ pub fn check<'s>(
         if !waivers.checksum {
             return Err(Refusal::NoChecksum { file: snapshot.name.clone() });
         }
-        draft.plan.warnings.push(format!(
+        draft.plan.warn_of_loss(format!(
             "{} is a copy of a member's database: writes that were only in its log are missing, and with no checksum a damaged value would go unnoticed",
             snapshot.name
         ));
@@ -59,7 +59,7 @@ fn version(target: Target, snapshot: &Snapshot) -> Result<(), Refusal> {
 fn waive(draft: &mut Draft, is_waived: bool, loss: Option<Refusal>) -> Result<(), Refusal> {
     match loss {
         Some(refusal) if !is_waived => return Err(refusal),
-        Some(refusal) => draft.plan.warnings.push(refusal.to_string()),
+        Some(refusal) => draft.plan.warn_of_loss(refusal.to_string()),
         None => {}
     }
     Ok(())
