@@ -9,12 +9,12 @@ use super::options::{Options, connection};
 use crate::error::{Error, Kind, Result};
 use crate::fleet::Fleet;
 use crate::inventory::Project;
-use crate::playbook::event::Observer;
-use crate::playbook::{self, Loader, Playbook, Request, Runner, Tags, Verdict};
+use crate::playbook::event::Callback;
+use crate::playbook::{self, Loader, Playbook, Request, RunStatus, Runner, Tags};
 use crate::report::playbook::{Json, Listing, Text};
 use crate::report::{self, Terminal};
 
-/// Ansible's exit codes, besides those of a [`Verdict`].
+/// Ansible's exit codes, besides those of a [`RunStatus`].
 const ERROR: u8 = 1;
 const BAD_PLAYBOOK: u8 = 4;
 const INTERRUPTED: u8 = 99;
@@ -112,15 +112,15 @@ fn fleet(options: &Options, arguments: &Arguments) -> Result<Fleet> {
     connection::fleet_of(options, Project::load(&request, Arc::new(Terminal))?)
 }
 
-async fn perform(options: &Options, arguments: &Arguments, fleet: &Fleet, json: &Json) -> Result<Verdict, Stop> {
+async fn perform(options: &Options, arguments: &Arguments, fleet: &Fleet, json: &Json) -> Result<RunStatus, Stop> {
     let project = fleet.project();
     let request = arguments.request(options, fleet)?;
     let text = Text::new(&project.vault, &project.config, options.verbose)?;
-    let observer: &dyn Observer = if arguments.json { json } else { &text };
+    let callback: &dyn Callback = if arguments.json { json } else { &text };
     let loader = Loader::new(fleet, arguments.module_path.clone());
     let playbooks = arguments.playbooks.iter().map(|path| load(&loader, path)).collect::<Result<Vec<_>, _>>()?;
     let console = report::etcd::Console::on_stderr();
-    let runner = Runner::new(fleet, &loader, &request, observer, &console)?;
+    let runner = Runner::new(fleet, &loader, &request, callback, &console)?;
 
     let listing = arguments.listing();
     if arguments.syntax_check || !listing.lists_anything() {
@@ -137,13 +137,13 @@ async fn perform(options: &Options, arguments: &Arguments, fleet: &Fleet, json: 
         }
     }
     if arguments.only_looks() {
-        let mut outlines = Vec::new();
+        let mut listings = Vec::new();
         for Playbook { path, plays } in &playbooks {
             let plays = plays.iter().filter(|_| listing.lists_anything());
-            outlines.push((path.as_path(), plays.map(|play| runner.outline(play)).collect::<Result<_>>()?));
+            listings.push((path.as_path(), plays.map(|play| runner.listing(play)).collect::<Result<_>>()?));
         }
-        report::playbook::list(&outlines, listing);
-        return Ok(Verdict::Succeeded);
+        report::playbook::list(&listings, listing);
+        return Ok(RunStatus::Succeeded);
     }
     let code = |error: &Error| if error.kind == Kind::Input { BAD_PLAYBOOK } else { ERROR };
     runner.run(&playbooks).await.map_err(|error| Stop(code(&error), vec![error]))

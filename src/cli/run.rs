@@ -10,7 +10,7 @@ use crate::playbook::{self, Loader, Request, Runner};
 use crate::report;
 use crate::report::run::{Format, Results};
 
-/// Ansible's exit codes, besides those of a [`playbook::Verdict`].
+/// Ansible's exit codes, besides those of a [`playbook::RunStatus`].
 const ERROR: u8 = 1;
 const BAD_OPTIONS: u8 = 5;
 const INTERRUPTED: u8 = 99;

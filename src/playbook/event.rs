@@ -2,13 +2,13 @@
 
 use serde::Serialize;
 
-use super::model::Place;
+use super::model::SourceLocation;
 use super::modules::Diff;
 use crate::error::Result;
 use crate::inventory::{Value, Vars};
 
-pub trait Observer: Send + Sync {
-    fn notice(&self, event: Event<'_>);
+pub trait Callback: Send + Sync {
+    fn notify(&self, event: Event<'_>);
 
     /// Reads a line from the operator. Gives `None` when there is no terminal to ask on.
     fn prompt(&self, _question: &str, _echo: bool) -> Result<Option<String>> {
@@ -24,45 +24,45 @@ pub enum Event<'a> {
     /// Sent for each batch of a play with `serial`.
     PlayStarted {
         name: &'a str,
-        place: &'a Place,
+        place: &'a SourceLocation,
     },
     NoHostsMatched,
     NoHostsLeft,
-    TaskStarted(&'a Heading),
+    TaskStarted(&'a TaskInfo),
     Retrying {
-        task: &'a Heading,
+        task: &'a TaskInfo,
         host: &'a str,
         retries_left: i64,
     },
     ItemFinished {
-        task: &'a Heading,
+        task: &'a TaskInfo,
         host: &'a str,
         label: &'a Value,
         result: &'a TaskResult,
     },
     TaskFinished {
-        task: &'a Heading,
+        task: &'a TaskInfo,
         host: &'a str,
         result: &'a TaskResult,
     },
     Included {
-        task: &'a Heading,
+        task: &'a TaskInfo,
         what: &'a str,
         hosts: &'a [&'a str],
         label: Option<&'a Value>,
     },
     /// Sent after each playbook, with hosts sorted by name.
-    Recap(&'a [(String, Tally)]),
+    Recap(&'a [(String, HostStats)]),
 }
 
 /// One run of a task on a set of hosts.
 #[derive(Clone, Debug)]
-pub struct Heading {
+pub struct TaskInfo {
     /// Tells apart tasks whose results arrive mixed, as under the free strategy.
     pub serial_number: usize,
     pub title: String,
     pub action: String,
-    pub place: Place,
+    pub place: SourceLocation,
     pub is_handler: bool,
     /// No other task is running.
     pub in_lockstep: bool,
@@ -118,7 +118,7 @@ impl TaskResult {
 
 /// A host's line in the recap.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize)]
-pub struct Tally {
+pub struct HostStats {
     pub ok: usize,
     pub changed: usize,
     pub unreachable: usize,

@@ -1,7 +1,7 @@
 //! Loads and runs Ansible playbooks.
 
+mod connection;
 pub mod event;
-mod link;
 mod load;
 mod model;
 pub mod modules;
@@ -13,7 +13,7 @@ use std::sync::{Mutex, MutexGuard, PoisonError};
 
 pub use load::{Loader, check};
 pub use model::Playbook;
-pub use run::{Outline, Request, Runner, Verdict};
+pub use run::{PlayListing, Request, RunStatus, Runner};
 pub use selection::Tags;
 
 /// A panic elsewhere is reported on its own, and need not be raised again here.

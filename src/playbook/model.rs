@@ -12,12 +12,12 @@ use crate::error::{Error, Result};
 use crate::inventory::{Value, Vars};
 
 #[derive(Clone, Debug, PartialEq, Eq)]
-pub struct Place {
+pub struct SourceLocation {
     pub path: Arc<Path>,
     pub line: usize,
 }
 
-impl Place {
+impl SourceLocation {
     pub fn error(&self, message: impl Display) -> Error {
         self.locate(Error::input(message))
     }
@@ -31,7 +31,7 @@ impl Place {
     }
 }
 
-impl Display for Place {
+impl Display for SourceLocation {
     fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
         write!(formatter, "{}:{}", self.path.display(), self.line)
     }
@@ -44,7 +44,7 @@ pub struct Playbook {
 
 pub struct Play {
     pub name: Option<String>,
-    pub place: Place,
+    pub place: SourceLocation,
     /// The absolute folder of the file that holds the play.
     pub folder: PathBuf,
     pub hosts: Value,
@@ -162,7 +162,7 @@ impl Role {
 
 pub struct Task {
     pub name: Option<String>,
-    pub place: Place,
+    pub place: SourceLocation,
     /// The module or include, as written.
     pub action_name: String,
     pub action: Action,
@@ -248,7 +248,7 @@ pub struct Retry {
 
 /// A keyword whose innermost value wins.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Setting {
+pub enum Keyword {
     AnyErrorsFatal,
     Become,
     BecomeExe,
@@ -275,7 +275,7 @@ pub enum Setting {
 /// What a task has from its play, roles, imports and blocks, and from its own keywords. Outermost come first.
 #[derive(Clone, Default)]
 pub struct Context {
-    pub settings: Vec<(Setting, Value)>,
+    pub keywords: Vec<(Keyword, Value)>,
     pub when: Vec<Value>,
     pub tags: Vec<String>,
     pub environment: Vec<Value>,
@@ -292,7 +292,7 @@ pub struct Context {
 }
 
 impl Context {
-    pub fn setting(&self, wanted: Setting) -> Option<&Value> {
-        self.settings.iter().rev().find(|(setting, _)| *setting == wanted).map(|(_, value)| value)
+    pub fn keyword(&self, wanted: Keyword) -> Option<&Value> {
+        self.keywords.iter().rev().find(|(setting, _)| *setting == wanted).map(|(_, value)| value)
     }
 }

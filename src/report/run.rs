@@ -13,7 +13,7 @@ use serde::Serialize;
 use super::playbook::{self, diff, masked};
 use crate::error::Result;
 use crate::inventory::{Value, Vars, Vault};
-use crate::playbook::event::{Event, Observer, Status, TaskResult};
+use crate::playbook::event::{Callback, Event, Status, TaskResult};
 use crate::playbook::{lock, values};
 use crate::template;
 
@@ -174,8 +174,8 @@ impl Results {
     }
 }
 
-impl Observer for Results {
-    fn notice(&self, event: Event<'_>) {
+impl Callback for Results {
+    fn notify(&self, event: Event<'_>) {
         match event {
             Event::Warning(message) => super::warning(self.vault.mask(message)),
             Event::Note(message) => super::note(self.vault.mask(message)),

@@ -9,7 +9,7 @@ use crate::error::{Error, Result};
 use crate::fleet::Keywords;
 use crate::inventory::Value;
 use crate::inventory::value::boolean;
-use crate::playbook::model::{Action, Additions, Place, Play, Playbook, Setting, Step, Task, tasks_of};
+use crate::playbook::model::{Action, Additions, Keyword, Play, Playbook, SourceLocation, Step, Task, tasks_of};
 use crate::playbook::modules::control;
 use crate::playbook::selection::Tags;
 use crate::playbook::{lock, values};
@@ -63,7 +63,7 @@ struct Checker<'a> {
     /// The includes being followed, since one may include its own file.
     visited: HashSet<String>,
     in_handlers: bool,
-    notified: Vec<(Place, String)>,
+    notified: Vec<(SourceLocation, String)>,
     /// `None` once a handler may have a name that only the run will tell.
     handler_names: Option<HashSet<String>>,
 }
@@ -99,14 +99,14 @@ impl Checker<'_> {
     }
 
     fn task(&mut self, task: &Task, avoidable: bool) {
-        let forgiven = task.context.setting(Setting::IgnoreErrors).is_some_and(|it| values::boolean(it) != Ok(false));
+        let forgiven = task.context.keyword(Keyword::IgnoreErrors).is_some_and(|it| values::boolean(it) != Ok(false));
         let avoidable = avoidable || forgiven || !task.context.when.is_empty();
         for fault in [self.module(task), self.templates(task), self.template_file(task), self.plugins(task)] {
             if let Err(error) = fault {
                 self.report(task.place.locate(error), avoidable);
             }
         }
-        let notified = task.context.setting(Setting::Notify).map(values::list).unwrap_or_default();
+        let notified = task.context.keyword(Keyword::Notify).map(values::list).unwrap_or_default();
         let literal = notified.iter().filter(|name| !values::is_templated(name));
         self.notified.extend(literal.map(|name| (task.place.clone(), template::text(name))));
         if let (Action::Module(Ok(module)), false) = (&task.action, avoidable) {
@@ -139,7 +139,7 @@ impl Checker<'_> {
     fn templates(&self, task: &Task) -> Result<()> {
         let templar = &self.loader.templar;
         let context = &task.context;
-        let settings = context.settings.iter().map(|(_, value)| value);
+        let settings = context.keywords.iter().map(|(_, value)| value);
         let source = task.looping.as_ref().map(|looping| &looping.source);
         for (name, value) in &task.arguments.named {
             if task.is("assert") && &**name == "that" {
@@ -166,11 +166,11 @@ impl Checker<'_> {
     /// Whether the task's `connection` and `become_method` exist.
     fn plugins(&self, task: &Task) -> Result<()> {
         let literal =
-            |setting| task.context.setting(setting).filter(|it| !values::is_templated(it)).map(template::text);
+            |setting| task.context.keyword(setting).filter(|it| !values::is_templated(it)).map(template::text);
         let keywords = Keywords {
-            connection: literal(Setting::Connection),
-            escalate: literal(Setting::Become).map(|text| boolean(&text) == Some(true)),
-            become_method: literal(Setting::BecomeMethod),
+            connection: literal(Keyword::Connection),
+            escalate: literal(Keyword::Become).map(|text| boolean(&text) == Some(true)),
+            become_method: literal(Keyword::BecomeMethod),
             ..Keywords::default()
         };
         let reaches_host = matches!(task.action, Action::Module(Ok(module)) if module.needs_host());

@@ -6,12 +6,12 @@ use std::sync::Arc;
 use crate::error::{Error, Result};
 use crate::inventory::yaml::Node;
 use crate::inventory::{Value, Vars};
-use crate::playbook::model::Place;
+use crate::playbook::model::SourceLocation;
 use crate::playbook::values;
 use crate::template;
 
 pub struct Fields<'a> {
-    pub place: Place,
+    pub place: SourceLocation,
     left: Vec<Field<'a>>,
     /// Every keyword that was looked for, to suggest one for a typo.
     known: Vec<&'static str>,
@@ -19,20 +19,20 @@ pub struct Fields<'a> {
 
 pub struct Field<'a> {
     pub name: String,
-    pub place: Place,
+    pub place: SourceLocation,
     pub node: &'a Node,
 }
 
 impl<'a> Fields<'a> {
     pub fn of(node: &'a Node, path: &Arc<Path>, what: &str) -> Result<Self> {
-        let at = |node: &Node| Place { path: path.clone(), line: node.line };
+        let at = |node: &Node| SourceLocation { path: path.clone(), line: node.line };
         let entries = node.as_mapping().ok_or_else(|| at(node).error(format!("{what} must be a mapping")))?;
         let left =
             entries.iter().map(|(key, node)| Field { name: template::text(&key.to_value()), place: at(key), node });
         Ok(Self { place: at(node), left: left.collect(), known: Vec::new() })
     }
 
-    pub fn empty(place: Place) -> Self {
+    pub fn empty(place: SourceLocation) -> Self {
         Self { place, left: Vec::new(), known: Vec::new() }
     }
 

@@ -10,7 +10,7 @@ use super::task::{add_arguments, extra_arguments};
 use super::{Builder, builtin_name, included_name, normalize};
 use crate::error::{Error, Result};
 use crate::inventory::{Value, Vars};
-use crate::playbook::model::{Action, Context, Place, Step};
+use crate::playbook::model::{Action, Context, SourceLocation, Step};
 use crate::playbook::modules::FREE_FORM;
 use crate::playbook::values;
 use crate::template;
@@ -135,7 +135,7 @@ impl Builder<'_> {
         Ok(vec![Step::Task(Arc::new(task))])
     }
 
-    pub(super) fn find_tasks(&self, name: &str, from: &Place, context: &Context) -> Result<PathBuf> {
+    pub(super) fn find_tasks(&self, name: &str, from: &SourceLocation, context: &Context) -> Result<PathBuf> {
         let mut folders = vec![from.folder().to_owned()];
         folders.extend(context.includers.iter().rev().cloned());
         if let Some(role) = &context.role {
@@ -151,7 +151,7 @@ impl Builder<'_> {
         })
     }
 
-    pub(super) fn tasks_file(&mut self, path: &Path, from: &Place, mut context: Context) -> Result<Vec<Step>> {
+    pub(super) fn tasks_file(&mut self, path: &Path, from: &SourceLocation, mut context: Context) -> Result<Vec<Step>> {
         if !context.includers.iter().any(|folder| folder == from.folder()) {
             context.includers.push(from.folder().to_owned());
         }

@@ -6,7 +6,7 @@ use super::Builder;
 use super::fields::Fields;
 use crate::error::{Error, Result};
 use crate::inventory::{Value, Vars};
-use crate::playbook::model::{Context, Setting};
+use crate::playbook::model::{Context, Keyword};
 use crate::playbook::values;
 
 /// What the keywords are written on, which decides those that are allowed.
@@ -25,48 +25,48 @@ const ANY: Check = |_| Ok(());
 const BOOLEAN: Check = |value| values::boolean(value).map(drop);
 const INTEGER: Check = |value| values::integer(value).map(drop);
 
-const SETTINGS: &[(&str, Setting, Check)] = &[
-    ("any_errors_fatal", Setting::AnyErrorsFatal, BOOLEAN),
-    ("become", Setting::Become, BOOLEAN),
-    ("become_exe", Setting::BecomeExe, ANY),
-    ("become_flags", Setting::BecomeFlags, ANY),
-    ("become_method", Setting::BecomeMethod, ANY),
-    ("become_user", Setting::BecomeUser, ANY),
-    ("check_mode", Setting::CheckMode, BOOLEAN),
-    ("connection", Setting::Connection, ANY),
-    ("delegate_facts", Setting::DelegateFacts, BOOLEAN),
-    ("delegate_to", Setting::DelegateTo, ANY),
-    ("diff", Setting::Diff, BOOLEAN),
-    ("ignore_errors", Setting::IgnoreErrors, BOOLEAN),
-    ("ignore_unreachable", Setting::IgnoreUnreachable, BOOLEAN),
-    ("no_log", Setting::NoLog, BOOLEAN),
-    ("notify", Setting::Notify, ANY),
-    ("port", Setting::Port, INTEGER),
-    ("remote_user", Setting::RemoteUser, ANY),
-    ("run_once", Setting::RunOnce, BOOLEAN),
-    ("throttle", Setting::Throttle, INTEGER),
-    ("timeout", Setting::Timeout, INTEGER),
+const KEYWORDS: &[(&str, Keyword, Check)] = &[
+    ("any_errors_fatal", Keyword::AnyErrorsFatal, BOOLEAN),
+    ("become", Keyword::Become, BOOLEAN),
+    ("become_exe", Keyword::BecomeExe, ANY),
+    ("become_flags", Keyword::BecomeFlags, ANY),
+    ("become_method", Keyword::BecomeMethod, ANY),
+    ("become_user", Keyword::BecomeUser, ANY),
+    ("check_mode", Keyword::CheckMode, BOOLEAN),
+    ("connection", Keyword::Connection, ANY),
+    ("delegate_facts", Keyword::DelegateFacts, BOOLEAN),
+    ("delegate_to", Keyword::DelegateTo, ANY),
+    ("diff", Keyword::Diff, BOOLEAN),
+    ("ignore_errors", Keyword::IgnoreErrors, BOOLEAN),
+    ("ignore_unreachable", Keyword::IgnoreUnreachable, BOOLEAN),
+    ("no_log", Keyword::NoLog, BOOLEAN),
+    ("notify", Keyword::Notify, ANY),
+    ("port", Keyword::Port, INTEGER),
+    ("remote_user", Keyword::RemoteUser, ANY),
+    ("run_once", Keyword::RunOnce, BOOLEAN),
+    ("throttle", Keyword::Throttle, INTEGER),
+    ("timeout", Keyword::Timeout, INTEGER),
 ];
 
-const LEGACY_SETTINGS: &[(&str, Setting, Check)] = &[
-    ("sudo", Setting::Become, BOOLEAN),
-    ("sudo_user", Setting::BecomeUser, ANY),
-    ("sudo_pass", Setting::BecomePassword, ANY),
-    ("su", Setting::Become, BOOLEAN),
-    ("su_user", Setting::BecomeUser, ANY),
-    ("su_pass", Setting::BecomePassword, ANY),
-    ("become_pass", Setting::BecomePassword, ANY),
-    ("transport", Setting::Connection, ANY),
+const LEGACY_KEYWORDS: &[(&str, Keyword, Check)] = &[
+    ("sudo", Keyword::Become, BOOLEAN),
+    ("sudo_user", Keyword::BecomeUser, ANY),
+    ("sudo_pass", Keyword::BecomePassword, ANY),
+    ("su", Keyword::Become, BOOLEAN),
+    ("su_user", Keyword::BecomeUser, ANY),
+    ("su_pass", Keyword::BecomePassword, ANY),
+    ("become_pass", Keyword::BecomePassword, ANY),
+    ("transport", Keyword::Connection, ANY),
 ];
 
 impl Holder {
-    fn allows(self, setting: Setting) -> bool {
+    fn allows(self, setting: Keyword) -> bool {
         match self {
             Self::Task => true,
-            Self::Role => setting != Setting::Notify,
-            Self::Play => !matches!(setting, Setting::Notify | Setting::DelegateTo | Setting::DelegateFacts),
+            Self::Role => setting != Keyword::Notify,
+            Self::Play => !matches!(setting, Keyword::Notify | Keyword::DelegateTo | Keyword::DelegateFacts),
             Self::Include => {
-                matches!(setting, Setting::IgnoreErrors | Setting::NoLog | Setting::RunOnce | Setting::Timeout)
+                matches!(setting, Keyword::IgnoreErrors | Keyword::NoLog | Keyword::RunOnce | Keyword::Timeout)
             }
         }
     }
@@ -94,8 +94,8 @@ impl Builder<'_> {
         if !vars.is_empty() {
             context.vars.push(Arc::new(vars));
         }
-        for &(name, setting, check) in SETTINGS.iter().filter(|(_, setting, _)| holder.allows(*setting)) {
-            context.settings.extend(fields.checked(name, check)?.map(|value| (setting, value)));
+        for &(name, setting, check) in KEYWORDS.iter().filter(|(_, setting, _)| holder.allows(*setting)) {
+            context.keywords.extend(fields.checked(name, check)?.map(|value| (setting, value)));
         }
         if holder != Holder::Include {
             take_legacy(&mut context, fields)?;
@@ -130,17 +130,17 @@ fn module_defaults(fields: &mut Fields<'_>) -> Result<Vec<Vars>> {
 }
 
 fn take_legacy(context: &mut Context, fields: &mut Fields<'_>) -> Result<()> {
-    let before = context.settings.len();
-    for &(name, setting, check) in LEGACY_SETTINGS {
+    let before = context.keywords.len();
+    for &(name, setting, check) in LEGACY_KEYWORDS {
         let Some(value) = fields.checked(name, check)? else { continue };
-        context.settings.push((setting, value));
-        if setting == Setting::Become {
-            context.settings.push((Setting::BecomeMethod, Value::from(name)));
+        context.keywords.push((setting, value));
+        if setting == Keyword::Become {
+            context.keywords.push((Keyword::BecomeMethod, Value::from(name)));
         }
     }
     if fields.flag("always_run")? == Some(true) {
-        context.settings.push((Setting::CheckMode, Value::from(false)));
+        context.keywords.push((Keyword::CheckMode, Value::from(false)));
     }
-    context.legacy |= context.settings.len() > before;
+    context.legacy |= context.keywords.len() > before;
     Ok(())
 }

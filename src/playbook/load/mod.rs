@@ -17,7 +17,7 @@ use std::sync::{Arc, Mutex};
 pub use check::check;
 use itertools::Itertools;
 
-use super::model::{Action, Additions, Context, Place, Play, Playbook, Step, Task};
+use super::model::{Action, Additions, Context, Play, Playbook, SourceLocation, Step, Task};
 use super::modules::{FREE_FORM, Library, Module};
 use super::{lock, values};
 use crate::error::{Error, Result};
@@ -177,7 +177,7 @@ impl Loader {
         [&beside_playbook].into_iter().chain(&self.collections_path).map(|root| root.join(&within)).collect()
     }
 
-    fn builtin_task(&self, name: &str, place: Place, context: Context) -> Task {
+    fn builtin_task(&self, name: &str, place: SourceLocation, context: Context) -> Task {
         let action = Action::Module(self.module(&format!("ansible.builtin.{name}"), &Context::default()));
         Task { action, action_name: name.to_owned(), ..task::blank_task(place, context) }
     }
@@ -233,7 +233,12 @@ impl<'a> Builder<'a> {
         self.loader.templar.value(value, &self.scope(context))
     }
 
-    fn nested<T>(&mut self, path: &Path, from: &Place, load: impl FnOnce(&mut Self) -> Result<T>) -> Result<T> {
+    fn nested<T>(
+        &mut self,
+        path: &Path,
+        from: &SourceLocation,
+        load: impl FnOnce(&mut Self) -> Result<T>,
+    ) -> Result<T> {
         if self.trail.iter().any(|open| open == path) {
             return Err(from.error(format!("{} leads back to itself", path.display())));
         }

@@ -9,7 +9,7 @@ use super::task::add_arguments;
 use super::{Builder, Loader, builtin_name, normalize};
 use crate::error::{Error, Result};
 use crate::inventory::{Value, Vars};
-use crate::playbook::model::{Arguments, Context, Handlers, Place, Play, Prompt, Setting, Task, tasks_of};
+use crate::playbook::model::{Arguments, Context, Handlers, Keyword, Play, Prompt, SourceLocation, Task, tasks_of};
 use crate::playbook::modules::FREE_FORM;
 use crate::playbook::values;
 use crate::template;
@@ -98,7 +98,7 @@ impl Builder<'_> {
             }
         }
         let mut context = self.inherit(&import.context, &mut fields, Holder::Play)?;
-        context.settings.extend(fields.value("user").map(|user| (Setting::RemoteUser, user)));
+        context.keywords.extend(fields.value("user").map(|user| (Keyword::RemoteUser, user)));
         let setup = Arc::new(self.setup(&mut fields, &context));
         let [roles, handlers, pre_tasks, tasks, post_tasks] =
             ["roles", "handlers", "pre_tasks", "tasks", "post_tasks"].map(|name| fields.take(name));
@@ -155,7 +155,7 @@ impl Builder<'_> {
         let mut task = self.loader.builtin_task("setup", fields.place.clone(), context.clone());
         task.name = Some("Gathering Facts".into());
         task.action_name = "gather_facts".into();
-        task.context.settings.push((Setting::RunOnce, Value::from(false)));
+        task.context.keywords.push((Keyword::RunOnce, Value::from(false)));
         if task.context.tags.is_empty() {
             task.context.tags.push("always".into());
         }
@@ -184,7 +184,7 @@ fn prompts(field: &Field<'_>) -> Result<Vec<Prompt>> {
 }
 
 fn prompt(mut fields: Fields<'_>) -> Result<Prompt> {
-    let place: Place = fields.place.clone();
+    let place: SourceLocation = fields.place.clone();
     let name = fields.text("name").ok_or_else(|| place.error("a prompt needs a `name`"))?;
     let options = [("hashtype", fields.value("encrypt")), ("salt", fields.value("salt"))];
     let salt_size = fields.value("salt_size").map(|size| format!(", salt_size={size}")).unwrap_or_default();

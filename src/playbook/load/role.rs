@@ -11,7 +11,7 @@ use super::{Builder, included_name, normalize};
 use crate::error::{Error, Result};
 use crate::inventory::yaml::Node;
 use crate::inventory::{Value, Vars};
-use crate::playbook::model::{Context, Handlers, Place, Role, Step, tasks_of};
+use crate::playbook::model::{Context, Handlers, Role, SourceLocation, Step, tasks_of};
 use crate::playbook::values;
 use crate::template;
 
@@ -74,21 +74,21 @@ impl RoleUse {
 pub(super) struct Found {
     role: Arc<Role>,
     context: Context,
-    place: Place,
+    place: SourceLocation,
     entries: [Option<String>; 4],
     dependencies: Vec<Found>,
     skips_validation: bool,
 }
 
 impl Builder<'_> {
-    pub(super) fn role(&mut self, asked: &RoleUse, place: &Place, outer: &Context) -> Result<Vec<Step>> {
+    pub(super) fn role(&mut self, asked: &RoleUse, place: &SourceLocation, outer: &Context) -> Result<Vec<Step>> {
         let found = self.find_role(asked, place, outer)?;
         self.role_steps(found)
     }
 
     /// An entry of `roles:` or of `dependencies:`.
     pub(super) fn listed_role(&mut self, node: &Node, path: &Arc<Path>, outer: &Context) -> Result<Found> {
-        let place = Place { path: path.clone(), line: node.line };
+        let place = SourceLocation { path: path.clone(), line: node.line };
         let (name, mut fields) = if node.as_mapping().is_some() {
             let mut fields = Fields::of(node, path, "a role")?;
             let (role, name, source) = (fields.value("role"), fields.value("name"), fields.value("src"));
@@ -110,7 +110,7 @@ impl Builder<'_> {
         self.find_role(&asked, &place, &context)
     }
 
-    fn find_role(&mut self, asked: &RoleUse, place: &Place, outer: &Context) -> Result<Found> {
+    fn find_role(&mut self, asked: &RoleUse, place: &SourceLocation, outer: &Context) -> Result<Found> {
         let path = self.role_path(&asked.name, place, outer)?;
         self.loader.add_library(&path);
         let read = |part: usize| self.role_vars(&path, PARTS[part], asked.entries[part].as_deref(), place);
@@ -198,7 +198,7 @@ impl Builder<'_> {
         Ok(steps)
     }
 
-    fn role_tasks(&mut self, path: &Path, from: &Place, context: &Context) -> Result<Vec<Step>> {
+    fn role_tasks(&mut self, path: &Path, from: &SourceLocation, context: &Context) -> Result<Vec<Step>> {
         self.nested(path, from, |builder| {
             let node = builder.loader.read(path)?;
             builder.steps(super::fields::items(&node, path, "a file of tasks")?, &path.into(), context)
@@ -217,7 +217,7 @@ impl Builder<'_> {
             return Ok(None);
         };
         let options = get(&spec, "options").unwrap_or_else(|| values::from_vars(&Vars::default()));
-        let place = Place { path: path.into(), line: node.line };
+        let place = SourceLocation { path: path.into(), line: node.line };
         let mut task = self.loader.builtin_task("validate_argument_spec", place, context.clone());
         let summary = get(&spec, "short_description").map(|summary| format!(" - {summary}")).unwrap_or_default();
         task.name = Some(format!("Validating arguments against arg spec '{entry}'{summary}"));
@@ -226,7 +226,7 @@ impl Builder<'_> {
         Ok(Some(Step::Task(Arc::new(task))))
     }
 
-    pub(super) fn role_path(&self, name: &str, place: &Place, context: &Context) -> Result<PathBuf> {
+    pub(super) fn role_path(&self, name: &str, place: &SourceLocation, context: &Context) -> Result<PathBuf> {
         let mut folders = vec![self.folder.join("roles")];
         folders.extend(self.loader.roles_path.iter().cloned());
         folders.extend(context.role.iter().filter_map(|role| role.path.parent()).map(Path::to_owned));
@@ -242,7 +242,13 @@ impl Builder<'_> {
     }
 
     /// `defaults/main.yml`, or every file under `defaults/main/`.
-    fn role_vars(&self, role: &Path, part: &str, entry: Option<&str>, place: &Place) -> Result<Vec<Arc<Vars>>> {
+    fn role_vars(
+        &self,
+        role: &Path,
+        part: &str,
+        entry: Option<&str>,
+        place: &SourceLocation,
+    ) -> Result<Vec<Arc<Vars>>> {
         let folder = role.join(part).join(entry.unwrap_or("main"));
         if !folder.is_dir() {
             return role_file(role, part, entry, place)?.iter().map(|path| self.loader.vars(path)).collect();
@@ -262,7 +268,7 @@ impl Builder<'_> {
 }
 
 /// A role need not have `main`, but must have a file that is asked for by name.
-fn role_file(role: &Path, part: &str, entry: Option<&str>, place: &Place) -> Result<Option<PathBuf>> {
+fn role_file(role: &Path, part: &str, entry: Option<&str>, place: &SourceLocation) -> Result<Option<PathBuf>> {
     let folder = role.join(part);
     match (entry_file(&folder, entry.unwrap_or("main")), entry) {
         (None, Some(name)) => Err(place.error(format!("there is no `{name}` in {}", folder.display()))),

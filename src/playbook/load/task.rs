@@ -9,7 +9,7 @@ use super::{Builder, builtin_name, include, pairs};
 use crate::error::{Error, Result};
 use crate::inventory::Value;
 use crate::inventory::yaml::Node;
-use crate::playbook::model::{Action, Arguments, Block, Context, Loop, Place, Retry, Setting, Step, Task};
+use crate::playbook::model::{Action, Arguments, Block, Context, Keyword, Loop, Retry, SourceLocation, Step, Task};
 use crate::playbook::modules::{FREE_FORM, Module};
 use crate::playbook::values;
 use crate::template;
@@ -96,9 +96,9 @@ impl Builder<'_> {
     }
 
     /// Finds the module's name and arguments among the keys that no keyword claimed.
-    fn action(&self, fields: &mut Fields<'_>, context: &mut Context) -> Result<(String, Value, Place)> {
+    fn action(&self, fields: &mut Fields<'_>, context: &mut Context) -> Result<(String, Value, SourceLocation)> {
         if let Some(field) = fields.take("local_action") {
-            context.settings.push((Setting::DelegateTo, Value::from("localhost")));
+            context.keywords.push((Keyword::DelegateTo, Value::from("localhost")));
             return spelled_out(&field);
         }
         if let Some(field) = fields.take("action") {
@@ -122,7 +122,7 @@ impl Builder<'_> {
     }
 }
 
-pub(super) fn blank_task(place: Place, context: Context) -> Task {
+pub(super) fn blank_task(place: SourceLocation, context: Context) -> Task {
     Task {
         name: None,
         place,
@@ -142,7 +142,7 @@ pub(super) fn blank_task(place: Place, context: Context) -> Task {
 }
 
 /// `action: copy src=a dest=b`, or a mapping with a `module` key.
-fn spelled_out(field: &Field<'_>) -> Result<(String, Value, Place)> {
+fn spelled_out(field: &Field<'_>) -> Result<(String, Value, SourceLocation)> {
     let Some(mut named) = values::mapping(&field.value()) else {
         let text = template::text(&field.value());
         let (name, rest) = pairs::first_word(&text);

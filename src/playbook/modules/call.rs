@@ -16,14 +16,14 @@ use crate::template::{Scope, Templar};
 
 /// A task's `async` and `poll`.
 #[derive(Clone, Copy, Debug)]
-pub struct Job {
+pub struct AsyncOptions {
     pub limit: Duration,
     /// `poll: 0`: start it, and leave it running.
     pub detached: bool,
 }
 
 #[derive(Clone)]
-pub struct Call {
+pub struct ModuleContext {
     pub parameters: Parameters,
     /// The name in the inventory.
     pub host: Arc<str>,
@@ -38,10 +38,10 @@ pub struct Call {
     pub vault: Vault,
     pub templar: Templar,
     pub scope: Scope,
-    pub job: Option<Job>,
+    pub job: Option<AsyncOptions>,
 }
 
-impl Call {
+impl ModuleContext {
     pub fn shell(&self) -> Result<&Shell> {
         self.shell.as_ref().ok_or_else(|| Error::failed("this task has no connection to a host"))
     }

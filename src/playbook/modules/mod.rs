@@ -13,20 +13,20 @@ mod files;
 mod host;
 mod module;
 mod network;
-mod outcome;
 mod parameters;
+mod result;
 mod setup;
 mod source;
 mod system;
 mod text;
 
-pub use call::{Call, Job, local_path};
+pub use call::{AsyncOptions, ModuleContext, local_path};
 pub use commands::job;
 pub use external::Library;
 pub use host::{Attributes, HostFile, Mode, Save};
 pub use module::Module;
-pub use outcome::{Diff, Outcome};
 pub use parameters::{FREE_FORM, Parameter, Parameters};
+pub use result::{Diff, ModuleResult};
 
 /// The collections that the native modules stand in for.
 const COLLECTIONS: [&str; 4] = ["ansible.builtin.", "ansible.legacy.", "ansible.posix.", "community.general."];

@@ -6,21 +6,21 @@ use futures::future::{BoxFuture, OptionFuture};
 use itertools::Itertools;
 
 use super::external::External;
-use super::host::{attributes, take_turn};
+use super::host::{attributes, lock_path};
 use super::parameters::{FREE_FORM, Parameter, Parameters};
-use super::{Call, Outcome, suggest};
+use super::{ModuleContext, ModuleResult, suggest};
 use crate::error::{Error, Result};
 use crate::inventory::{Value, Vars};
 use crate::template::is_template;
 
-type Run = for<'a> fn(&'a Call) -> BoxFuture<'a, Result<Outcome>>;
+type Run = for<'a> fn(&'a ModuleContext) -> BoxFuture<'a, Result<ModuleResult>>;
 type NameSets = &'static [&'static [&'static str]];
 
 #[derive(Clone, Copy)]
 enum Implementation {
     Native(Run),
     /// The playbook runner carries it out.
-    Directive,
+    ActionPlugin,
     External(&'static External),
     /// A real module that cannot run from this machine, and why.
     Unavailable(&'static Error),
@@ -66,8 +66,8 @@ impl Module {
     }
 
     /// A module that the runner carries out itself, since it acts on the run rather than on a host.
-    pub const fn directive(name: &'static str, parameters: &'static [Parameter]) -> Self {
-        Self::declare(name, parameters, Implementation::Directive).hostless()
+    pub const fn action_plugin(name: &'static str, parameters: &'static [Parameter]) -> Self {
+        Self::declare(name, parameters, Implementation::ActionPlugin).hostless()
     }
 
     pub(super) fn external(name: &str, external: External) -> &'static Self {
@@ -128,13 +128,13 @@ impl Module {
         Self { check_mode: false, ..self }
     }
 
-    /// Honours [`Call::job`] on the host.
+    /// Honours [`ModuleContext::job`] on the host.
     pub const fn with_jobs(self) -> Self {
         Self { runs_jobs: true, ..self }
     }
 
-    pub fn is_directive(&self) -> bool {
-        matches!(self.implementation, Implementation::Directive)
+    pub fn is_action_plugin(&self) -> bool {
+        matches!(self.implementation, Implementation::ActionPlugin)
     }
 
     /// Why a task that calls this module is bound to fail.
@@ -255,9 +255,9 @@ impl Module {
     }
 
     /// An error means that the task failed with that message, or that the host was lost.
-    pub async fn run(&self, mut call: Call) -> Result<Outcome> {
+    pub async fn run(&self, mut call: ModuleContext) -> Result<ModuleResult> {
         if call.check && !self.check_mode {
-            return Ok(Outcome::skip(format!("remote module ({}) does not support check mode", self.name)));
+            return Ok(ModuleResult::skip(format!("remote module ({}) does not support check mode", self.name)));
         }
         for parameter in self.declared().filter(|parameter| parameter.is_path()) {
             if let Some(path) = call.parameters.text(parameter.name) {
@@ -266,12 +266,12 @@ impl Module {
             }
         }
         let edited = call.parameters.text("path").filter(|_| self.file_attributes);
-        let _turn = OptionFuture::from(edited.map(|path| take_turn(&call, path))).await;
+        let _path_lock = OptionFuture::from(edited.map(|path| lock_path(&call, path))).await;
         match &self.implementation {
             Implementation::Native(run) => run(&call).await,
             Implementation::External(external) => external.run(&call).await,
             Implementation::Unavailable(cause) => Err(Error::clone(cause)),
-            Implementation::Directive => Err(Error::input(format!("{} works only as a task of a play", self.name))),
+            Implementation::ActionPlugin => Err(Error::input(format!("{} works only as a task of a play", self.name))),
         }
     }
 }
@@ -296,7 +296,7 @@ mod tests {
         Parameter::flag("force").default("no"),
     ];
     static SAMPLE: Module =
-        Module::directive("sample", PARAMETERS).file_attributes().exclusive(&[&["before", "after"]]);
+        Module::action_plugin("sample", PARAMETERS).file_attributes().exclusive(&[&["before", "after"]]);
 
     fn given(pairs: &[(&str, &str)]) -> Vars {
         pairs.iter().map(|&(name, value)| (Arc::from(name), Value::from(value))).collect()

@@ -10,7 +10,7 @@ use std::path::{Path, PathBuf};
 use sha1::{Digest, Sha1};
 use tokio::sync::Mutex;
 
-use super::Call;
+use super::ModuleContext;
 use super::host::Source;
 use crate::error::{Error, Result};
 use crate::inventory::Vault;
@@ -45,12 +45,12 @@ impl<'a> Payload<'a> {
 
 impl LocalFile {
     /// Looks in `files/` along the task's search path.
-    pub fn find(call: &Call, name: &str) -> Result<Self> {
+    pub fn find(call: &ModuleContext, name: &str) -> Result<Self> {
         Self::open(call, &call.scope.find_file("files", name)?)
     }
 
     /// Decrypts a vaulted file, unless the task says `decrypt: false`.
-    pub fn open(call: &Call, path: &Path) -> Result<Self> {
+    pub fn open(call: &ModuleContext, path: &Path) -> Result<Self> {
         let metadata = fs::metadata(path).map_err(unreadable(path))?;
         if !metadata.is_file() {
             return Err(Error::input("is not a regular file").within(path.display()));

@@ -7,17 +7,17 @@ use tokio::task::JoinSet;
 
 use crate::error::{Error, Result};
 use crate::playbook::lock;
-use crate::playbook::modules::{Call, Job, Module, Outcome};
+use crate::playbook::modules::{AsyncOptions, Module, ModuleContext, ModuleResult};
 use crate::remote::with_time_limit;
 
 #[derive(Default)]
 pub struct Background {
     running: Mutex<JoinSet<()>>,
-    outcomes: Mutex<HashMap<String, Arc<OnceLock<Outcome>>>>,
+    outcomes: Mutex<HashMap<String, Arc<OnceLock<ModuleResult>>>>,
 }
 
 impl Background {
-    pub async fn run(&self, module: &'static Module, call: Call) -> Result<Outcome> {
+    pub async fn run(&self, module: &'static Module, call: ModuleContext) -> Result<ModuleResult> {
         let Some(job) = call.job.filter(|_| !module.runs_jobs() && module.needs_host()) else {
             return module.run(call).await;
         };
@@ -33,16 +33,16 @@ impl Background {
             let finished = within_limit(module, call, job).await;
             outcome.get_or_init(|| finished);
         });
-        Ok(progress(Outcome::new(true), &id, false))
+        Ok(progress(ModuleResult::new(true), &id, false))
     }
 
     /// Answers an `async_status` that asks after one of these jobs.
-    pub fn status(&self, module: &Module, call: &Call) -> Option<Outcome> {
+    pub fn status(&self, module: &Module, call: &ModuleContext) -> Option<ModuleResult> {
         let id = call.parameters.text("jid").filter(|_| module.name == "async_status")?;
         let outcome = lock(&self.outcomes).get(id)?.clone();
         if call.parameters.text("mode") == Some("cleanup") {
             lock(&self.outcomes).remove(id);
-            return Some(Outcome::new(false).with("ansible_job_id", id).with("erased", id));
+            return Some(ModuleResult::new(false).with("ansible_job_id", id).with("erased", id));
         }
         Some(progress(outcome.get().cloned().unwrap_or_default(), id, outcome.get().is_some()))
     }
@@ -54,16 +54,16 @@ impl Background {
     }
 }
 
-async fn within_limit(module: &Module, call: Call, job: Job) -> Outcome {
+async fn within_limit(module: &Module, call: ModuleContext, job: AsyncOptions) -> ModuleResult {
     match with_time_limit(job.limit, module.run(call)).await {
-        Some(outcome) => outcome.unwrap_or_else(Outcome::failure),
-        None => Outcome::failure(format!(
+        Some(outcome) => outcome.unwrap_or_else(ModuleResult::failure),
+        None => ModuleResult::failure(format!(
             "async task did not complete within the requested time - {}s",
             job.limit.as_secs()
         )),
     }
 }
 
-fn progress(outcome: Outcome, id: &str, finished: bool) -> Outcome {
+fn progress(outcome: ModuleResult, id: &str, finished: bool) -> ModuleResult {
     outcome.with("ansible_job_id", id).with("started", true).with("finished", finished)
 }

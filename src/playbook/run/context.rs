@@ -3,18 +3,18 @@
 use std::path::Path;
 
 use super::invoke::Invocation;
-use super::turn::Turn;
+use super::turn::TaskRun;
 use crate::error::Result;
 use crate::fleet::{Fleet, WayToRoot};
 use crate::inventory::Value;
+use crate::playbook::connection::TaskConnection;
 use crate::playbook::event::Event;
-use crate::playbook::link::Link;
 use crate::playbook::modules::{Module, Parameters};
 
 pub struct TaskContext<'a> {
-    pub(super) turn: &'a Turn<'a>,
+    pub(super) turn: &'a TaskRun<'a>,
     pub(super) invocation: &'a Invocation,
-    pub(super) link: Option<&'a Link<'a>>,
+    pub(super) link: Option<&'a TaskConnection<'a>>,
 }
 
 impl<'a> TaskContext<'a> {
@@ -29,7 +29,7 @@ impl<'a> TaskContext<'a> {
     }
 
     /// The way to the target, unless the module needs no host.
-    pub fn link(&self) -> Option<&'a Link<'a>> {
+    pub fn link(&self) -> Option<&'a TaskConnection<'a>> {
         self.link
     }
 
@@ -69,11 +69,11 @@ impl<'a> TaskContext<'a> {
 
     /// Lets other hosts have this one's fork while it waits for them.
     pub async fn release_fork_while<T>(&self, waiting: impl Future<Output = T>) -> T {
-        self.turn.step_aside(waiting).await
+        self.turn.release_fork_while(waiting).await
     }
 
     pub fn note(&self, message: &str) {
-        self.turn.batch.runner.observer.notice(Event::Note(message));
+        self.turn.batch.runner.callback.notify(Event::Note(message));
     }
 
     pub fn warn(&self, message: &str) {

@@ -6,7 +6,7 @@ use itertools::Itertools;
 
 use super::hosts::Host;
 use super::play::{Batch, BatchState};
-use super::steps::{Position, Split};
+use super::steps::{HostSets, Position};
 use crate::error::{Error, Result};
 use crate::playbook::model::{Handlers, Task};
 use crate::playbook::{lock, values};
@@ -42,11 +42,11 @@ impl Batch<'_> {
     }
 
     /// Handlers run in the order written. One that notifies a later one sets it off in the same pass.
-    pub(super) async fn flush_handlers(&self, hosts: Vec<Host>, at: Position) -> Result<Split> {
-        let mut split = Split::alive(hosts);
+    pub(super) async fn flush_handlers(&self, hosts: Vec<Host>, at: Position) -> Result<HostSets> {
+        let mut sets = HostSets::alive(hosts);
         let is_quiet = |state: &BatchState| state.notified.is_empty() && state.due_handlers.is_empty();
         if is_quiet(&lock(&self.state)) {
-            return Ok(split);
+            return Ok(sets);
         }
         let handlers = self.handlers();
         for (index, handler) in handlers.iter().enumerate() {
@@ -56,15 +56,15 @@ impl Batch<'_> {
                     let called = names.iter().flat_map(|name| answering(&handlers, name));
                     state.due_handlers.extend(called.map(|index| (host.clone(), index)));
                 }
-                std::mem::take(&mut split.alive)
+                std::mem::take(&mut sets.alive)
                     .into_iter()
                     .partition(|host| state.due_handlers.remove(&(host.clone(), index)))
             };
-            split.alive = others;
+            sets.alive = others;
             let after = Box::pin(self.task(&handler.task, due, Position { in_handler: true, ..at })).await?;
-            self.merge(&mut split, after);
+            self.merge(&mut sets, after);
         }
-        Ok(split)
+        Ok(sets)
     }
 
     /// Only ever grows at its end, so a position in it names a handler for the whole batch.

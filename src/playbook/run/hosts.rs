@@ -10,8 +10,8 @@ use super::variables::Layers;
 use crate::error::Result;
 use crate::inventory::value::Overlap;
 use crate::inventory::{Inventory, Value, Vars};
-use crate::playbook::event::Tally;
-use crate::playbook::modules::Outcome;
+use crate::playbook::event::HostStats;
+use crate::playbook::modules::ModuleResult;
 use crate::playbook::{lock, values};
 use crate::template::{self, Scope};
 
@@ -37,24 +37,24 @@ static NO_FACTS: LazyLock<Arc<Vars>> =
 
 /// Where a task's new variables go, which decides their rank.
 #[derive(Clone, Copy, PartialEq, Eq)]
-pub enum Shelf {
+pub enum VarLayer {
     Facts,
     Included,
     Assigned,
 }
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
-pub enum Health {
+pub enum HostState {
     #[default]
-    Well,
+    Ok,
     Failed,
     Unreachable,
 }
 
 #[derive(Default)]
 pub struct Record {
-    pub health: Health,
-    pub tally: Tally,
+    pub state: HostState,
+    pub stats: HostStats,
     pub has_gathered: bool,
     /// Dropped when the inventory changes.
     inventory: Option<Declared>,
@@ -86,7 +86,7 @@ pub struct HostVariables {
     pub identity: Arc<Vars>,
 }
 
-type Amendment = Box<dyn Fn(&mut Inventory) -> Result<Outcome> + Send>;
+type Amendment = Box<dyn Fn(&mut Inventory) -> Result<ModuleResult> + Send>;
 
 pub struct Hosts {
     state: Mutex<State>,
@@ -121,7 +121,10 @@ impl Hosts {
     }
 
     /// Applies an `add_host` or a `group_by`, and keeps it for when the inventory is read again.
-    pub fn amend(&self, amendment: impl Fn(&mut Inventory) -> Result<Outcome> + Send + 'static) -> Result<Outcome> {
+    pub fn amend(
+        &self,
+        amendment: impl Fn(&mut Inventory) -> Result<ModuleResult> + Send + 'static,
+    ) -> Result<ModuleResult> {
         let outcome = self.change_inventory(&amendment)?;
         lock(&self.amendments).push(Box::new(amendment));
         Ok(outcome)
@@ -162,18 +165,18 @@ impl Hosts {
         use_it(lock(&self.state).records.entry(host.clone()).or_default())
     }
 
-    pub fn health(&self, host: &Host) -> Health {
-        self.record(host, |record| record.health)
+    pub fn state(&self, host: &Host) -> HostState {
+        self.record(host, |record| record.state)
     }
 
-    pub fn any(&self, health: Health) -> bool {
-        lock(&self.state).records.values().any(|record| record.health == health)
+    pub fn any(&self, state: HostState) -> bool {
+        lock(&self.state).records.values().any(|record| record.state == state)
     }
 
-    pub fn tallies(&self) -> Vec<(String, Tally)> {
+    pub fn stats(&self) -> Vec<(String, HostStats)> {
         let state = lock(&self.state);
-        let counted = state.records.iter().filter(|(_, record)| record.tally != Tally::default());
-        counted.map(|(host, record)| (host.to_string(), record.tally)).sorted_by(|a, b| a.0.cmp(&b.0)).collect()
+        let counted = state.records.iter().filter(|(_, record)| record.stats != HostStats::default());
+        counted.map(|(host, record)| (host.to_string(), record.stats)).sorted_by(|a, b| a.0.cmp(&b.0)).collect()
     }
 
     /// A task may be delegated to a name that the inventory lacks, and that has no variables but its name.
@@ -194,11 +197,11 @@ impl Hosts {
         })
     }
 
-    pub fn store(&self, host: &Host, shelf: Shelf, vars: &Vars) {
-        self.record(host, |record| match shelf {
-            Shelf::Included => self.overlap.extend(Arc::make_mut(&mut record.included), vars),
-            Shelf::Assigned => Arc::make_mut(&mut record.assigned).extend(vars.clone()),
-            Shelf::Facts => {
+    pub fn store(&self, host: &Host, layer: VarLayer, vars: &Vars) {
+        self.record(host, |record| match layer {
+            VarLayer::Included => self.overlap.extend(Arc::make_mut(&mut record.included), vars),
+            VarLayer::Assigned => Arc::make_mut(&mut record.assigned).extend(vars.clone()),
+            VarLayer::Facts => {
                 record.facts.extend(vars.clone());
                 record.fact_variables = Arc::new(self.fact_variables(&record.facts));
             }

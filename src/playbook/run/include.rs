@@ -3,9 +3,9 @@
 use std::sync::Arc;
 
 use super::hosts::Host;
-use super::job::{Finished, Include, Job, Work};
-use super::steps::{Position, Split};
-use super::turn::Turn;
+use super::job::{HostResult, Include, Job, Work};
+use super::steps::{HostSets, Position};
+use super::turn::TaskRun;
 use crate::error::{Error, Result};
 use crate::inventory::{Value, Vars};
 use crate::playbook::event::Event;
@@ -16,7 +16,7 @@ use crate::template::{self, Scope};
 
 const DEEPEST_INCLUDE: usize = 100;
 
-impl Turn<'_> {
+impl TaskRun<'_> {
     pub(super) fn include_arguments(&self, scope: &Scope) -> Result<Vars> {
         if self.at.include_depth == DEEPEST_INCLUDE {
             return Err(Error::input(format!("includes nest deeper than the limit of {DEEPEST_INCLUDE} levels")));
@@ -24,26 +24,26 @@ impl Turn<'_> {
         self.templated(&self.task.arguments.named, scope)
     }
 
-    pub(super) async fn run_included(&self, finished: Vec<Finished>, mut split: Split) -> Result<Split> {
+    pub(super) async fn run_included(&self, finished: Vec<HostResult>, mut sets: HostSets) -> Result<HostSets> {
         let mut loaded = Vec::new();
         for (include, mut hosts) in group(finished) {
-            hosts.retain(|host| split.alive.contains(host));
+            hosts.retain(|host| sets.alive.contains(host));
             if hosts.is_empty() {
                 continue;
             }
             match self.load(&include, &hosts) {
                 Ok(steps) => loaded.push((steps, hosts)),
-                Err(error) => self.fail_to_load(&error, &hosts, &mut split)?,
+                Err(error) => self.fail_to_load(&error, &hosts, &mut sets)?,
             }
         }
         let at = Position { include_depth: self.at.include_depth + 1, ..self.at };
         for (steps, hosts) in loaded {
-            let (due, waiting) = std::mem::take(&mut split.alive).into_iter().partition(|host| hosts.contains(host));
-            split.alive = waiting;
+            let (due, waiting) = std::mem::take(&mut sets.alive).into_iter().partition(|host| hosts.contains(host));
+            sets.alive = waiting;
             let after = self.batch.steps(&steps, due, at).await?;
-            self.batch.merge(&mut split, after);
+            self.batch.merge(&mut sets, after);
         }
-        Ok(split)
+        Ok(sets)
     }
 
     fn load(&self, include: &Include, hosts: &[Host]) -> Result<Vec<Step>> {
@@ -68,25 +68,25 @@ impl Turn<'_> {
             .filter(|_| !is_hidden)
             .map(|item| self.label(item, &scope.with_values(item.variables.clone())));
         let names: Vec<&str> = hosts.iter().map(|host| &**host).collect();
-        batch.runner.observer.notice(Event::Included {
-            task: &self.heading,
+        batch.runner.callback.notify(Event::Included {
+            task: &self.info,
             what: &what,
             hosts: &names,
             label: label.as_ref(),
         });
-        hosts.iter().for_each(|host| batch.runner.hosts.record(host, |record| record.tally.ok += 1));
+        hosts.iter().for_each(|host| batch.runner.hosts.record(host, |record| record.stats.ok += 1));
         Ok(steps)
     }
 
-    fn fail_to_load(&self, error: &Error, hosts: &[Host], split: &mut Split) -> Result<()> {
+    fn fail_to_load(&self, error: &Error, hosts: &[Host], sets: &mut HostSets) -> Result<()> {
         for host in hosts {
             let job =
                 Job { host: host.clone(), scope: self.batch.scope(&self.variables, Some(host))?, work: Work::Once };
             let finished = self.fail(&job, error.clone());
-            self.enter(&finished, std::slice::from_ref(host))?;
+            self.record_result(&finished, std::slice::from_ref(host))?;
             if !finished.result.ignored {
-                split.alive.retain(|other| other != host);
-                self.batch.merge(split, Split { failed: vec![host.clone()], ..Split::default() });
+                sets.alive.retain(|other| other != host);
+                self.batch.merge(sets, HostSets { failed: vec![host.clone()], ..HostSets::default() });
             }
         }
         Ok(())
@@ -94,9 +94,9 @@ impl Turn<'_> {
 }
 
 /// Puts together the hosts that include the same thing, keeping each host's includes in their order.
-fn group(finished: Vec<Finished>) -> Vec<(Include, Vec<Host>)> {
+fn group(finished: Vec<HostResult>) -> Vec<(Include, Vec<Host>)> {
     let mut groups: Vec<(Include, Vec<Host>)> = Vec::new();
-    for Finished { host, includes, .. } in finished {
+    for HostResult { host, includes, .. } in finished {
         let mut next = 0;
         for include in includes {
             let found = groups[next..].iter().position(|(other, _)| *other == include).map(|offset| next + offset);

@@ -7,13 +7,13 @@ use super::context::TaskContext;
 use super::hosts::Host;
 use super::job::{failure, seconds, status, unchanged};
 use super::looping::Item;
-use super::turn::Turn;
+use super::turn::TaskRun;
 use crate::error::{Error, Result};
 use crate::inventory::{Value, Vars};
+use crate::playbook::connection::{TaskConnection, TaskError};
 use crate::playbook::event::{Status, TaskResult};
-use crate::playbook::link::{Link, Trouble};
-use crate::playbook::model::{Action, Setting};
-use crate::playbook::modules::{self, Call, FREE_FORM, Module, Outcome, Parameters};
+use crate::playbook::model::{Action, Keyword};
+use crate::playbook::modules::{self, FREE_FORM, Module, ModuleContext, ModuleResult, Parameters};
 use crate::playbook::values;
 use crate::remote::with_time_limit;
 use crate::template::{self, Scope};
@@ -29,11 +29,11 @@ pub struct Invocation {
     pub delegates_facts: bool,
     pub check: bool,
     diff: bool,
-    pub job: Option<modules::Job>,
+    pub job: Option<modules::AsyncOptions>,
     timeout: Option<Duration>,
 }
 
-impl Turn<'_> {
+impl TaskRun<'_> {
     /// What the task would run with these variables, its `when` aside. An include runs no module.
     pub(super) fn invocation(&self, host: &Host, scope: &Scope) -> Result<Option<Invocation>> {
         let (batch, runner, task) = (self.batch, self.batch.runner, self.task);
@@ -44,15 +44,15 @@ impl Turn<'_> {
             }
             Action::IncludeTasks(_) | Action::IncludeRole(_) => return Ok(None),
         };
-        let flag = |setting| batch.setting(task, setting, scope, values::boolean);
+        let flag = |setting| batch.keyword(task, setting, scope, values::boolean);
         let whole = |value: &Option<Value>| runner.resolve(value.as_ref(), scope, values::integer);
-        let delegate = batch.setting(task, Setting::DelegateTo, scope, |name| match template::text(name) {
+        let delegate = batch.keyword(task, Keyword::DelegateTo, scope, |name| match template::text(name) {
             name if name.is_empty() => Err(Error::input("`delegate_to` is empty")),
             name => Ok(Host::from(name)),
         })?;
         let detached = whole(&task.poll)? == Some(0);
         let timeout =
-            batch.setting(task, Setting::Timeout, scope, values::integer)?.unwrap_or(runner.defaults.task_timeout);
+            batch.keyword(task, Keyword::Timeout, scope, values::integer)?.unwrap_or(runner.defaults.task_timeout);
         let positive = |count: i64| (count > 0).then(|| seconds(count as f64));
         Ok(Some(Invocation {
             host: host.clone(),
@@ -60,10 +60,10 @@ impl Turn<'_> {
             parameters: module.bind(self.arguments(module, scope)?)?,
             scope: scope.clone(),
             delegate,
-            delegates_facts: flag(Setting::DelegateFacts)?.unwrap_or(false),
-            check: flag(Setting::CheckMode)?.unwrap_or(runner.request.check),
-            diff: flag(Setting::Diff)?.unwrap_or(runner.request.diff),
-            job: whole(&task.async_limit)?.and_then(positive).map(|limit| modules::Job { limit, detached }),
+            delegates_facts: flag(Keyword::DelegateFacts)?.unwrap_or(false),
+            check: flag(Keyword::CheckMode)?.unwrap_or(runner.request.check),
+            diff: flag(Keyword::Diff)?.unwrap_or(runner.request.diff),
+            job: whole(&task.async_limit)?.and_then(positive).map(|limit| modules::AsyncOptions { limit, detached }),
             timeout: positive(timeout),
         }))
     }
@@ -148,7 +148,7 @@ impl Turn<'_> {
         let Invocation { module, scope, .. } = invocation;
         let reaches_host = module.needs_host() || matches!(module.name, "reboot" | "wait_for_connection");
         let link = reaches_host.then(|| self.link(invocation, item)).transpose()?;
-        let call = Call {
+        let call = ModuleContext {
             parameters: invocation.parameters.clone(),
             host: invocation.host.clone(),
             shell: None,
@@ -179,8 +179,8 @@ impl Turn<'_> {
                 let values = outcome.registered();
                 (TaskResult { diffs: outcome.diffs, ..TaskResult::new(status(&values), values) }, outcome.facts)
             }
-            Err(Trouble::Failed(error)) => (failure(&error), Vars::new()),
-            Err(Trouble::Unreachable(error)) => (unreachable(&error), Vars::new()),
+            Err(TaskError::Failed(error)) => (failure(&error), Vars::new()),
+            Err(TaskError::Unreachable(error)) => (unreachable(&error), Vars::new()),
         };
         let speaks = module.name == "debug" || (module.name == "assert" && !invocation.parameters.flag("quiet"));
         result.shown = speaks && result.status != Status::Skipped;
@@ -188,8 +188,13 @@ impl Turn<'_> {
         Ok((result, facts))
     }
 
-    async fn call(&self, module: &'static Module, mut call: Call, link: Option<&Link<'_>>) -> Result<Outcome, Trouble> {
-        if module.is_directive() {
+    async fn call(
+        &self,
+        module: &'static Module,
+        mut call: ModuleContext,
+        link: Option<&TaskConnection<'_>>,
+    ) -> Result<ModuleResult, TaskError> {
+        if module.is_action_plugin() {
             return self.directive(module, call, link).await;
         }
         let background = &self.batch.runner.background;
@@ -201,12 +206,12 @@ impl Turn<'_> {
         }
         let shell = call.shell.clone();
         background.run(module, call).await.map_err(|error| match shell {
-            Some(shell) if shell.is_lost() => Trouble::Unreachable(error),
-            _ => Trouble::Failed(error),
+            Some(shell) if shell.is_lost() => TaskError::Unreachable(error),
+            _ => TaskError::Failed(error),
         })
     }
 
-    fn link(&self, invocation: &Invocation, item: Option<&Item>) -> Result<Link<'_>> {
+    fn link(&self, invocation: &Invocation, item: Option<&Item>) -> Result<TaskConnection<'_>> {
         let target = invocation.delegate.as_ref().unwrap_or(&invocation.host);
         let variables = self.batch.connection_scope(&self.variables, target)?;
         let variables = variables.with_values(item.map_or_else(Arc::default, |item| item.variables.clone()));
@@ -214,9 +219,10 @@ impl Turn<'_> {
     }
 }
 
-fn timed_out(limit: Duration) -> Outcome {
+fn timed_out(limit: Duration) -> ModuleResult {
     let period = Value::from_pairs([("period", limit.as_secs())]);
-    Outcome::failure(format!("Task failed: Timed out after {} second(s).", limit.as_secs())).with("timedout", period)
+    ModuleResult::failure(format!("Task failed: Timed out after {} second(s).", limit.as_secs()))
+        .with("timedout", period)
 }
 
 fn unreachable(error: &Error) -> TaskResult {

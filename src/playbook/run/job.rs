@@ -3,14 +3,14 @@
 use std::sync::Arc;
 use std::time::Duration;
 
-use super::hosts::{self, Host, Shelf};
+use super::hosts::{self, Host, VarLayer};
 use super::invoke::Invocation;
 use super::looping::Item;
-use super::turn::Turn;
+use super::turn::TaskRun;
 use crate::error::{Error, Result};
 use crate::inventory::{Value, Vars};
 use crate::playbook::event::{Event, Status, TaskResult};
-use crate::playbook::model::{Setting, Task};
+use crate::playbook::model::{Keyword, Task};
 use crate::playbook::values;
 use crate::template::{self, Scope};
 
@@ -31,19 +31,19 @@ pub enum Work {
     Impossible(Error),
 }
 
-pub struct Finished {
+pub struct HostResult {
     pub host: Host,
     pub result: TaskResult,
-    pub lessons: Vec<Lesson>,
+    pub updates: Vec<VarUpdate>,
     pub notifications: Vec<String>,
     pub includes: Vec<Include>,
 }
 
 /// Variables that a task sets.
-pub struct Lesson {
+pub struct VarUpdate {
     /// Under `delegate_facts`, the delegate.
     pub host: Option<Host>,
-    pub shelf: Shelf,
+    pub layer: VarLayer,
     pub vars: Vars,
 }
 
@@ -54,13 +54,13 @@ pub struct Include {
     pub item: Option<Item>,
 }
 
-impl Finished {
+impl HostResult {
     pub fn new(host: Host, result: TaskResult) -> Self {
-        Self { host, result, lessons: Vec::new(), notifications: Vec::new(), includes: Vec::new() }
+        Self { host, result, updates: Vec::new(), notifications: Vec::new(), includes: Vec::new() }
     }
 }
 
-impl Turn<'_> {
+impl TaskRun<'_> {
     pub(super) fn job(&self, host: &Host) -> Job {
         let (scope, work) = match self.batch.scope(&self.variables, Some(host)) {
             Ok(scope) => {
@@ -73,7 +73,7 @@ impl Turn<'_> {
     }
 
     /// Runs a job and reports its result.
-    pub(super) async fn perform(&self, job: Job) -> Finished {
+    pub(super) async fn perform(&self, job: Job) -> HostResult {
         let finished = match &job.work {
             Work::Impossible(error) => return self.fail(&job, error.clone()),
             Work::Once => self.item(&job.host, &job.scope, None).await,
@@ -84,8 +84,8 @@ impl Turn<'_> {
     }
 
     /// Fails a job without running it, and reports that.
-    pub(super) fn fail(&self, job: &Job, error: Error) -> Finished {
-        let mut finished = Finished::new(job.host.clone(), self.own_failure(error));
+    pub(super) fn fail(&self, job: &Job, error: Error) -> HostResult {
+        let mut finished = HostResult::new(job.host.clone(), self.own_failure(error));
         self.judge(&mut finished.result, &job.scope);
         self.report(&finished);
         finished
@@ -96,31 +96,31 @@ impl Turn<'_> {
         failure(&self.task.place.locate(error))
     }
 
-    fn report(&self, finished: &Finished) {
+    fn report(&self, finished: &HostResult) {
         if !finished.includes.is_empty() && finished.result.status == Status::Ok {
             return;
         }
         let censored = censor(&finished.result);
         let result = censored.as_ref().unwrap_or(&finished.result);
-        self.batch.runner.observer.notice(Event::TaskFinished { task: &self.heading, host: &finished.host, result });
+        self.batch.runner.callback.notify(Event::TaskFinished { task: &self.info, host: &finished.host, result });
     }
 
     pub(super) fn report_item(&self, host: &str, label: &Value, result: &TaskResult) {
         let censored = censor(result);
         let hidden = Value::from("(censored due to no_log)");
         let (label, result) = censored.as_ref().map_or((label, result), |censored| (&hidden, censored));
-        self.batch.runner.observer.notice(Event::ItemFinished { task: &self.heading, host, label, result });
+        self.batch.runner.callback.notify(Event::ItemFinished { task: &self.info, host, label, result });
     }
 
     /// Runs the task once. `scope` already holds the item's variables.
-    pub(super) async fn item(&self, host: &Host, scope: &Scope, item: Option<&Item>) -> Finished {
+    pub(super) async fn item(&self, host: &Host, scope: &Scope, item: Option<&Item>) -> HostResult {
         let mut finished = match self.unmet_condition(scope) {
-            Ok(Some(condition)) => Finished::new(host.clone(), skipped(condition)),
+            Ok(Some(condition)) => HostResult::new(host.clone(), skipped(condition)),
             Ok(None) => match self.attempts(host, scope, item).await {
                 Ok(finished) => finished,
-                Err(error) => Finished::new(host.clone(), self.own_failure(error)),
+                Err(error) => HostResult::new(host.clone(), self.own_failure(error)),
             },
-            Err(error) => Finished::new(host.clone(), self.own_failure(error)),
+            Err(error) => HostResult::new(host.clone(), self.own_failure(error)),
         };
         self.judge(&mut finished.result, scope);
         finished
@@ -137,25 +137,25 @@ impl Turn<'_> {
 
     /// A `no_log` that cannot be read hides the result.
     pub(super) fn is_hidden(&self, scope: &Scope) -> bool {
-        let set = self.batch.setting(self.task, Setting::NoLog, scope, values::boolean);
+        let set = self.batch.keyword(self.task, Keyword::NoLog, scope, values::boolean);
         set.map_or(true, |set| set.unwrap_or(self.batch.runner.defaults.no_log))
     }
 
     /// Applies `no_log` and the `ignore_*` keywords, of which one that cannot be read forgives nothing.
     fn judge(&self, result: &mut TaskResult, scope: &Scope) {
-        let flag = |setting| self.batch.setting(self.task, setting, scope, values::boolean);
+        let flag = |setting| self.batch.keyword(self.task, setting, scope, values::boolean);
         result.no_log = self.is_hidden(scope);
         result.ignored = match result.status {
-            Status::Failed => flag(Setting::IgnoreErrors) == Ok(Some(true)),
-            Status::Unreachable => flag(Setting::IgnoreUnreachable) == Ok(Some(true)),
+            Status::Failed => flag(Keyword::IgnoreErrors) == Ok(Some(true)),
+            Status::Unreachable => flag(Keyword::IgnoreUnreachable) == Ok(Some(true)),
             _ => false,
         };
     }
 
-    async fn attempts(&self, host: &Host, scope: &Scope, item: Option<&Item>) -> Result<Finished> {
+    async fn attempts(&self, host: &Host, scope: &Scope, item: Option<&Item>) -> Result<HostResult> {
         let (runner, retry) = (self.batch.runner, &self.task.retry);
         let Some(invocation) = self.invocation(host, scope)? else {
-            let mut finished = Finished::new(host.clone(), TaskResult::new(Status::Ok, unchanged()));
+            let mut finished = HostResult::new(host.clone(), TaskResult::new(Status::Ok, unchanged()));
             finished.includes.push(Include { named: self.include_arguments(scope)?, item: item.cloned() });
             return Ok(finished);
         };
@@ -165,14 +165,14 @@ impl Turn<'_> {
         let mut attempt = 1;
         loop {
             let (mut result, facts) = self.invoke(&invocation, item).await?;
-            let lessons = self.lessons(&invocation, facts);
+            let updates = self.updates(&invocation, facts);
             if retries > 0 && result.status != Status::Unreachable {
                 result.set("attempts", attempt.min(retries));
             }
-            let is_done = self.evaluate(&mut result, scope, &lessons, retries > 0);
+            let is_done = self.evaluate(&mut result, scope, &updates, retries > 0);
             if !is_done && attempt <= retries {
                 let retries_left = retries - attempt + 1;
-                runner.observer.notice(Event::Retrying { task: &self.heading, host, retries_left });
+                runner.callback.notify(Event::Retrying { task: &self.info, host, retries_left });
                 tokio::time::sleep(seconds(delay)).await;
                 attempt += 1;
                 continue;
@@ -180,21 +180,21 @@ impl Turn<'_> {
                 result.set("failed", true);
             }
             result.status = status(&result.values);
-            let mut finished = Finished { lessons, ..Finished::new(host.clone(), result) };
+            let mut finished = HostResult { updates, ..HostResult::new(host.clone(), result) };
             if finished.result.flag("changed") {
                 let names = |value: &Value| Ok(values::list(value).iter().map(template::text).collect());
                 finished.notifications =
-                    self.batch.setting(self.task, Setting::Notify, scope, names)?.unwrap_or_default();
+                    self.batch.keyword(self.task, Keyword::Notify, scope, names)?.unwrap_or_default();
             }
             return Ok(finished);
         }
     }
 
     /// Applies `changed_when` and `failed_when`, and says whether the attempts are over.
-    fn evaluate(&self, result: &mut TaskResult, scope: &Scope, lessons: &[Lesson], is_retried: bool) -> bool {
+    fn evaluate(&self, result: &mut TaskResult, scope: &Scope, updates: &[VarUpdate], is_retried: bool) -> bool {
         let Task { changed_when, failed_when, retry, .. } = self.task;
         let holds = |name: &str, conditions: &[Value], result: &TaskResult| {
-            let scope = self.after(scope, result, lessons);
+            let scope = self.after(scope, result, updates);
             let all = self.batch.runner.loader.templar.condition(&conditions.iter().collect(), &scope);
             all.map_err(|error| self.task.place.locate(error.within(name)))
         };
@@ -223,15 +223,15 @@ impl Turn<'_> {
     }
 
     /// The variables as the task's own conditions and its later items see them.
-    pub(super) fn after(&self, scope: &Scope, result: &TaskResult, lessons: &[Lesson]) -> Scope {
+    pub(super) fn after(&self, scope: &Scope, result: &TaskResult, updates: &[VarUpdate]) -> Scope {
         let mut scope = scope.clone();
-        for lesson in lessons.iter().filter(|lesson| lesson.host.is_none()) {
-            let mut vars = lesson.vars.clone();
+        for update in updates.iter().filter(|update| update.host.is_none()) {
+            let mut vars = update.vars.clone();
             vars.retain(|name, _| !self.batch.runner.hosts.extra_vars.contains_key(name));
-            scope = match lesson.shelf {
-                Shelf::Included => scope.with_templates(Arc::new(vars)),
-                Shelf::Assigned => scope.with_values(Arc::new(vars)),
-                Shelf::Facts => {
+            scope = match update.layer {
+                VarLayer::Included => scope.with_templates(Arc::new(vars)),
+                VarLayer::Assigned => scope.with_values(Arc::new(vars)),
+                VarLayer::Facts => {
                     let known = self.batch.runner.loader.templar.variable("ansible_facts", &scope).ok().flatten();
                     let mut facts = known.as_ref().and_then(values::mapping).unwrap_or_default();
                     facts.extend(vars.iter().map(|(name, value)| (hosts::short_name(name).into(), value.clone())));
@@ -246,16 +246,16 @@ impl Turn<'_> {
         }
     }
 
-    fn lessons(&self, invocation: &Invocation, vars: Vars) -> Vec<Lesson> {
-        let shelves: &[Shelf] = match invocation.module.name {
+    fn updates(&self, invocation: &Invocation, vars: Vars) -> Vec<VarUpdate> {
+        let layers: &[VarLayer] = match invocation.module.name {
             _ if vars.is_empty() => &[],
-            "include_vars" => &[Shelf::Included],
-            "set_fact" if invocation.parameters.flag("cacheable") => &[Shelf::Facts, Shelf::Assigned],
-            "set_fact" => &[Shelf::Assigned],
-            _ => &[Shelf::Facts],
+            "include_vars" => &[VarLayer::Included],
+            "set_fact" if invocation.parameters.flag("cacheable") => &[VarLayer::Facts, VarLayer::Assigned],
+            "set_fact" => &[VarLayer::Assigned],
+            _ => &[VarLayer::Facts],
         };
         let host = invocation.delegate.clone().filter(|_| invocation.delegates_facts);
-        shelves.iter().map(|&shelf| Lesson { host: host.clone(), shelf, vars: vars.clone() }).collect()
+        layers.iter().map(|&layer| VarUpdate { host: host.clone(), layer, vars: vars.clone() }).collect()
     }
 }
 

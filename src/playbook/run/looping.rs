@@ -2,8 +2,8 @@
 
 use std::sync::Arc;
 
-use super::job::{Finished, Job, Lesson, Work, seconds, status, unchanged};
-use super::turn::Turn;
+use super::job::{HostResult, Job, VarUpdate, Work, seconds, status, unchanged};
+use super::turn::TaskRun;
 use crate::error::{Error, Result};
 use crate::inventory::value::is_mapping;
 use crate::inventory::{Value, Vars};
@@ -24,7 +24,7 @@ pub struct Item {
     pub variables: Arc<Vars>,
 }
 
-impl Turn<'_> {
+impl TaskRun<'_> {
     pub(super) fn work(&self, scope: &Scope) -> Result<Work> {
         let Some(looping) = &self.task.looping else { return Ok(Work::Once) };
         match self.loop_values(looping, scope) {
@@ -92,9 +92,9 @@ impl Turn<'_> {
         Ok(all.iter().enumerate().map(item).collect())
     }
 
-    pub(super) async fn each_item(&self, job: &Job, items: &[Item]) -> Finished {
+    pub(super) async fn each_item(&self, job: &Job, items: &[Item]) -> HostResult {
         let runner = self.batch.runner;
-        let mut whole = Finished::new(job.host.clone(), TaskResult::new(Status::Ok, unchanged()));
+        let mut whole = HostResult::new(job.host.clone(), TaskResult::new(Status::Ok, unchanged()));
         let Some(looping) = &self.task.looping else { return whole };
         let mut results = Vec::with_capacity(items.len());
         let mut learnt = job.scope.clone();
@@ -108,11 +108,11 @@ impl Turn<'_> {
                     }
                     self.item(&job.host, &scope, Some(item)).await
                 }
-                Err(error) => Finished::new(job.host.clone(), self.own_failure(error.within("pause"))),
+                Err(error) => HostResult::new(job.host.clone(), self.own_failure(error.within("pause"))),
             };
             one.result.values.extend(Vars::clone(&item.variables));
-            one.lessons.drain(..).for_each(|lesson| learn(&mut whole.lessons, lesson));
-            learnt = self.after(&job.scope, &one.result, &whole.lessons);
+            one.updates.drain(..).for_each(|update| learn(&mut whole.updates, update));
+            learnt = self.after(&job.scope, &one.result, &whole.updates);
             let breaks = self.breaks(looping, &mut one.result, &learnt.with_values(item.variables.clone()));
             if one.includes.is_empty() {
                 self.report_item(&job.host, &self.label(item, &scope), &one.result);
@@ -151,11 +151,11 @@ impl Turn<'_> {
     }
 }
 
-/// Keeps one lesson for each shelf, so that a long loop does not stack a layer of variables for every item.
-fn learn(lessons: &mut Vec<Lesson>, lesson: Lesson) {
-    match lessons.iter_mut().find(|earlier| earlier.shelf == lesson.shelf && earlier.host == lesson.host) {
-        Some(earlier) => earlier.vars.extend(lesson.vars),
-        None => lessons.push(lesson),
+/// Keeps one update for each layer, so that a long loop does not stack a layer of variables for every item.
+fn learn(updates: &mut Vec<VarUpdate>, update: VarUpdate) {
+    match updates.iter_mut().find(|earlier| earlier.layer == update.layer && earlier.host == update.host) {
+        Some(earlier) => earlier.vars.extend(update.vars),
+        None => updates.push(update),
     }
 }
 

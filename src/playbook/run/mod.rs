@@ -26,9 +26,9 @@ use std::sync::{Arc, Mutex};
 use tokio::sync::Semaphore;
 
 use self::background::Background;
-use self::hosts::{Health, Hosts};
-pub use self::play::Outline;
-use super::event::{Event, Observer};
+use self::hosts::{HostState, Hosts};
+pub use self::play::PlayListing;
+use super::event::{Callback, Event};
 use super::load::Loader;
 use super::lock;
 use super::model::{Play, Playbook};
@@ -55,13 +55,13 @@ pub struct Request {
 
 /// How a run ended, from best to worst.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Verdict {
+pub enum RunStatus {
     Succeeded,
     HostsFailed,
     HostsUnreachable,
 }
 
-impl Verdict {
+impl RunStatus {
     /// As Ansible's.
     pub fn exit_code(self) -> u8 {
         match self {
@@ -94,7 +94,7 @@ enum Gathering {
 pub struct Runner<'a> {
     fleet: &'a Fleet,
     loader: &'a Loader,
-    observer: &'a dyn Observer,
+    callback: &'a dyn Callback,
     etcd: etcd::EtcdRunState<'a>,
     request: &'a Request,
     defaults: Defaults,
@@ -113,7 +113,7 @@ impl<'a> Runner<'a> {
         fleet: &'a Fleet,
         loader: &'a Loader,
         request: &'a Request,
-        observer: &'a dyn Observer,
+        callback: &'a dyn Callback,
         audience: &'a dyn Audience,
     ) -> Result<Self> {
         let project = fleet.project();
@@ -145,7 +145,7 @@ impl<'a> Runner<'a> {
         Ok(Self {
             fleet,
             loader,
-            observer,
+            callback,
             etcd: etcd::EtcdRunState::new(audience, request.join),
             request,
             defaults,
@@ -160,16 +160,16 @@ impl<'a> Runner<'a> {
     }
 
     /// Stops after the first playbook in which a host failed. An error is one that no single host is to blame for.
-    pub async fn run(&self, playbooks: &[Playbook]) -> Result<Verdict> {
+    pub async fn run(&self, playbooks: &[Playbook]) -> Result<RunStatus> {
         for playbook in playbooks {
             let outcome = self.plays(&playbook.plays).await;
             self.background.finish().await;
-            self.observer.notice(Event::Recap(&self.hosts.tallies()));
+            self.callback.notify(Event::Recap(&self.hosts.stats()));
             outcome?;
-            if self.hosts.any(Health::Unreachable) {
-                return Ok(Verdict::HostsUnreachable);
-            } else if self.hosts.any(Health::Failed) {
-                return Ok(Verdict::HostsFailed);
+            if self.hosts.any(HostState::Unreachable) {
+                return Ok(RunStatus::HostsUnreachable);
+            } else if self.hosts.any(HostState::Failed) {
+                return Ok(RunStatus::HostsFailed);
             }
         }
         match &self.request.start_at_task {
@@ -177,7 +177,7 @@ impl<'a> Runner<'a> {
                 Err(Error::failed(format!("--start-at-task: no task that was reached is named `{name}`"))
                     .hint("--list-tasks shows the names; tasks inside an include cannot be started at"))
             }
-            _ => Ok(Verdict::Succeeded),
+            _ => Ok(RunStatus::Succeeded),
         }
     }
 
@@ -195,7 +195,7 @@ impl<'a> Runner<'a> {
         let mut warned = lock(&self.warned);
         if !warned.iter().any(|earlier| earlier == message) {
             warned.push(message.to_owned());
-            self.observer.notice(Event::Warning(message));
+            self.callback.notify(Event::Warning(message));
         }
     }
 }

@@ -12,7 +12,7 @@ use serde::Serialize;
 use tokio::sync::Semaphore;
 
 use super::handlers::Handler;
-use super::hosts::{Health, Host};
+use super::hosts::{Host, HostState};
 use super::steps::Position;
 use super::{Gathering, Runner};
 use crate::error::{Error, Result};
@@ -34,7 +34,7 @@ pub enum Strategy {
 
 /// The play's keywords, templated.
 #[derive(Clone, Copy, Default)]
-pub struct Rules {
+pub struct PlayOptions {
     pub strategy: Strategy,
     pub max_fail_percentage: Option<f64>,
     force_handlers: bool,
@@ -46,7 +46,7 @@ pub struct Batch<'a> {
     pub(super) runner: &'a Runner<'a>,
     pub(super) play: &'a Play,
     pub(super) name: String,
-    pub(super) rules: Rules,
+    pub(super) options: PlayOptions,
     pub(super) answers: Arc<Vars>,
     pub(super) play_hosts: &'a [Host],
     pub(super) hosts: IndexSet<Host>,
@@ -77,36 +77,36 @@ pub struct BatchState {
 
 /// What `--list-hosts` and its kin show of a play.
 #[derive(Serialize)]
-pub struct Outline {
+pub struct PlayListing {
     pub name: String,
     pub pattern: Vec<String>,
     pub tags: Vec<String>,
     pub hosts: Vec<Host>,
-    pub tasks: Vec<TaskOutline>,
+    pub tasks: Vec<TaskListing>,
     /// The hosts before `order` is applied, as `ansible_play_hosts` has them.
     #[serde(skip)]
     selected: Vec<Host>,
 }
 
 #[derive(Serialize)]
-pub struct TaskOutline {
+pub struct TaskListing {
     pub name: String,
     pub tags: Vec<String>,
 }
 
 impl Runner<'_> {
-    pub fn outline(&self, play: &Play) -> Result<Outline> {
+    pub fn listing(&self, play: &Play) -> Result<PlayListing> {
         self.hosts.enter_folder(&play.folder)?;
-        let outline = self.outline_with(play, &self.play_scope(play, &self.default_answers(play))?)?;
+        let listing = self.listing_with(play, &self.play_scope(play, &self.default_answers(play))?)?;
         let tasks = play.sections.iter().flat_map(|steps| tasks_of(steps));
-        let tasks = tasks.filter(|task| self.request.tags.selects(&task.context.tags)).map(|task| TaskOutline {
+        let tasks = tasks.filter(|task| self.request.tags.selects(&task.context.tags)).map(|task| TaskListing {
             name: task.name.as_deref().map_or_else(|| task.action_name.clone(), |name| task.title(Some(name))),
             tags: task.context.tags.iter().sorted().dedup().cloned().collect(),
         });
-        Ok(Outline { tasks: tasks.collect(), ..outline })
+        Ok(PlayListing { tasks: tasks.collect(), ..listing })
     }
 
-    fn outline_with(&self, play: &Play, scope: &Scope) -> Result<Outline> {
+    fn listing_with(&self, play: &Play, scope: &Scope) -> Result<PlayListing> {
         let templar = &self.loader.templar;
         let pattern = templar.value(&play.hosts, scope).map_err(|error| play.place.locate(error.within("hosts")))?;
         let pattern: Vec<_> = values::list(&pattern).iter().map(template::text).collect();
@@ -130,7 +130,7 @@ impl Runner<'_> {
             Ok(())
         })?;
         let name = play.name.as_ref().map(|name| templar.string(name, scope).unwrap_or_else(|_| name.clone()));
-        Ok(Outline {
+        Ok(PlayListing {
             name: name.unwrap_or(joined),
             pattern,
             tags: play.tags.clone(),
@@ -141,7 +141,7 @@ impl Runner<'_> {
     }
 
     pub(super) fn play_scope(&self, play: &Play, answers: &Arc<Vars>) -> Result<Scope> {
-        let batch = self.batch(play, String::new(), Rules::default(), answers, &[], &[]);
+        let batch = self.batch(play, String::new(), PlayOptions::default(), answers, &[], &[]);
         batch.scope(&batch.task_variables(&play.setup), None)
     }
 
@@ -150,20 +150,20 @@ impl Runner<'_> {
         self.hosts.enter_folder(&play.folder)?;
         let answers = self.answers(play)?;
         let scope = self.play_scope(play, &answers)?;
-        let Outline { name, hosts, selected, .. } = self.outline_with(play, &scope)?;
-        let rules = self.rules(play, &scope)?;
+        let PlayListing { name, hosts, selected, .. } = self.listing_with(play, &scope)?;
+        let options = self.options(play, &scope)?;
         let sizes = self.keyword(play, &scope, "serial", &play.serial, |serial| batch_sizes(serial, hosts.len()))?;
         let started = Event::PlayStarted { name: &name, place: &play.place };
         if hosts.is_empty() {
-            self.observer.notice(started);
-            self.observer.notice(Event::NoHostsMatched);
+            self.callback.notify(started);
+            self.callback.notify(Event::NoHostsMatched);
         }
         let batches = split(&hosts, &sizes.unwrap_or_default());
-        let batch = |members| self.batch(play, name.clone(), rules, &answers, &selected, members);
+        let batch = |members| self.batch(play, name.clone(), options, &answers, &selected, members);
         batch(&hosts).connect_early(batches.first().map_or(0, |first| first.len()));
         for members in batches {
-            self.observer.notice(started);
-            let count_well = || members.iter().filter(|host| self.hosts.health(host) == Health::Well).count();
+            self.callback.notify(started);
+            let count_well = || members.iter().filter(|host| self.hosts.state(host) == HostState::Ok).count();
             let all_were_well = count_well() == members.len();
             let batch = batch(members);
             batch.run().await?;
@@ -181,22 +181,22 @@ impl Runner<'_> {
         &'a self,
         play: &'a Play,
         name: String,
-        rules: Rules,
+        options: PlayOptions,
         answers: &Arc<Vars>,
         play_hosts: &'a [Host],
         members: &[Host],
     ) -> Batch<'a> {
         let state = Mutex::new(BatchState { additions: play.additions.clone(), ..BatchState::default() });
         let hosts = members.iter().cloned().collect();
-        let failed_before = members.iter().filter(|host| self.hosts.health(host) == Health::Failed).count();
-        Batch { runner: self, play, name, rules, answers: answers.clone(), play_hosts, hosts, failed_before, state }
+        let failed_before = members.iter().filter(|host| self.hosts.state(host) == HostState::Failed).count();
+        Batch { runner: self, play, name, options, answers: answers.clone(), play_hosts, hosts, failed_before, state }
     }
 
-    fn rules(&self, play: &Play, scope: &Scope) -> Result<Rules> {
+    fn options(&self, play: &Play, scope: &Scope) -> Result<PlayOptions> {
         let named = play.strategy.clone().or_else(|| self.defaults.strategy.as_ref().map(Value::from));
         let percentage = |value: &Value| values::number(&Value::from(template::text(value).trim_end_matches('%')));
         let flag = |name, value| self.keyword(play, scope, name, value, values::boolean);
-        Ok(Rules {
+        Ok(PlayOptions {
             strategy: self.keyword(play, scope, "strategy", &named, strategy)?.unwrap_or_default(),
             max_fail_percentage: self.keyword(
                 play,
@@ -214,7 +214,7 @@ impl Runner<'_> {
     pub fn check(&self, play: &Play) -> Result<()> {
         let keywords = [&play.strategy, &play.max_fail_percentage, &play.force_handlers, &play.gather_facts];
         if !keywords.into_iter().flatten().any(values::is_templated) {
-            self.rules(play, &Scope::default())?;
+            self.options(play, &Scope::default())?;
         }
         if !play.serial.iter().flat_map(values::list).any(|size| values::is_templated(&size)) {
             self.keyword(play, &Scope::default(), "serial", &play.serial, |serial| batch_sizes(serial, 1))?;
@@ -247,8 +247,8 @@ impl Runner<'_> {
 
 impl Batch<'_> {
     async fn run(&self) -> Result<()> {
-        let hosts = self.hosts.iter().filter(|host| self.runner.hosts.health(host) == Health::Well).cloned();
-        let at_once = match self.rules.strategy {
+        let hosts = self.hosts.iter().filter(|host| self.runner.hosts.state(host) == HostState::Ok).cloned();
+        let at_once = match self.options.strategy {
             Strategy::Linear => return self.sections(hosts.collect()).await,
             Strategy::Free => None,
             Strategy::HostPinned => self.runner.fleet.forks(),
@@ -270,16 +270,16 @@ impl Batch<'_> {
         hosts = self.task(&self.play.setup, ungathered, top).await?.alive;
         hosts = self.in_order(hosts, gathered);
         for steps in &self.play.sections {
-            let split = self.steps(steps, hosts, top).await?;
-            let forced = if self.rules.force_handlers { split.failed } else { Vec::new() };
-            hosts = self.flush_handlers(self.in_order(split.alive, forced.clone()), top).await?.alive;
+            let sets = self.steps(steps, hosts, top).await?;
+            let forced = if self.options.force_handlers { sets.failed } else { Vec::new() };
+            hosts = self.flush_handlers(self.in_order(sets.alive, forced.clone()), top).await?.alive;
             hosts.retain(|host| !forced.contains(host));
         }
         Ok(())
     }
 
     pub(super) fn gathers_from(&self, host: &Host) -> bool {
-        match (self.runner.defaults.gathering, self.rules.gather_facts) {
+        match (self.runner.defaults.gathering, self.options.gather_facts) {
             (_, Some(false)) | (Gathering::Explicit, None) => false,
             (Gathering::Smart, _) => !self.runner.hosts.record(host, |record| record.has_gathered),
             _ => true,

@@ -54,16 +54,16 @@ impl Runner<'_> {
 
     fn ask(&self, prompt: &Prompt, question: &str) -> Result<Option<String>> {
         loop {
-            let Some(typed) = self.observer.prompt(question, !prompt.private)? else {
+            let Some(typed) = self.callback.prompt(question, !prompt.private)? else {
                 self.warn("not prompting, since there is no terminal");
                 return Ok(None);
             };
             if !prompt.confirm
-                || self.observer.prompt(&format!("confirm {question}"), !prompt.private)?.as_ref() == Some(&typed)
+                || self.callback.prompt(&format!("confirm {question}"), !prompt.private)?.as_ref() == Some(&typed)
             {
                 return Ok(Some(typed));
             }
-            self.observer.notice(Event::Note("the two entries differ"));
+            self.callback.notify(Event::Note("the two entries differ"));
         }
     }
 }

@@ -2,53 +2,68 @@
 
 use std::sync::atomic::Ordering::Relaxed;
 
-use super::hosts::{Health, Host};
+use super::hosts::{Host, HostState};
 use super::play::Batch;
 use super::variables::TaskVariables;
 use crate::error::{Error, Result};
 use crate::fleet::{Keywords, WayToRoot};
 use crate::inventory::Value;
-use crate::playbook::link::Link;
-use crate::playbook::model::{Action, Setting, Task, tasks_of};
+use crate::playbook::connection::TaskConnection;
+use crate::playbook::model::{Action, Keyword, Task, tasks_of};
 use crate::playbook::values;
 use crate::template::{self, Scope};
 
 impl Batch<'_> {
     /// Under `delegate_to`, `variables` are the delegate's, while keywords are still templated in the task's own `scope`.
-    pub(super) fn link(&self, task: &Task, host: &Host, variables: &Scope, scope: &Scope) -> Result<Link<'_>> {
-        let text = |setting| self.setting(task, setting, scope, |value| Ok(template::text(value)));
+    pub(super) fn link(
+        &self,
+        task: &Task,
+        host: &Host,
+        variables: &Scope,
+        scope: &Scope,
+    ) -> Result<TaskConnection<'_>> {
+        let text = |setting| self.keyword(task, setting, scope, |value| Ok(template::text(value)));
         let port = |value: &Value| {
             u16::try_from(values::integer(value)?).map_err(|_| Error::input(format!("`{value}` is not a port")))
         };
         let keywords = Keywords {
-            connection: text(Setting::Connection)?,
-            remote_user: text(Setting::RemoteUser)?,
-            port: self.setting(task, Setting::Port, scope, port)?,
-            escalate: self.setting(task, Setting::Become, scope, values::boolean)?,
-            become_user: text(Setting::BecomeUser)?,
-            become_method: text(Setting::BecomeMethod)?,
-            become_flags: text(Setting::BecomeFlags)?,
-            become_exe: text(Setting::BecomeExe)?,
+            connection: text(Keyword::Connection)?,
+            remote_user: text(Keyword::RemoteUser)?,
+            port: self.keyword(task, Keyword::Port, scope, port)?,
+            escalate: self.keyword(task, Keyword::Become, scope, values::boolean)?,
+            become_user: text(Keyword::BecomeUser)?,
+            become_method: text(Keyword::BecomeMethod)?,
+            become_flags: text(Keyword::BecomeFlags)?,
+            become_exe: text(Keyword::BecomeExe)?,
         };
-        let password = self.setting(task, Setting::BecomePassword, scope, |value| Ok(value.clone()))?;
+        let password = self.keyword(task, Keyword::BecomePassword, scope, |value| Ok(value.clone()))?;
         let lookup = |name: &str| {
             let found = self.runner.loader.templar.variable(name, variables)?;
             Ok(found.or_else(|| password.clone().filter(|_| name == "ansible_become_password")))
         };
         let fleet = self.runner.fleet;
-        Ok(Link { fleet, route: fleet.route(host, &keywords, &lookup)?, identity: fleet.identity(&keywords, &lookup)? })
+        Ok(TaskConnection {
+            fleet,
+            route: fleet.route(host, &keywords, &lookup)?,
+            identity: fleet.identity(&keywords, &lookup)?,
+        })
     }
 
     /// For a host that the task need not run on. `connection` is left out, since `local` would lead to the wrong machine.
     pub(super) fn way_to_root(&self, task: &Task, variables: &TaskVariables<'_>, host: &Host) -> Result<WayToRoot> {
         let scope = self.connection_scope(variables, host)?;
-        let remote_user = self.setting(task, Setting::RemoteUser, &scope, |value| Ok(template::text(value)))?;
+        let remote_user = self.keyword(task, Keyword::RemoteUser, &scope, |value| Ok(template::text(value)))?;
         let lookup = |name: &str| self.runner.loader.templar.variable(name, &scope);
         self.runner.fleet.way_to_root(host, &Keywords { remote_user, ..Keywords::default() }, &lookup)
     }
 
     /// The way to a host for a task that is not delegated.
-    pub(super) fn plain_link(&self, task: &Task, variables: &TaskVariables<'_>, host: &Host) -> Result<Link<'_>> {
+    pub(super) fn plain_link(
+        &self,
+        task: &Task,
+        variables: &TaskVariables<'_>,
+        host: &Host,
+    ) -> Result<TaskConnection<'_>> {
         self.link(task, host, &self.connection_scope(variables, host)?, &self.scope(variables, Some(host))?)
     }
 
@@ -64,11 +79,11 @@ impl Batch<'_> {
         if !runner.has_started.load(Relaxed) || runner.request.step {
             return;
         }
-        for (index, host) in self.hosts.iter().enumerate().filter(|(_, host)| runner.hosts.health(host) == Health::Well)
+        for (index, host) in self.hosts.iter().enumerate().filter(|(_, host)| runner.hosts.state(host) == HostState::Ok)
         {
             let opening = setup.as_ref().filter(|_| self.gathers_from(host)).or(first.as_ref());
             let Some((task, variables)) = opening.filter(|(task, _)| needs_every_host(task)) else { continue };
-            let Ok(Link { fleet, route, .. }) = self.plain_link(task, variables, host) else { continue };
+            let Ok(TaskConnection { fleet, route, .. }) = self.plain_link(task, variables, host) else { continue };
             let fleet = fleet.clone();
             tokio::spawn(async move {
                 // One that is down may be up by the time that its batch comes.
@@ -85,6 +100,6 @@ fn needs_every_host(task: &Task) -> bool {
     matches!(task.action, Action::Module(Ok(module)) if module.needs_host())
         && context.when.is_empty()
         && task.looping.is_none()
-        && context.setting(Setting::DelegateTo).is_none()
-        && context.setting(Setting::RunOnce).is_none_or(|once| values::boolean(once) == Ok(false))
+        && context.keyword(Keyword::DelegateTo).is_none()
+        && context.keyword(Keyword::RunOnce).is_none_or(|once| values::boolean(once) == Ok(false))
 }

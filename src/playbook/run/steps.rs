@@ -5,7 +5,7 @@ use std::sync::atomic::Ordering::Relaxed;
 use futures::future::LocalBoxFuture;
 use wildmatch::WildMatch;
 
-use super::hosts::{Health, Host};
+use super::hosts::{Host, HostState};
 use super::play::Batch;
 use crate::error::Result;
 use crate::playbook::lock;
@@ -22,14 +22,14 @@ pub struct Position {
 
 /// A host in none of these lists is unreachable, or was ended by `meta`.
 #[derive(Default)]
-pub struct Split {
+pub struct HostSets {
     pub alive: Vec<Host>,
     pub failed: Vec<Host>,
     /// Waiting for the end of the role, after `meta: end_role`.
     pub left_role: Vec<Host>,
 }
 
-impl Split {
+impl HostSets {
     pub fn alive(alive: Vec<Host>) -> Self {
         Self { alive, ..Self::default() }
     }
@@ -41,11 +41,11 @@ impl Batch<'_> {
         steps: &'a [Step],
         hosts: Vec<Host>,
         at: Position,
-    ) -> LocalBoxFuture<'a, Result<Split>> {
+    ) -> LocalBoxFuture<'a, Result<HostSets>> {
         Box::pin(async move {
-            let mut split = Split::alive(hosts);
+            let mut sets = HostSets::alive(hosts);
             for step in steps {
-                let hosts = std::mem::take(&mut split.alive);
+                let hosts = std::mem::take(&mut sets.alive);
                 if hosts.is_empty() {
                     break;
                 }
@@ -54,63 +54,61 @@ impl Batch<'_> {
                     Step::Block(block) => self.block(block, hosts, at).await?,
                     Step::Role(role, steps) => self.role(role, steps, hosts, at).await?,
                 };
-                self.merge(&mut split, next);
+                self.merge(&mut sets, next);
             }
-            Ok(split)
+            Ok(sets)
         })
     }
 
-    pub(super) fn merge(&self, split: &mut Split, other: Split) {
-        for (hosts, more) in [
-            (&mut split.alive, other.alive),
-            (&mut split.failed, other.failed),
-            (&mut split.left_role, other.left_role),
-        ] {
+    pub(super) fn merge(&self, sets: &mut HostSets, other: HostSets) {
+        for (hosts, more) in
+            [(&mut sets.alive, other.alive), (&mut sets.failed, other.failed), (&mut sets.left_role, other.left_role)]
+        {
             *hosts = if hosts.is_empty() { more } else { self.in_order(std::mem::take(hosts), more) };
         }
     }
 
-    async fn block(&self, block: &Block, hosts: Vec<Host>, at: Position) -> Result<Split> {
+    async fn block(&self, block: &Block, hosts: Vec<Host>, at: Position) -> Result<HostSets> {
         let has_rescue = !block.rescue.is_empty();
-        let mut split =
+        let mut sets =
             self.steps(&block.body, hosts, Position { is_rescuable: at.is_rescuable || has_rescue, ..at }).await?;
         if has_rescue {
-            let failed = std::mem::take(&mut split.failed);
+            let failed = std::mem::take(&mut sets.failed);
             let rescued = self.steps(&block.rescue, failed, at).await?;
-            self.merge(&mut split, rescued);
+            self.merge(&mut sets, rescued);
         }
         if block.always.is_empty() {
-            return Ok(split);
+            return Ok(sets);
         }
-        let Split { alive, failed, left_role } = split;
+        let HostSets { alive, failed, left_role } = sets;
         let mut after = self.steps(&block.always, self.in_order(alive, failed.clone()), at).await?;
         let (still_failed, alive) = after.alive.into_iter().partition(|host| failed.contains(host));
         after.alive = alive;
-        self.merge(&mut after, Split { alive: Vec::new(), failed: still_failed, left_role });
+        self.merge(&mut after, HostSets { alive: Vec::new(), failed: still_failed, left_role });
         Ok(after)
     }
 
     /// A role counts as done on a host once one of its tasks has run there, not merely been skipped.
-    async fn role(&self, role: &Role, steps: &[Step], hosts: Vec<Host>, at: Position) -> Result<Split> {
+    async fn role(&self, role: &Role, steps: &[Step], hosts: Vec<Host>, at: Position) -> Result<HostSets> {
         let key = |host: &Host| (host.clone(), role.identity.clone());
         let is_done = |host: &Host| !role.allow_duplicates && lock(&self.state).finished_roles.contains(&key(host));
         let (done, due): (Vec<_>, Vec<_>) = hosts.into_iter().partition(is_done);
-        let tasks_run = |host: &Host| self.runner.hosts.record(host, |record| record.tally.ok + record.tally.rescued);
+        let tasks_run = |host: &Host| self.runner.hosts.record(host, |record| record.stats.ok + record.stats.rescued);
         let before: Vec<_> = due.iter().map(|host| (host.clone(), tasks_run(host))).collect();
-        let mut split = self.steps(steps, due, at).await?;
-        let ran = before.iter().filter(|(host, count)| tasks_run(host) > *count && !split.failed.contains(host));
+        let mut sets = self.steps(steps, due, at).await?;
+        let ran = before.iter().filter(|(host, count)| tasks_run(host) > *count && !sets.failed.contains(host));
         let ran: Vec<_> = ran.map(|(host, _)| key(host)).collect();
         lock(&self.state).finished_roles.extend(ran);
-        let resumed = self.in_order(done, std::mem::take(&mut split.left_role));
-        self.merge(&mut split, Split::alive(resumed));
-        Ok(split)
+        let resumed = self.in_order(done, std::mem::take(&mut sets.left_role));
+        self.merge(&mut sets, HostSets::alive(resumed));
+        Ok(sets)
     }
 
-    pub(super) async fn task(&self, task: &Task, mut hosts: Vec<Host>, at: Position) -> Result<Split> {
+    pub(super) async fn task(&self, task: &Task, mut hosts: Vec<Host>, at: Position) -> Result<HostSets> {
         hosts.retain(|host| !lock(&self.state).ended.contains(host));
-        hosts.retain(|host| self.runner.hosts.health(host) != Health::Unreachable);
+        hosts.retain(|host| self.runner.hosts.state(host) != HostState::Unreachable);
         if hosts.is_empty() || !(at.in_handler || self.is_selected(task)) {
-            return Ok(Split::alive(hosts));
+            return Ok(HostSets::alive(hosts));
         }
         self.turn(task, hosts, at).await
     }

@@ -5,12 +5,12 @@ use std::sync::Arc;
 use itertools::Itertools;
 
 use super::Request;
-use super::hosts::{Health, Host, HostVariables};
+use super::hosts::{Host, HostState, HostVariables};
 use super::play::Batch;
 use crate::error::Result;
 use crate::inventory::value::Overlap;
 use crate::inventory::{Project, Value, Vars};
-use crate::playbook::model::{Context, Role, Setting, Task};
+use crate::playbook::model::{Context, Keyword, Role, Task};
 use crate::playbook::{lock, values};
 use crate::template::{self, Scope};
 
@@ -124,13 +124,13 @@ impl Batch<'_> {
                 .flat_map(|user| ["ansible_user", "ansible_ssh_user"].map(|name| (name.into(), user.into()))),
         );
         let keywords = [
-            ("ansible_connection", Setting::Connection),
-            ("ansible_user", Setting::RemoteUser),
-            ("ansible_ssh_user", Setting::RemoteUser),
-            ("ansible_port", Setting::Port),
+            ("ansible_connection", Keyword::Connection),
+            ("ansible_user", Keyword::RemoteUser),
+            ("ansible_ssh_user", Keyword::RemoteUser),
+            ("ansible_port", Keyword::Port),
         ];
         for (name, setting) in keywords {
-            let literal = context.setting(setting).filter(|value| !values::is_templated(value));
+            let literal = context.keyword(setting).filter(|value| !values::is_templated(value));
             stand_ins.extend(literal.map(|value| (name.into(), value.clone())));
         }
         if !context.environment.is_empty() {
@@ -206,7 +206,7 @@ impl Batch<'_> {
         if let Some(magic) = &state.magic {
             return magic.clone();
         }
-        let is_active = |host: &&Host| self.runner.hosts.health(host) == Health::Well && !state.ended.contains(*host);
+        let is_active = |host: &&Host| self.runner.hosts.state(host) == HostState::Ok && !state.ended.contains(*host);
         let batch: Value = self.hosts.iter().filter(is_active).collect();
         let magic = values::vars([
             ("ansible_play_name", Value::from(&self.name)),

@@ -9,7 +9,7 @@ use serde::Serialize;
 use super::{diff, masked};
 use crate::error::{Error, Result};
 use crate::inventory::{Value, Vault};
-use crate::playbook::event::{Event, Heading, Observer, Status, Tally, TaskResult};
+use crate::playbook::event::{Callback, Event, HostStats, Status, TaskInfo, TaskResult};
 use crate::playbook::{lock, values};
 use crate::report;
 
@@ -21,7 +21,7 @@ pub struct Json {
 #[derive(Default, Serialize)]
 struct Document {
     plays: Vec<Play>,
-    stats: IndexMap<String, Tally>,
+    stats: IndexMap<String, HostStats>,
     /// Why the run stopped, if no host is to blame.
     #[serde(skip_serializing_if = "Option::is_none")]
     error: Option<String>,
@@ -59,7 +59,7 @@ impl Json {
         report::json(&*document);
     }
 
-    fn enter(&self, task: &Heading, host: &str, result: &TaskResult) {
+    fn enter(&self, task: &TaskInfo, host: &str, result: &TaskResult) {
         let mut shown = result.clone();
         shown.set("action", &task.action);
         for (name, status) in
@@ -85,8 +85,8 @@ impl Json {
     }
 }
 
-impl Observer for Json {
-    fn notice(&self, event: Event<'_>) {
+impl Callback for Json {
+    fn notify(&self, event: Event<'_>) {
         match event {
             Event::Warning(message) => report::warning(self.vault.mask(message)),
             Event::Note(message) => report::note(self.vault.mask(message)),

@@ -5,7 +5,7 @@ use std::path::Path;
 use itertools::Itertools;
 use serde_json::json;
 
-use crate::playbook::Outline;
+use crate::playbook::PlayListing;
 use crate::report;
 
 #[derive(Clone, Copy)]
@@ -22,10 +22,10 @@ impl Listing {
     }
 }
 
-pub fn list(playbooks: &[(&Path, Vec<Outline>)], listing: Listing) {
+pub fn list(playbooks: &[(&Path, Vec<PlayListing>)], listing: Listing) {
     if listing.json {
         let playbook =
-            |(path, plays): &(&Path, Vec<Outline>)| json!({"playbook": path.to_string_lossy(), "plays": plays});
+            |(path, plays): &(&Path, Vec<PlayListing>)| json!({"playbook": path.to_string_lossy(), "plays": plays});
         return report::json(&json!({"playbooks": playbooks.iter().map(playbook).collect_vec()}));
     }
     for (path, plays) in playbooks {
@@ -38,7 +38,7 @@ pub fn list(playbooks: &[(&Path, Vec<Outline>)], listing: Listing) {
     }
 }
 
-fn list_play(play: &Outline, listing: Listing) {
+fn list_play(play: &PlayListing, listing: Listing) {
     if listing.hosts {
         let pattern = play.pattern.iter().map(|part| format!("'{part}'")).join(", ");
         report::result(format_args!("    pattern: [{pattern}]\n    hosts ({}):", play.hosts.len()));

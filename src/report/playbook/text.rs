@@ -9,7 +9,7 @@ use itertools::Itertools;
 use super::{diff, masked};
 use crate::error::Result;
 use crate::inventory::{Config, Value, Vault};
-use crate::playbook::event::{Event, Heading, Observer, Status, Tally, TaskResult};
+use crate::playbook::event::{Callback, Event, HostStats, Status, TaskInfo, TaskResult};
 use crate::playbook::values;
 use crate::{report, template};
 
@@ -62,7 +62,7 @@ impl Text {
     }
 
     /// Under the free strategy, results of several tasks alternate, and each needs its banner again.
-    fn announce(&self, task: &Heading) {
+    fn announce(&self, task: &TaskInfo) {
         if self.last_task.swap(task.serial_number, Relaxed) == task.serial_number {
             return;
         }
@@ -72,7 +72,7 @@ impl Text {
         }
     }
 
-    fn result(&self, task: &Heading, host: &str, label: Option<&Value>, result: &TaskResult) {
+    fn result(&self, task: &TaskInfo, host: &str, label: Option<&Value>, result: &TaskResult) {
         match result.status {
             Status::Ok if !self.shows_ok => return,
             Status::Skipped if !self.shows_skipped => return,
@@ -105,7 +105,7 @@ impl Text {
         }
     }
 
-    fn details(&self, task: &Heading, result: &TaskResult) -> String {
+    fn details(&self, task: &TaskInfo, result: &TaskResult) -> String {
         let mut shown = result.values.clone();
         shown.retain(|name, _| !matches!(&**name, "failed" | "skipped" | "warnings"));
         if task.action == "debug" && !result.no_log {
@@ -116,7 +116,7 @@ impl Text {
         readable(&template::to_json(&masked(&values::from_vars(&shown), &self.vault), indent, true))
     }
 
-    fn recap(&self, tallies: &[(String, Tally)]) {
+    fn recap(&self, tallies: &[(String, HostStats)]) {
         self.banner("PLAY RECAP");
         for (host, tally) in tallies {
             let counts = [
@@ -133,8 +133,8 @@ impl Text {
                 plain => plain.fg(colour),
             };
             let colour = match tally {
-                Tally { failures: 0, unreachable: 0, changed: 0, .. } => Color::Green,
-                Tally { failures: 0, unreachable: 0, .. } => Color::Yellow,
+                HostStats { failures: 0, unreachable: 0, changed: 0, .. } => Color::Green,
+                HostStats { failures: 0, unreachable: 0, .. } => Color::Yellow,
                 _ => Color::Red,
             };
             report::result(format_args!(
@@ -171,8 +171,8 @@ fn readable(json: &str) -> String {
     text + rest
 }
 
-impl Observer for Text {
-    fn notice(&self, event: Event<'_>) {
+impl Callback for Text {
+    fn notify(&self, event: Event<'_>) {
         match event {
             Event::Warning(message) => report::warning(self.safe(message)),
             Event::Note(message) => report::note(self.safe(message)),

@@ -8,7 +8,7 @@ use itertools::Itertools;
 use super::host::{Attributes, Content, HostFile, path, tree, with_scratch};
 use super::network::http::{Request, without_password};
 use super::source::LocalFile;
-use super::{Call, Diff, Module, Outcome, Parameter};
+use super::{Diff, Module, ModuleContext, ModuleResult, Parameter};
 use crate::error::{Error, Result};
 use crate::inventory::Value;
 use crate::remote::quote;
@@ -45,7 +45,7 @@ const KINDS: [(&[u8], &str); 5] = [
 
 /// An archive on the host, and the directory that it is to be unpacked in.
 struct Unpacking<'a> {
-    call: &'a Call,
+    call: &'a ModuleContext,
     archive: &'a str,
     dest: &'a str,
     attributes: Attributes,
@@ -57,11 +57,11 @@ struct Comparison {
     differences: Vec<String>,
 }
 
-async fn run(call: &Call) -> Result<Outcome> {
+async fn run(call: &ModuleContext) -> Result<ModuleResult> {
     if let Some(creates) = call.parameters.text("creates").filter(|path| !path.is_empty())
         && HostFile::inspect(call, creates, true, Content::Ignore).await?.exists()
     {
-        return Ok(Outcome::skip(format!("skipped, since {creates} exists")));
+        return Ok(ModuleResult::skip(format!("skipped, since {creates} exists")));
     }
     let dest = call.parameters.required("dest")?;
     if !HostFile::inspect(call, dest, true, Content::Ignore).await?.leads_to_directory {
@@ -71,7 +71,7 @@ async fn run(call: &Call) -> Result<Outcome> {
 }
 
 /// The archive's absolute path on the host, after bringing it there if need be.
-async fn obtain(call: &Call, scratch: &str) -> Result<String> {
+async fn obtain(call: &ModuleContext, scratch: &str) -> Result<String> {
     let (src, staged) = (call.parameters.required("src")?, path::join(scratch, "archive"));
     if !call.parameters.flag("remote_src") && call.parameters.optional_flag("copy") != Some(false) {
         LocalFile::find(call, src)?.source().feed(call, &format!("exec cat >{}", quote(&staged))).await?;
@@ -89,7 +89,7 @@ async fn obtain(call: &Call, scratch: &str) -> Result<String> {
     Ok(staged)
 }
 
-async fn unpack(call: &Call, dest: &str, scratch: String) -> Result<Outcome> {
+async fn unpack(call: &ModuleContext, dest: &str, scratch: String) -> Result<ModuleResult> {
     let src = without_password(call.parameters.required("src")?);
     let archive = obtain(call, &scratch).await?;
     let start = call.script("exec head -c 4 <\"$1\"", &[&archive]).await?.checked()?.stdout;
@@ -104,7 +104,7 @@ async fn unpack(call: &Call, dest: &str, scratch: String) -> Result<Outcome> {
     let Comparison { members, differences } =
         compared.map_err(|error| error.within(format_args!("cannot read {src}")))?;
 
-    let mut outcome = Outcome::new(!differences.is_empty());
+    let mut outcome = ModuleResult::new(!differences.is_empty());
     if outcome.changed && call.diff {
         outcome.diffs.push(Diff::Note(differences.join("\n")));
     }

@@ -10,7 +10,7 @@ use super::job;
 use crate::error::{Error, Result};
 use crate::inventory::Value;
 use crate::playbook::modules::call::{expanding_word, lossy, words};
-use crate::playbook::modules::{Call, FREE_FORM, Module, Outcome, Parameter};
+use crate::playbook::modules::{FREE_FORM, Module, ModuleContext, ModuleResult, Parameter};
 use crate::remote::{Output, quote};
 
 const PARAMETERS: &[Parameter] = &[
@@ -45,11 +45,11 @@ struct Invocation {
     line: String,
 }
 
-fn text(call: &Call) -> Option<&str> {
+fn text(call: &ModuleContext) -> Option<&str> {
     call.parameters.text(FREE_FORM).or(call.parameters.text("cmd"))
 }
 
-async fn command(call: &Call) -> Result<Outcome> {
+async fn command(call: &ModuleContext) -> Result<ModuleResult> {
     let arguments = text(call).map_or_else(|| Ok(call.parameters.texts("argv")), words)?;
     let Some(program) = arguments.first() else { return Ok(no_command()) };
     let expands = call.parameters.flag("expand_argument_vars");
@@ -66,7 +66,7 @@ async fn command(call: &Call) -> Result<Outcome> {
     Ok(outcome)
 }
 
-async fn shell(call: &Call) -> Result<Outcome> {
+async fn shell(call: &ModuleContext) -> Result<ModuleResult> {
     let arguments = call.parameters.texts("argv");
     let (shown, script) = match text(call) {
         Some(text) => (Value::from(text), text.to_owned()),
@@ -81,11 +81,11 @@ async fn shell(call: &Call) -> Result<Outcome> {
     run(call, Invocation { shown, line: format!("{} -c {}", quote(&program), quote(&script)), program }).await
 }
 
-fn no_command() -> Outcome {
-    Outcome::failure("no command given").with("rc", 256)
+fn no_command() -> ModuleResult {
+    ModuleResult::failure("no command given").with("rc", 256)
 }
 
-async fn run(call: &Call, invocation: Invocation) -> Result<Outcome> {
+async fn run(call: &ModuleContext, invocation: Invocation) -> Result<ModuleResult> {
     let Invocation { shown, program, line } = invocation;
     let strip = call.parameters.flag("strip_empty_ends");
     let input = match call.parameters.text("stdin").filter(|input| !input.is_empty()) {
@@ -116,7 +116,8 @@ async fn run(call: &Call, invocation: Invocation) -> Result<Outcome> {
         Ok(Verdict::Absent) => not_needed(call, idle, "removes", "does not exist"),
         Ok(Verdict::Ran(_)) if call.check => {
             let changed = guard::is_conditional(call);
-            Outcome { changed, skipped: !changed, ..idle }.with("msg", "Command would have run if not in check mode")
+            ModuleResult { changed, skipped: !changed, ..idle }
+                .with("msg", "Command would have run if not in check mode")
         }
         Ok(Verdict::Ran(output)) => match &detached {
             Some(detached) => return detached.started(output),
@@ -129,12 +130,12 @@ async fn run(call: &Call, invocation: Invocation) -> Result<Outcome> {
     }
 }
 
-fn not_run(shown: Value) -> Outcome {
-    let outcome = Outcome::new(false).with("cmd", shown).with_output(&Output::default()).with("msg", "");
+fn not_run(shown: Value) -> ModuleResult {
+    let outcome = ModuleResult::new(false).with("cmd", shown).with_output(&Output::default()).with("msg", "");
     outcome.with("start", ()).with("end", ()).with("delta", ())
 }
 
-fn not_needed(call: &Call, idle: Outcome, parameter: &str, reason: &str) -> Outcome {
+fn not_needed(call: &ModuleContext, idle: ModuleResult, parameter: &str, reason: &str) -> ModuleResult {
     let path = call.parameters.text(parameter).unwrap_or_default();
     let verb = if call.check { "Would" } else { "Did" };
     idle.with("msg", format!("{verb} not run command since '{path}' {reason}"))
@@ -147,10 +148,10 @@ pub fn finished(
     strip: bool,
     (start, end): (Timestamp, Timestamp),
     limit: Option<Duration>,
-) -> Outcome {
+) -> ModuleResult {
     let elapsed = end.duration_since(start).unsigned_abs();
     if let Some(limit) = limit.filter(|&limit| elapsed >= limit && job::KILLED.contains(&output.status)) {
-        return Outcome::failure(format!(
+        return ModuleResult::failure(format!(
             "async task did not complete within the requested time - {}s",
             limit.as_secs()
         ));
@@ -161,7 +162,7 @@ pub fn finished(
     };
     let clock = |time: Timestamp| TimeZone::system().to_datetime(time).strftime("%Y-%m-%d %H:%M:%S%.6f").to_string();
     let (seconds, micros) = (elapsed.as_secs(), elapsed.subsec_micros());
-    let outcome = Outcome { changed: true, ..not_run(shown) }
+    let outcome = ModuleResult { changed: true, ..not_run(shown) }
         .with("rc", output.status)
         .with("stdout", stream(&output.stdout))
         .with("stderr", stream(&output.stderr))

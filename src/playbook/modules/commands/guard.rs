@@ -1,7 +1,7 @@
 //! `chdir`, `creates` and `removes`, which are settled in the same round trip as the command.
 
 use crate::error::{Error, Result};
-use crate::playbook::modules::Call;
+use crate::playbook::modules::ModuleContext;
 use crate::playbook::modules::call::{lossy, with_arguments};
 use crate::remote::Output;
 
@@ -16,13 +16,13 @@ pub enum Verdict {
 }
 
 /// A script that goes on to `command` only if it should run.
-pub fn guarded(call: &Call, program: &str, command: &str) -> String {
+pub fn guarded(call: &ModuleContext, program: &str, command: &str) -> String {
     let [chdir, creates, removes] =
         ["chdir", "creates", "removes"].map(|name| call.parameters.text(name).unwrap_or(""));
     with_arguments(include_str!("guard.sh"), &[chdir, creates, removes, program]) + command
 }
 
-pub fn is_conditional(call: &Call) -> bool {
+pub fn is_conditional(call: &ModuleContext) -> bool {
     ["creates", "removes"].iter().any(|name| call.parameters.text(name).is_some_and(|path| !path.is_empty()))
 }
 

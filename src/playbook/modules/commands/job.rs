@@ -11,7 +11,7 @@ use crate::error::{Error, Result};
 use crate::inventory::Value;
 use crate::playbook::modules::call::with_arguments;
 use crate::playbook::modules::host::{Fields, switch};
-use crate::playbook::modules::{Call, Job, Outcome};
+use crate::playbook::modules::{AsyncOptions, ModuleContext, ModuleResult};
 use crate::remote::{Output, quote};
 
 /// The statuses with which `timeout` reports that it stopped its command.
@@ -44,7 +44,7 @@ pub(super) struct Detached {
 }
 
 impl Detached {
-    pub fn new(job: Job, shown: &Value, strip_empty_ends: bool) -> Self {
+    pub fn new(job: AsyncOptions, shown: &Value, strip_empty_ends: bool) -> Self {
         let id = format!("j{}.{}", rand::random_range(0..1_000_000_000_000_u64), std::process::id());
         let cmd = serde_json::to_value(shown).unwrap_or_default();
         let description = Description::Command { cmd, strip_empty_ends, limit_seconds: job.limit.as_secs() };
@@ -56,24 +56,24 @@ impl Detached {
         format!("set -- {id} {description} {} {line}\n{}", limited(self.limit), include_str!("job_start.sh"))
     }
 
-    pub fn started(&self, output: Output) -> Result<Outcome> {
-        Ok(identified(Outcome::new(true), &self.id, &output.text()?, false))
+    pub fn started(&self, output: Output) -> Result<ModuleResult> {
+        Ok(identified(ModuleResult::new(true), &self.id, &output.text()?, false))
     }
 
     /// Records a result that was known at once, for `async_status` to find.
-    pub async fn settled(self, call: &Call, outcome: &Outcome) -> Result<Outcome> {
+    pub async fn settled(self, call: &ModuleContext, outcome: &ModuleResult) -> Result<ModuleResult> {
         let values = outcome.values.iter().map(|(name, value)| (name.to_string(), serde_json::json!(value))).collect();
         let job = Self { description: Description::Settled { failed: outcome.failed, values }, ..self };
         job.started(call.run(&job.script("true")).await?)
     }
 }
 
-fn identified(outcome: Outcome, id: &str, directory: &str, finished: bool) -> Outcome {
+fn identified(outcome: ModuleResult, id: &str, directory: &str, finished: bool) -> ModuleResult {
     outcome.with("ansible_job_id", id).with("results_file", directory).with("started", true).with("finished", finished)
 }
 
 /// The result of a job that was started with `poll: 0`, or word that it is still running.
-pub async fn status(call: &Call, id: &str) -> Result<Outcome> {
+pub async fn status(call: &ModuleContext, id: &str) -> Result<ModuleResult> {
     let output = ask(call, id, false).await?;
     let fields = Fields::parse(&output.stdout);
     let directory = fields.line("directory").unwrap_or_default();
@@ -82,10 +82,10 @@ pub async fn status(call: &Call, id: &str) -> Result<Outcome> {
     let outcome = match serde_json::from_slice(description).map_err(|_| damaged())? {
         Description::Settled { failed, values } => {
             let values = values.into_iter().map(|(name, value)| (name.into(), Serde(value).into())).collect();
-            Outcome { failed, values, ..Outcome::default() }
+            ModuleResult { failed, values, ..ModuleResult::default() }
         }
         Description::Command { .. } if !fields.has("end") => {
-            let running = Outcome::new(false).with("stdout", "").with("stderr", "");
+            let running = ModuleResult::new(false).with("stdout", "").with("stderr", "");
             return Ok(identified(running, id, &directory, false));
         }
         Description::Command { cmd, strip_empty_ends, limit_seconds } => {
@@ -107,21 +107,21 @@ pub async fn status(call: &Call, id: &str) -> Result<Outcome> {
 }
 
 /// Removes a job's record. The job itself is not stopped.
-pub async fn clean_up(call: &Call, id: &str) -> Result<Outcome> {
+pub async fn clean_up(call: &ModuleContext, id: &str) -> Result<ModuleResult> {
     let output = ask(call, id, true).await?;
     let fields = Fields::parse(&output.stdout);
     let directory = fields.line("directory").unwrap_or_default();
     match fields.has("description") {
-        true => Ok(Outcome::new(false).with("ansible_job_id", id).with("erased", directory)),
+        true => Ok(ModuleResult::new(false).with("ansible_job_id", id).with("erased", directory)),
         false => Ok(not_found(id, &directory)),
     }
 }
 
-fn not_found(id: &str, directory: &str) -> Outcome {
-    identified(Outcome::failure("could not find job"), id, directory, true)
+fn not_found(id: &str, directory: &str) -> ModuleResult {
+    identified(ModuleResult::failure("could not find job"), id, directory, true)
 }
 
-async fn ask(call: &Call, id: &str, remove: bool) -> Result<Output> {
+async fn ask(call: &ModuleContext, id: &str, remove: bool) -> Result<Output> {
     if id.contains('/') || id.trim_matches('.').is_empty() {
         return Err(Error::input(format!("`{id}` is not a job ID")));
     }

@@ -5,7 +5,7 @@ use crate::error::{Error, Result};
 use crate::playbook::modules::call::words;
 use crate::playbook::modules::host::WORKSPACE;
 use crate::playbook::modules::source::LocalFile;
-use crate::playbook::modules::{Call, FREE_FORM, Module, Outcome, Parameter};
+use crate::playbook::modules::{FREE_FORM, Module, ModuleContext, ModuleResult, Parameter};
 use crate::remote::{Output, quote};
 
 pub static RAW: Module = Module::new("raw", &[Parameter::text("executable")], |call| Box::pin(raw(call)))
@@ -27,18 +27,18 @@ pub static SCRIPT: Module = Module::new("script", SCRIPT_PARAMETERS, |call| Box:
     .one_of(&[&[FREE_FORM, "cmd"]])
     .exclusive(&[&[FREE_FORM, "cmd"]]);
 
-async fn raw(call: &Call) -> Result<Outcome> {
+async fn raw(call: &ModuleContext) -> Result<ModuleResult> {
     let shell = call.parameters.text("executable").map_or_else(|| "\"${SHELL:-/bin/sh}\"".to_owned(), quote);
     let command = quote(call.parameters.required(FREE_FORM)?);
     Ok(finished(&call.run(&format!("exec {shell} -c {command}")).await?))
 }
 
-fn finished(output: &Output) -> Outcome {
-    let outcome = Outcome::new(true).with_output(output);
+fn finished(output: &Output) -> ModuleResult {
+    let outcome = ModuleResult::new(true).with_output(output);
     if output.success() { outcome } else { outcome.fail("non-zero return code") }
 }
 
-async fn script(call: &Call) -> Result<Outcome> {
+async fn script(call: &ModuleContext) -> Result<ModuleResult> {
     let line = call.parameters.text(FREE_FORM).or(call.parameters.text("cmd")).unwrap_or_default();
     let (name, arguments) = split_first_word(line.trim())?;
     let script = LocalFile::find(call, &name)?;
@@ -56,11 +56,11 @@ async fn script(call: &Call) -> Result<Outcome> {
     };
     let path = |name| call.parameters.text(name).unwrap_or_default();
     Ok(match guard::verdict(output)? {
-        Verdict::Exists => Outcome::skip(format!("{} exists, matching creates option", path("creates"))),
-        Verdict::Absent => Outcome::skip(format!("{} does not exist, matching removes option", path("removes"))),
+        Verdict::Exists => ModuleResult::skip(format!("{} exists, matching creates option", path("creates"))),
+        Verdict::Absent => ModuleResult::skip(format!("{} does not exist, matching removes option", path("removes"))),
         Verdict::Ran(output) if !call.check => finished(&output),
-        _ if guard::is_conditional(call) => Outcome::new(true),
-        _ => Outcome::skip("Check mode is not supported for this task."),
+        _ if guard::is_conditional(call) => ModuleResult::new(true),
+        _ => ModuleResult::skip("Check mode is not supported for this task."),
     })
 }
 

@@ -5,7 +5,7 @@ use itertools::Itertools;
 use crate::error::Result;
 use crate::inventory::value::is_mapping;
 use crate::inventory::{Value, Vars};
-use crate::playbook::modules::{Call, Module, Outcome, Parameter};
+use crate::playbook::modules::{Module, ModuleContext, ModuleResult, Parameter};
 use crate::playbook::values;
 use crate::template;
 
@@ -13,7 +13,7 @@ const PARAMETERS: &[Parameter] = &[Parameter::map("argument_spec").required(), P
 pub static VALIDATE_ARGUMENT_SPEC: Module =
     Module::new("validate_argument_spec", PARAMETERS, |call| Box::pin(run(call))).hostless();
 
-async fn run(call: &Call) -> Result<Outcome> {
+async fn run(call: &ModuleContext) -> Result<ModuleResult> {
     let mapping = |name| call.parameters.value(name).and_then(values::mapping).unwrap_or_default();
     let spec = mapping("argument_spec");
     let mut given = Vars::new();
@@ -23,9 +23,9 @@ async fn run(call: &Call) -> Result<Outcome> {
     given.extend(mapping("provided_arguments"));
     let faults = faults(&spec, &given, "");
     if faults.is_empty() {
-        return Ok(Outcome::new(false).with("msg", "The arg spec validation passed"));
+        return Ok(ModuleResult::new(false).with("msg", "The arg spec validation passed"));
     }
-    Ok(Outcome::failure(format!("Validation of arguments failed:\n{}", faults.join("\n")))
+    Ok(ModuleResult::failure(format!("Validation of arguments failed:\n{}", faults.join("\n")))
         .with("argument_errors", faults))
 }
 

@@ -5,8 +5,8 @@ use std::time::{Duration, Instant};
 use tokio::time::{sleep, timeout};
 
 use crate::error::{Error, Result};
-use crate::playbook::link::{Link, Trouble};
-use crate::playbook::modules::{Call, Module, Outcome, Parameter};
+use crate::playbook::connection::{TaskConnection, TaskError};
+use crate::playbook::modules::{Module, ModuleContext, ModuleResult, Parameter};
 use crate::remote::quote;
 
 const WAIT_PARAMETERS: &[Parameter] = &[
@@ -15,7 +15,7 @@ const WAIT_PARAMETERS: &[Parameter] = &[
     Parameter::integer("sleep").default("1"),
     Parameter::integer("timeout").default("600"),
 ];
-pub static WAIT_FOR_CONNECTION: Module = Module::directive("wait_for_connection", WAIT_PARAMETERS);
+pub static WAIT_FOR_CONNECTION: Module = Module::action_plugin("wait_for_connection", WAIT_PARAMETERS);
 
 const REBOOT_PARAMETERS: &[Parameter] = &[
     Parameter::text("boot_time_command").default("cat /proc/sys/kernel/random/boot_id"),
@@ -28,34 +28,35 @@ const REBOOT_PARAMETERS: &[Parameter] = &[
     Parameter::list("search_paths").default("/sbin,/bin,/usr/sbin,/usr/bin,/usr/local/sbin"),
     Parameter::text("test_command").default("whoami"),
 ];
-pub static REBOOT: Module = Module::directive("reboot", REBOOT_PARAMETERS);
+pub static REBOOT: Module = Module::action_plugin("reboot", REBOOT_PARAMETERS);
 
-pub async fn wait_for_connection(call: Call, link: &Link<'_>) -> Outcome {
+pub async fn wait_for_connection(call: ModuleContext, link: &TaskConnection<'_>) -> ModuleResult {
     if call.check {
-        return Outcome { skipped: true, ..Outcome::default() };
+        return ModuleResult { skipped: true, ..ModuleResult::default() };
     }
     let clock = Instant::now();
     sleep(seconds(&call, "delay")).await;
     let waited = retry(&call, link, "true", |_| true, seconds(&call, "timeout"), seconds(&call, "sleep")).await;
     let outcome = waited.map_or_else(
-        |why| Outcome::failure(why.within("timed out waiting for ping module test")),
-        |()| Outcome::new(false),
+        |why| ModuleResult::failure(why.within("timed out waiting for ping module test")),
+        |()| ModuleResult::new(false),
     );
     outcome.with("elapsed", clock.elapsed().as_secs())
 }
 
-pub async fn reboot(mut call: Call, link: &Link<'_>) -> Result<Outcome, Trouble> {
-    let report =
-        |outcome: Outcome, rebooted: bool, elapsed: u64| outcome.with("rebooted", rebooted).with("elapsed", elapsed);
+pub async fn reboot(mut call: ModuleContext, link: &TaskConnection<'_>) -> Result<ModuleResult, TaskError> {
+    let report = |outcome: ModuleResult, rebooted: bool, elapsed: u64| {
+        outcome.with("rebooted", rebooted).with("elapsed", elapsed)
+    };
     link.attach(&mut call).await?;
     if call.connection.as_ref().is_some_and(|connection| connection.is_local()) {
         return Ok(report(
-            Outcome::failure("Running reboot with local connection would reboot the control node."),
+            ModuleResult::failure("Running reboot with local connection would reboot the control node."),
             false,
             0,
         ));
     } else if call.check {
-        return Ok(report(Outcome::new(true), true, 0));
+        return Ok(report(ModuleResult::new(true), true, 0));
     }
     let boot_command = call.parameters.required("boot_time_command")?;
     let last_boot =
@@ -67,7 +68,7 @@ pub async fn reboot(mut call: Call, link: &Link<'_>) -> Result<Outcome, Trouble>
     {
         let complaint = String::from_utf8_lossy(&output.stderr);
         return Ok(report(
-            Outcome::failure(format!("Reboot command failed. Error was: '{}'", complaint.trim())),
+            ModuleResult::failure(format!("Reboot command failed. Error was: '{}'", complaint.trim())),
             false,
             0,
         ));
@@ -84,12 +85,12 @@ pub async fn reboot(mut call: Call, link: &Link<'_>) -> Result<Outcome, Trouble>
             .await
             .map_err(|why| why.within("post-reboot test command"));
     }
-    let outcome =
-        back.map_or_else(|why| Outcome::failure(format!("Timed out waiting for {why}")), |()| Outcome::new(true));
+    let outcome = back
+        .map_or_else(|why| ModuleResult::failure(format!("Timed out waiting for {why}")), |()| ModuleResult::new(true));
     Ok(report(outcome, true, clock.elapsed().as_secs()))
 }
 
-fn reboot_script(call: &Call) -> String {
+fn reboot_script(call: &ModuleContext) -> String {
     let parameters = &call.parameters;
     let minutes = seconds(call, "pre_reboot_delay").as_secs() / 60;
     // Any other time than `now` needs logind.
@@ -101,8 +102,8 @@ fn reboot_script(call: &Call) -> String {
 
 /// Runs a script until it succeeds and its output is accepted. The error is the last attempt's.
 async fn retry(
-    call: &Call,
-    link: &Link<'_>,
+    call: &ModuleContext,
+    link: &TaskConnection<'_>,
     script: &str,
     accept: impl Fn(&str) -> bool,
     limit: Duration,
@@ -114,7 +115,7 @@ async fn retry(
         let patience = seconds(&call, "connect_timeout").max(Duration::from_secs(1));
         // A connection to a host that has gone down hangs rather than ends.
         let attached = timeout(patience * 3, async {
-            link.attach(&mut call).await.map_err(Trouble::into_error)?;
+            link.attach(&mut call).await.map_err(TaskError::into_error)?;
             timeout(patience, call.run("true")).await.map_err(|_| Error::failed("the host does not answer"))?
         });
         let attempt = match attached.await.unwrap_or_else(|_| Err(Error::failed("the host does not answer"))) {
@@ -135,7 +136,7 @@ async fn retry(
     }
 }
 
-fn seconds(call: &Call, name: &str) -> Duration {
+fn seconds(call: &ModuleContext, name: &str) -> Duration {
     let count = call.parameters.integer(name).unwrap_or(0).clamp(0, i64::from(u32::MAX));
     Duration::from_secs(count.unsigned_abs())
 }

@@ -13,4 +13,4 @@ const PARAMETERS: &[Parameter] = &[
     Parameter::text("ca_key"),
 ];
 
-pub static ETCD_MEMBER: Module = Module::directive("etcd_member", PARAMETERS);
+pub static ETCD_MEMBER: Module = Module::action_plugin("etcd_member", PARAMETERS);

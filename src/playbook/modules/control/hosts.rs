@@ -2,7 +2,7 @@
 
 use crate::error::Result;
 use crate::inventory::{Inventory, Value, Vars};
-use crate::playbook::modules::{Module, Outcome, Parameter, Parameters};
+use crate::playbook::modules::{Module, ModuleResult, Parameter, Parameters};
 use crate::playbook::values;
 use crate::template;
 
@@ -10,13 +10,13 @@ const ADD_HOST_PARAMETERS: &[Parameter] = &[
     Parameter::text("name").required().aliases(&["host", "hostname"]),
     Parameter::raw("groups").aliases(&["group", "groupname"]),
 ];
-pub static ADD_HOST: Module = Module::directive("add_host", ADD_HOST_PARAMETERS).open();
+pub static ADD_HOST: Module = Module::action_plugin("add_host", ADD_HOST_PARAMETERS).open();
 
 const GROUP_BY_PARAMETERS: &[Parameter] =
     &[Parameter::text("key").required(), Parameter::list("parents").default("all")];
-pub static GROUP_BY: Module = Module::directive("group_by", GROUP_BY_PARAMETERS);
+pub static GROUP_BY: Module = Module::action_plugin("group_by", GROUP_BY_PARAMETERS);
 
-pub fn add_host(parameters: &Parameters, inventory: &mut Inventory) -> Result<Outcome> {
+pub fn add_host(parameters: &Parameters, inventory: &mut Inventory) -> Result<ModuleResult> {
     let (name, port) = split_port(parameters.required("name")?);
     let groups = parameters.value("groups").map(values::names).unwrap_or_default();
     let mut vars = parameters.all().clone();
@@ -30,10 +30,10 @@ pub fn add_host(parameters: &Parameters, inventory: &mut Inventory) -> Result<Ou
     groups.iter().try_for_each(|group| inventory.add_to_group(name, group))?;
     let added =
         [("host_name", name.into()), ("groups", groups.into_iter().collect()), ("host_vars", values::from_vars(&vars))];
-    Ok(Outcome::new(describe(inventory) != before).with("add_host", values::from_vars(&values::vars(added))))
+    Ok(ModuleResult::new(describe(inventory) != before).with("add_host", values::from_vars(&values::vars(added))))
 }
 
-pub fn group_by(parameters: &Parameters, host: &str, inventory: &mut Inventory) -> Result<Outcome> {
+pub fn group_by(parameters: &Parameters, host: &str, inventory: &mut Inventory) -> Result<ModuleResult> {
     let group = parameters.required("key")?.replace(' ', "-");
     let parents: Vec<_> = parameters.texts("parents").iter().map(|parent| parent.replace(' ', "-")).collect();
     let was_member = inventory.group(&group).is_some_and(|members| members.contains(&host.into()));
@@ -41,7 +41,7 @@ pub fn group_by(parameters: &Parameters, host: &str, inventory: &mut Inventory) 
         parents.iter().try_for_each(|parent| inventory.add_child_group(parent, &group))?;
     }
     inventory.add_to_group(host, &group)?;
-    Ok(Outcome::new(!was_member).with("add_group", group).with("parent_groups", parents))
+    Ok(ModuleResult::new(!was_member).with("add_group", group).with("parent_groups", parents))
 }
 
 /// `name:22` or `[::1]:22`. An address with several colons and no brackets has no port.

@@ -1,14 +1,14 @@
 //! `async_status`.
 
 use crate::error::Result;
-use crate::playbook::modules::{Call, Module, Outcome, Parameter, job};
+use crate::playbook::modules::{Module, ModuleContext, ModuleResult, Parameter, job};
 
 const PARAMETERS: &[Parameter] =
     &[Parameter::text("jid").required(), Parameter::text("mode").choices(&["status", "cleanup"]).default("status")];
 pub static ASYNC_STATUS: Module =
     Module::new("async_status", PARAMETERS, |call| Box::pin(run(call))).without_check_mode();
 
-async fn run(call: &Call) -> Result<Outcome> {
+async fn run(call: &ModuleContext) -> Result<ModuleResult> {
     let id = call.parameters.required("jid")?;
     match call.parameters.text("mode") {
         Some("cleanup") => job::clean_up(call, id).await,

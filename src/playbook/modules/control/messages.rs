@@ -2,7 +2,7 @@
 
 use crate::error::{Error, Result};
 use crate::inventory::{Value, Vars};
-use crate::playbook::modules::{Call, Module, Outcome, Parameter};
+use crate::playbook::modules::{Module, ModuleContext, ModuleResult, Parameter};
 use crate::playbook::values;
 use crate::template;
 
@@ -37,24 +37,23 @@ pub fn settle_debug(written: &Vars, templated: &mut Vars) -> Result<()> {
     }
 }
 
-async fn debug(call: &Call) -> Result<Outcome> {
+async fn debug(call: &ModuleContext) -> Result<ModuleResult> {
     let verbosity = call.templar.variable("ansible_verbosity", &call.scope)?.and_then(|level| level.as_i64());
     if call.parameters.integer("verbosity") > verbosity.or(Some(0)) {
-        return Ok(
-            Outcome { skipped: true, ..Outcome::default() }.with("skipped_reason", "Verbosity threshold not met.")
-        );
+        return Ok(ModuleResult { skipped: true, ..ModuleResult::default() }
+            .with("skipped_reason", "Verbosity threshold not met."));
     }
     let Some(var) = call.parameters.value("var") else {
-        return Ok(Outcome::new(false).with("msg", call.parameters.value("msg")));
+        return Ok(ModuleResult::new(false).with("msg", call.parameters.value("msg")));
     };
     let value = match var.as_str() {
         Some(expression) => call.templar.expression(expression, &call.scope)?,
         None => Some(var.clone()),
     };
-    Ok(Outcome::new(false).with(&template::text(var), value.unwrap_or_else(|| "VARIABLE IS NOT DEFINED!".into())))
+    Ok(ModuleResult::new(false).with(&template::text(var), value.unwrap_or_else(|| "VARIABLE IS NOT DEFINED!".into())))
 }
 
-async fn assert(call: &Call) -> Result<Outcome> {
+async fn assert(call: &ModuleContext) -> Result<ModuleResult> {
     let mut conditions = call.parameters.value("that").map(values::list).unwrap_or_default();
     let mut written = conditions.clone();
     if let [only] = conditions.as_slice()
@@ -70,13 +69,13 @@ async fn assert(call: &Call) -> Result<Outcome> {
     }
     for (condition, written) in conditions.into_iter().zip(written) {
         if !call.templar.condition(&condition, &call.scope)? {
-            let failed = Outcome::failure("").with("msg", call.parameters.value("fail_msg"));
+            let failed = ModuleResult::failure("").with("msg", call.parameters.value("fail_msg"));
             return Ok(failed.with("assertion", written).with("evaluated_to", false));
         }
     }
-    Ok(Outcome::new(false).with("msg", call.parameters.value("success_msg")))
+    Ok(ModuleResult::new(false).with("msg", call.parameters.value("success_msg")))
 }
 
-async fn fail(call: &Call) -> Result<Outcome> {
-    Ok(Outcome::failure("").with("msg", call.parameters.value("msg")))
+async fn fail(call: &ModuleContext) -> Result<ModuleResult> {
+    Ok(ModuleResult::failure("").with("msg", call.parameters.value("msg")))
 }

@@ -6,7 +6,7 @@ use crate::error::{Error, Result};
 use crate::inventory::{Value, Vars};
 use crate::playbook::modules::{FREE_FORM, Module};
 
-pub static META: Module = Module::directive("meta", &[]).free_form();
+pub static META: Module = Module::action_plugin("meta", &[]).free_form();
 
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub enum Meta {

@@ -3,8 +3,8 @@
 use std::time::{Duration, Instant};
 
 use crate::error::Result;
-use crate::playbook::event::{Event, Observer};
-use crate::playbook::modules::{Call, Module, Outcome, Parameter};
+use crate::playbook::event::{Callback, Event};
+use crate::playbook::modules::{Module, ModuleContext, ModuleResult, Parameter};
 use crate::playbook::values;
 
 const PARAMETERS: &[Parameter] = &[
@@ -13,9 +13,9 @@ const PARAMETERS: &[Parameter] = &[
     Parameter::text("prompt"),
     Parameter::flag("echo").default("yes"),
 ];
-pub static PAUSE: Module = Module::directive("pause", PARAMETERS).exclusive(&[&["minutes", "seconds"]]);
+pub static PAUSE: Module = Module::action_plugin("pause", PARAMETERS).exclusive(&[&["minutes", "seconds"]]);
 
-pub async fn pause(call: &Call, title: &str, observer: &dyn Observer) -> Result<Outcome> {
+pub async fn pause(call: &ModuleContext, title: &str, callback: &dyn Callback) -> Result<ModuleResult> {
     let number = |name| call.parameters.value(name).map(values::number).transpose();
     let seconds = number("seconds")?;
     let echo = call.parameters.flag("echo");
@@ -26,19 +26,19 @@ pub async fn pause(call: &Call, title: &str, observer: &dyn Observer) -> Result<
     let mut typed = None;
     if let Some(wait) = seconds.or(number("minutes")?.map(|minutes| minutes * 60.0)) {
         let wait = (wait as u64).max(1);
-        observer.notice(Event::Note(&format!("Pausing for {wait} seconds")));
-        prompt.into_iter().for_each(|prompt| observer.notice(Event::Note(prompt)));
+        callback.notice(Event::Note(&format!("Pausing for {wait} seconds")));
+        prompt.into_iter().for_each(|prompt| callback.notice(Event::Note(prompt)));
         tokio::time::sleep(Duration::from_secs(wait)).await;
     } else {
         let question = prompt.unwrap_or("Press enter to continue, Ctrl+C to interrupt");
-        typed = observer.prompt(&format!("[{title}]\n{question}{hidden}: "), echo)?;
+        typed = callback.prompt(&format!("[{title}]\n{question}{hidden}: "), echo)?;
         if typed.is_none() {
-            observer.notice(Event::Warning("not waiting for an answer, since there is no terminal"));
+            callback.notice(Event::Warning("not waiting for an answer, since there is no terminal"));
         }
     }
     let took = clock.elapsed().as_secs_f64();
     let (amount, unit) = if seconds.is_some() { (took, "seconds") } else { (took / 60.0, "minutes") };
-    Ok(Outcome::new(false)
+    Ok(ModuleResult::new(false)
         .with("rc", 0)
         .with("stdout", format!("Paused for {:?} {unit}", (amount * 100.0).round() / 100.0))
         .with("stderr", "")

@@ -5,7 +5,7 @@ use std::path::{Path, PathBuf};
 use crate::error::{Error, Result};
 use crate::inventory::value::Overlap;
 use crate::inventory::{Value, Vars, yaml};
-use crate::playbook::modules::{Call, FREE_FORM, Module, Outcome, Parameter};
+use crate::playbook::modules::{FREE_FORM, Module, ModuleContext, ModuleResult, Parameter};
 use crate::playbook::values;
 use crate::template;
 
@@ -29,17 +29,17 @@ pub static INCLUDE_VARS: Module = Module::new("include_vars", INCLUDE_PARAMETERS
     .one_of(&[&["file", "dir", FREE_FORM]])
     .hostless();
 
-async fn set_fact(call: &Call) -> Result<Outcome> {
+async fn set_fact(call: &ModuleContext) -> Result<ModuleResult> {
     let mut facts = call.parameters.all().clone();
     facts.shift_remove("cacheable");
     if facts.is_empty() {
         return Err(Error::input("set_fact needs at least one variable"));
     }
     facts.keys().try_for_each(|name| values::variable_name(name).map(drop))?;
-    Ok(Outcome { facts, ..Outcome::default() })
+    Ok(ModuleResult { facts, ..ModuleResult::default() })
 }
 
-async fn include_vars(call: &Call) -> Result<Outcome> {
+async fn include_vars(call: &ModuleContext) -> Result<ModuleResult> {
     let parameters = &call.parameters;
     let files = match parameters.text("dir") {
         Some(folder) => files_in(&call.scope.find_file("vars", folder)?, call)?,
@@ -65,11 +65,11 @@ async fn include_vars(call: &Call) -> Result<Outcome> {
         facts = merged;
     }
     let files: Value = files.iter().map(|file| values::from_path(file)).collect();
-    Ok(Outcome { facts, ..Outcome::default() }.with("ansible_included_var_files", files))
+    Ok(ModuleResult { facts, ..ModuleResult::default() }.with("ansible_included_var_files", files))
 }
 
 /// A folder's files in order of name, then those of the folders within it.
-fn files_in(folder: &Path, call: &Call) -> Result<Vec<PathBuf>> {
+fn files_in(folder: &Path, call: &ModuleContext) -> Result<Vec<PathBuf>> {
     let parameters = &call.parameters;
     if !folder.is_dir() {
         return Err(Error::input(format!("{} is not a directory", folder.display())));

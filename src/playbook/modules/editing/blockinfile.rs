@@ -4,7 +4,7 @@ use super::{does_not_exist, is_a_directory, join, save, text_of};
 use crate::error::Result;
 use crate::playbook::modules::host::HostFile;
 use crate::playbook::modules::text::{is_match, match_failed};
-use crate::playbook::modules::{Call, Module, Outcome, Parameter, Parameters};
+use crate::playbook::modules::{Module, ModuleContext, ModuleResult, Parameter, Parameters};
 use crate::template::regex;
 
 const PARAMETERS: &[Parameter] = &[
@@ -27,7 +27,7 @@ pub static BLOCKINFILE: Module = Module::new("blockinfile", PARAMETERS, |call| B
     .file_attributes()
     .exclusive(&[&["insertbefore", "insertafter"]]);
 
-async fn run(call: &Call) -> Result<Outcome> {
+async fn run(call: &ModuleContext) -> Result<ModuleResult> {
     let parameters = &call.parameters;
     let path = parameters.required("path")?;
     let present = parameters.text("state") == Some("present");
@@ -37,7 +37,7 @@ async fn run(call: &Call) -> Result<Outcome> {
     } else if !file.exists() && !parameters.flag("create") {
         return Ok(does_not_exist("Path", path));
     } else if !file.exists() && !present {
-        return Ok(Outcome::new(false).with("msg", format!("File {path} not present")));
+        return Ok(ModuleResult::new(false).with("msg", format!("File {path} not present")));
     }
     let block = if present { parameters.required("block")? } else { "" };
     let message = match block {

@@ -6,7 +6,7 @@ use super::{is_a_directory, text_of};
 use crate::error::{Error, Result};
 use crate::playbook::modules::host::{Content, HostFile, Save, Source};
 use crate::playbook::modules::text::encode;
-use crate::playbook::modules::{Call, Module, Outcome, Parameter, Parameters};
+use crate::playbook::modules::{Module, ModuleContext, ModuleResult, Parameter, Parameters};
 
 const PARAMETERS: &[Parameter] = &[
     Parameter::path("path").required().aliases(&["dest"]),
@@ -29,14 +29,14 @@ pub static INI_FILE: Module = Module::new("ini_file", PARAMETERS, |call| Box::pi
     .file_attributes()
     .exclusive(&[&["value", "values"]]);
 
-async fn run(call: &Call) -> Result<Outcome> {
+async fn run(call: &ModuleContext) -> Result<ModuleResult> {
     let path = call.parameters.required("path")?;
     let edit = Edit::new(&call.parameters)?;
     let mut file = HostFile::read(call, path).await?;
     if file.leads_to_directory {
         return Ok(is_a_directory(path));
     } else if !file.exists() && !call.parameters.flag("create") {
-        return Ok(Outcome::failure(format!("Destination {path} does not exist!")).with("rc", 257));
+        return Ok(ModuleResult::failure(format!("Destination {path} does not exist!")).with("rc", 257));
     }
     let text = text_of(&file);
     let (mark, text) = text.strip_prefix('\u{feff}').map_or(("", text.as_str()), |rest| ("\u{feff}", rest));

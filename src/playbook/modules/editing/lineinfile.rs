@@ -6,7 +6,7 @@ use super::{does_not_exist, is_a_directory, join, save, text_of, without_ending}
 use crate::error::{Error, Result};
 use crate::playbook::modules::host::HostFile;
 use crate::playbook::modules::text::{is_match, match_failed};
-use crate::playbook::modules::{Call, Module, Outcome, Parameter, Parameters};
+use crate::playbook::modules::{Module, ModuleContext, ModuleResult, Parameter, Parameters};
 use crate::template::{expand_groups, regex};
 
 const PARAMETERS: &[Parameter] = &[
@@ -28,7 +28,7 @@ pub static LINEINFILE: Module = Module::new("lineinfile", PARAMETERS, |call| Box
     .file_attributes()
     .exclusive(&[&["insertbefore", "insertafter"], &["regexp", "search_string"]]);
 
-async fn run(call: &Call) -> Result<Outcome> {
+async fn run(call: &ModuleContext) -> Result<ModuleResult> {
     let parameters = &call.parameters;
     let path = parameters.required("path")?;
     let edit = Edit::new(parameters)?;
@@ -38,10 +38,10 @@ async fn run(call: &Call) -> Result<Outcome> {
     }
     let text = text_of(&file);
     let mut outcome = match (edit.present, file.exists()) {
-        (false, false) => return Ok(Outcome::new(false).with("msg", "file not present")),
+        (false, false) => return Ok(ModuleResult::new(false).with("msg", "file not present")),
         (true, false) if !parameters.flag("create") => return Ok(does_not_exist("Destination", path)),
         // A line that has nothing to refer back to is not added, so there is nothing to create.
-        (true, false) if edit.backrefs => Outcome::new(false).with("msg", ""),
+        (true, false) if edit.backrefs => ModuleResult::new(false).with("msg", ""),
         (true, _) => {
             let (edited, message) = edit.ensure(&text)?;
             save(call, &file, &edited, message).await?
@@ -61,7 +61,7 @@ async fn run(call: &Call) -> Result<Outcome> {
     Ok(outcome.with("backup", backup.unwrap_or_else(|| "".into())))
 }
 
-enum Place {
+enum InsertAt {
     Start,
     End,
     After(Regex),
@@ -73,7 +73,7 @@ struct Edit<'a> {
     line: &'a str,
     /// From `regexp` or `search_string`.
     pattern: Option<Regex>,
-    place: Place,
+    place: InsertAt,
     backrefs: bool,
     first_match: bool,
 }
@@ -92,10 +92,10 @@ impl<'a> Edit<'a> {
             return Err(Error::input("one of line, search_string, or regexp is required with state=absent"));
         }
         let place = match (parameters.text("insertafter"), parameters.text("insertbefore")) {
-            (Some("BOF"), _) | (_, Some("BOF")) => Place::Start,
-            (Some("EOF" | ""), _) | (None, None | Some("")) => Place::End,
-            (Some(after), _) => Place::After(regex(after)?),
-            (_, Some(before)) => Place::Before(regex(before)?),
+            (Some("BOF"), _) | (_, Some("BOF")) => InsertAt::Start,
+            (Some("EOF" | ""), _) | (None, None | Some("")) => InsertAt::End,
+            (Some(after), _) => InsertAt::After(regex(after)?),
+            (_, Some(before)) => InsertAt::Before(regex(before)?),
         };
         let first_match = parameters.flag("firstmatch");
         Ok(Self { present, line: line.unwrap_or_default(), pattern, place, backrefs, first_match })
@@ -138,10 +138,10 @@ impl<'a> Edit<'a> {
             return Ok((text.to_owned(), ""));
         }
         let index = match &self.place {
-            Place::Start => Some(0),
-            Place::End => None,
-            Place::After(pattern) => self.find(pattern, &lines)?.map(|index| index + 1),
-            Place::Before(pattern) => self.find(pattern, &lines)?,
+            InsertAt::Start => Some(0),
+            InsertAt::End => None,
+            InsertAt::After(pattern) => self.find(pattern, &lines)?.map(|index| index + 1),
+            InsertAt::Before(pattern) => self.find(pattern, &lines)?,
         };
         wanted.push('\n');
         lines.insert(index.unwrap_or(lines.len()), &wanted);

@@ -7,7 +7,7 @@ mod replace;
 
 use super::host::{HostFile, Save};
 use super::text::{decode, encode};
-use super::{Call, Module, Outcome};
+use super::{Module, ModuleContext, ModuleResult};
 use crate::error::Result;
 
 pub static MODULES: &[&Module] =
@@ -19,22 +19,22 @@ fn text_of(file: &HostFile) -> String {
     decode(file.content.as_deref().unwrap_or_default())
 }
 
-fn is_a_directory(path: &str) -> Outcome {
-    Outcome::failure(format!("Path {path} is a directory !")).with("rc", 256)
+fn is_a_directory(path: &str) -> ModuleResult {
+    ModuleResult::failure(format!("Path {path} is a directory !")).with("rc", 256)
 }
 
-fn does_not_exist(noun: &str, path: &str) -> Outcome {
-    Outcome::failure(format!("{noun} {path} does not exist !")).with("rc", 257)
+fn does_not_exist(noun: &str, path: &str) -> ModuleResult {
+    ModuleResult::failure(format!("{noun} {path} does not exist !")).with("rc", 257)
 }
 
 /// Stores the edited text. `message` describes the edit, and is dropped if that changed nothing.
-async fn save(call: &Call, file: &HostFile, edited: &str, message: &str) -> Result<Outcome> {
+async fn save(call: &ModuleContext, file: &HostFile, edited: &str, message: &str) -> Result<ModuleResult> {
     let content = encode(edited);
     let outcome = file.save(call, &content, &Save { make_directory: true, ..Save::requested(call)? }).await?;
     if outcome.failed {
         let value = |name| outcome.values.get(name).cloned().unwrap_or_default();
         let message = format!("failed to validate: rc:{} error:{}", value("exit_status"), value("stderr"));
-        return Ok(Outcome::failure(message));
+        return Ok(ModuleResult::failure(message));
     }
     let message = match outcome.changed {
         true if file.content.as_ref() == Some(&content) => ATTRIBUTES_CHANGED,

@@ -8,7 +8,7 @@ use super::{does_not_exist, is_a_directory, save, text_of};
 use crate::error::Result;
 use crate::playbook::modules::host::HostFile;
 use crate::playbook::modules::text::match_failed;
-use crate::playbook::modules::{Call, Module, Outcome, Parameter};
+use crate::playbook::modules::{Module, ModuleContext, ModuleResult, Parameter};
 use crate::template::{expand_groups, regex};
 
 const PARAMETERS: &[Parameter] = &[
@@ -24,7 +24,7 @@ const PARAMETERS: &[Parameter] = &[
 
 pub static REPLACE: Module = Module::new("replace", PARAMETERS, |call| Box::pin(run(call))).file_attributes();
 
-async fn run(call: &Call) -> Result<Outcome> {
+async fn run(call: &ModuleContext) -> Result<ModuleResult> {
     let [path, pattern, replacement, after, before] =
         ["path", "regexp", "replace", "after", "before"].map(|name| call.parameters.text(name).unwrap_or_default());
     let pattern = regex(&format!("(?m){pattern}"))?;
@@ -42,7 +42,7 @@ async fn run(call: &Call) -> Result<Outcome> {
     let section = if after.is_empty() && before.is_empty() { Some(0..text.len()) } else { section(&bounds, &text)? };
     let Some(section) = section else {
         let message = format!("Pattern for before/after params did not match the given file: {bounds}");
-        return Ok(Outcome::new(false).with("msg", message).with("rc", 0));
+        return Ok(ModuleResult::new(false).with("msg", message).with("rc", 0));
     };
     let (replaced, count) = substitute(&pattern, replacement, &text[section.clone()])?;
     text.replace_range(section, &replaced);

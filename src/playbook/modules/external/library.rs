@@ -59,7 +59,7 @@ impl Library {
         let in_library =
             directories.iter().chain(&self.directories).find_map(|directory| self.in_directory(directory, own));
         match (in_library, builtin) {
-            (_, Some(builtin)) if builtin.is_directive() => Ok(builtin),
+            (_, Some(builtin)) if builtin.is_action_plugin() => Ok(builtin),
             (Some(file), _) => self.load(own, &file, None, directories),
             (None, Some(builtin)) => Ok(builtin),
             (None, None) => self.installed(own.strip_prefix("ansible.builtin.").unwrap_or(own), directories),

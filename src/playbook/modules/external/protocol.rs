@@ -13,7 +13,7 @@ use crate::error::{Error, Result};
 use crate::playbook::modules::call::{lossy, with_arguments, words};
 use crate::playbook::modules::host::{WORKSPACE, path};
 use crate::playbook::modules::source::unreadable;
-use crate::playbook::modules::{Call, FREE_FORM, Outcome};
+use crate::playbook::modules::{FREE_FORM, ModuleContext, ModuleResult};
 use crate::remote::quote;
 use crate::template;
 
@@ -94,7 +94,7 @@ impl External {
             || memchr::memmem::find(&self.source, b"_ansible_check_mode").is_some()
     }
 
-    pub async fn run(&self, call: &Call) -> Result<Outcome> {
+    pub async fn run(&self, call: &ModuleContext) -> Result<ModuleResult> {
         let given = || call.parameters.all().iter().map(|(name, value)| (name.to_string(), json!(value)));
         let all: Map<String, Json> = given().chain(self.settings(call)).collect();
         let text = || lossy(&self.source);
@@ -129,7 +129,7 @@ impl External {
         Ok(outcome)
     }
 
-    fn settings(&self, call: &Call) -> impl Iterator<Item = (String, Json)> {
+    fn settings(&self, call: &ModuleContext) -> impl Iterator<Item = (String, Json)> {
         let mut settings =
             vec![("check_mode", json!(call.check)), ("diff", json!(call.diff)), ("module_name", json!(self.name))];
         // The helpers would otherwise write the task's parameters, secret or not, to the host's syslog.
@@ -142,7 +142,7 @@ impl External {
 
     /// A variable such as `ansible_python_interpreter` or `ansible_ruby_interpreter` overrides the `#!` line.
     /// Gives the programs for the host to choose from, if it is to choose, and the rest of the command line.
-    fn interpreter(&self, call: &Call) -> Result<(&'static str, Vec<String>)> {
+    fn interpreter(&self, call: &ModuleContext) -> Result<(&'static str, Vec<String>)> {
         let Some((program, options)) = self.interpreter.split_first() else { return Ok(("", Vec::new())) };
         let language = path::file_name(program);
         let configured = call.templar.variable(&format!("ansible_{language}_interpreter"), &call.scope)?;

@@ -5,14 +5,15 @@ use serde_json::{Map, Value as Json};
 
 use crate::inventory::Value;
 use crate::playbook::modules::call::lossy;
-use crate::playbook::modules::{Diff, Outcome};
+use crate::playbook::modules::{Diff, ModuleResult};
 use crate::remote::Output;
 
-pub fn parse(module: &str, output: &Output) -> Outcome {
+pub fn parse(module: &str, output: &Output) -> ModuleResult {
     let (stdout, stderr) = (lossy(&output.stdout), lossy(&output.stderr));
     let Some(mut reply) = first_object(&stdout) else {
         let last_words = stderr.lines().last().unwrap_or("it printed no JSON");
-        let failure = Outcome::failure(format!("the module {module} failed: {last_words}")).with("rc", output.status);
+        let failure =
+            ModuleResult::failure(format!("the module {module} failed: {last_words}")).with("rc", output.status);
         return failure.with("module_stdout", stdout).with("module_stderr", stderr);
     };
     let mut take = |name: &str| reply.shift_remove(name).unwrap_or_default();
@@ -22,13 +23,13 @@ pub fn parse(module: &str, output: &Output) -> Outcome {
     take("deprecations");
     take("exception");
     let has_bad_status = reply.get("rc").is_some_and(|status| *status != 0 && *status != "0" && !status.is_null());
-    let mut outcome = Outcome {
+    let mut outcome = ModuleResult {
         changed: value(changed).is_true(),
         failed: if failed.is_null() { has_bad_status } else { value(failed).is_true() },
         skipped: value(skipped).is_true(),
         diffs: items(diff).iter().filter_map(parse_diff).collect(),
         warnings: items(warnings).iter().map(warning).collect(),
-        ..Outcome::default()
+        ..ModuleResult::default()
     };
     let public = reply.into_iter().filter(|(name, _)| !name.starts_with("_ansible_"));
     outcome.values = public.map(|(name, item)| (name.into(), value(item))).collect();
@@ -96,7 +97,7 @@ fn parse_diff(diff: &Json) -> Option<Diff> {
 mod tests {
     use super::*;
 
-    fn reply(stdout: &str) -> Outcome {
+    fn reply(stdout: &str) -> ModuleResult {
         parse("sample", &Output { stdout: stdout.into(), ..Output::default() })
     }
 

@@ -8,7 +8,7 @@ use crate::error::{Error, Result};
 use crate::inventory::Value;
 use crate::playbook::modules::host::{Attributes, Content, HostFile, Mode, Save, Source, directory, path};
 use crate::playbook::modules::source::{LocalFile, Payload};
-use crate::playbook::modules::{Call, Module, Outcome, Parameter};
+use crate::playbook::modules::{Module, ModuleContext, ModuleResult, Parameter};
 use crate::template;
 
 const PARAMETERS: &[Parameter] = &[
@@ -40,7 +40,7 @@ pub struct Item<'a> {
     pub mode: Option<u32>,
 }
 
-async fn run(call: &Call) -> Result<Outcome> {
+async fn run(call: &ModuleContext) -> Result<ModuleResult> {
     let dest = call.parameters.required("dest")?;
     if let Some(content) = call.parameters.value("content") {
         let bytes = content_bytes(content);
@@ -68,11 +68,11 @@ fn content_bytes(content: &Value) -> Vec<u8> {
     }
 }
 
-pub async fn from_here(call: &Call, file: &LocalFile, dest: &str) -> Result<Outcome> {
+pub async fn from_here(call: &ModuleContext, file: &LocalFile, dest: &str) -> Result<ModuleResult> {
     place(call, dest, Item { payload: file.payload().await?, name: Some(&file.name()), mode: Some(file.mode) }).await
 }
 
-async fn from_host(call: &Call, src: &str, dest: &str) -> Result<Outcome> {
+async fn from_host(call: &ModuleContext, src: &str, dest: &str) -> Result<ModuleResult> {
     let file = HostFile::inspect(call, src, true, Content::Checksum).await?;
     match file.leads_to_directory {
         true => copy_tree::from_host(call, src, dest).await,
@@ -80,7 +80,7 @@ async fn from_host(call: &Call, src: &str, dest: &str) -> Result<Outcome> {
     }
 }
 
-pub async fn from_host_file(call: &Call, src: &str, file: &HostFile, dest: &str) -> Result<Outcome> {
+pub async fn from_host_file(call: &ModuleContext, src: &str, file: &HostFile, dest: &str) -> Result<ModuleResult> {
     let status = file.status.as_ref().ok_or_else(|| Error::failed(format!("Source {src} not found")))?;
     let checksum = file.checksum.clone().ok_or_else(|| Error::failed(format!("Source {src} is not a regular file")))?;
     let payload = Payload { source: Source::Remote(&file.path), size: status.size, checksum };
@@ -88,17 +88,17 @@ pub async fn from_host_file(call: &Call, src: &str, file: &HostFile, dest: &str)
     Ok(place(call, dest, item).await?.with("src", src))
 }
 
-pub async fn place(call: &Call, dest: &str, item: Item<'_>) -> Result<Outcome> {
+pub async fn place(call: &ModuleContext, dest: &str, item: Item<'_>) -> Result<ModuleResult> {
     let Payload { source, size, checksum } = item.payload;
     if let Some(expected) = call.parameters.text("checksum").filter(|&expected| expected != checksum) {
-        let failure = Outcome::failure("Copied file does not match the expected checksum. Transfer failed.");
+        let failure = ModuleResult::failure("Copied file does not match the expected checksum. Transfer failed.");
         return Ok(failure.with("checksum", checksum).with("expected_checksum", expected));
     }
     let force = call.parameters.flag("force");
     let content = if force { Content::Compare(size) } else { Content::Ignore };
     let (place, mut file) = destination(call, dest, item.name, content).await?;
     if file.exists() && !force {
-        return Ok(Outcome::new(false).with("dest", dest));
+        return Ok(ModuleResult::new(false).with("dest", dest));
     }
 
     let mut save = Save::requested(call)?;
@@ -126,7 +126,12 @@ pub async fn place(call: &Call, dest: &str, item: Item<'_>) -> Result<Outcome> {
 }
 
 /// The file that `dest` stands for, which is inside it if it is a directory.
-async fn destination(call: &Call, dest: &str, name: Option<&str>, content: Content) -> Result<(String, HostFile)> {
+async fn destination(
+    call: &ModuleContext,
+    dest: &str,
+    name: Option<&str>,
+    content: Content,
+) -> Result<(String, HostFile)> {
     let follow = call.parameters.flag("follow");
     if !dest.ends_with('/') {
         let file = HostFile::inspect(call, dest, follow, content).await?;
@@ -140,7 +145,7 @@ async fn destination(call: &Call, dest: &str, name: Option<&str>, content: Conte
 }
 
 /// What the directories that a copy creates are given.
-pub fn directory_attributes(call: &Call) -> Result<Attributes> {
+pub fn directory_attributes(call: &ModuleContext) -> Result<Attributes> {
     let mode = call.parameters.value("directory_mode").map(Mode::parse).transpose()?;
     Ok(Attributes { mode, flags: None, ..Attributes::requested(call)? })
 }

@@ -10,16 +10,16 @@ use super::file::link;
 use crate::error::{Error, Result};
 use crate::playbook::modules::host::{Attributes, Content, FileKind, HostFile, Mode, Status, directory, path, tree};
 use crate::playbook::modules::source::{LocalFile, unreadable};
-use crate::playbook::modules::{Call, Outcome};
+use crate::playbook::modules::{ModuleContext, ModuleResult};
 
 /// `contents_only` is what a trailing slash on `src` asks for.
-pub async fn from_here(call: &Call, src: &Path, contents_only: bool, dest: &str) -> Result<Outcome> {
+pub async fn from_here(call: &ModuleContext, src: &Path, contents_only: bool, dest: &str) -> Result<ModuleResult> {
     let root = match src.file_name().filter(|_| !contents_only) {
         Some(name) => path::join(dest, &name.to_string_lossy()),
         None => dest.trim_end_matches('/').to_owned(),
     };
     let present = Present::survey(call, &root, src).await?;
-    let mut total = Outcome::new(false);
+    let mut total = ModuleResult::new(false);
     for entry in WalkDir::new(src).follow_links(call.parameters.flag("local_follow")).sort_by_file_name() {
         let (local, is_directory, is_link) = match &entry {
             Ok(entry) => (entry.path(), entry.file_type().is_dir(), entry.file_type().is_symlink()),
@@ -33,7 +33,7 @@ pub async fn from_here(call: &Call, src: &Path, contents_only: bool, dest: &str)
         let relative = relative.ok_or_else(|| Error::input("the name is not UTF-8").within(local.display()))?;
         let target = path::join(&root, relative);
         let outcome = if relative.is_empty() && contents_only {
-            Outcome::new(directory::create(call, &target, &directory_attributes(call)?).await?)
+            ModuleResult::new(directory::create(call, &target, &directory_attributes(call)?).await?)
         } else if is_directory || relative.is_empty() {
             ensure_directory(call, &target, &directory_attributes(call)?).await?
         } else if is_link {
@@ -61,7 +61,7 @@ struct Present {
 }
 
 impl Present {
-    async fn survey(call: &Call, root: &str, src: &Path) -> Result<Self> {
+    async fn survey(call: &ModuleContext, root: &str, src: &Path) -> Result<Self> {
         let entries = WalkDir::new(src).follow_links(true).into_iter().flatten();
         let relative = entries.filter_map(|entry| Some(entry.path().strip_prefix(src).ok()?.to_str()?.to_owned()));
         let targets: Vec<String> = relative.map(|relative| path::join(root, &relative)).collect();
@@ -75,7 +75,7 @@ impl Present {
         Ok(Self { files: paths.into_iter().zip(known).collect(), attributes, umask: listing.umask })
     }
 
-    async fn has(&self, call: &Call, target: &str, file: &LocalFile) -> Result<bool> {
+    async fn has(&self, call: &ModuleContext, target: &str, file: &LocalFile) -> Result<bool> {
         let Some((status, checksum)) = self.files.get(target) else { return Ok(false) };
         let mode_is_kept = self.attributes.mode != Some(Mode::Preserve) || status.mode == file.mode;
         Ok(mode_is_kept
@@ -84,10 +84,10 @@ impl Present {
     }
 }
 
-pub async fn from_host(call: &Call, src: &str, dest: &str) -> Result<Outcome> {
+pub async fn from_host(call: &ModuleContext, src: &str, dest: &str) -> Result<ModuleResult> {
     let root = path::join(dest, path::file_name(src));
     let inside = tree::starting_point(&path::join(src, ""));
-    let mut total = Outcome::new(false);
+    let mut total = ModuleResult::new(false);
     let owner = Attributes { mode: None, ..directory_attributes(call)? };
     for entry in tree::list(call, &inside, call.parameters.flag("local_follow")).await?.entries {
         let name = String::from_utf8(entry.path.clone());
@@ -99,7 +99,7 @@ pub async fn from_host(call: &Call, src: &str, dest: &str) -> Result<Outcome> {
                 let created = directory::create(call, path::parent(target.trim_end_matches('/')), &owner).await?
                     | directory::create(call, &target, &Attributes { mode, ..owner.clone() }).await?;
                 let outcome = ensure_directory(call, &target, &owner).await?;
-                Outcome { changed: created || outcome.changed, ..outcome }
+                ModuleResult { changed: created || outcome.changed, ..outcome }
             }
             FileKind::Link => {
                 let leads_to = call.script("readlink -n -- \"$1\"", &[&name]).await?.text()?;
@@ -122,10 +122,10 @@ pub async fn from_host(call: &Call, src: &str, dest: &str) -> Result<Outcome> {
     Ok(total.with("dest", dest).with("src", src))
 }
 
-async fn ensure_directory(call: &Call, path: &str, attributes: &Attributes) -> Result<Outcome> {
+async fn ensure_directory(call: &ModuleContext, path: &str, attributes: &Attributes) -> Result<ModuleResult> {
     let found = HostFile::inspect(call, path, true, Content::Ignore).await?;
     match &found.status {
-        None => Ok(Outcome::new(directory::create(call, path, attributes).await?)),
+        None => Ok(ModuleResult::new(directory::create(call, path, attributes).await?)),
         Some(status) if status.is_directory() => Ok(found.adjust(call, attributes).await?.0),
         Some(status) => Err(Error::failed(format!("{path} already exists as a {}", status.state()))),
     }

@@ -10,7 +10,7 @@ use crate::error::{Error, Result};
 use crate::playbook::modules::call::local_path;
 use crate::playbook::modules::host::{Content, HostFile, path};
 use crate::playbook::modules::source::{checksum, unreadable};
-use crate::playbook::modules::{Call, Module, Outcome, Parameter};
+use crate::playbook::modules::{Module, ModuleContext, ModuleResult, Parameter};
 
 pub static SLURP: Module =
     Module::new("slurp", &[Parameter::path("src").required().aliases(&["path"])], |call| Box::pin(slurp(call)));
@@ -25,7 +25,7 @@ const PARAMETERS: &[Parameter] = &[
 
 pub static FETCH: Module = Module::new("fetch", PARAMETERS, |call| Box::pin(fetch(call))).without_check_mode();
 
-async fn slurp(call: &Call) -> Result<Outcome> {
+async fn slurp(call: &ModuleContext) -> Result<ModuleResult> {
     let src = call.parameters.required("src")?;
     let file = HostFile::read(call, src).await?;
     let content = match file.content {
@@ -36,13 +36,13 @@ async fn slurp(call: &Call) -> Result<Outcome> {
         None if file.exists() => call.script("exec cat <\"$1\"", &[src]).await?.checked()?.stdout,
         None => return Err(Error::failed(format!("File not found: {src}"))),
     };
-    Ok(Outcome::new(false)
+    Ok(ModuleResult::new(false)
         .with("content", BASE64_STANDARD.encode(content))
         .with("source", src)
         .with("encoding", "base64"))
 }
 
-async fn fetch(call: &Call) -> Result<Outcome> {
+async fn fetch(call: &ModuleContext) -> Result<ModuleResult> {
     let src = call.parameters.required("src")?;
     let file = HostFile::inspect(call, src, true, Content::Checksum).await?;
     let Some(remote_checksum) = &file.checksum else {
@@ -51,12 +51,12 @@ async fn fetch(call: &Call) -> Result<Outcome> {
             false => "the remote file does not exist, not transferring",
         };
         return Ok(match call.parameters.flag("fail_on_missing") {
-            true => Outcome::failure(format!("{cause}: {src}")),
-            false => Outcome::new(false).with("msg", format!("{cause}, ignored")).with("file", src),
+            true => ModuleResult::failure(format!("{cause}: {src}")),
+            false => ModuleResult::new(false).with("msg", format!("{cause}, ignored")).with("file", src),
         });
     };
     let dest = destination(call, src)?;
-    let outcome = Outcome::new(false).with("file", src).with("dest", dest.to_string_lossy());
+    let outcome = ModuleResult::new(false).with("file", src).with("dest", dest.to_string_lossy());
     if dest.is_file() && checksum(&dest).await? == *remote_checksum {
         return Ok(outcome.with("checksum", remote_checksum));
     }
@@ -78,10 +78,10 @@ async fn fetch(call: &Call) -> Result<Outcome> {
     }
     let resolved = dest.canonicalize().unwrap_or(dest);
     staged.persist(&resolved).map_err(|failure| unreadable(&resolved)(failure.error))?;
-    Ok(Outcome { changed: true, ..outcome })
+    Ok(ModuleResult { changed: true, ..outcome })
 }
 
-fn destination(call: &Call, src: &str) -> Result<PathBuf> {
+fn destination(call: &ModuleContext, src: &str) -> Result<PathBuf> {
     let dest = call.parameters.required("dest")?;
     let playbook_directory = call.templar.variable("playbook_dir", &call.scope)?;
     let base = Path::new(playbook_directory.as_ref().and_then(|it| it.as_str()).unwrap_or(".")).join(local_path(dest));

@@ -10,7 +10,7 @@ use crate::playbook::modules::call::lossy;
 use crate::playbook::modules::host::tree::ALGORITHMS;
 use crate::playbook::modules::host::{FileKind, Mode, path, tree};
 use crate::playbook::modules::text::{decode, glob_pattern, is_match};
-use crate::playbook::modules::{Call, Module, Outcome, Parameter};
+use crate::playbook::modules::{Module, ModuleContext, ModuleResult, Parameter};
 use crate::template::regex;
 
 const PARAMETERS: &[Parameter] = &[
@@ -41,7 +41,7 @@ const SECONDS: [(char, i64); 5] = [('s', 1), ('m', 60), ('h', 3600), ('d', 86_40
 const BYTES: [(char, i64); 5] = [('b', 1), ('k', 1 << 10), ('m', 1 << 20), ('g', 1 << 30), ('t', 1 << 40)];
 
 struct Filter<'a> {
-    call: &'a Call,
+    call: &'a ModuleContext,
     patterns: Vec<Regex>,
     excludes: Vec<Regex>,
     contains: Option<Regex>,
@@ -51,7 +51,7 @@ struct Filter<'a> {
 }
 
 impl<'a> Filter<'a> {
-    fn new(call: &'a Call) -> Result<Self> {
+    fn new(call: &'a ModuleContext) -> Result<Self> {
         let parameters = &call.parameters;
         let compile = |pattern: &String| match parameters.flag("use_regex") {
             true => regex(pattern),
@@ -164,7 +164,7 @@ impl Search {
     }
 }
 
-async fn run(call: &Call) -> Result<Outcome> {
+async fn run(call: &ModuleContext) -> Result<ModuleResult> {
     let filter = Filter::new(call)?;
     let limit = match call.parameters.integer("limit") {
         Some(limit @ ..=0) => return Err(Error::input(format!("limit cannot be {limit} (use None for unlimited)"))),
@@ -195,7 +195,7 @@ async fn run(call: &Call) -> Result<Outcome> {
         false => "Not all paths examined, check warnings for details",
     };
     let warning = |(path, cause): &(String, String)| format!("Skipped '{path}' path due to this access issue: {cause}");
-    Ok(Outcome { warnings: search.skipped.iter().map(warning).collect(), ..Outcome::default() }
+    Ok(ModuleResult { warnings: search.skipped.iter().map(warning).collect(), ..ModuleResult::default() }
         .with("files", files.collect::<Value>())
         .with("matched", search.found.len())
         .with("examined", search.examined)

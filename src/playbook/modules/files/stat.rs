@@ -7,7 +7,7 @@ use crate::error::Result;
 use crate::inventory::Value;
 use crate::playbook::modules::host::tree::ALGORITHMS;
 use crate::playbook::modules::host::{Fields, switch};
-use crate::playbook::modules::{Call, Module, Outcome, Parameter};
+use crate::playbook::modules::{Module, ModuleContext, ModuleResult, Parameter};
 
 const PARAMETERS: &[Parameter] = &[
     Parameter::path("path").required().aliases(&["dest", "name"]),
@@ -44,7 +44,7 @@ const ATTRIBUTES: [(char, &str); 19] = [
     ('X', "compressedraw"),
 ];
 
-async fn run(call: &Call) -> Result<Outcome> {
+async fn run(call: &ModuleContext) -> Result<ModuleResult> {
     let path = call.parameters.required("path")?;
     let [follow, mime, attributes] = ["follow", "get_mime", "get_attributes"].map(|name| call.parameters.flag(name));
     let program = format!("{}sum", call.parameters.required("checksum_algorithm")?);
@@ -56,7 +56,7 @@ async fn run(call: &Call) -> Result<Outcome> {
     let output = call.script(include_str!("stat.sh"), &arguments).await?.checked()?;
     let fields = Fields::parse(&output.stdout);
     let Some(details) = fields.line("details").as_deref().and_then(Details::parse) else {
-        return Ok(Outcome::new(false).with("stat", context! { exists => false }));
+        return Ok(ModuleResult::new(false).with("stat", context! { exists => false }));
     };
     let mut stat = details.values(path);
     let mut set = |name: &str, value: Value| drop(stat.insert(name.into(), value));
@@ -89,5 +89,5 @@ async fn run(call: &Call) -> Result<Outcome> {
         set("attributes", flags.chars().filter_map(name).collect());
         set("attr_flags", flags.into());
     }
-    Ok(Outcome::new(false).with("stat", Value::from_pairs(stat)))
+    Ok(ModuleResult::new(false).with("stat", Value::from_pairs(stat)))
 }

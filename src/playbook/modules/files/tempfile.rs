@@ -2,7 +2,7 @@
 
 use crate::error::Result;
 use crate::playbook::modules::host::{Content, HostFile, switch};
-use crate::playbook::modules::{Call, Module, Outcome, Parameter};
+use crate::playbook::modules::{Module, ModuleContext, ModuleResult, Parameter};
 
 const PARAMETERS: &[Parameter] = &[
     Parameter::text("state").choices(&["file", "directory"]).default("file"),
@@ -15,11 +15,11 @@ pub static TEMPFILE: Module = Module::new("tempfile", PARAMETERS, |call| Box::pi
 
 const CREATE: &str = r#"exec mktemp ${1:+-d} --tmpdir="${2:-${TMPDIR:-/tmp}}" --suffix="$4" -- "${3}XXXXXXXX""#;
 
-async fn run(call: &Call) -> Result<Outcome> {
+async fn run(call: &ModuleContext) -> Result<ModuleResult> {
     let [state, directory, prefix, suffix] =
         ["state", "path", "prefix", "suffix"].map(|name| call.parameters.text(name).unwrap_or_default());
     let printed = call.script(CREATE, &[switch(state == "directory"), directory, prefix, suffix]).await?.text()?;
     let path = printed.strip_suffix('\n').unwrap_or(&printed);
     let status = HostFile::inspect(call, path, false, Content::Ignore).await?.status;
-    Ok(Outcome::new(true).with("path", path).describing(status.as_ref()))
+    Ok(ModuleResult::new(true).with("path", path).describing(status.as_ref()))
 }

@@ -5,7 +5,7 @@ use std::os::unix::fs::PermissionsExt;
 use super::copy::{self, Item};
 use crate::error::{Error, Result};
 use crate::playbook::modules::source::{Payload, unreadable};
-use crate::playbook::modules::{Call, Module, Outcome, Parameter};
+use crate::playbook::modules::{Module, ModuleContext, ModuleResult, Parameter};
 use crate::template::Syntax;
 
 const PARAMETERS: &[Parameter] = &[
@@ -29,7 +29,7 @@ const PARAMETERS: &[Parameter] = &[
 
 pub static TEMPLATE: Module = Module::new("template", PARAMETERS, |call| Box::pin(run(call))).file_attributes();
 
-async fn run(call: &Call) -> Result<Outcome> {
+async fn run(call: &ModuleContext) -> Result<ModuleResult> {
     let dest = call.parameters.required("dest")?;
     let path = call.scope.find_file("templates", call.parameters.required("src")?)?;
     let scope = call.scope.with_value("template_destpath", dest.into());
@@ -39,7 +39,7 @@ async fn run(call: &Call) -> Result<Outcome> {
     copy::place(call, dest, Item { payload: Payload::of(text.as_bytes()), name: Some(&name), mode: Some(mode) }).await
 }
 
-fn syntax(call: &Call) -> Result<Syntax> {
+fn syntax(call: &ModuleContext) -> Result<Syntax> {
     let newline = match call.parameters.required("newline_sequence")? {
         "\n" | r"\n" => "\n",
         "\r" | r"\r" => "\r",

@@ -8,7 +8,7 @@ use serde_json::{Map, Value as Json};
 use super::{Fields, Mode, STATUS_FUNCTIONS, Status};
 use crate::error::{Error, Result};
 use crate::playbook::modules::call::lossy;
-use crate::playbook::modules::{Call, Diff, Parameter};
+use crate::playbook::modules::{Diff, ModuleContext, Parameter};
 use crate::remote::quote;
 
 pub const PARAMETERS: &[Parameter] = &[
@@ -47,7 +47,7 @@ pub struct Changes {
 }
 
 impl Attributes {
-    pub fn requested(call: &Call) -> Result<Self> {
+    pub fn requested(call: &ModuleContext) -> Result<Self> {
         let text = |name| call.parameters.text(name).filter(|text| !text.is_empty()).map(str::to_owned);
         Ok(Self {
             owner: text("owner"),
@@ -64,7 +64,7 @@ impl Attributes {
     }
 
     /// The same attributes with owner and group as numbers, so that many files cost one look-up.
-    pub async fn with_numeric_ids(&self, call: &Call) -> Result<Self> {
+    pub async fn with_numeric_ids(&self, call: &ModuleContext) -> Result<Self> {
         let mut numeric = self.clone();
         for (database, name) in [(Database::Users, &mut numeric.owner), (Database::Groups, &mut numeric.group)] {
             if let Some(name) = name
@@ -77,7 +77,7 @@ impl Attributes {
     }
 
     /// Asks the host nothing more when the file is already right, unless `chattr` flags or default labels are wanted.
-    pub async fn compare(&self, call: &Call, path: &str, status: &Status, umask: u32) -> Result<Changes> {
+    pub async fn compare(&self, call: &ModuleContext, path: &str, status: &Status, umask: u32) -> Result<Changes> {
         let mut changes = Changes::default();
         let accounts = [
             (Database::Users, &self.owner, &status.owner, status.uid, &mut changes.uid),
@@ -106,7 +106,7 @@ impl Attributes {
         Ok(changes)
     }
 
-    async fn label(&self, call: &Call, path: &str, current: &str) -> Result<String> {
+    async fn label(&self, call: &ModuleContext, path: &str, current: &str) -> Result<String> {
         let mut default = String::new();
         if self.context.iter().flatten().any(|part| part == "_default") {
             default = call.script("matchpathcon -n \"$1\"", &[path]).await?.text()?;
@@ -125,7 +125,12 @@ impl Attributes {
     }
 
     /// Commands that give `"$1"`, a new file, its owner, group and mode. It has those of the file that it replaces.
-    pub(super) async fn commands_for_new_file(&self, call: &Call, old: Option<&Status>, umask: u32) -> Result<String> {
+    pub(super) async fn commands_for_new_file(
+        &self,
+        call: &ModuleContext,
+        old: Option<&Status>,
+        umask: u32,
+    ) -> Result<String> {
         let numeric = self.with_numeric_ids(call).await?;
         let [uid, gid] = [numeric.owner, numeric.group].map(|id| id?.parse().ok());
         let current = old.map_or(0o666 & !umask, |old| old.mode);
@@ -150,7 +155,7 @@ enum Database {
 
 impl Database {
     /// `None` only under `--check`, where an earlier task might have made the account.
-    async fn look_up(self, call: &Call, name: &str) -> Result<Option<u32>> {
+    async fn look_up(self, call: &ModuleContext, name: &str) -> Result<Option<u32>> {
         if let Ok(id) = name.parse() {
             return Ok(Some(id));
         }
@@ -214,7 +219,7 @@ impl Changes {
     }
 
     /// Makes the changes, except under `--check`, and returns the file's status afterwards.
-    pub async fn apply(&self, call: &Call, path: &str, status: &Status) -> Result<Status> {
+    pub async fn apply(&self, call: &ModuleContext, path: &str, status: &Status) -> Result<Status> {
         if self.is_empty() || call.check {
             return Ok(status.clone());
         }

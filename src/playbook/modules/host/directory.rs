@@ -2,12 +2,12 @@
 
 use super::{Attributes, Content, HostFile, path};
 use crate::error::Result;
-use crate::playbook::modules::Call;
+use crate::playbook::modules::ModuleContext;
 
 const LIST_MISSING: &str = r#"for step; do [ -d "$step" ] || printf '%s\0' "$step"; done"#;
 
 /// Makes a directory and the missing ones above it, and gives each the attributes. Returns whether any was missing.
-pub async fn create(call: &Call, path: &str, attributes: &Attributes) -> Result<bool> {
+pub async fn create(call: &ModuleContext, path: &str, attributes: &Attributes) -> Result<bool> {
     let missing = call.script(LIST_MISSING, &path::lineage(path)).await?.text()?;
     if call.check || missing.is_empty() {
         return Ok(!missing.is_empty());

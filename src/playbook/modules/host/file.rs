@@ -7,9 +7,9 @@ use sha1::{Digest, Sha1};
 use super::{Attributes, Fields, FileKind, STATUS_FUNCTIONS, Status, path};
 use crate::error::{Error, Result};
 use crate::playbook::modules::call::{lossy, with_arguments, words};
-use crate::playbook::modules::outcome::LARGEST_DIFF;
+use crate::playbook::modules::result::LARGEST_DIFF;
 use crate::playbook::modules::source::unreadable;
-use crate::playbook::modules::{Call, Diff, Outcome};
+use crate::playbook::modules::{Diff, ModuleContext, ModuleResult};
 use crate::remote::{Output, quote};
 
 /// How much to learn of a file's content.
@@ -34,7 +34,7 @@ pub enum Source<'a> {
 
 impl Source<'_> {
     /// Runs a script, which must succeed, with this as its standard input.
-    pub async fn feed(self, call: &Call, script: &str) -> Result<Output> {
+    pub async fn feed(self, call: &ModuleContext, script: &str) -> Result<Output> {
         match self {
             Self::Bytes(bytes) => call.run_with(script, bytes).await?.checked(),
             Self::Local(path, _) => {
@@ -59,7 +59,7 @@ pub struct Save<'a> {
 }
 
 impl<'a> Save<'a> {
-    pub fn requested(call: &'a Call) -> Result<Self> {
+    pub fn requested(call: &'a ModuleContext) -> Result<Self> {
         Ok(Self {
             attributes: Attributes::requested(call)?,
             backup: call.parameters.flag("backup"),
@@ -86,11 +86,11 @@ pub struct HostFile {
 
 impl HostFile {
     /// Reads a file with its attributes, following links.
-    pub async fn read(call: &Call, path: &str) -> Result<Self> {
+    pub async fn read(call: &ModuleContext, path: &str) -> Result<Self> {
         Self::inspect(call, path, true, Content::Read).await
     }
 
-    pub async fn inspect(call: &Call, path: &str, follow: bool, content: Content) -> Result<Self> {
+    pub async fn inspect(call: &ModuleContext, path: &str, follow: bool, content: Content) -> Result<Self> {
         if path.is_empty() {
             return Err(Error::input("the path is empty"));
         }
@@ -138,12 +138,12 @@ impl HostFile {
         }
     }
 
-    async fn download(&self, call: &Call) -> Result<Vec<u8>> {
+    async fn download(&self, call: &ModuleContext) -> Result<Vec<u8>> {
         call.script("exec cat <\"$1\"", &[&self.path]).await?.checked().map(|output| output.stdout)
     }
 
     /// Gives a file that was [`read`](Self::read) this content and these attributes, if it lacks them.
-    pub async fn save(&self, call: &Call, content: &[u8], save: &Save<'_>) -> Result<Outcome> {
+    pub async fn save(&self, call: &ModuleContext, content: &[u8], save: &Save<'_>) -> Result<ModuleResult> {
         let saved = match self.content.as_deref() == Some(content) {
             true => self.adjust(call, &save.attributes).await,
             false => self.replace(call, Source::Bytes(content), save).await,
@@ -152,10 +152,14 @@ impl HostFile {
     }
 
     /// Sets attributes and leaves the content. Also returns the status that the file has now.
-    pub async fn adjust(&self, call: &Call, attributes: &Attributes) -> Result<(Outcome, Option<Status>)> {
-        let Some(status) = &self.status else { return Ok((Outcome::new(false), None)) };
+    pub async fn adjust(
+        &self,
+        call: &ModuleContext,
+        attributes: &Attributes,
+    ) -> Result<(ModuleResult, Option<Status>)> {
+        let Some(status) = &self.status else { return Ok((ModuleResult::new(false), None)) };
         let changes = attributes.compare(call, &self.path, status, self.umask).await?;
-        let mut outcome = Outcome::new(!changes.is_empty());
+        let mut outcome = ModuleResult::new(!changes.is_empty());
         if call.diff && outcome.changed {
             outcome.diffs.push(changes.diff(&self.path, status));
         }
@@ -165,12 +169,17 @@ impl HostFile {
     }
 
     /// Replaces the file in one step, except under `--check`. Also returns the status that it has now.
-    pub async fn replace(&self, call: &Call, source: Source<'_>, save: &Save<'_>) -> Result<(Outcome, Option<Status>)> {
+    pub async fn replace(
+        &self,
+        call: &ModuleContext,
+        source: Source<'_>,
+        save: &Save<'_>,
+    ) -> Result<(ModuleResult, Option<Status>)> {
         if self.status.as_ref().is_some_and(|status| ![FileKind::Regular, FileKind::Link].contains(&status.kind)) {
             return Err(Error::failed(format!("{} is not a regular file", self.path)));
         }
         let validate = validation(save.validate)?;
-        let mut outcome = Outcome::new(true);
+        let mut outcome = ModuleResult::new(true);
         if call.diff {
             outcome.diffs.push(self.content_diff(call, source).await?);
         }
@@ -184,7 +193,7 @@ impl HostFile {
         let fields = Fields::parse(&printed);
         if let Some(status) = fields.line("rejected") {
             let remarks = lossy(printed.split(|&byte| byte == 0).next().unwrap_or_default());
-            let failure = Outcome::failure("failed to validate").with("exit_status", status.parse::<i32>().ok());
+            let failure = ModuleResult::failure("failed to validate").with("exit_status", status.parse::<i32>().ok());
             return Ok((failure.with("stdout", remarks).with("stderr", lossy(&stderr)), self.status.clone()));
         }
         if let Some(backup) = fields.line("backup") {
@@ -195,7 +204,7 @@ impl HostFile {
         Ok((outcome, Some(rest.apply(call, &self.path, &status).await?)))
     }
 
-    async fn send(&self, call: &Call, source: Source<'_>, save: &Save<'_>, validate: &str) -> Result<Output> {
+    async fn send(&self, call: &ModuleContext, source: Source<'_>, save: &Save<'_>, validate: &str) -> Result<Output> {
         let inherited = self.status.as_ref().filter(|status| !status.is_link());
         let adjust = save.attributes.commands_for_new_file(call, inherited, self.umask).await?;
         let size = match source {
@@ -214,7 +223,7 @@ impl HostFile {
         source.feed(call, &script).await.map_err(|error| error.within(format_args!("could not replace {}", self.path)))
     }
 
-    async fn content_diff(&self, call: &Call, source: Source<'_>) -> Result<Diff> {
+    async fn content_diff(&self, call: &ModuleContext, source: Source<'_>) -> Result<Diff> {
         let too_large = |size: u64| size > LARGEST_DIFF as u64;
         let before = match (&self.content, &self.status) {
             (Some(content), _) => content.clone(),

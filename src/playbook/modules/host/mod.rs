@@ -5,17 +5,17 @@ pub mod directory;
 mod file;
 mod mode;
 pub mod path;
+mod path_lock;
 mod scratch;
 mod status;
 pub mod tree;
-mod turn;
 
 pub use attributes::Attributes;
 pub use file::{Content, HostFile, Save, Source, switch};
 pub use mode::Mode;
+pub use path_lock::lock_path;
 pub use scratch::with_scratch;
 pub use status::{Fields, FileKind, STATUS_FUNCTIONS, Status};
-pub use turn::take_turn;
 
 /// A script that makes `$quorate_workspace`, a private directory that goes when the script ends.
 pub const WORKSPACE: &str = include_str!("workspace.sh");

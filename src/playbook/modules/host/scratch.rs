@@ -1,14 +1,14 @@
 //! A private directory on the host that lasts for several scripts.
 
 use crate::error::Result;
-use crate::playbook::modules::Call;
+use crate::playbook::modules::ModuleContext;
 
 /// `/tmp` is often too small for an archive.
 const CREATE: &str = r#"exec mktemp -d -- "${1:-${TMPDIR:-/var/tmp}}/quorate.XXXXXXXX""#;
 
 /// Removes the directory whether or not the work succeeds. `parent` may be empty.
 pub async fn with_scratch<T, Work: Future<Output = Result<T>>>(
-    call: &Call,
+    call: &ModuleContext,
     parent: &str,
     work: impl FnOnce(String) -> Work,
 ) -> Result<T> {

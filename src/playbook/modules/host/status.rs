@@ -2,7 +2,7 @@
 
 use std::collections::HashMap;
 
-use crate::playbook::modules::Outcome;
+use crate::playbook::modules::ModuleResult;
 use crate::playbook::modules::call::lossy;
 
 /// Shell functions for scripts that report a [`Status`].
@@ -88,7 +88,7 @@ impl Status {
     }
 }
 
-impl Outcome {
+impl ModuleResult {
     /// Adds the return values that Ansible gives with any `path` or `dest` that exists.
     pub fn describing(self, status: Option<&Status>) -> Self {
         let Some(status) = status else { return self };

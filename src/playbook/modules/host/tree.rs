@@ -5,7 +5,7 @@ use std::collections::{HashMap, HashSet};
 use super::{Attributes, FileKind, STATUS_FUNCTIONS, Status};
 use crate::error::Result;
 use crate::playbook::modules::call::lossy;
-use crate::playbook::modules::{Call, Outcome};
+use crate::playbook::modules::{ModuleContext, ModuleResult};
 use crate::remote::{Output, quote};
 
 pub struct Entry {
@@ -47,7 +47,7 @@ pub fn starting_point(path: &str) -> String {
 }
 
 /// A directory and all that is under it, parents first.
-pub async fn list(call: &Call, root: &str, follow: bool) -> Result<Listing> {
+pub async fn list(call: &ModuleContext, root: &str, follow: bool) -> Result<Listing> {
     // With -L, only a link that dangles is still of type l.
     let walk = match follow {
         true => format!("find -L \"$1\" ! -type l -exec stat -L {DESCRIBE} {{}} + -o -exec stat {DESCRIBE} {{}} +"),
@@ -65,13 +65,13 @@ pub async fn list(call: &Call, root: &str, follow: bool) -> Result<Listing> {
 }
 
 /// Those of the paths that exist.
-pub async fn statuses(call: &Call, paths: &[String]) -> Result<Listing> {
+pub async fn statuses(call: &ModuleContext, paths: &[String]) -> Result<Listing> {
     let script = format!("{STATUS_FUNCTIONS}umask; printf '\\0'; xargs -0 -r stat {DESCRIBE}");
     Ok(Listing::parse(&call.run_with(&script, &terminated(paths)).await?))
 }
 
 /// The checksum of each file that can be read. `algorithm` is a name such as `sha1`.
-pub async fn checksums(call: &Call, algorithm: &str, paths: &[String]) -> Result<Vec<Option<String>>> {
+pub async fn checksums(call: &ModuleContext, algorithm: &str, paths: &[String]) -> Result<Vec<Option<String>>> {
     if paths.is_empty() {
         return Ok(Vec::new());
     }
@@ -94,15 +94,15 @@ pub fn terminated(paths: &[impl AsRef<[u8]>]) -> Vec<u8> {
 }
 
 /// Gives every entry the attributes.
-pub async fn adjust(call: &Call, listing: &Listing, attributes: &Attributes) -> Result<Outcome> {
+pub async fn adjust(call: &ModuleContext, listing: &Listing, attributes: &Attributes) -> Result<ModuleResult> {
     let attributes = attributes.with_numeric_ids(call).await?;
-    let mut outcome = Outcome::new(false);
+    let mut outcome = ModuleResult::new(false);
     let mut batches = indexmap::IndexMap::<String, Vec<&[u8]>>::new();
     for entry in &listing.entries {
         let changes = attributes.compare(call, &entry.name(), &entry.status, listing.umask).await?;
         if !changes.is_empty() {
             batches.entry(changes.commands("\"$@\"")).or_default().push(&entry.path);
-            outcome = Outcome { warnings: changes.warnings, ..Outcome::new(true) };
+            outcome = ModuleResult { warnings: changes.warnings, ..ModuleResult::new(true) };
         }
     }
     for (commands, paths) in batches.iter().filter(|_| !call.check) {
@@ -112,8 +112,13 @@ pub async fn adjust(call: &Call, listing: &Listing, attributes: &Attributes) -> 
 }
 
 /// Gives the attributes to all that is under a directory and, with `follow`, to whatever its links lead to.
-pub async fn adjust_below(call: &Call, root: &str, attributes: &Attributes, follow: bool) -> Result<Outcome> {
-    let mut total = Outcome::new(false);
+pub async fn adjust_below(
+    call: &ModuleContext,
+    root: &str,
+    attributes: &Attributes,
+    follow: bool,
+) -> Result<ModuleResult> {
+    let mut total = ModuleResult::new(false);
     let mut seen = HashSet::new();
     let mut roots = vec![root.to_owned()];
     while let Some(root) = roots.pop() {

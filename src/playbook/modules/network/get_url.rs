@@ -7,7 +7,7 @@ use crate::error::{Error, Result};
 use crate::playbook::modules::call::lossy;
 use crate::playbook::modules::host::tree::{ALGORITHMS, checksums};
 use crate::playbook::modules::host::{Content, HostFile, Save, Source, path, with_scratch};
-use crate::playbook::modules::{Call, Module, Outcome, Parameter};
+use crate::playbook::modules::{Module, ModuleContext, ModuleResult, Parameter};
 
 const PARAMETERS: &[Parameter] = &[
     Parameter::path("dest").required(),
@@ -29,7 +29,7 @@ struct Checksum {
 }
 
 impl Checksum {
-    async fn requested(call: &Call, url: &str) -> Result<Option<Self>> {
+    async fn requested(call: &ModuleContext, url: &str) -> Result<Option<Self>> {
         let given = |name| call.parameters.text(name).filter(|text: &&str| !text.is_empty());
         let (algorithm, value) = match (given("checksum"), given("sha256sum")) {
             (Some(checksum), _) => {
@@ -59,7 +59,7 @@ impl Checksum {
         Ok(Some(Self { algorithm: algorithm.to_owned(), digest: digest.to_ascii_lowercase() }))
     }
 
-    async fn of(&self, call: &Call, path: &str) -> Result<String> {
+    async fn of(&self, call: &ModuleContext, path: &str) -> Result<String> {
         Ok(checksums(call, &self.algorithm, &[path.to_owned()]).await?.pop().flatten().unwrap_or_default())
     }
 }
@@ -77,7 +77,7 @@ fn listed_digest<'a>(list: &'a str, name: &str) -> Option<&'a str> {
     })
 }
 
-async fn run(call: &Call) -> Result<Outcome> {
+async fn run(call: &ModuleContext) -> Result<ModuleResult> {
     let (url, dest) = (call.parameters.required("url")?, call.parameters.required("dest")?);
     let started = Instant::now();
     let checksum = Checksum::requested(call, url).await?;
@@ -108,27 +108,27 @@ async fn run(call: &Call) -> Result<Outcome> {
 }
 
 async fn download(
-    call: &Call,
+    call: &ModuleContext,
     mut request: Request<'_>,
     scratch: String,
     existing: &HostFile,
     checksum: Option<&Checksum>,
-) -> Result<Outcome> {
+) -> Result<ModuleResult> {
     let (staged, save) = (path::join(&scratch, "download"), Save::requested(call)?);
     if call.check {
         request.switch("head");
     }
     let response = request.send(Some(&staged)).await?;
-    let answered = |outcome: Outcome| outcome.with("msg", &response.message).with("status_code", response.status);
+    let answered = |outcome: ModuleResult| outcome.with("msg", &response.message).with("status_code", response.status);
     match response.status {
         Some(304) => {
             let (outcome, status) = existing.adjust(call, &save.attributes).await?;
             return Ok(answered(outcome).describing(status.as_ref()));
         }
-        Some(-1) => return Ok(Outcome::failure(&response.message).describing(existing.status.as_ref())),
+        Some(-1) => return Ok(ModuleResult::failure(&response.message).describing(existing.status.as_ref())),
         Some(200) | None => {}
         Some(_) => {
-            let failure = answered(Outcome::default()).fail("Request failed").with("response", &response.message);
+            let failure = answered(ModuleResult::default()).fail("Request failed").with("response", &response.message);
             return Ok(failure.describing(existing.status.as_ref()));
         }
     }
@@ -137,12 +137,14 @@ async fn download(
         dest = path::join(&dest, &response.file_name());
     }
     if call.check {
-        return Ok(answered(Outcome::new(true)).with("dest", dest));
+        return Ok(answered(ModuleResult::new(true)).with("dest", dest));
     }
     if let Some(checksum) = checksum {
         let (wanted, found) = (&checksum.digest, checksum.of(call, &staged).await?);
         if found != *wanted {
-            return Ok(Outcome::failure(format!("The checksum for {dest} did not match {wanted}; it was {found}.")));
+            return Ok(ModuleResult::failure(format!(
+                "The checksum for {dest} did not match {wanted}; it was {found}."
+            )));
         }
     }
     let new = HostFile::inspect(call, &staged, true, Content::Checksum).await?.checksum;

@@ -9,7 +9,7 @@ use percent_encoding::percent_decode_str;
 use crate::error::{Error, Result};
 use crate::playbook::modules::call::{lossy, with_arguments};
 use crate::playbook::modules::host::{Fields, Source, WORKSPACE, path, switch};
-use crate::playbook::modules::{Call, Parameter};
+use crate::playbook::modules::{ModuleContext, Parameter};
 use crate::template;
 
 /// The parameters that `get_url` and `uri` share.
@@ -31,7 +31,7 @@ pub const PARAMETERS: &[Parameter] = &[
 ];
 
 pub struct Request<'a> {
-    call: &'a Call,
+    call: &'a ModuleContext,
     settings: String,
     headers: Vec<(String, String)>,
     body: Option<Source<'a>>,
@@ -52,7 +52,7 @@ pub struct Response {
 }
 
 impl<'a> Request<'a> {
-    pub fn new(call: &'a Call, url: &str) -> Result<Self> {
+    pub fn new(call: &'a ModuleContext, url: &str) -> Result<Self> {
         let parameters = &call.parameters;
         if !["http://", "https://", "ftp://", "file:"].iter().any(|scheme| url.to_ascii_lowercase().starts_with(scheme))
         {

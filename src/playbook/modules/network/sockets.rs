@@ -3,7 +3,7 @@
 use std::net::{IpAddr, Ipv4Addr, Ipv6Addr};
 
 use crate::error::{Error, Result};
-use crate::playbook::modules::Call;
+use crate::playbook::modules::ModuleContext;
 use crate::playbook::modules::call::lossy;
 
 /// In the order of the kernel's numbers for them, from 1.
@@ -16,7 +16,7 @@ pub struct Socket {
     pub state: &'static str,
 }
 
-pub async fn active(call: &Call) -> Result<Vec<Socket>> {
+pub async fn active(call: &ModuleContext) -> Result<Vec<Socket>> {
     let table = call.run("cat /proc/net/tcp && { cat /proc/net/tcp6 || :; }").await?.text()?;
     Ok(table.lines().filter_map(parse).collect())
 }
@@ -42,7 +42,7 @@ fn address(digits: &str) -> Option<IpAddr> {
 }
 
 /// The addresses that a name has on the host.
-pub async fn resolve(call: &Call, name: &str) -> Result<Vec<IpAddr>> {
+pub async fn resolve(call: &ModuleContext, name: &str) -> Result<Vec<IpAddr>> {
     if let Ok(address) = name.parse() {
         return Ok(vec![address]);
     }

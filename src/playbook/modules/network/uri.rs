@@ -11,7 +11,7 @@ use crate::inventory::Value;
 use crate::playbook::modules::call::lossy;
 use crate::playbook::modules::host::{Content, HostFile, Save, Source, path, with_scratch};
 use crate::playbook::modules::source::LocalFile;
-use crate::playbook::modules::{Call, Module, Outcome, Parameter};
+use crate::playbook::modules::{Module, ModuleContext, ModuleResult, Parameter};
 use crate::template;
 
 const PARAMETERS: &[Parameter] = &[
@@ -37,7 +37,7 @@ pub static URI: Module = Module::new("uri", PARAMETERS, |call| Box::pin(run(call
     .exclusive(&[&["body", "src"]])
     .without_check_mode();
 
-async fn run(call: &Call) -> Result<Outcome> {
+async fn run(call: &ModuleContext) -> Result<ModuleResult> {
     let parameters = &call.parameters;
     let not_a_status = |text: &String| Error::input(format!("status_code: `{text}` is not a number"));
     let expected = parameters.texts("status_code");
@@ -47,7 +47,7 @@ async fn run(call: &Call) -> Result<Outcome> {
         if let Some(path) = parameters.text(name)
             && HostFile::inspect(call, path, true, Content::Ignore).await?.exists() == skips_if_present
         {
-            return Ok(Outcome::new(false).with("stdout", format!("skipped, since '{path}' {reason}")));
+            return Ok(ModuleResult::new(false).with("stdout", format!("skipped, since '{path}' {reason}")));
         }
     }
 
@@ -63,7 +63,7 @@ async fn run(call: &Call) -> Result<Outcome> {
     let started = Instant::now();
     let (response, stored) = match parameters.text("dest") {
         Some(dest) => with_scratch(call, "", |scratch| store(call, request, dest, scratch, &expected)).await?,
-        None => (request.send(None).await?, Outcome::new(false)),
+        None => (request.send(None).await?, ModuleResult::new(false)),
     };
     let outcome = report(call, &response, stored).with("elapsed", started.elapsed().as_secs());
     match response.status.filter(|status| !expected.contains(status)) {
@@ -74,7 +74,7 @@ async fn run(call: &Call) -> Result<Outcome> {
     }
 }
 
-fn request(call: &Call) -> Result<Request<'_>> {
+fn request(call: &ModuleContext) -> Result<Request<'_>> {
     let method = call.parameters.required("method")?.to_ascii_uppercase();
     if method.is_empty() || !method.chars().all(|letter| letter.is_ascii_uppercase()) {
         return Err(Error::input("Parameter 'method' needs to be a single word in uppercase, like GET or POST."));
@@ -102,7 +102,7 @@ fn request(call: &Call) -> Result<Request<'_>> {
     Ok(request)
 }
 
-fn encoded_body(call: &Call, request: &mut Request) -> Result<Option<String>> {
+fn encoded_body(call: &ModuleContext, request: &mut Request) -> Result<Option<String>> {
     let format = call.parameters.required("body_format")?;
     match format {
         "json" => request.default_header("Content-Type", "application/json"),
@@ -138,12 +138,12 @@ fn form(body: &Value) -> Result<String> {
 }
 
 async fn store(
-    call: &Call,
+    call: &ModuleContext,
     mut request: Request<'_>,
     dest: &str,
     scratch: String,
     expected: &[i32],
-) -> Result<(Response, Outcome)> {
+) -> Result<(Response, ModuleResult)> {
     let staged = path::join(&scratch, "answer");
     let mut file = HostFile::inspect(call, dest, true, Content::Checksum).await?;
     if file.checksum.is_some() && !call.parameters.flag("force") {
@@ -155,7 +155,7 @@ async fn store(
         response.content = HostFile::read(call, &staged).await?.content.unwrap_or_default();
     }
     if !is_wanted {
-        return Ok((response, Outcome::new(false).with("path", dest).describing(file.status.as_ref())));
+        return Ok((response, ModuleResult::new(false).with("path", dest).describing(file.status.as_ref())));
     }
     if file.leads_to_directory {
         file = HostFile::inspect(call, &path::join(dest, &response.file_name()), true, Content::Checksum).await?;
@@ -174,7 +174,7 @@ fn is_json(response: &Response) -> bool {
     ["/json", "+json", "/javascript"].iter().any(|ending| kind.trim().to_ascii_lowercase().ends_with(ending))
 }
 
-fn report(call: &Call, response: &Response, mut outcome: Outcome) -> Outcome {
+fn report(call: &ModuleContext, response: &Response, mut outcome: ModuleResult) -> ModuleResult {
     // The server's headers must not take the place of the task's own results.
     const OURS: [&str; 7] = ["changed", "failed", "skipped", "rc", "results", "warnings", "json"];
     for (name, value) in &response.headers {

@@ -11,7 +11,7 @@ use crate::error::{Error, Result};
 use crate::inventory::Value;
 use crate::playbook::modules::host::{Content, HostFile};
 use crate::playbook::modules::text::{decode, match_failed};
-use crate::playbook::modules::{Call, Module, Outcome, Parameter};
+use crate::playbook::modules::{Module, ModuleContext, ModuleResult, Parameter};
 use crate::remote::Tunnel;
 use crate::template::regex;
 
@@ -50,17 +50,17 @@ enum Goal<'a> {
 }
 
 struct Wait<'a> {
-    call: &'a Call,
+    call: &'a ModuleContext,
     host: &'a str,
     pattern: Option<Regex>,
     deadline: Instant,
 }
 
-fn seconds(call: &Call, name: &str) -> Duration {
+fn seconds(call: &ModuleContext, name: &str) -> Duration {
     Duration::from_secs(call.parameters.integer(name).unwrap_or(0).clamp(0, u32::MAX.into()).unsigned_abs())
 }
 
-async fn run(call: &Call) -> Result<Outcome> {
+async fn run(call: &ModuleContext) -> Result<ModuleResult> {
     let parameters = &call.parameters;
     let goal = Goal::requested(call)?;
     let started = Instant::now();
@@ -78,11 +78,11 @@ async fn run(call: &Call) -> Result<Outcome> {
         }
         if Instant::now() >= wait.deadline {
             let message = parameters.text("msg").map_or_else(|| goal.missed(wait.host, search), str::to_owned);
-            return Ok(Outcome::failure(message).with("elapsed", started.elapsed().as_secs()));
+            return Ok(ModuleResult::failure(message).with("elapsed", started.elapsed().as_secs()));
         }
         sleep(seconds(call, "sleep").max(Duration::from_millis(100))).await;
     };
-    let mut result = Outcome::new(false)
+    let mut result = ModuleResult::new(false)
         .with("state", parameters.text("state"))
         .with("port", parameters.integer("port"))
         .with("path", parameters.text("path"))
@@ -95,7 +95,7 @@ async fn run(call: &Call) -> Result<Outcome> {
 }
 
 impl<'a> Goal<'a> {
-    fn requested(call: &'a Call) -> Result<Self> {
+    fn requested(call: &'a ModuleContext) -> Result<Self> {
         let state = call.parameters.required("state")?;
         let port = call.parameters.integer("port").filter(|&port| port != 0).map(u16::try_from).transpose();
         let port = port.map_err(|_| Error::input("port must be between 1 and 65535"))?;
@@ -132,7 +132,7 @@ impl<'a> Goal<'a> {
 
 impl Wait<'_> {
     /// `None` while the goal is not met.
-    async fn look(&self, goal: &Goal<'_>) -> Result<Option<Outcome>> {
+    async fn look(&self, goal: &Goal<'_>) -> Result<Option<ModuleResult>> {
         let is_met = match *goal {
             Goal::FileThere(path) => {
                 let content = if self.pattern.is_some() { Content::Read } else { Content::Ignore };
@@ -152,7 +152,7 @@ impl Wait<'_> {
                 true
             }
         };
-        Ok(is_met.then(Outcome::default))
+        Ok(is_met.then(ModuleResult::default))
     }
 
     async fn connect(&self, port: u16) -> Result<Option<Tunnel>> {
@@ -166,7 +166,7 @@ impl Wait<'_> {
         Ok(tunnel)
     }
 
-    async fn read_banner(&self, tunnel: Tunnel) -> Result<Option<Outcome>> {
+    async fn read_banner(&self, tunnel: Tunnel) -> Result<Option<ModuleResult>> {
         let (mut banner, mut tunnel) = (Vec::new(), tunnel.take(LONGEST_BANNER));
         loop {
             let found = self.search(&banner)?;
@@ -177,12 +177,12 @@ impl Wait<'_> {
         }
     }
 
-    fn search(&self, content: &[u8]) -> Result<Option<Outcome>> {
-        let Some(pattern) = &self.pattern else { return Ok(Some(Outcome::default())) };
+    fn search(&self, content: &[u8]) -> Result<Option<ModuleResult>> {
+        let Some(pattern) = &self.pattern else { return Ok(Some(ModuleResult::default())) };
         let text = decode(content);
         Ok(pattern.captures(text.as_str()).map_err(match_failed)?.map(|groups| {
             let named = pattern.capture_names().flatten().map(|name| (name, groups.name(name).map(|it| it.as_str())));
-            Outcome::default()
+            ModuleResult::default()
                 .with("match_groups", groups.iter().skip(1).map(|it| it.map(|it| it.as_str())).collect::<Value>())
                 .with("match_groupdict", Value::from_pairs(named))
         }))

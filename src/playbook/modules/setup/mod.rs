@@ -14,7 +14,7 @@ use itertools::Itertools;
 use minijinja::value::Serde;
 
 use super::text::{glob_pattern, is_match};
-use super::{Call, Module, Outcome, Parameter};
+use super::{Module, ModuleContext, ModuleResult, Parameter};
 use crate::error::{Error, Result};
 use crate::inventory::Value;
 use crate::template::regex;
@@ -90,7 +90,7 @@ static COLLECTORS: &[Collector] = &[
 const UNGATHERED: &[&str] =
     &["caps", "chroot", "facter", "fibre_channel_wwn", "is_chroot", "iscsi", "nvme", "ohai", "systemd"];
 
-async fn run(call: &Call) -> Result<Outcome> {
+async fn run(call: &ModuleContext) -> Result<ModuleResult> {
     let subsets = call.parameters.texts("gather_subset");
     let chosen = choose(&subsets)?;
     let filters = call.parameters.texts("filter").into_iter().filter(|filter| !filter.is_empty());
@@ -105,7 +105,7 @@ async fn run(call: &Call) -> Result<Outcome> {
         return Err(Error::failed("could not gather facts: this needs Linux, with /proc and GNU grep"));
     }
 
-    let mut outcome = Outcome::new(false);
+    let mut outcome = ModuleResult::new(false);
     for collector in COLLECTORS.iter().filter(|collector| chosen.contains(collector.name)) {
         let serde_json::Value::Object(facts) = (collector.collect)(&survey) else { continue };
         for (short, value) in facts {

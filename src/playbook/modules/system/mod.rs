@@ -6,7 +6,7 @@ mod program;
 mod services;
 mod settings;
 
-use super::{Call, Module, Outcome, Parameter};
+use super::{Module, ModuleContext, ModuleResult, Parameter};
 use crate::error::{Error, Result};
 
 pub static MODULES: &[&Module] = &[
@@ -36,12 +36,12 @@ const fn only_off(name: &'static str) -> Parameter {
     Parameter::text(name).choices(&["no", "false", "False"])
 }
 
-fn wants_absent(call: &Call) -> bool {
+fn wants_absent(call: &ModuleContext) -> bool {
     matches!(call.parameters.text("state"), Some("absent" | "removed"))
 }
 
 /// Returns these parameters as they were given, or as null.
-fn echo(call: &Call, outcome: Outcome, names: &[&str]) -> Outcome {
+fn echo(call: &ModuleContext, outcome: ModuleResult, names: &[&str]) -> ModuleResult {
     names.iter().fold(outcome, |outcome, name| outcome.with(name, call.parameters.value(name).cloned()))
 }
 

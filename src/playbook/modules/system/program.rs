@@ -4,19 +4,19 @@ use itertools::Itertools;
 
 use crate::error::{Error, Result};
 use crate::playbook::modules::call::{lossy, with_arguments};
-use crate::playbook::modules::{Call, Outcome};
+use crate::playbook::modules::{ModuleContext, ModuleResult};
 use crate::remote::{Output, quote};
 
 /// Their messages are read, so they must be in English, and a login without root may lack `sbin`.
 const PRELUDE: &str = "export LC_ALL=C PATH=\"$PATH:/usr/local/sbin:/usr/sbin:/sbin\"\n";
 
 /// Runs a script whose `$1` and so on are the arguments, and gives what it printed.
-pub async fn ask(call: &Call, script: &str, arguments: &[&str]) -> Result<Vec<u8>> {
+pub async fn ask(call: &ModuleContext, script: &str, arguments: &[&str]) -> Result<Vec<u8>> {
     Ok(call.run(&[PRELUDE, &with_arguments(script, arguments)].concat()).await?.checked()?.stdout)
 }
 
 /// Fetches a URL from the host. The URL may hold a password, so it goes over stdin.
-pub async fn download(call: &Call, url: &str, destination: &str) -> Result<String> {
+pub async fn download(call: &ModuleContext, url: &str, destination: &str) -> Result<String> {
     let curl = Program::new("curl").words(["--silent", "--show-error", "--fail", "--location", "--globoff"]);
     let curl = curl.switch("--insecure", call.parameters.optional_flag("validate_certs") == Some(false));
     let settings = format!("url = {}\n", serde_json::Value::from(url));
@@ -68,7 +68,7 @@ impl Program {
         self.words.len() > 1
     }
 
-    pub async fn output(&self, call: &Call) -> Result<Output> {
+    pub async fn output(&self, call: &ModuleContext) -> Result<Output> {
         let script = [PRELUDE, &self.setup, &self.words.iter().map(|word| quote(word)).join(" ")].concat();
         match &self.input {
             Some(input) => call.run_with(&script, input.as_bytes()).await,
@@ -76,19 +76,19 @@ impl Program {
         }
     }
 
-    pub async fn run(&self, call: &Call) -> Result<Output> {
+    pub async fn run(&self, call: &ModuleContext) -> Result<Output> {
         let output = self.output(call).await?;
         if output.success() { Ok(output) } else { Err(Error::failed(self.complaint(&output))) }
     }
 
     /// Runs it, except under `--check`.
-    pub async fn change(&self, call: &Call) -> Result<()> {
+    pub async fn change(&self, call: &ModuleContext) -> Result<()> {
         if call.check { Ok(()) } else { self.run(call).await.map(drop) }
     }
 
     /// A failed task that carries `rc`, `stdout` and `stderr`, for `until` and `failed_when` to read.
-    pub fn failure(&self, output: &Output) -> Outcome {
-        Outcome::failure(self.complaint(output)).with_output(output)
+    pub fn failure(&self, output: &Output) -> ModuleResult {
+        ModuleResult::failure(self.complaint(output)).with_output(output)
     }
 
     fn complaint(&self, output: &Output) -> String {

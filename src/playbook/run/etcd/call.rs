@@ -12,15 +12,15 @@ use crate::etcd::conduct::{Request, conduct};
 use crate::etcd::diagnose::stake::{self, Outside, Outsider, Rank};
 use crate::etcd::plan::{Intent, TaskKind, Terms, voters_with};
 use crate::etcd::words::list;
-use crate::playbook::link::{Link, Trouble};
-use crate::playbook::modules::Outcome;
+use crate::playbook::connection::{TaskConnection, TaskError};
+use crate::playbook::modules::ModuleResult;
 use crate::playbook::run::context::TaskContext;
 
 /// One call of a module that starts, stops or restarts etcd, or takes down a host that may run it.
 pub struct EtcdServiceCall<'a> {
     pub shared: &'a EtcdTaskState<'a>,
     pub task: &'a TaskContext<'a>,
-    pub link: &'a Link<'a>,
+    pub link: &'a TaskConnection<'a>,
     pub member: MemberKey,
     pub kind: TaskKind,
     /// Whether the effect may come only after the task has ended.
@@ -49,7 +49,10 @@ impl<'a> EtcdServiceCall<'a> {
         on_etcd.max_by_key(|call| (call.kind != TaskKind::Start, call.is_certain, call.kind))
     }
 
-    pub async fn run(&self, module: impl Future<Output = Result<Outcome, Trouble>>) -> Result<Outcome, Trouble> {
+    pub async fn run(
+        &self,
+        module: impl Future<Output = Result<ModuleResult, TaskError>>,
+    ) -> Result<ModuleResult, TaskError> {
         let rolls = !self.task.is_check() && is_on(self.task, ROLLS)?;
         match self.kind {
             TaskKind::Start | TaskKind::Restart => self.start_or_restart(rolls, module).await,
@@ -58,7 +61,10 @@ impl<'a> EtcdServiceCall<'a> {
         }
     }
 
-    async fn take_down(&self, module: impl Future<Output = Result<Outcome, Trouble>>) -> Result<Outcome, Trouble> {
+    async fn take_down(
+        &self,
+        module: impl Future<Output = Result<ModuleResult, TaskError>>,
+    ) -> Result<ModuleResult, TaskError> {
         let MemberKey { unit, host } = &self.member;
         // A reboot may start a member that the play has stopped, and the next must then wait for it.
         let may_return = self.kind == TaskKind::Reboot && self.shared.run.absences.contains(&self.member);
@@ -77,8 +83,8 @@ impl<'a> EtcdServiceCall<'a> {
     async fn start_or_restart(
         &self,
         rolls: bool,
-        module: impl Future<Output = Result<Outcome, Trouble>>,
-    ) -> Result<Outcome, Trouble> {
+        module: impl Future<Output = Result<ModuleResult, TaskError>>,
+    ) -> Result<ModuleResult, TaskError> {
         let (MemberKey { unit, host }, run) = (&self.member, self.shared.run);
         let (is_active, was_absent) =
             (HostProbe::take(self.link, unit).await?.is_active, run.absences.contains(&self.member));
@@ -104,14 +110,14 @@ impl<'a> EtcdServiceCall<'a> {
             _ if was_absent && voters_with(&survey, host).is_some() => self.start_and_await(module).await,
             _ => self.start_unwatched(module).await,
         }?;
-        Ok(Outcome { changed: outcome.changed || joined, ..outcome })
+        Ok(ModuleResult { changed: outcome.changed || joined, ..outcome })
     }
 
     /// For a host that is no voter, or whose cluster has no quorum: there, no member would be ready alone.
     async fn start_unwatched(
         &self,
-        module: impl Future<Output = Result<Outcome, Trouble>>,
-    ) -> Result<Outcome, Trouble> {
+        module: impl Future<Output = Result<ModuleResult, TaskError>>,
+    ) -> Result<ModuleResult, TaskError> {
         let outcome = module.await;
         if !self.is_deferred {
             self.shared.run.absences.forget(&self.member);

@@ -6,14 +6,14 @@ use crate::error::Result;
 use crate::etcd::conduct::{Request, conduct};
 use crate::etcd::plan::{Intent, Plan, Step, Terms};
 use crate::etcd::site::Role;
-use crate::playbook::modules::{Outcome, Parameters, local_path};
+use crate::playbook::modules::{ModuleResult, Parameters, local_path};
 use crate::playbook::run::context::TaskContext;
 
-pub async fn run(run: &EtcdRunState<'_>, task: &TaskContext<'_>) -> Result<Outcome> {
+pub async fn run(run: &EtcdRunState<'_>, task: &TaskContext<'_>) -> Result<ModuleResult> {
     let parameters = task.parameters();
     let hosts = if parameters.has("name") { parameters.texts("name") } else { vec![task.host().to_owned()] };
     if hosts.is_empty() {
-        return Ok(Outcome::new(false));
+        return Ok(ModuleResult::new(false));
     }
     let terms = Terms {
         from: parameters.text("from").map(str::to_owned),
@@ -27,7 +27,7 @@ pub async fn run(run: &EtcdRunState<'_>, task: &TaskContext<'_>) -> Result<Outco
     let account = conduct(&sites, &request, run.audience).await;
     let outcome = account.plans.first().map(outcome).unwrap_or_default();
     Ok(match account.error {
-        Some(error) => Outcome { changed: account.changed, ..outcome }.fail(&error).with("hint", error.hint),
+        Some(error) => ModuleResult { changed: account.changed, ..outcome }.fail(&error).with("hint", error.hint),
         None => outcome,
     })
 }
@@ -42,9 +42,9 @@ fn intent(parameters: &Parameters, hosts: Vec<String>) -> Intent {
     }
 }
 
-fn outcome(plan: &Plan) -> Outcome {
+fn outcome(plan: &Plan) -> ModuleResult {
     let line = |Step { host, action, .. }: &Step| format!("{host}: {} {}", action.name(), action.detail());
-    Outcome { warnings: plan.warnings.clone(), ..Outcome::new(!plan.is_empty()) }
+    ModuleResult { warnings: plan.warnings.clone(), ..ModuleResult::new(!plan.is_empty()) }
         .with("steps", plan.steps().map(line).collect::<Vec<_>>())
         .with("voters", plan.after().voters)
         .with("advice", plan.advice.clone())

@@ -20,8 +20,8 @@ use tokio::sync::Mutex;
 use super::context::TaskContext;
 use crate::error::Result;
 use crate::etcd::conduct::Audience;
-use crate::playbook::link::Trouble;
-use crate::playbook::modules::Outcome;
+use crate::playbook::connection::TaskError;
+use crate::playbook::modules::ModuleResult;
 use crate::playbook::values;
 use crate::template;
 use call::EtcdServiceCall;
@@ -72,8 +72,8 @@ impl<'a> EtcdTaskState<'a> {
     pub async fn around(
         &self,
         task: &TaskContext<'_>,
-        module: impl Future<Output = Result<Outcome, Trouble>>,
-    ) -> Result<Outcome, Trouble> {
+        module: impl Future<Output = Result<ModuleResult, TaskError>>,
+    ) -> Result<ModuleResult, TaskError> {
         // This ignores `timeout`, since cutting a membership change short would only leave it for the next run.
         if task.module().name == "etcd_member" {
             return Ok(Box::pin(member::run(self.run, task)).await?);

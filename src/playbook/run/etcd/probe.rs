@@ -5,7 +5,7 @@ use std::time::{Duration, Instant};
 use tokio::time::{sleep, timeout};
 
 use crate::error::Error;
-use crate::playbook::link::{Link, Trouble};
+use crate::playbook::connection::{TaskConnection, TaskError};
 use crate::remote::quote;
 
 /// The default `reboot_timeout` of Ansible's `reboot`.
@@ -36,14 +36,14 @@ pub enum Shutdown {
 }
 
 impl HostProbe {
-    pub async fn take(link: &Link<'_>, unit: &str) -> Result<Self, Trouble> {
+    pub async fn take(link: &TaskConnection<'_>, unit: &str) -> Result<Self, TaskError> {
         Self::ask(link, unit, "").await
     }
 
-    async fn ask(link: &Link<'_>, unit: &str, settings: &str) -> Result<Self, Trouble> {
+    async fn ask(link: &TaskConnection<'_>, unit: &str, settings: &str) -> Result<Self, TaskError> {
         let (_, shell) = link.open().await?;
         let script = format!("unit={}\n{settings}\n{}", quote(unit), include_str!("probe.sh"));
-        let printed = shell.run(&script).await.map_err(Trouble::Unreachable)?.text()?;
+        let printed = shell.run(&script).await.map_err(TaskError::Unreachable)?.text()?;
         let says = |word| printed.lines().any(|line| line == word);
         let boot = printed.lines().find_map(|line| line.strip_prefix("boot="));
         Ok(Self {
@@ -57,7 +57,7 @@ impl HostProbe {
 
     /// Asks until the answer `is_final` or `limit` has passed, and gives the last one. `None` stands for no answer.
     async fn watch(
-        link: &Link<'_>,
+        link: &TaskConnection<'_>,
         unit: &str,
         limit: Duration,
         is_final: impl Fn(Option<&Self>) -> bool,
@@ -77,7 +77,13 @@ impl HostProbe {
     }
 
     /// Follows the host from this boot until it is down or, if it `returns`, up again. It has `grace` to begin.
-    pub async fn follow_shutdown(&self, link: &Link<'_>, unit: &str, returns: bool, grace: Duration) -> Shutdown {
+    pub async fn follow_shutdown(
+        &self,
+        link: &TaskConnection<'_>,
+        unit: &str,
+        returns: bool,
+        grace: Duration,
+    ) -> Shutdown {
         let began = Instant::now();
         let is_final = |answer: Option<&Self>| match answer {
             Some(now) => now.boot != self.boot || (!now.is_going_down && began.elapsed() >= grace),
@@ -92,7 +98,7 @@ impl HostProbe {
     }
 
     /// Gives a host that has just booted time to start etcd. True if it is set not to.
-    pub async fn stays_stopped(link: &Link<'_>, unit: &str, limit: Duration) -> bool {
+    pub async fn stays_stopped(link: &TaskConnection<'_>, unit: &str, limit: Duration) -> bool {
         let is_final = |answer: Option<&Self>| answer.is_some_and(|now| now.runs_etcd || now.is_disabled);
         Self::watch(link, unit, limit, is_final).await.is_some_and(|now| now.is_disabled)
     }

@@ -4,11 +4,11 @@ use tokio::sync::watch;
 
 use crate::etcd::diagnose::stake::Rank;
 
-/// Counts a task's unfinished jobs by rank. One that has not asked for a place may yet do so, and counts as first.
+/// Counts a task's unfinished jobs by rank. One that has not asked for a slot may yet do so, and counts as first.
 pub struct Queue(watch::Sender<[usize; 3]>);
 
-/// A job's place, which it gives up when this is dropped.
-pub struct Place<'a> {
+/// A job's slot, which it gives up when this is dropped.
+pub struct QueueSlot<'a> {
     queue: &'a Queue,
     rank: usize,
 }
@@ -27,11 +27,11 @@ impl Queue {
     }
 
     /// Returns when no job of a lower rank is left.
-    pub async fn wait_as(&self, rank: Rank) -> Place<'_> {
-        let place = Place { queue: self, rank: rank as usize };
-        self.shift(0, place.rank);
-        let _ = self.0.subscribe().wait_for(|counts| counts[..place.rank].iter().all(|&count| count == 0)).await;
-        place
+    pub async fn wait_as(&self, rank: Rank) -> QueueSlot<'_> {
+        let slot = QueueSlot { queue: self, rank: rank as usize };
+        self.shift(0, slot.rank);
+        let _ = self.0.subscribe().wait_for(|counts| counts[..slot.rank].iter().all(|&count| count == 0)).await;
+        slot
     }
 
     fn shift(&self, from: usize, to: usize) {
@@ -42,7 +42,7 @@ impl Queue {
     }
 }
 
-impl Drop for Place<'_> {
+impl Drop for QueueSlot<'_> {
     fn drop(&mut self) {
         self.queue.shift(self.rank, 0);
     }

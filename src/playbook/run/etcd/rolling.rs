@@ -19,15 +19,15 @@ use crate::etcd::plan::{Intent, Refusal, TaskChange, TaskKind, Terms};
 use crate::etcd::service::RunState;
 use crate::etcd::site::Sites;
 use crate::fleet::Keywords;
-use crate::playbook::link::Trouble;
-use crate::playbook::modules::Outcome;
+use crate::playbook::connection::TaskError;
+use crate::playbook::modules::ModuleResult;
 
 /// How long a host has to show that it is going down, once a command that may have told it to has ended.
 const SHUTDOWN_GRACE: Duration = Duration::from_secs(5);
 
 /// What happened while the task ran under the lock.
 struct Ran {
-    outcome: Result<Outcome, Trouble>,
+    outcome: Result<ModuleResult, TaskError>,
     /// etcd's process just before.
     process: Option<RunState>,
     shutdown: Option<Shutdown>,
@@ -39,8 +39,8 @@ impl EtcdServiceCall<'_> {
         &self,
         survey: &Survey,
         rank: Rank,
-        module: impl Future<Output = Result<Outcome, Trouble>>,
-    ) -> Result<Outcome, Trouble> {
+        module: impl Future<Output = Result<ModuleResult, TaskError>>,
+    ) -> Result<ModuleResult, TaskError> {
         if self.kind == TaskKind::Restart && self.task.is_detached() {
             return Err(self.not_done(Error::input("a task with `poll: 0` cannot be waited for")).into());
         }
@@ -65,8 +65,8 @@ impl EtcdServiceCall<'_> {
     /// The start itself is not under the lock, since it may not end until another member has started too.
     pub async fn start_and_await(
         &self,
-        module: impl Future<Output = Result<Outcome, Trouble>>,
-    ) -> Result<Outcome, Trouble> {
+        module: impl Future<Output = Result<ModuleResult, TaskError>>,
+    ) -> Result<ModuleResult, TaskError> {
         self.record(Absence::Starting);
         let outcome = module.await;
         let _one_at_a_time = self.shared.run.changes.lock().await;
@@ -119,7 +119,7 @@ impl EtcdServiceCall<'_> {
         &self,
         survey: &Survey,
         sites: &Sites,
-        module: impl Future<Output = Result<Outcome, Trouble>>,
+        module: impl Future<Output = Result<ModuleResult, TaskError>>,
     ) -> Ran {
         let (unit, process) = (&self.member.unit, self.process(survey, sites).await);
         if !matches!(self.kind, TaskKind::Reboot | TaskKind::PowerOff) {
@@ -127,7 +127,7 @@ impl EtcdServiceCall<'_> {
         }
         let before = match HostProbe::take(self.link, unit).await {
             Ok(before) => before,
-            Err(trouble) => return Ran { outcome: Err(trouble), process, shutdown: Some(Shutdown::NotBegun) },
+            Err(error) => return Ran { outcome: Err(error), process, shutdown: Some(Shutdown::NotBegun) },
         };
         let outcome = module.await;
         let grace = match &outcome {
@@ -158,7 +158,11 @@ impl EtcdServiceCall<'_> {
     }
 
     /// Records what the task did to the member, and waits for one that is coming back.
-    async fn conclude(&self, account: Account, Ran { outcome, process, shutdown }: Ran) -> Result<Outcome, Trouble> {
+    async fn conclude(
+        &self,
+        account: Account,
+        Ran { outcome, process, shutdown }: Ran,
+    ) -> Result<ModuleResult, TaskError> {
         let may_come = self.is_deferred && outcome.as_ref().is_ok_and(|outcome| outcome.changed);
         let had_quorum = account.plans.first().is_some_and(|plan| plan.before.has_quorum());
         let (host, unit) = (&self.member.host, &self.member.unit);
@@ -194,7 +198,7 @@ impl EtcdServiceCall<'_> {
     }
 
     /// Records whether the member is back, and fails the task if it is not.
-    fn settle(&self, outcome: Result<Outcome, Trouble>, health: Result<()>) -> Result<Outcome, Trouble> {
+    fn settle(&self, outcome: Result<ModuleResult, TaskError>, health: Result<()>) -> Result<ModuleResult, TaskError> {
         let Err(error) = health else {
             self.shared.run.absences.forget(&self.member);
             return outcome;
@@ -202,8 +206,8 @@ impl EtcdServiceCall<'_> {
         self.record(Absence::Failed);
         let message = format!("etcd did not come back, so no other member is taken down: {error}");
         match outcome {
-            Err(Trouble::Failed(own)) => Ok(Outcome::failure(format!("{own}\n{message}"))),
-            Err(Trouble::Unreachable(own)) => Err(Trouble::Unreachable(Error::failed(format!("{own}\n{message}")))),
+            Err(TaskError::Failed(own)) => Ok(ModuleResult::failure(format!("{own}\n{message}"))),
+            Err(TaskError::Unreachable(own)) => Err(TaskError::Unreachable(Error::failed(format!("{own}\n{message}")))),
             Ok(outcome) => Ok(outcome.fail(message)),
         }
     }

@@ -6,21 +6,21 @@ use super::{Times, inspect, settle, state_of, transition};
 use crate::error::{Error, Result};
 use crate::playbook::modules::host::attributes::property_diff;
 use crate::playbook::modules::host::{Attributes, Content, Fields, HostFile, STATUS_FUNCTIONS, Status, path};
-use crate::playbook::modules::{Call, Outcome};
+use crate::playbook::modules::{ModuleContext, ModuleResult};
 
 const SYMBOLIC: &str = "-s";
 const HARD: &str = "-P";
 
 /// What is now at the place of a symbolic link.
-struct Place {
+struct ExistingPath {
     status: Option<Status>,
     leads_to: Option<String>,
     is_empty_directory: bool,
     source_exists: bool,
 }
 
-impl Place {
-    async fn inspect(call: &Call, src: &str, dest: &str) -> Result<Self> {
+impl ExistingPath {
+    async fn inspect(call: &ModuleContext, src: &str, dest: &str) -> Result<Self> {
         let script = format!("{STATUS_FUNCTIONS}{}", include_str!("link.sh"));
         let output = call.script(&script, &[dest, &path::join(path::parent(dest), src)]).await?.checked()?;
         let fields = Fields::parse(&output.stdout);
@@ -32,18 +32,18 @@ impl Place {
         })
     }
 
-    async fn link(&self, call: &Call, src: &str, dest: &str, force: bool) -> Result<Outcome> {
+    async fn link(&self, call: &ModuleContext, src: &str, dest: &str, force: bool) -> Result<ModuleResult> {
         let outcome = match (&self.leads_to, state_of(self.status.as_ref())) {
-            (Some(current), _) if current == src => return Ok(Outcome::new(false)),
+            (Some(current), _) if current == src => return Ok(ModuleResult::new(false)),
             (Some(current), _) => {
                 let diff = call.diff.then(|| property_diff(dest, [("src", json!(current), json!(src))]));
-                Outcome { diffs: Vec::from_iter(diff), ..Outcome::new(true) }
+                ModuleResult { diffs: Vec::from_iter(diff), ..ModuleResult::new(true) }
             }
             (None, state) if state != "absent" && !force => {
-                return Ok(Outcome::failure(format!("refusing to convert from {state} to symlink for {dest}")));
+                return Ok(ModuleResult::failure(format!("refusing to convert from {state} to symlink for {dest}")));
             }
             (None, "directory") if !self.is_empty_directory => {
-                return Ok(Outcome::failure(format!("the directory {dest} is not empty, refusing to convert it")));
+                return Ok(ModuleResult::failure(format!("the directory {dest} is not empty, refusing to convert it")));
             }
             (None, state) => transition(call, dest, state, "link"),
         };
@@ -52,7 +52,7 @@ impl Place {
     }
 }
 
-async fn relink(call: &Call, kind: &str, src: &str, dest: &str) -> Result<()> {
+async fn relink(call: &ModuleContext, kind: &str, src: &str, dest: &str) -> Result<()> {
     if !call.check {
         let linked = call.script(include_str!("relink.sh"), &[kind, src, dest, path::parent(dest)]).await?.checked();
         linked.map_err(|error| error.within("Error while linking"))?;
@@ -60,9 +60,9 @@ async fn relink(call: &Call, kind: &str, src: &str, dest: &str) -> Result<()> {
     Ok(())
 }
 
-pub async fn symbolic(call: &Call, src: Option<&str>, dest: &str) -> Result<Outcome> {
+pub async fn symbolic(call: &ModuleContext, src: Option<&str>, dest: &str) -> Result<ModuleResult> {
     let (force, times) = (call.parameters.flag("force"), Times::requested(call, "preserve")?);
-    let place = Place::inspect(call, src.unwrap_or_default(), dest).await?;
+    let place = ExistingPath::inspect(call, src.unwrap_or_default(), dest).await?;
     let Some(src) = src.or(place.leads_to.as_deref()) else {
         return Err(Error::input("src is required for creating new symlinks"));
     };
@@ -70,7 +70,7 @@ pub async fn symbolic(call: &Call, src: Option<&str>, dest: &str) -> Result<Outc
         place.link(call, src, dest, force).await?
     } else {
         let source = path::join(path::parent(dest), src);
-        Outcome::failure(format!(
+        ModuleResult::failure(format!(
             "src file does not exist, use 'force=yes' if you really want to create the link: {source}"
         ))
     };
@@ -94,8 +94,8 @@ pub async fn symbolic(call: &Call, src: Option<&str>, dest: &str) -> Result<Outc
 }
 
 /// A link that is part of a tree being copied.
-pub async fn copy(call: &Call, src: &str, dest: &str) -> Result<Outcome> {
-    let mut outcome = Place::inspect(call, src, dest).await?.link(call, src, dest, true).await?;
+pub async fn copy(call: &ModuleContext, src: &str, dest: &str) -> Result<ModuleResult> {
+    let mut outcome = ExistingPath::inspect(call, src, dest).await?.link(call, src, dest, true).await?;
     if !outcome.failed {
         let link = HostFile::inspect(call, dest, false, Content::Ignore).await?;
         outcome.absorb(link.adjust(call, &Attributes::requested(call)?).await?.0);
@@ -103,7 +103,7 @@ pub async fn copy(call: &Call, src: &str, dest: &str) -> Result<Outcome> {
     Ok(outcome)
 }
 
-pub async fn hard(call: &Call, src: Option<&str>, dest: &str) -> Result<Outcome> {
+pub async fn hard(call: &ModuleContext, src: Option<&str>, dest: &str) -> Result<ModuleResult> {
     let (force, times) = (call.parameters.flag("force"), Times::requested(call, "preserve")?);
     let mut dest = dest.to_owned();
     let mut found = HostFile::inspect(call, &dest, false, Content::Ignore).await?;
@@ -112,10 +112,10 @@ pub async fn hard(call: &Call, src: Option<&str>, dest: &str) -> Result<Outcome>
         found = HostFile::inspect(call, &dest, false, Content::Ignore).await?;
     }
     let state = state_of(found.status.as_ref());
-    let mut outcome = Outcome::new(false);
+    let mut outcome = ModuleResult::new(false);
     if let Some(src) = src {
         let fail = |message: &str| {
-            Ok(Outcome::failure(message).with("dest", &dest).with("src", src).describing(found.status.as_ref()))
+            Ok(ModuleResult::failure(message).with("dest", &dest).with("src", src).describing(found.status.as_ref()))
         };
         let source = HostFile::inspect(call, src, true, Content::Ignore).await?;
         let Some(wanted) = &source.status else { return fail("src does not exist") };

@@ -8,7 +8,7 @@ use serde_json::json;
 use crate::error::{Error, Result};
 use crate::playbook::modules::host::attributes::property_diff;
 use crate::playbook::modules::host::{Attributes, Content, HostFile, Status, directory, tree};
-use crate::playbook::modules::{Call, Module, Outcome, Parameter};
+use crate::playbook::modules::{Module, ModuleContext, ModuleResult, Parameter};
 use times::Times;
 
 const PARAMETERS: &[Parameter] = &[
@@ -26,7 +26,7 @@ const PARAMETERS: &[Parameter] = &[
 
 pub static FILE: Module = Module::new("file", PARAMETERS, |call| Box::pin(run(call))).file_attributes();
 
-async fn run(call: &Call) -> Result<Outcome> {
+async fn run(call: &ModuleContext) -> Result<ModuleResult> {
     let path = call.parameters.required("path")?;
     let recurse = call.parameters.flag("recurse");
     let state = match call.parameters.text("state") {
@@ -52,7 +52,7 @@ async fn run(call: &Call) -> Result<Outcome> {
     }
 }
 
-async fn inspect(call: &Call, path: &str) -> Result<HostFile> {
+async fn inspect(call: &ModuleContext, path: &str) -> Result<HostFile> {
     HostFile::inspect(call, path, call.parameters.flag("follow"), Content::Ignore).await
 }
 
@@ -60,13 +60,13 @@ fn state_of(status: Option<&Status>) -> &'static str {
     status.map_or("absent", Status::state)
 }
 
-fn transition(call: &Call, path: &str, before: &str, after: &str) -> Outcome {
+fn transition(call: &ModuleContext, path: &str, before: &str, after: &str) -> ModuleResult {
     let diff = call.diff.then(|| property_diff(path, [("state", json!(before), json!(after))]));
-    Outcome { diffs: Vec::from_iter(diff), ..Outcome::new(true) }
+    ModuleResult { diffs: Vec::from_iter(diff), ..ModuleResult::new(true) }
 }
 
 /// Sets the attributes and times of a file that exists. Also returns its status afterwards.
-async fn settle(call: &Call, file: &HostFile, times: &Times) -> Result<(Outcome, Option<Status>)> {
+async fn settle(call: &ModuleContext, file: &HostFile, times: &Times) -> Result<(ModuleResult, Option<Status>)> {
     let (mut outcome, status) = file.adjust(call, &Attributes::requested(call)?).await?;
     if file.exists() {
         outcome.changed |= times.apply(call, &file.path, false).await?;
@@ -74,13 +74,13 @@ async fn settle(call: &Call, file: &HostFile, times: &Times) -> Result<(Outcome,
     Ok((outcome, status))
 }
 
-async fn remove(call: &Call, path: &str) -> Result<Outcome> {
-    let done = |outcome: Outcome| outcome.with("path", path).with("state", "absent");
+async fn remove(call: &ModuleContext, path: &str) -> Result<ModuleResult> {
+    let done = |outcome: ModuleResult| outcome.with("path", path).with("state", "absent");
     if path.is_empty() {
-        return Ok(done(Outcome::new(false)));
+        return Ok(done(ModuleResult::new(false)));
     }
     let Some(status) = HostFile::inspect(call, path, false, Content::Ignore).await?.status else {
-        return Ok(done(Outcome::new(false)));
+        return Ok(done(ModuleResult::new(false)));
     };
     let name = path.trim_end_matches('/');
     if name.is_empty() {
@@ -96,18 +96,18 @@ async fn remove(call: &Call, path: &str) -> Result<Outcome> {
     Ok(done(transition(call, path, status.state(), "absent")))
 }
 
-async fn existing_file(call: &Call, path: &str) -> Result<Outcome> {
+async fn existing_file(call: &ModuleContext, path: &str) -> Result<ModuleResult> {
     let file = inspect(call, path).await?;
     let state = state_of(file.status.as_ref());
     if !["file", "hard"].contains(&state) {
-        let failure = Outcome::failure(format!("file ({}) is {state}, cannot continue", file.path));
+        let failure = ModuleResult::failure(format!("file ({}) is {state}, cannot continue", file.path));
         return Ok(failure.with("path", &file.path).with("state", state).describing(file.status.as_ref()));
     }
     let (outcome, status) = settle(call, &file, &Times::requested(call, "preserve")?).await?;
     Ok(outcome.with("path", &file.path).describing(status.as_ref()))
 }
 
-async fn ensure_directory(call: &Call, path: &str) -> Result<Outcome> {
+async fn ensure_directory(call: &ModuleContext, path: &str) -> Result<ModuleResult> {
     let times = Times::requested(call, "preserve")?;
     let attributes = Attributes::requested(call)?;
     let found = inspect(call, path).await?;
@@ -129,16 +129,16 @@ async fn ensure_directory(call: &Call, path: &str) -> Result<Outcome> {
             (outcome, status)
         }
         Some(status) => {
-            (Outcome::failure(format!("{path} already exists as a {}", status.state())), found.status.clone())
+            (ModuleResult::failure(format!("{path} already exists as a {}", status.state())), found.status.clone())
         }
     };
     Ok(outcome.with("path", path).describing(status.as_ref()))
 }
 
-async fn touch(call: &Call, path: &str) -> Result<Outcome> {
+async fn touch(call: &ModuleContext, path: &str) -> Result<ModuleResult> {
     let times = Times::requested(call, "now")?;
     let mut file = inspect(call, path).await?;
-    let mut outcome = Outcome::new(false);
+    let mut outcome = ModuleResult::new(false);
     if !file.exists() {
         outcome = transition(call, path, "absent", "touch");
         if !call.check {

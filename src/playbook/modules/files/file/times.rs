@@ -3,7 +3,7 @@
 use jiff::fmt::strtime;
 
 use crate::error::{Error, Result};
-use crate::playbook::modules::Call;
+use crate::playbook::modules::ModuleContext;
 use crate::playbook::modules::host::{switch, tree};
 
 pub const DEFAULT_FORMAT: &str = "%Y%m%d%H%M.%S";
@@ -12,7 +12,7 @@ pub const DEFAULT_FORMAT: &str = "%Y%m%d%H%M.%S";
 pub struct Times(Vec<(&'static str, String)>);
 
 impl Times {
-    pub fn requested(call: &Call, default: &str) -> Result<Self> {
+    pub fn requested(call: &ModuleContext, default: &str) -> Result<Self> {
         let mut times = Vec::new();
         for (letter, name) in [("a", "access_time"), ("m", "modification_time")] {
             match call.parameters.text(name).unwrap_or(default) {
@@ -33,7 +33,7 @@ impl Times {
     }
 
     /// Returns whether any time differed.
-    pub async fn apply(&self, call: &Call, path: &str, recurse: bool) -> Result<bool> {
+    pub async fn apply(&self, call: &ModuleContext, path: &str, recurse: bool) -> Result<bool> {
         if self.is_empty() {
             return Ok(false);
         }

@@ -9,7 +9,7 @@ use crate::error::{Error, Result};
 use crate::playbook::modules::host::{Content, directory, path};
 use crate::playbook::modules::system::program::download;
 use crate::playbook::modules::system::{STATE, echo, joined, single_line, wants_absent};
-use crate::playbook::modules::{Attributes, Call, HostFile, Mode, Module, Outcome, Parameter, Save};
+use crate::playbook::modules::{Attributes, HostFile, Mode, Module, ModuleContext, ModuleResult, Parameter, Save};
 
 pub static AUTHORIZED_KEY: Module = Module::new("authorized_key", PARAMETERS, |call| Box::pin(run(call)));
 
@@ -58,7 +58,7 @@ impl<'a> Key<'a> {
     }
 }
 
-async fn run(call: &Call) -> Result<Outcome> {
+async fn run(call: &ModuleContext) -> Result<ModuleResult> {
     let parameters = &call.parameters;
     let (user, source) = (parameters.required("user")?, parameters.required("key")?);
     let is_url = ["http://", "https://", "file://"].iter().any(|scheme| source.starts_with(scheme));
@@ -70,7 +70,7 @@ async fn run(call: &Call) -> Result<Outcome> {
         (Some(file), _) if account.is_some() || call.check => file.to_owned(),
         (None, Some(account)) => path::join(&account.home, ".ssh/authorized_keys"),
         // An earlier task might have made the user.
-        (None, None) if call.check => return Ok(Outcome::new(!wants_absent(call))),
+        (None, None) if call.check => return Ok(ModuleResult::new(!wants_absent(call))),
         _ => return Err(Error::failed(format!("Failed to lookup user {user}"))),
     };
     let current = HostFile::read(call, &file).await?;
@@ -86,14 +86,14 @@ async fn run(call: &Call) -> Result<Outcome> {
         "validate_certs",
         "follow",
     ];
-    let mut outcome = echo(call, Outcome::default(), &names).with("keyfile", &file);
+    let mut outcome = echo(call, ModuleResult::default(), &names).with("keyfile", &file);
     if let Some(lines) = edit(current.text()?, &keys, wants_absent(call), parameters.flag("exclusive")) {
         outcome.absorb(save(call, &file, &current, &joined(&lines), account.as_ref()).await?);
     }
     Ok(outcome)
 }
 
-fn wanted_keys<'a>(call: &'a Call, text: &'a str) -> Result<Vec<Key<'a>>> {
+fn wanted_keys<'a>(call: &'a ModuleContext, text: &'a str) -> Result<Vec<Key<'a>>> {
     let given = |name| call.parameters.text(name).map(|text| single_line(name, text.trim())).transpose();
     let (options, comment) = (given("key_options")?, given("comment")?);
     let lines = text.lines().map(str::trim).filter(|line| !line.is_empty() && !line.starts_with('#'));
@@ -129,12 +129,12 @@ fn edit(text: &str, keys: &[Key<'_>], remove: bool, exclusive: bool) -> Option<V
 }
 
 async fn save(
-    call: &Call,
+    call: &ModuleContext,
     file: &str,
     current: &HostFile,
     content: &str,
     account: Option<&Account>,
-) -> Result<Outcome> {
+) -> Result<ModuleResult> {
     // The user controls the link, and what it leads to would be copied into a file that the user can read.
     if current.link.is_some() && !call.parameters.flag("follow") {
         return Err(Error::failed(format!("{file} is a symbolic link"))

@@ -4,7 +4,7 @@ use crate::error::{Error, Result};
 use crate::inventory::Value;
 use crate::playbook::modules::call::lossy;
 use crate::playbook::modules::system::program::Program;
-use crate::playbook::modules::{Call, Module, Outcome, Parameter};
+use crate::playbook::modules::{Module, ModuleContext, ModuleResult, Parameter};
 
 pub static GETENT: Module = Module::new("getent", PARAMETERS, |call| Box::pin(run(call)));
 
@@ -18,7 +18,7 @@ const PARAMETERS: &[Parameter] = &[
 
 const NOT_FOUND: &str = "One or more supplied key could not be found in the database.";
 
-async fn run(call: &Call) -> Result<Outcome> {
+async fn run(call: &ModuleContext) -> Result<ModuleResult> {
     let (database, key) = (call.parameters.required("database")?, call.parameters.text("key"));
     let getent =
         Program::new("getent").option("-s", call.parameters.text("service")).words(["--", database]).words(key);
@@ -26,11 +26,11 @@ async fn run(call: &Call) -> Result<Outcome> {
     let has_colons = ["passwd", "shadow", "group", "gshadow"].contains(&database);
     let (mut outcome, records) = match output.status {
         0 => (
-            Outcome::new(false),
+            ModuleResult::new(false),
             records(&lossy(&output.stdout), call.parameters.text("split").or(has_colons.then_some(":"))),
         ),
         2 if !call.parameters.flag("fail_key") => {
-            (Outcome::new(false).with("msg", NOT_FOUND), Value::from_pairs([(key, ())]))
+            (ModuleResult::new(false).with("msg", NOT_FOUND), Value::from_pairs([(key, ())]))
         }
         1 => return Err(Error::failed("Missing arguments, or database unknown.")),
         2 => return Err(Error::failed(NOT_FOUND)),

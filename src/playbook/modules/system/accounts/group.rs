@@ -2,7 +2,7 @@ use super::{Group, entry, is_named, login_defaults};
 use crate::error::{Error, Result};
 use crate::playbook::modules::system::program::Program;
 use crate::playbook::modules::system::{STATE, echo, only_off, wants_absent};
-use crate::playbook::modules::{Call, Module, Outcome, Parameter};
+use crate::playbook::modules::{Module, ModuleContext, ModuleResult, Parameter};
 
 pub static GROUP: Module = Module::new("group", PARAMETERS, |call| Box::pin(run(call)));
 
@@ -18,7 +18,7 @@ const PARAMETERS: &[Parameter] = &[
     only_off("local"),
 ];
 
-async fn run(call: &Call) -> Result<Outcome> {
+async fn run(call: &ModuleContext) -> Result<ModuleResult> {
     let parameters = &call.parameters;
     let (name, gid, non_unique) =
         (parameters.required("name")?, parameters.integer("gid"), parameters.flag("non_unique"));
@@ -37,7 +37,7 @@ async fn run(call: &Call) -> Result<Outcome> {
             &["gid_min", "gid_max"],
         )),
     };
-    let outcome = Outcome::new(change.is_some());
+    let outcome = ModuleResult::new(change.is_some());
     if let Some(change) = change {
         change.words(["--", name]).change(call).await?;
         if call.check && (group.is_none() || wants_absent(call)) {
@@ -52,7 +52,7 @@ async fn run(call: &Call) -> Result<Outcome> {
     })
 }
 
-async fn find(call: &Call, name: &str) -> Result<Option<Group>> {
+async fn find(call: &ModuleContext, name: &str) -> Result<Option<Group>> {
     let entry = entry(call, "group", name).await?;
     Ok(Group::parse(&entry).filter(|_| is_named(&entry, name)))
 }

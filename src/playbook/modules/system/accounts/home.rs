@@ -4,13 +4,13 @@ use super::Account;
 use crate::error::Result;
 use crate::playbook::modules::host::{Fields, path};
 use crate::playbook::modules::system::program::ask;
-use crate::playbook::modules::{Call, Outcome};
+use crate::playbook::modules::{ModuleContext, ModuleResult};
 
 fn owner(account: &Account) -> String {
     format!("+{}:+{}", account.uid, account.gid)
 }
 
-pub(super) async fn create(call: &Call, account: &Account) -> Result<()> {
+pub(super) async fn create(call: &ModuleContext, account: &Account) -> Result<()> {
     if !call.check {
         let skeleton = call.parameters.text("skeleton").unwrap_or("/etc/skel");
         ask(call, include_str!("home.sh"), &[&account.home, &owner(account), skeleton]).await?;
@@ -18,7 +18,11 @@ pub(super) async fn create(call: &Call, account: &Account) -> Result<()> {
     Ok(())
 }
 
-pub(super) async fn ensure_key(call: &Call, account: &Account, mut outcome: Outcome) -> Result<Outcome> {
+pub(super) async fn ensure_key(
+    call: &ModuleContext,
+    account: &Account,
+    mut outcome: ModuleResult,
+) -> Result<ModuleResult> {
     let parameters = &call.parameters;
     let (kind, force) = (parameters.required("ssh_key_type")?, parameters.flag("force"));
     let file = path::join(&account.home, parameters.text("ssh_key_file").unwrap_or(&format!(".ssh/id_{kind}")));

@@ -8,7 +8,7 @@ pub mod user;
 
 use super::program::Program;
 use crate::error::Result;
-use crate::playbook::modules::Call;
+use crate::playbook::modules::ModuleContext;
 use crate::playbook::modules::call::lossy;
 
 /// An entry of the `passwd` database.
@@ -58,14 +58,14 @@ fn is_named(entry: &str, wanted: &str) -> bool {
 }
 
 /// Empty if there is no such entry.
-async fn entry(call: &Call, database: &str, key: &str) -> Result<String> {
+async fn entry(call: &ModuleContext, database: &str, key: &str) -> Result<String> {
     const NOT_FOUND: i32 = 2;
     let output = Program::new("getent").words(["--", database, key]).output(call).await?;
     Ok(if output.status == NOT_FOUND { String::new() } else { lossy(&output.checked()?.stdout) })
 }
 
 /// `-K NAME=VALUE` for each of these parameters that was given.
-fn login_defaults(call: &Call, program: Program, names: &[&str]) -> Program {
+fn login_defaults(call: &ModuleContext, program: Program, names: &[&str]) -> Program {
     let setting = |name: &str| call.parameters.value(name).map(|value| format!("{}={value}", name.to_uppercase()));
     names.iter().fold(program, |program, name| program.option("-K", setting(name)))
 }

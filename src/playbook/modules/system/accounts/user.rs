@@ -7,7 +7,7 @@ use crate::error::{Error, Result};
 use crate::playbook::modules::host::{Fields, path, switch};
 use crate::playbook::modules::system::program::{Program, ask};
 use crate::playbook::modules::system::{STATE, echo, only_off, single_line, wants_absent};
-use crate::playbook::modules::{Call, Module, Outcome, Parameter};
+use crate::playbook::modules::{Module, ModuleContext, ModuleResult, Parameter};
 
 pub static USER: Module = Module::new("user", PARAMETERS, |call| Box::pin(run(call)));
 
@@ -67,7 +67,7 @@ struct Survey {
     groups: HashMap<String, Group>,
 }
 
-async fn run(call: &Call) -> Result<Outcome> {
+async fn run(call: &ModuleContext) -> Result<ModuleResult> {
     let name = call.parameters.required("name")?;
     let mut survey = Survey::take(call, name).await?;
     let existed = survey.account.is_some();
@@ -75,7 +75,7 @@ async fn run(call: &Call) -> Result<Outcome> {
         return remove(call, name, existed).await;
     }
     if call.check && !existed {
-        return Ok(Outcome::new(true));
+        return Ok(ModuleResult::new(true));
     }
     let mut changes = match &survey.account {
         Some(account) => Vec::from_iter(modification(call, &survey, account)?),
@@ -101,13 +101,13 @@ async fn run(call: &Call) -> Result<Outcome> {
     if call.parameters.flag("generate_ssh_key") { home::ensure_key(call, &account, outcome).await } else { Ok(outcome) }
 }
 
-fn supplementary(call: &Call) -> Vec<String> {
+fn supplementary(call: &ModuleContext) -> Vec<String> {
     let names = call.parameters.texts("groups").join(",");
     names.split(',').map(str::trim).filter(|name| !name.is_empty()).map(str::to_owned).collect()
 }
 
 impl Survey {
-    async fn take(call: &Call, name: &str) -> Result<Self> {
+    async fn take(call: &ModuleContext, name: &str) -> Result<Self> {
         let parameters = &call.parameters;
         let mut about_shadow =
             ["password", "password_lock", "expires"].into_iter().chain(AGEING.map(|(name, ..)| name));
@@ -139,11 +139,11 @@ impl Survey {
         self.groups.get(key).ok_or_else(|| Error::failed(format!("Group {key} does not exist")))
     }
 
-    fn primary_gid(&self, call: &Call) -> Result<Option<i64>> {
+    fn primary_gid(&self, call: &ModuleContext) -> Result<Option<i64>> {
         call.parameters.text("group").map(|key| Ok(self.group(key)?.gid)).transpose()
     }
 
-    fn wanted_memberships(&self, call: &Call) -> Result<BTreeSet<String>> {
+    fn wanted_memberships(&self, call: &ModuleContext) -> Result<BTreeSet<String>> {
         supplementary(call).iter().map(|key| Ok(self.group(key)?.name.clone())).collect()
     }
 
@@ -153,8 +153,8 @@ impl Survey {
     }
 }
 
-async fn remove(call: &Call, name: &str, exists: bool) -> Result<Outcome> {
-    let outcome = Outcome::new(exists);
+async fn remove(call: &ModuleContext, name: &str, exists: bool) -> Result<ModuleResult> {
+    let outcome = ModuleResult::new(exists);
     if !exists {
         return Ok(echo(call, outcome, &["name", "state"]));
     }
@@ -168,7 +168,7 @@ async fn remove(call: &Call, name: &str, exists: bool) -> Result<Outcome> {
     Ok(echo(call, outcome, &["name", "state", "force", "remove"]))
 }
 
-fn creation(call: &Call, survey: &Survey, name: &str) -> Result<Vec<Program>> {
+fn creation(call: &ModuleContext, survey: &Survey, name: &str) -> Result<Vec<Program>> {
     let parameters = &call.parameters;
     let (gid, memberships) = (survey.primary_gid(call)?, survey.wanted_memberships(call)?);
     let useradd = Program::new("useradd")
@@ -192,7 +192,7 @@ fn creation(call: &Call, survey: &Survey, name: &str) -> Result<Vec<Program>> {
     Ok(parent.into_iter().chain([useradd.words(["-m", "--", name])]).collect())
 }
 
-fn modification(call: &Call, survey: &Survey, account: &Account) -> Result<Option<Program>> {
+fn modification(call: &ModuleContext, survey: &Survey, account: &Account) -> Result<Option<Program>> {
     let parameters = &call.parameters;
     let differing = |name: &str, current: &str| parameters.text(name).filter(|wanted| *wanted != current);
     let (uid, home) = (parameters.integer("uid").filter(|uid| *uid != account.uid), differing("home", &account.home));
@@ -212,7 +212,7 @@ fn modification(call: &Call, survey: &Survey, account: &Account) -> Result<Optio
     Ok(usermod.has_arguments().then(|| usermod.words(["--", &account.name])))
 }
 
-fn password(call: &Call, survey: &Survey, name: &str) -> Result<Option<Program>> {
+fn password(call: &ModuleContext, survey: &Survey, name: &str) -> Result<Option<Program>> {
     let (parameters, is_new) = (&call.parameters, survey.account.is_none());
     let (current, lock) = (survey.shadow.get(1).map_or("", String::as_str), parameters.optional_flag("password_lock"));
     let may_update = is_new || parameters.text("update_password") == Some("always");
@@ -231,7 +231,7 @@ fn password(call: &Call, survey: &Survey, name: &str) -> Result<Option<Program>>
     Ok(lock.map(|lock| Program::new("usermod").words([if lock { "-L" } else { "-U" }, "--", name])))
 }
 
-fn ageing(call: &Call, survey: &Survey, name: &str) -> Result<Option<Program>> {
+fn ageing(call: &ModuleContext, survey: &Survey, name: &str) -> Result<Option<Program>> {
     let day = |seconds: &str| match seconds.parse::<f64>() {
         Ok(seconds) => Ok(if seconds < 0.0 { -1 } else { (seconds / 86_400.0) as i64 }),
         Err(_) => Err(Error::input(format!("expires must be seconds since 1970, got: {seconds}"))),
@@ -244,8 +244,8 @@ fn ageing(call: &Call, survey: &Survey, name: &str) -> Result<Option<Program>> {
     Ok(chage.has_arguments().then(|| chage.words(["--", name])))
 }
 
-fn report(call: &Call, account: &Account, existed: bool) -> Outcome {
-    let outcome = echo(call, Outcome::default(), &["name", "state"]);
+fn report(call: &ModuleContext, account: &Account, existed: bool) -> ModuleResult {
+    let outcome = echo(call, ModuleResult::default(), &["name", "state"]);
     let mut outcome = echo(call, outcome, if existed { &["append", "move_home"] } else { &["system", "create_home"] })
         .with("uid", account.uid)
         .with("group", account.gid)

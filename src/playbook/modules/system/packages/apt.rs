@@ -7,7 +7,7 @@ use crate::playbook::modules::call::{lossy, with_arguments};
 use crate::playbook::modules::host::Fields;
 use crate::playbook::modules::system::program::{Program, ask, download};
 use crate::playbook::modules::system::wants_absent;
-use crate::playbook::modules::{Call, Diff, Module, Outcome, Parameter};
+use crate::playbook::modules::{Diff, Module, ModuleContext, ModuleResult, Parameter};
 
 pub static APT: Module = Module::new("apt", PARAMETERS, |call| Box::pin(run(call))).exclusive(&[&["deb", "name"]]);
 
@@ -53,7 +53,7 @@ const SWITCHES: [(&str, &str); 8] = [
     ("allow_change_held_packages", "--allow-change-held-packages"),
 ];
 
-async fn run(call: &Call) -> Result<Outcome> {
+async fn run(call: &ModuleContext) -> Result<ModuleResult> {
     let parameters = &call.parameters;
     let (state, names) = (parameters.required("state")?, names(call)?);
     let everything = state == "latest" && names == ["*"];
@@ -83,7 +83,8 @@ async fn run(call: &Call) -> Result<Outcome> {
     };
     let after = if is_stale && !call.check { apt_cache::update(call).await? } else { before };
     let updated = is_stale && (call.check || after != before);
-    let with_cache = |outcome: Outcome| outcome.with("cache_updated", updated).with("cache_update_time", after as i64);
+    let with_cache =
+        |outcome: ModuleResult| outcome.with("cache_updated", updated).with("cache_update_time", after as i64);
 
     if parameters.flag("clean") {
         Program::new("apt-get").words(["clean"]).change(call).await?;
@@ -100,7 +101,7 @@ async fn run(call: &Call) -> Result<Outcome> {
         }
         _ if wanted.is_empty() && parameters.flag("autoclean") => apt_get(call, &["autoclean"], &[]).await,
         _ if wanted.is_empty() && parameters.flag("autoremove") => apt_get(call, &["autoremove"], &[]).await,
-        _ if wanted.is_empty() => Ok(with_cache(Outcome::new(updated || parameters.flag("clean")))),
+        _ if wanted.is_empty() => Ok(with_cache(ModuleResult::new(updated || parameters.flag("clean")))),
         _ if wants_absent(call) => act_on(call, "remove", &selection::to_remove(call, &wanted, &known).await?).await,
         _ if state == "build-dep" => act_on(call, "build-dep", &names).await.map(with_cache),
         _ => {
@@ -111,11 +112,11 @@ async fn run(call: &Call) -> Result<Outcome> {
     }
 }
 
-async fn act_on(call: &Call, command: &str, packages: &[String]) -> Result<Outcome> {
-    if packages.is_empty() { Ok(Outcome::new(false)) } else { apt_get(call, &[command], packages).await }
+async fn act_on(call: &ModuleContext, command: &str, packages: &[String]) -> Result<ModuleResult> {
+    if packages.is_empty() { Ok(ModuleResult::new(false)) } else { apt_get(call, &[command], packages).await }
 }
 
-async fn apt_get(call: &Call, command: &[&str], packages: &[String]) -> Result<Outcome> {
+async fn apt_get(call: &ModuleContext, command: &[&str], packages: &[String]) -> Result<ModuleResult> {
     let parameters = &call.parameters;
     let mut program = Program::new("apt-get")
         .after("export DEBIAN_FRONTEND=noninteractive DEBIAN_PRIORITY=critical")
@@ -143,7 +144,7 @@ async fn apt_get(call: &Call, command: &[&str], packages: &[String]) -> Result<O
         return Ok(program.failure(&output));
     }
     let said = lossy(&output.stdout);
-    let mut outcome = Outcome::new(did_something(&said));
+    let mut outcome = ModuleResult::new(did_something(&said));
     if call.diff && outcome.changed {
         let plan = said
             .lines()
@@ -166,7 +167,7 @@ fn did_something(said: &str) -> bool {
     said.lines().any(|line| is_action(line) || line.starts_with("Setting up "))
 }
 
-async fn install_file(call: &Call, source: &str) -> Result<Outcome> {
+async fn install_file(call: &ModuleContext, source: &str) -> Result<ModuleResult> {
     if !matches!(call.parameters.text("state"), Some("present" | "installed")) {
         return Err(Error::input("deb only supports state=present"));
     }
@@ -185,7 +186,7 @@ async fn install_file(call: &Call, source: &str) -> Result<Outcome> {
     outcome
 }
 
-async fn install_local(call: &Call, file: &str) -> Result<Outcome> {
+async fn install_local(call: &ModuleContext, file: &str) -> Result<ModuleResult> {
     let described = Program::new("dpkg-deb")
         .words(["-W", "--showformat=${Package}:${Architecture} ${Version}", file])
         .run(call)
@@ -194,7 +195,7 @@ async fn install_local(call: &Call, file: &str) -> Result<Outcome> {
     let (name, version) = described.split_once(' ').ok_or_else(|| Error::failed(format!("{file} is not a package")))?;
     if let Some(installed) = Known::ask(call, &[name]).await?.into_iter().find(|known| known.is_installed) {
         if installed.version == version {
-            return Ok(Outcome::new(false));
+            return Ok(ModuleResult::new(false));
         }
         let may_downgrade = call.parameters.flag("force") || call.parameters.flag("allow_downgrade");
         if !may_downgrade && selection::is_at_least(call, &installed.version, version).await? {

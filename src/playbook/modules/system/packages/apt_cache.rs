@@ -6,7 +6,7 @@ use crate::error::{Error, Result};
 use crate::playbook::modules::call::lossy;
 use crate::playbook::modules::host::Fields;
 use crate::playbook::modules::system::program::{Program, ask};
-use crate::playbook::modules::{Call, Parameter};
+use crate::playbook::modules::{ModuleContext, Parameter};
 
 pub const RETRIES: Parameter = Parameter::integer("update_cache_retries").default("5");
 pub const RETRY_DELAY: Parameter = Parameter::integer("update_cache_retry_max_delay").default("12");
@@ -25,7 +25,7 @@ pub fn time(fields: &Fields<'_>, name: &str) -> f64 {
 }
 
 /// Fetches the lists, and gives their new time.
-pub async fn update(call: &Call) -> Result<f64> {
+pub async fn update(call: &ModuleContext) -> Result<f64> {
     let longest_delay = call.parameters.integer("update_cache_retry_max_delay").unwrap_or_default().unsigned_abs();
     let mut attempts_left = call.parameters.integer("update_cache_retries").unwrap_or_default();
     let mut delay = 1;

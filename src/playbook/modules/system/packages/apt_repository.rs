@@ -8,7 +8,9 @@ use crate::playbook::modules::call::lossy;
 use crate::playbook::modules::host::Fields;
 use crate::playbook::modules::system::program::{Program, ask, download};
 use crate::playbook::modules::system::{STATE, echo, joined, single_line, wants_absent};
-use crate::playbook::modules::{Attributes, Call, Diff, HostFile, Mode, Module, Outcome, Parameter, Save};
+use crate::playbook::modules::{
+    Attributes, Diff, HostFile, Mode, Module, ModuleContext, ModuleResult, Parameter, Save,
+};
 
 pub static APT_REPOSITORY: Module = Module::new("apt_repository", PARAMETERS, |call| Box::pin(run(call)));
 
@@ -29,7 +31,7 @@ const PARAMETERS: &[Parameter] = &[
 /// Each list's text by its path. An empty text is no file.
 type Lists = BTreeMap<String, String>;
 
-async fn run(call: &Call) -> Result<Outcome> {
+async fn run(call: &ModuleContext) -> Result<ModuleResult> {
     let repository = single_line("repo", call.parameters.required("repo")?.trim())?;
     let printed = ask(call, include_str!("apt_sources.sh"), &[]).await?;
     let fields = Fields::parse(&printed);
@@ -63,7 +65,7 @@ async fn run(call: &Call) -> Result<Outcome> {
 
     let added = edited.keys().filter(|path| !before.contains_key(*path)).cloned().collect_vec();
     let removed = edited.iter().filter(|(_, text)| text.is_empty()).map(|(path, _)| path.clone()).collect_vec();
-    let mut outcome = echo(call, Outcome::default(), &["repo", "state"])
+    let mut outcome = echo(call, ModuleResult::default(), &["repo", "state"])
         .with("sources_added", added)
         .with("sources_removed", removed);
     if edited.is_empty() {
@@ -132,14 +134,14 @@ fn file_stem(source: &str) -> String {
     address.split(|letter: char| !letter.is_ascii_alphanumeric()).filter(|word| !word.is_empty()).join("_")
 }
 
-async fn write(call: &Call, path: &str, text: &str) -> Result<Outcome> {
+async fn write(call: &ModuleContext, path: &str, text: &str) -> Result<ModuleResult> {
     let file = HostFile::read(call, path).await?;
     let old = file.text()?;
     if text.is_empty() {
         Program::new("rm").words(["-f", "--", path]).change(call).await?;
-        return Ok(Outcome {
+        return Ok(ModuleResult {
             diffs: Vec::from_iter(call.diff.then(|| Diff::text(path, old.into(), String::new()))),
-            ..Outcome::new(true)
+            ..ModuleResult::new(true)
         });
     }
     let mode =
@@ -149,7 +151,7 @@ async fn write(call: &Call, path: &str, text: &str) -> Result<Outcome> {
 }
 
 /// Installs the key that Launchpad says the archive is signed with.
-async fn trust_archive(call: &Call, owner: &str, name: &str, stem: &str) -> Result<()> {
+async fn trust_archive(call: &ModuleContext, owner: &str, name: &str, stem: &str) -> Result<()> {
     let url = format!("https://api.launchpad.net/1.0/~{owner}/+archive/ubuntu/{name}?ws.op=getSigningKeyData");
     let key = serde_json::from_str::<String>(&download(call, &url, "-").await?)
         .ok()

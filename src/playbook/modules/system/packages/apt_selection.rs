@@ -4,7 +4,7 @@ use itertools::Itertools;
 use wildmatch::WildMatch;
 
 use crate::error::{Error, Result};
-use crate::playbook::modules::Call;
+use crate::playbook::modules::ModuleContext;
 use crate::playbook::modules::call::lossy;
 use crate::playbook::modules::host::Fields;
 use crate::playbook::modules::system::program::{Program, ask};
@@ -51,7 +51,7 @@ impl Known {
         fields.line("packages").unwrap_or_default().lines().filter_map(parse).collect()
     }
 
-    pub async fn ask(call: &Call, names: &[&str]) -> Result<Vec<Self>> {
+    pub async fn ask(call: &ModuleContext, names: &[&str]) -> Result<Vec<Self>> {
         Ok(Self::list(&Fields::parse(&ask(call, INSTALLED, names).await?)))
     }
 
@@ -81,7 +81,7 @@ impl Wanted {
             || (self.name.contains(':') && pattern.matches(&format!("{}:{}", known.name, known.architecture)))
     }
 
-    async fn accepts(&self, call: &Call, version: &str) -> Result<bool> {
+    async fn accepts(&self, call: &ModuleContext, version: &str) -> Result<bool> {
         match &self.version {
             Some(least) if self.is_minimum => is_at_least(call, version, least).await,
             Some(pattern) => Ok(WildMatch::new(pattern).matches(version)),
@@ -90,12 +90,12 @@ impl Wanted {
     }
 }
 
-pub async fn is_at_least(call: &Call, version: &str, least: &str) -> Result<bool> {
+pub async fn is_at_least(call: &ModuleContext, version: &str, least: &str) -> Result<bool> {
     Ok(Program::new("dpkg").words(["--compare-versions", "--", version, "ge", least]).output(call).await?.success())
 }
 
 /// A package that a task asks for is wanted for its own sake, and must not go with a later `autoremove`.
-pub async fn mark_as_wanted(call: &Call, wanted: &[Wanted], fields: &Fields<'_>) -> Result<()> {
+pub async fn mark_as_wanted(call: &ModuleContext, wanted: &[Wanted], fields: &Fields<'_>) -> Result<()> {
     let listing = fields.line("automatic").unwrap_or_default();
     let automatic = listing.lines().filter_map(|line| line.strip_prefix("Package: ")).collect_vec();
     let is_named = |known: &Known| known.is_installed && wanted.iter().any(|wanted| wanted.names(known));
@@ -109,7 +109,7 @@ pub async fn mark_as_wanted(call: &Call, wanted: &[Wanted], fields: &Fields<'_>)
     }
 }
 
-pub async fn to_remove(call: &Call, wanted: &[Wanted], known: &[Known]) -> Result<Vec<String>> {
+pub async fn to_remove(call: &ModuleContext, wanted: &[Wanted], known: &[Known]) -> Result<Vec<String>> {
     let mut names = Vec::new();
     for (wanted, known) in wanted.iter().cartesian_product(known).collect_vec() {
         if wanted.names(known)
@@ -123,7 +123,7 @@ pub async fn to_remove(call: &Call, wanted: &[Wanted], known: &[Known]) -> Resul
 }
 
 /// Arguments for `apt-get install`. apt's cache, which is slow to open, is left alone if dpkg's answer is enough.
-pub async fn to_install(call: &Call, wanted: &[Wanted], known: &[Known], latest: bool) -> Result<Vec<String>> {
+pub async fn to_install(call: &ModuleContext, wanted: &[Wanted], known: &[Known], latest: bool) -> Result<Vec<String>> {
     let mut doubtful = Vec::new();
     for wanted in expand(call, wanted).await? {
         let installed =
@@ -159,7 +159,7 @@ pub async fn to_install(call: &Call, wanted: &[Wanted], known: &[Known], latest:
     Ok(arguments)
 }
 
-async fn expand(call: &Call, wanted: &[Wanted]) -> Result<Vec<Wanted>> {
+async fn expand(call: &ModuleContext, wanted: &[Wanted]) -> Result<Vec<Wanted>> {
     let (patterns, mut expanded): (Vec<_>, Vec<_>) = wanted.iter().cloned().partition(Wanted::is_pattern);
     for pattern in patterns {
         let prefix = pattern.name.split(['*', '?']).next().unwrap_or_default();

@@ -10,7 +10,7 @@ pub mod rpm;
 use super::program::ask;
 use crate::error::{Error, Result};
 use crate::playbook::modules::call::lossy;
-use crate::playbook::modules::{Call, Module, Outcome, Parameter};
+use crate::playbook::modules::{Module, ModuleContext, ModuleResult, Parameter};
 
 /// Its other parameters go to the host's package manager, which refuses those that it does not know.
 pub static PACKAGE: Module =
@@ -23,7 +23,7 @@ elif command -v dnf >/dev/null; then printf dnf
 elif command -v yum >/dev/null; then printf yum
 fi"#;
 
-async fn run(call: &Call) -> Result<Outcome> {
+async fn run(call: &ModuleContext) -> Result<ModuleResult> {
     let manager = match call.parameters.required("use")? {
         "auto" => lossy(&ask(call, DETECT, &[]).await?),
         named => named.to_owned(),
@@ -36,11 +36,11 @@ async fn run(call: &Call) -> Result<Outcome> {
     };
     let mut given = call.parameters.all().clone();
     given.shift_remove("use");
-    module.run(Call { parameters: module.bind(given)?, ..call.clone() }).await
+    module.run(ModuleContext { parameters: module.bind(given)?, ..call.clone() }).await
 }
 
 /// The packages that a task names. A name must not pass for an option.
-fn names(call: &Call) -> Result<Vec<String>> {
+fn names(call: &ModuleContext) -> Result<Vec<String>> {
     let names =
         call.parameters.texts("name").into_iter().map(|name| name.trim().to_owned()).filter(|name| !name.is_empty());
     names

@@ -5,7 +5,7 @@ use crate::playbook::modules::call::{lossy, words};
 use crate::playbook::modules::host::{Fields, path};
 use crate::playbook::modules::system::program::{Program, ask};
 use crate::playbook::modules::system::{echo, wants_absent};
-use crate::playbook::modules::{Call, Module, Outcome, Parameter};
+use crate::playbook::modules::{Module, ModuleContext, ModuleResult, Parameter};
 use crate::remote::quote;
 
 pub static PIP: Module = Module::new("pip", PARAMETERS, |call| Box::pin(run(call)))
@@ -34,7 +34,7 @@ const SURVEY: &str = r#"
 printf '\0pip\0'
 command -v pip3 || command -v pip || :"#;
 
-async fn run(call: &Call) -> Result<Outcome> {
+async fn run(call: &ModuleContext) -> Result<ModuleResult> {
     let parameters = &call.parameters;
     let packages = packages(call)?;
     let environment = parameters.text("virtualenv").map(|directory| match parameters.text("chdir") {
@@ -46,14 +46,14 @@ async fn run(call: &Call) -> Result<Outcome> {
     let missing_environment = environment.as_deref().filter(|_| !found.has("environment"));
     if let Some(directory) = missing_environment {
         if call.check {
-            return Ok(Outcome::new(true));
+            return Ok(ModuleResult::new(true));
         }
         make_environment(call, directory).await?;
     }
     if packages.is_empty() && !parameters.has("requirements") {
-        return Ok(Outcome {
+        return Ok(ModuleResult {
             warnings: vec!["No valid name or requirements file found.".into()],
-            ..Outcome::new(missing_environment.is_some())
+            ..ModuleResult::new(missing_environment.is_some())
         });
     }
     let pip = environment
@@ -82,14 +82,15 @@ async fn run(call: &Call) -> Result<Outcome> {
         Some(before) => before != freeze(call, &pip).await?,
         None => said.contains(if wants_absent(call) { "Successfully uninstalled" } else { "Successfully installed" }),
     };
-    let outcome = Outcome::new(changed || missing_environment.is_some()).with("cmd", command.command_line().to_vec());
+    let outcome =
+        ModuleResult::new(changed || missing_environment.is_some()).with("cmd", command.command_line().to_vec());
     Ok(echo(call, outcome, &["name", "version", "state", "requirements", "virtualenv"])
         .with("stdout", said)
         .with("stderr", complained))
 }
 
 /// Puts together again what was split at the commas of `django>1.11,<2` and `celery[redis,auth]`.
-fn packages(call: &Call) -> Result<Vec<String>> {
+fn packages(call: &ModuleContext) -> Result<Vec<String>> {
     let mut packages: Vec<String> = Vec::new();
     for part in call.parameters.texts("name").iter().map(|part| part.trim()).filter(|part| !part.is_empty()) {
         match packages.last_mut() {
@@ -115,7 +116,7 @@ fn packages(call: &Call) -> Result<Vec<String>> {
     Ok(packages)
 }
 
-fn program(call: &Call, name: &str) -> Result<Program> {
+fn program(call: &ModuleContext, name: &str) -> Result<Program> {
     let parameters = &call.parameters;
     let directory = parameters.text("chdir").map_or("\"${TMPDIR:-/tmp}\"".into(), quote);
     // Packages are built under this locale, and must be able to read their own files.
@@ -131,7 +132,7 @@ fn program(call: &Call, name: &str) -> Result<Program> {
     })
 }
 
-async fn make_environment(call: &Call, directory: &str) -> Result<()> {
+async fn make_environment(call: &ModuleContext, directory: &str) -> Result<()> {
     let command = words(call.parameters.required("virtualenv_command")?)?;
     let (name, arguments) = command.split_first().ok_or_else(|| Error::input("virtualenv_command is empty"))?;
     let maker = program(call, name)?.words(arguments).option("-p", call.parameters.text("virtualenv_python"));
@@ -142,7 +143,7 @@ async fn make_environment(call: &Call, directory: &str) -> Result<()> {
         .await
 }
 
-fn command(call: &Call, pip: Program, packages: &[String]) -> Result<Program> {
+fn command(call: &ModuleContext, pip: Program, packages: &[String]) -> Result<Program> {
     let parameters = &call.parameters;
     let action: &[&str] = match parameters.required("state")? {
         "absent" => &["uninstall", "-y"],
@@ -155,19 +156,19 @@ fn command(call: &Call, pip: Program, packages: &[String]) -> Result<Program> {
     Ok(pip.option("-r", parameters.text("requirements")))
 }
 
-async fn freeze(call: &Call, pip: &Program) -> Result<String> {
+async fn freeze(call: &ModuleContext, pip: &Program) -> Result<String> {
     let listing = pip.clone().words(["list", "--format=freeze"]).output(call).await?;
     Ok(lossy(&if listing.success() { listing } else { pip.clone().words(["freeze"]).run(call).await? }.stdout))
 }
 
 /// What cannot be told from the list of installed packages counts as a change.
-async fn predict(call: &Call, pip: &Program, packages: &[String]) -> Result<Outcome> {
+async fn predict(call: &ModuleContext, pip: &Program, packages: &[String]) -> Result<ModuleResult> {
     let parameters = &call.parameters;
     if parameters.has("extra_args")
         || parameters.has("requirements")
         || matches!(parameters.required("state")?, "latest" | "forcereinstall")
     {
-        return Ok(Outcome::new(true));
+        return Ok(ModuleResult::new(true));
     }
     let canonical = |text: &str| text.to_lowercase().replace(['_', '.'], "-").replace(' ', "");
     let installed = freeze(call, pip).await?.lines().map(canonical).collect_vec();
@@ -176,5 +177,5 @@ async fn predict(call: &Call, pip: &Program, packages: &[String]) -> Result<Outc
             [line.as_str(), line.split("==").next().unwrap_or_default()].contains(&canonical(package).as_str())
         })
     };
-    Ok(Outcome::new(packages.iter().any(|package| is_installed(package) == wants_absent(call))))
+    Ok(ModuleResult::new(packages.iter().any(|package| is_installed(package) == wants_absent(call))))
 }

@@ -11,7 +11,7 @@ use crate::playbook::modules::host::Fields;
 use crate::playbook::modules::system::program::{Program, ask};
 use crate::playbook::modules::system::wants_absent;
 use crate::playbook::modules::text::glob_pattern;
-use crate::playbook::modules::{Call, Diff, Module, Outcome, Parameter};
+use crate::playbook::modules::{Diff, Module, ModuleContext, ModuleResult, Parameter};
 use crate::remote::Output;
 
 pub static YUM: Module = Module::new("yum", PARAMETERS, |call| Box::pin(run(call, "yum")));
@@ -72,7 +72,7 @@ const LISTS: [(&str, &str); 5] = [
 /// A command of the package manager, and its packages.
 type Transaction = (&'static str, Vec<String>);
 
-async fn run(call: &Call, module: &str) -> Result<Outcome> {
+async fn run(call: &ModuleContext, module: &str) -> Result<ModuleResult> {
     let preferred = match call.parameters.text("use_backend") {
         None | Some("auto") => module,
         Some("yum4" | "dnf4") => "dnf",
@@ -87,10 +87,10 @@ async fn run(call: &Call, module: &str) -> Result<Outcome> {
     for (command, names) in transactions(call, installed, missing) {
         let Some(names) = narrow(call, &manager, command, names).await? else { continue };
         if let Some(failure) = carry_out(call, &manager, command, &names, &mut results).await? {
-            return Ok(Outcome { changed: !results.is_empty(), ..failure.with("results", results) });
+            return Ok(ModuleResult { changed: !results.is_empty(), ..failure.with("results", results) });
         }
     }
-    let mut outcome = Outcome::new(!results.is_empty());
+    let mut outcome = ModuleResult::new(!results.is_empty());
     outcome.diffs.extend((call.diff && outcome.changed).then(|| Diff::Note(results.join("\n"))));
     let message = if outcome.changed { "" } else { "Nothing to do" };
     Ok(outcome.with("msg", message).with("rc", 0).with("results", results))
@@ -109,7 +109,7 @@ struct Survey {
 }
 
 impl Survey {
-    async fn take(call: &Call, preferred: &str, names: Vec<String>) -> Result<Self> {
+    async fn take(call: &ModuleContext, preferred: &str, names: Vec<String>) -> Result<Self> {
         let arguments = [preferred].into_iter().chain(names.iter().map(String::as_str)).collect_vec();
         let printed = ask(call, include_str!("rpm.sh"), &arguments).await?;
         let fields = Fields::parse(&printed);
@@ -125,7 +125,7 @@ impl Survey {
 }
 
 /// The patterns that match an installed package. `install` would upgrade those packages, which `present` must not do.
-async fn installed_patterns(call: &Call, names: &[String]) -> Result<Vec<String>> {
+async fn installed_patterns(call: &ModuleContext, names: &[String]) -> Result<Vec<String>> {
     let patterns = names.iter().filter(|name| name.contains(['*', '?', '[']) && !name.starts_with('@')).collect_vec();
     if patterns.is_empty() {
         return Ok(Vec::new());
@@ -140,7 +140,7 @@ async fn installed_patterns(call: &Call, names: &[String]) -> Result<Vec<String>
     Ok(matched)
 }
 
-fn transactions(call: &Call, installed: Vec<String>, missing: Vec<String>) -> Vec<Transaction> {
+fn transactions(call: &ModuleContext, installed: Vec<String>, missing: Vec<String>) -> Vec<Transaction> {
     let parameters = &call.parameters;
     let is_latest = parameters.text("state") == Some("latest");
     if is_latest && installed.iter().chain(&missing).eq(["*"]) {
@@ -165,7 +165,7 @@ fn transactions(call: &Call, installed: Vec<String>, missing: Vec<String>) -> Ve
 }
 
 /// `answer` is the option that answers the manager's questions.
-fn program(call: &Call, manager: &Manager, answer: Option<&str>, command: &str) -> Program {
+fn program(call: &ModuleContext, manager: &Manager, answer: Option<&str>, command: &str) -> Program {
     let parameters = &call.parameters;
     let lists = LISTS
         .into_iter()
@@ -190,7 +190,7 @@ fn program(call: &Call, manager: &Manager, answer: Option<&str>, command: &str) 
 }
 
 /// The options that dnf5 has only as settings.
-fn dialect_options(call: &Call, manager: &Manager) -> Vec<String> {
+fn dialect_options(call: &ModuleContext, manager: &Manager) -> Vec<String> {
     let mut options = Vec::new();
     if call.parameters.flag("skip_broken") {
         // dnf's option also passes over names that no repository has, which is a second setting in dnf5.
@@ -208,7 +208,12 @@ fn dialect_options(call: &Call, manager: &Manager) -> Vec<String> {
 
 /// Settles what the two managers do differently about an older version: dnf's `install` downgrades unasked, and
 /// yum's never does. `None` if that leaves nothing to do.
-async fn narrow(call: &Call, manager: &Manager, command: &str, names: Vec<String>) -> Result<Option<Vec<String>>> {
+async fn narrow(
+    call: &ModuleContext,
+    manager: &Manager,
+    command: &str,
+    names: Vec<String>,
+) -> Result<Option<Vec<String>>> {
     let mut kept = Vec::new();
     match command {
         "downgrade" if call.check => {}
@@ -242,12 +247,12 @@ fn has_heading(output: &Output, heading: &str) -> bool {
 
 /// Adds what changed to `results`, and gives the failed task if the package manager failed.
 async fn carry_out(
-    call: &Call,
+    call: &ModuleContext,
     manager: &Manager,
     command: &str,
     names: &[String],
     results: &mut Vec<String>,
-) -> Result<Option<Outcome>> {
+) -> Result<Option<ModuleResult>> {
     let program = program(call, manager, Some(if call.check { "--assumeno" } else { "-y" }), command).words(names);
     let before = all_installed(call).await?;
     let output = program.output(call).await?;
@@ -262,7 +267,7 @@ async fn carry_out(
 }
 
 /// Without signing keys, which rpm lists as packages.
-async fn all_installed(call: &Call) -> Result<BTreeSet<String>> {
+async fn all_installed(call: &ModuleContext) -> Result<BTreeSet<String>> {
     let listing = lossy(&Program::new("rpm").words(["-qa"]).run(call).await?.stdout);
     Ok(listing.lines().filter(|package| !package.starts_with("gpg-pubkey-")).map(str::to_owned).collect())
 }

@@ -4,7 +4,7 @@ pub mod systemd;
 mod sysvinit;
 
 use crate::error::{Error, Result};
-use crate::playbook::modules::{Call, Module, Outcome, Parameter};
+use crate::playbook::modules::{Module, ModuleContext, ModuleResult, Parameter};
 
 pub static SERVICE: Module =
     Module::new("service", PARAMETERS, |call| Box::pin(run(call))).one_of(&[&["state", "enabled"]]);
@@ -23,7 +23,7 @@ const PARAMETERS: &[Parameter] = &[
 /// `running` is 1.9's word for `started`.
 const STATE: Parameter = Parameter::text("state").choices(&["started", "stopped", "restarted", "reloaded", "running"]);
 
-async fn run(call: &Call) -> Result<Outcome> {
+async fn run(call: &ModuleContext) -> Result<ModuleResult> {
     let manager = call.parameters.required("use")?;
     if manager != "sysvinit" {
         let survey = systemd::Survey::take(call).await?;

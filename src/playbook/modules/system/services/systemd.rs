@@ -6,7 +6,7 @@ use crate::inventory::Value;
 use crate::playbook::modules::call::lossy;
 use crate::playbook::modules::host::{Fields, switch};
 use crate::playbook::modules::system::program::{Program, ask};
-use crate::playbook::modules::{Call, Module, Outcome, Parameter};
+use crate::playbook::modules::{Module, ModuleContext, ModuleResult, Parameter};
 
 pub static SYSTEMD: Module = Module::new("systemd", PARAMETERS, |call| Box::pin(run(call)))
     .aliases(&["systemd_service"])
@@ -38,21 +38,21 @@ pub struct Survey {
     complaint: Option<String>,
 }
 
-async fn run(call: &Call) -> Result<Outcome> {
+async fn run(call: &ModuleContext) -> Result<ModuleResult> {
     converge(call, Survey::take(call).await?).await
 }
 
-fn scope(call: &Call) -> Option<String> {
+fn scope(call: &ModuleContext) -> Option<String> {
     call.parameters.text("scope").filter(|scope| *scope != "system").map(|scope| format!("--{scope}"))
 }
 
-fn setup(call: &Call) -> &'static str {
+fn setup(call: &ModuleContext) -> &'static str {
     if scope(call).is_some() { FIND_USER_MANAGER } else { "" }
 }
 
 impl Survey {
     /// Reloads first if the task asks for that.
-    pub async fn take(call: &Call) -> Result<Self> {
+    pub async fn take(call: &ModuleContext) -> Result<Self> {
         let parameters = &call.parameters;
         let unit = parameters.text("name").unwrap_or_default();
         if unit.is_empty() && ["state", "enabled", "masked"].iter().any(|name| parameters.has(name)) {
@@ -107,9 +107,9 @@ impl Survey {
     }
 }
 
-pub async fn converge(call: &Call, mut survey: Survey) -> Result<Outcome> {
+pub async fn converge(call: &ModuleContext, mut survey: Survey) -> Result<ModuleResult> {
     let parameters = &call.parameters;
-    let mut outcome = Outcome::new(false)
+    let mut outcome = ModuleResult::new(false)
         .with("name", parameters.text("name"))
         .with("status", Value::from_pairs(survey.properties.clone()));
     let Some(unit) = parameters.text("name").filter(|unit| !unit.is_empty()) else { return Ok(outcome) };
@@ -153,7 +153,7 @@ pub async fn converge(call: &Call, mut survey: Survey) -> Result<Outcome> {
     Ok(outcome.with("state", state))
 }
 
-async fn systemctl(call: &Call, command: &str, unit: &str) -> Result<()> {
+async fn systemctl(call: &ModuleContext, command: &str, unit: &str) -> Result<()> {
     if call.check {
         return Ok(());
     }

@@ -7,9 +7,9 @@ use crate::error::{Error, Result};
 use crate::playbook::modules::call::words;
 use crate::playbook::modules::host::Fields;
 use crate::playbook::modules::system::program::{Program, ask};
-use crate::playbook::modules::{Call, Outcome};
+use crate::playbook::modules::{ModuleContext, ModuleResult};
 
-pub async fn converge(call: &Call) -> Result<Outcome> {
+pub async fn converge(call: &ModuleContext) -> Result<ModuleResult> {
     let parameters = &call.parameters;
     let name = parameters.required("name")?;
     if parameters.flag("daemon_reload") {
@@ -21,7 +21,7 @@ pub async fn converge(call: &Call) -> Result<Outcome> {
     if !found.has("exists") {
         return Err(missing(name));
     }
-    let mut outcome = Outcome::new(false).with("name", name);
+    let mut outcome = ModuleResult::new(false).with("name", name);
     if let Some(enabled) = parameters.optional_flag("enabled") {
         if enabled != found.has("enabled") {
             outcome.changed = true;
@@ -40,7 +40,7 @@ pub async fn converge(call: &Call) -> Result<Outcome> {
     Ok(outcome)
 }
 
-async fn enable(call: &Call, name: &str, enabled: bool, has_chkconfig: bool) -> Result<()> {
+async fn enable(call: &ModuleContext, name: &str, enabled: bool, has_chkconfig: bool) -> Result<()> {
     if has_chkconfig {
         return Program::new("chkconfig").words([name, if enabled { "on" } else { "off" }]).change(call).await;
     }
@@ -50,7 +50,7 @@ async fn enable(call: &Call, name: &str, enabled: bool, has_chkconfig: bool) -> 
     Ok(())
 }
 
-async fn control(call: &Call, name: &str, command: &str) -> Result<()> {
+async fn control(call: &ModuleContext, name: &str, command: &str) -> Result<()> {
     let arguments = words(call.parameters.text("arguments").unwrap_or_default())?;
     // In a session of its own, so that the daemon outlives the connection.
     let script = |command: &str| {

@@ -5,7 +5,9 @@ use crate::inventory::Value;
 use crate::playbook::modules::call::lossy;
 use crate::playbook::modules::system::program::Program;
 use crate::playbook::modules::system::{STATE, joined, single_line, wants_absent};
-use crate::playbook::modules::{Attributes, Call, Diff, HostFile, Mode, Module, Outcome, Parameter, Save};
+use crate::playbook::modules::{
+    Attributes, Diff, HostFile, Mode, Module, ModuleContext, ModuleResult, Parameter, Save,
+};
 
 pub static CRON: Module =
     Module::new("cron", PARAMETERS, |call| Box::pin(run(call))).exclusive(&[&["insertafter", "insertbefore"]]);
@@ -33,7 +35,7 @@ const PARAMETERS: &[Parameter] = &[
 const MARK: &str = "#Ansible: ";
 const BACK_UP: &str = r#"file=$(mktemp "${TMPDIR:-/tmp}/crontabXXXXXXXX") && cat >"$file" && printf %s "$file""#;
 
-async fn run(call: &Call) -> Result<Outcome> {
+async fn run(call: &ModuleContext) -> Result<ModuleResult> {
     let parameters = &call.parameters;
     let name = single_line("name", parameters.required("name")?)?;
     let entry = if wants_absent(call) { None } else { Some(entry(call, name)?) };
@@ -49,12 +51,13 @@ async fn run(call: &Call) -> Result<Outcome> {
     let jobs = lines.iter().filter_map(|line| line.strip_prefix(MARK));
     let variables =
         lines.iter().filter_map(|line| line.split_whitespace().next()?.split_once('=')).map(|(name, _)| name);
-    let mut outcome = Outcome::default().with("jobs", Value::from_iter(jobs)).with("envs", Value::from_iter(variables));
+    let mut outcome =
+        ModuleResult::default().with("jobs", Value::from_iter(jobs)).with("envs", Value::from_iter(variables));
     // cron ignores a last line that has no newline.
     let after = joined(&lines);
     if after != before {
         if parameters.has("cron_file") && after.trim().is_empty() {
-            outcome = Outcome::default().with("state", "absent");
+            outcome = ModuleResult::default().with("state", "absent");
         }
         if parameters.flag("backup") && !call.check {
             outcome = outcome.with("backup_file", call.run_with(BACK_UP, before.as_bytes()).await?.text()?);
@@ -68,7 +71,7 @@ async fn run(call: &Call) -> Result<Outcome> {
 }
 
 /// The line that the task asks for.
-fn entry(call: &Call, name: &str) -> Result<String> {
+fn entry(call: &ModuleContext, name: &str) -> Result<String> {
     let parameters = &call.parameters;
     let job = parameters
         .text("job")
@@ -117,7 +120,7 @@ fn set_job(lines: &mut Vec<String>, name: &str, job: Option<String>) {
     lines.splice(place, entry);
 }
 
-fn set_variable(call: &Call, lines: &mut Vec<String>, name: &str, declaration: Option<String>) -> Result<()> {
+fn set_variable(call: &ModuleContext, lines: &mut Vec<String>, name: &str, declaration: Option<String>) -> Result<()> {
     let find =
         |name: &str| lines.iter().position(|line| line.strip_prefix(name).is_some_and(|rest| rest.starts_with('=')));
     let beside = |other: &str| find(other).ok_or_else(|| Error::failed(format!("Variable named '{other}' not found.")));
@@ -142,7 +145,7 @@ enum Table {
 }
 
 impl Table {
-    async fn open(call: &Call) -> Result<Self> {
+    async fn open(call: &ModuleContext) -> Result<Self> {
         if let Some(file) = call.parameters.text("cron_file") {
             if file == "/etc/crontab" {
                 return Err(Error::input("Will not manage /etc/crontab via cron_file"));
@@ -167,7 +170,7 @@ impl Table {
         }
     }
 
-    async fn save(&self, call: &Call, before: &str, after: &str) -> Result<Outcome> {
+    async fn save(&self, call: &ModuleContext, before: &str, after: &str) -> Result<ModuleResult> {
         let (header, change) = match self {
             Self::File(file) if after.trim().is_empty() => {
                 (file.path.as_str(), Program::new("rm").words(["-f", "--", &file.path]))
@@ -180,15 +183,15 @@ impl Table {
             Self::Personal(_) => ("crontab", crontab(call).words(["-"]).input(after.to_owned())),
         };
         change.change(call).await?;
-        Ok(Outcome {
+        Ok(ModuleResult {
             diffs: Vec::from_iter(call.diff.then(|| Diff::text(header, before.into(), after.into()))),
-            ..Outcome::new(true)
+            ..ModuleResult::new(true)
         })
     }
 }
 
 /// Some versions refuse `-u` from anyone but root, even for the caller's own name.
-fn crontab(call: &Call) -> Program {
+fn crontab(call: &ModuleContext) -> Program {
     const DROP_OWN_NAME: &str = r#"crontab() { [ "$1 $2" != "-u $(id -un)" ] || shift 2; command crontab "$@"; }"#;
     match call.parameters.text("user") {
         Some(user) => Program::new("crontab").after(DROP_OWN_NAME).words(["-u", user]),

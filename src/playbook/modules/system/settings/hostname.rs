@@ -2,7 +2,7 @@ use crate::error::Result;
 use crate::playbook::modules::host::Fields;
 use crate::playbook::modules::system::program::{Program, ask};
 use crate::playbook::modules::system::single_line;
-use crate::playbook::modules::{Call, Diff, HostFile, Module, Outcome, Parameter, Save};
+use crate::playbook::modules::{Diff, HostFile, Module, ModuleContext, ModuleResult, Parameter, Save};
 
 pub static HOSTNAME: Module = Module::new("hostname", PARAMETERS, |call| Box::pin(run(call)));
 
@@ -17,13 +17,13 @@ printf '\0current\0%s\0stored\0%s' "$current" "${stored-}"
 printf '\0fqdn\0'
 hostname -f 2>/dev/null || :"#;
 
-async fn run(call: &Call) -> Result<Outcome> {
+async fn run(call: &ModuleContext) -> Result<ModuleResult> {
     let name = single_line("name", call.parameters.required("name")?)?;
     let mut printed = ask(call, SURVEY, &[]).await?;
     let found = Fields::parse(&printed);
     let old =
         ["stored", "current"].into_iter().map(|field| found.line(field).unwrap_or_default()).find(|old| old != name);
-    let mut outcome = Outcome::new(old.is_some()).with("name", name);
+    let mut outcome = ModuleResult::new(old.is_some()).with("name", name);
     if let Some(old) = old {
         outcome.diffs.extend(
             call.diff.then(|| Diff::text("hostname", format!("hostname = {old}\n"), format!("hostname = {name}\n"))),
@@ -40,7 +40,7 @@ async fn run(call: &Call) -> Result<Outcome> {
     Ok(outcome)
 }
 
-async fn set(call: &Call, name: &str, through_systemd: bool) -> Result<()> {
+async fn set(call: &ModuleContext, name: &str, through_systemd: bool) -> Result<()> {
     if through_systemd {
         return Program::new("hostnamectl")
             .words(["--static", "--transient", "set-hostname", "--", name])

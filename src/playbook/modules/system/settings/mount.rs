@@ -4,7 +4,7 @@ use crate::error::{Error, Result};
 use crate::playbook::modules::host::Fields;
 use crate::playbook::modules::system::program::{Program, ask};
 use crate::playbook::modules::system::{echo, joined, single_line};
-use crate::playbook::modules::{Call, HostFile, Module, Outcome, Parameter, Save};
+use crate::playbook::modules::{HostFile, Module, ModuleContext, ModuleResult, Parameter, Save};
 
 pub static MOUNT: Module = Module::new("mount", PARAMETERS, |call| Box::pin(run(call)));
 
@@ -35,18 +35,18 @@ struct Point<'a> {
     mounted: Option<String>,
 }
 
-async fn run(call: &Call) -> Result<Outcome> {
+async fn run(call: &ModuleContext) -> Result<ModuleResult> {
     let (state, point) = (call.parameters.required("state")?, Point::survey(call).await?);
     let outcome = match state {
-        "unmounted" => point.unmount(call).await.map(|()| Outcome::new(point.mounted.is_some()))?,
-        "remounted" => point.remount(call).await.map(|()| Outcome::new(true))?,
+        "unmounted" => point.unmount(call).await.map(|()| ModuleResult::new(point.mounted.is_some()))?,
+        "remounted" => point.remount(call).await.map(|()| ModuleResult::new(true))?,
         "ephemeral" => mount_unlisted(call, &point).await?,
         _ => converge_table(call, &point, state).await?,
     };
     Ok(echo(call, outcome, &["src", "fstype", "opts", "dump", "passno", "fstab"]).with("name", point.path))
 }
 
-async fn converge_table(call: &Call, point: &Point<'_>, state: &str) -> Result<Outcome> {
+async fn converge_table(call: &ModuleContext, point: &Point<'_>, state: &str) -> Result<ModuleResult> {
     let table = HostFile::read(call, call.parameters.required("fstab")?).await?;
     let entry = if state.starts_with("absent") { None } else { Some(entry(call)?) };
     let edited = edit(table.text()?, point.path, call.parameters.text("src"), entry.as_ref());
@@ -60,7 +60,7 @@ async fn converge_table(call: &Call, point: &Point<'_>, state: &str) -> Result<O
     let save = Save { backup: call.parameters.flag("backup"), make_directory: true, ..Save::default() };
     let mut outcome = match &edited {
         Some(text) => table.save(call, text.as_bytes(), &save).await?,
-        None => Outcome::default(),
+        None => ModuleResult::default(),
     };
     if state != "mounted" || (point.mounted.is_some() && edited.is_none()) {
         return Ok(outcome);
@@ -75,7 +75,7 @@ async fn converge_table(call: &Call, point: &Point<'_>, state: &str) -> Result<O
     mounted.map(|()| outcome)
 }
 
-async fn mount_unlisted(call: &Call, point: &Point<'_>) -> Result<Outcome> {
+async fn mount_unlisted(call: &ModuleContext, point: &Point<'_>) -> Result<ModuleResult> {
     let [source, _, kind, options, ..] = entry(call)?;
     let mount = Program::new("mount").words(["-t", &kind]);
     match &point.mounted {
@@ -89,16 +89,16 @@ async fn mount_unlisted(call: &Call, point: &Point<'_>) -> Result<Outcome> {
         }
         Some(own) => return Err(Error::failed(format!("{own} is already mounted on {}", point.path))),
     }
-    Ok(Outcome::new(true))
+    Ok(ModuleResult::new(true))
 }
 
 /// `mount` for a directory that the table lists.
-fn listed(call: &Call) -> Program {
+fn listed(call: &ModuleContext) -> Program {
     Program::new("mount").option("-T", call.parameters.text("fstab").filter(|table| *table != "/etc/fstab"))
 }
 
 impl<'a> Point<'a> {
-    async fn survey(call: &'a Call) -> Result<Self> {
+    async fn survey(call: &'a ModuleContext) -> Result<Self> {
         let path = single_line("path", call.parameters.required("path")?)?;
         if path.starts_with('-') || path.is_empty() {
             return Err(Error::input(format!("'{path}' is not a mount point")));
@@ -111,7 +111,7 @@ impl<'a> Point<'a> {
         Ok(Self { path, exists: found.has("exists"), mounted: mounted.map(|(source, _)| source.to_owned()) })
     }
 
-    async fn mount(&self, call: &Call, mount: Program) -> Result<()> {
+    async fn mount(&self, call: &ModuleContext, mount: Program) -> Result<()> {
         if !self.exists {
             Program::new("mkdir").words(["-p", "--", self.path]).change(call).await?;
         }
@@ -122,12 +122,12 @@ impl<'a> Point<'a> {
         mounted
     }
 
-    async fn unmount(&self, call: &Call) -> Result<()> {
+    async fn unmount(&self, call: &ModuleContext) -> Result<()> {
         if self.mounted.is_some() { Program::new("umount").words([self.path]).change(call).await } else { Ok(()) }
     }
 
     /// Options that cannot change in place take an unmount.
-    async fn remount(&self, call: &Call) -> Result<()> {
+    async fn remount(&self, call: &ModuleContext) -> Result<()> {
         let parameters = &call.parameters;
         let own_options = parameters
             .text("opts")
@@ -149,7 +149,7 @@ fn escape(field: &str) -> String {
 }
 
 /// The six fields of the line that the task asks for.
-fn entry(call: &Call) -> Result<[String; 6]> {
+fn entry(call: &ModuleContext) -> Result<[String; 6]> {
     let field = |name| match single_line(name, call.parameters.required(name)?)? {
         "" => Err(Error::input(format!("{name} cannot be empty"))),
         text => Ok(escape(text)),

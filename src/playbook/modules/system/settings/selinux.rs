@@ -4,7 +4,7 @@ use crate::error::{Error, Result};
 use crate::playbook::modules::host::Fields;
 use crate::playbook::modules::system::program::{Program, ask};
 use crate::playbook::modules::system::{echo, joined, only_off, single_line};
-use crate::playbook::modules::{Call, HostFile, Module, Outcome, Parameter, Save};
+use crate::playbook::modules::{HostFile, Module, ModuleContext, ModuleResult, Parameter, Save};
 
 pub static SELINUX: Module = Module::new("selinux", PARAMETERS, |call| Box::pin(run(call)));
 
@@ -19,7 +19,7 @@ const SURVEY: &str = r#"
 [ ! -e "/etc/selinux/$1/policy" ] || printf '\0policy\0'
 [ ! -r /sys/fs/selinux/enforce ] || { read -r mode </sys/fs/selinux/enforce; printf '\0enforce\0%s' "$mode"; }"#;
 
-async fn run(call: &Call) -> Result<Outcome> {
+async fn run(call: &ModuleContext) -> Result<ModuleResult> {
     let (state, path) = (call.parameters.required("state")?, call.parameters.required("configfile")?);
     let policy = call
         .parameters
@@ -51,7 +51,7 @@ async fn run(call: &Call) -> Result<Outcome> {
         }
         changes.push(format!("SELinux policy configuration in '{path}' changed from '{old}' to '{policy}'"));
     }
-    let mut outcome = Outcome::default();
+    let mut outcome = ModuleResult::default();
     if !changes.is_empty() {
         outcome = file.save(call, joined(&lines).as_bytes(), &Save::default()).await?;
     }

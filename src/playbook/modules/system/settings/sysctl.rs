@@ -4,7 +4,7 @@ use crate::error::{Error, Result};
 use crate::playbook::modules::call::lossy;
 use crate::playbook::modules::system::program::Program;
 use crate::playbook::modules::system::{STATE, joined, single_line, wants_absent};
-use crate::playbook::modules::{Call, HostFile, Module, Outcome, Parameter, Save};
+use crate::playbook::modules::{HostFile, Module, ModuleContext, ModuleResult, Parameter, Save};
 
 pub static SYSCTL: Module = Module::new("sysctl", PARAMETERS, |call| Box::pin(run(call)));
 
@@ -18,7 +18,7 @@ const PARAMETERS: &[Parameter] = &[
     Parameter::flag("ignoreerrors"),
 ];
 
-async fn run(call: &Call) -> Result<Outcome> {
+async fn run(call: &ModuleContext) -> Result<ModuleResult> {
     let parameters = &call.parameters;
     let (name, path) = (single_line("name", parameters.required("name")?.trim())?, parameters.required("sysctl_file")?);
     let value = if wants_absent(call) { None } else { Some(value(call)?) };
@@ -26,7 +26,7 @@ async fn run(call: &Call) -> Result<Outcome> {
     let sysctl = Program::new("sysctl").switch("-e", parameters.flag("ignoreerrors"));
 
     let file = HostFile::read(call, path).await?;
-    let mut outcome = Outcome::default();
+    let mut outcome = ModuleResult::default();
     if let Some(value) = value.filter(|_| reload || set) {
         let live = lossy(&Program::new("sysctl").words(["-e", "-n", "--", name]).output(call).await?.stdout);
         let is_unknown = live.is_empty() && parameters.flag("ignoreerrors");
@@ -45,7 +45,7 @@ async fn run(call: &Call) -> Result<Outcome> {
     Ok(outcome)
 }
 
-fn value(call: &Call) -> Result<&str> {
+fn value(call: &ModuleContext) -> Result<&str> {
     let value = call.parameters.required("value")?.trim();
     match value.to_lowercase().as_str() {
         "" => Err(Error::input("value cannot be blank")),
@@ -75,7 +75,7 @@ fn edit(text: &str, name: &str, value: Option<&str>) -> Option<String> {
 }
 
 /// Some versions of sysctl report a refused value and still succeed.
-async fn apply(call: &Call, sysctl: Program) -> Result<()> {
+async fn apply(call: &ModuleContext, sysctl: Program) -> Result<()> {
     if call.check {
         return Ok(());
     }

@@ -42,7 +42,7 @@ impl Diff {
 }
 
 #[derive(Clone, Debug, Default)]
-pub struct Outcome {
+pub struct ModuleResult {
     pub changed: bool,
     pub failed: bool,
     pub skipped: bool,
@@ -54,7 +54,7 @@ pub struct Outcome {
     pub warnings: Vec<String>,
 }
 
-impl Outcome {
+impl ModuleResult {
     pub fn new(changed: bool) -> Self {
         Self { changed, ..Self::default() }
     }

@@ -1,38 +1,38 @@
 //! The way to one host, as one user.
 
-use super::modules::Call;
+use super::modules::ModuleContext;
 use crate::error::Error;
 use crate::fleet::{Fleet, Route};
 use crate::remote::{Become, Connection, LoginError, Shell};
 
-pub struct Link<'a> {
+pub struct TaskConnection<'a> {
     pub fleet: &'a Fleet,
     pub route: Route,
     pub identity: Become,
 }
 
 /// Why a module gave no outcome.
-pub enum Trouble {
+pub enum TaskError {
     Failed(Error),
     Unreachable(Error),
 }
 
-impl From<Error> for Trouble {
+impl From<Error> for TaskError {
     fn from(error: Error) -> Self {
         Self::Failed(error)
     }
 }
 
-impl Trouble {
+impl TaskError {
     pub fn into_error(self) -> Error {
         let (Self::Failed(error) | Self::Unreachable(error)) = self;
         error
     }
 }
 
-impl Link<'_> {
+impl TaskConnection<'_> {
     /// Gives a call its connection and shell.
-    pub async fn attach(&self, call: &mut Call) -> Result<(), Trouble> {
+    pub async fn attach(&self, call: &mut ModuleContext) -> Result<(), TaskError> {
         let (connection, shell) = self.open().await?;
         // Only a local task starts in the playbook's folder.
         call.directory.take_if(|_| !connection.is_local());
@@ -41,15 +41,15 @@ impl Link<'_> {
     }
 
     /// As in Ansible, a refused login counts as unreachable, and a refused `become` as a failure.
-    pub async fn open(&self) -> Result<(Connection, Shell), Trouble> {
+    pub async fn open(&self) -> Result<(Connection, Shell), TaskError> {
         let connection = self.fleet.connect(&self.route).await.map_err(|error| {
             // A task that ignores this, or waits for the host, deserves a new attempt next time.
             self.close();
-            Trouble::Unreachable(error.into())
+            TaskError::Unreachable(error.into())
         })?;
         let shell = connection.try_shell(&self.identity).await.map_err(|error| match error {
-            LoginError::Unreachable(error) => Trouble::Unreachable(error),
-            LoginError::Rejected(error) => Trouble::Failed(error),
+            LoginError::Unreachable(error) => TaskError::Unreachable(error),
+            LoginError::Rejected(error) => TaskError::Failed(error),
         })?;
         Ok((connection, shell))
     }

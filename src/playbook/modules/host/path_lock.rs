@@ -5,12 +5,12 @@ use std::sync::{Arc, LazyLock, Mutex, PoisonError, Weak};
 
 use tokio::sync::OwnedMutexGuard;
 
-use crate::playbook::modules::Call;
+use crate::playbook::modules::ModuleContext;
 
 type Queue = tokio::sync::Mutex<()>;
 
 /// The turn lasts until the guard is dropped.
-pub async fn take_turn(call: &Call, path: &str) -> OwnedMutexGuard<()> {
+pub async fn lock_path(call: &ModuleContext, path: &str) -> OwnedMutexGuard<()> {
     static QUEUES: LazyLock<Mutex<HashMap<String, Weak<Queue>>>> = LazyLock::new(Mutex::default);
     let place = format!("{} {path}", call.connection.as_ref().map_or("", |connection| connection.address()));
     let queue = {
