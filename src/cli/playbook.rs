@@ -7,6 +7,7 @@ use std::sync::Arc;
 
 use super::options::{Options, connection};
 use crate::error::{Error, Kind, Result};
+use crate::playbook::etcd::{self as etcd_tasks, EtcdHook};
 use crate::fleet::Fleet;
 use crate::inventory::Project;
 use crate::playbook::event::Callback;
@@ -18,6 +19,13 @@ use crate::report::{self, Terminal};
 const ERROR: u8 = 1;
 const BAD_PLAYBOOK: u8 = 4;
 const INTERRUPTED: u8 = 99;
+
+/// A file at one of these paths is used in its place.
+const BUILT_IN: [(&str, &str); 3] = [
+    ("playbooks/add-workers.yml", include_str!("../../playbooks/add-workers.yml")),
+    ("playbooks/remove-workers.yml", include_str!("../../playbooks/remove-workers.yml")),
+    ("playbooks/set-etcd-option.yml", include_str!("../../playbooks/set-etcd-option.yml")),
+];
 
 #[derive(clap::Args)]
 pub struct Arguments {
@@ -112,15 +120,15 @@ fn fleet(options: &Options, arguments: &Arguments) -> Result<Fleet> {
     connection::fleet_of(options, Project::load(&request, Arc::new(Terminal))?)
 }
 
-async fn perform(options: &Options, arguments: &Arguments, fleet: &Fleet, json: &Json) -> Result<RunStatus, Stop> {
+async fn perform(options: &Options, arguments: &Arguments, fleet: &Fleet, json: &Arc<Json>) -> Result<RunStatus, Stop> {
     let project = fleet.project();
     let request = arguments.request(options, fleet)?;
     let text = Text::new(&project.vault, &project.config, options.verbose)?;
-    let callback: &dyn Callback = if arguments.json { json } else { &text };
-    let loader = Loader::new(fleet, arguments.module_path.clone());
+    let callback: Arc<dyn Callback> = if arguments.json { json.clone() } else { Arc::new(text) };
+    let loader = Arc::new(Loader::new(fleet, arguments.module_path.clone(), etcd_tasks::MODULES));
     let playbooks = arguments.playbooks.iter().map(|path| load(&loader, path)).collect::<Result<Vec<_>, _>>()?;
-    let console = report::etcd::Console::on_stderr();
-    let runner = Runner::new(fleet, &loader, &request, callback, &console)?;
+    let hook = Arc::new(EtcdHook::new(Arc::new(report::etcd::Console::on_stderr()), arguments.join));
+    let runner = Runner::new(fleet, loader.clone(), request.clone(), callback, hook)?;
 
     let listing = arguments.listing();
     if arguments.syntax_check || !listing.lists_anything() {
@@ -150,8 +158,8 @@ async fn perform(options: &Options, arguments: &Arguments, fleet: &Fleet, json: 
 }
 
 fn load(loader: &Loader, path: &Path) -> Result<Playbook, Stop> {
-    if let Some(built_in) = loader.built_in(path).filter(|_| !path.exists()) {
-        return Ok(built_in?);
+    if let Some((_, text)) = BUILT_IN.iter().find(|(name, _)| path == Path::new(name) && !path.exists()) {
+        return Ok(loader.playbook_of(text, path)?);
     }
     if !path.exists() || path.is_dir() {
         return Err(Error::input(format!("there is no playbook at {}", path.display())).into());
@@ -188,7 +196,6 @@ impl Arguments {
             start_at_task: self.start_at_task.clone(),
             step: self.step,
             force_handlers: self.force_handlers,
-            join: self.join,
             verbosity: options.verbose,
             limit: options.sources.limit.clone(),
             inventory_sources: options.sources.inventory.clone(),

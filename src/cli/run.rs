@@ -2,9 +2,11 @@
 
 use std::path::PathBuf;
 use std::process::ExitCode;
+use std::sync::Arc;
 
 use super::options::{Options, connection};
 use crate::error::{Error, Result};
+use crate::playbook::etcd::{self as etcd_tasks, EtcdHook};
 use crate::fleet::Fleet;
 use crate::playbook::{self, Loader, Request, Runner};
 use crate::report;
@@ -77,7 +79,7 @@ async fn perform(options: &Options, arguments: &Arguments, fleet: &Fleet) -> Res
         report::run::list(&hosts, arguments.json);
         return Ok(0);
     }
-    let loader = Loader::new(fleet, arguments.module_path.clone());
+    let loader = Arc::new(Loader::new(fleet, arguments.module_path.clone(), etcd_tasks::MODULES));
     let playbooks = [arguments.playbook(&loader, fleet).map_err(|error| Stop(BAD_OPTIONS, error))?];
     let request = Request {
         check: arguments.check,
@@ -93,9 +95,9 @@ async fn perform(options: &Options, arguments: &Arguments, fleet: &Fleet) -> Res
     }
     findings.warnings.iter().for_each(|warning| report::warning(project.vault.mask(warning)));
 
-    let results = Results::new(hosts, &project.vault, arguments.format(), options.verbose > 0);
-    let console = report::etcd::Console::on_stderr();
-    let runner = Runner::new(fleet, &loader, &request, &results, &console)?;
+    let results = Arc::new(Results::new(hosts, &project.vault, arguments.format(), options.verbose > 0));
+    let hook = Arc::new(EtcdHook::new(Arc::new(report::etcd::Console::on_stderr()), false));
+    let runner = Runner::new(fleet, loader, request, results.clone(), hook)?;
     let outcome = tokio::select! {
         outcome = runner.run(&playbooks) => outcome.map_err(Stop::from),
         Ok(()) = tokio::signal::ctrl_c() => Err(Stop(INTERRUPTED, Error::failed("interrupted"))),

@@ -1,4 +1,4 @@
-//! The way to one host, as one user.
+//! How a task reaches its host, and which user it becomes there.
 
 use super::modules::ModuleContext;
 use crate::error::Error;
@@ -11,7 +11,7 @@ pub struct TaskConnection<'a> {
     pub identity: Become,
 }
 
-/// Why a module gave no outcome.
+/// Why a module gave no result.
 pub enum TaskError {
     Failed(Error),
     Unreachable(Error),

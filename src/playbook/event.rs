@@ -1,5 +1,9 @@
 //! What the runner tells whoever is watching. The runner itself never prints.
 
+use std::collections::HashSet;
+use std::sync::Arc;
+
+use parking_lot::Mutex;
 use serde::Serialize;
 
 use super::model::SourceLocation;
@@ -7,12 +11,36 @@ use super::modules::Diff;
 use crate::error::Result;
 use crate::inventory::{Value, Vars};
 
+/// Shows a run to the operator, as a callback plugin does in Ansible.
 pub trait Callback: Send + Sync {
     fn notify(&self, event: Event<'_>);
 
     /// Reads a line from the operator. Gives `None` when there is no terminal to ask on.
     fn prompt(&self, _question: &str, _echo: bool) -> Result<Option<String>> {
         Ok(None)
+    }
+}
+
+/// Sends a run's events to its callback.
+pub struct Notifier {
+    pub callback: Arc<dyn Callback>,
+    warned: Mutex<HashSet<String>>,
+}
+
+impl Notifier {
+    pub fn new(callback: Arc<dyn Callback>) -> Self {
+        Self { callback, warned: Mutex::default() }
+    }
+
+    pub fn notify(&self, event: Event<'_>) {
+        self.callback.notify(event);
+    }
+
+    /// Gives each warning once, however many hosts cause it.
+    pub fn warn(&self, message: &str) {
+        if self.warned.lock().insert(message.to_owned()) {
+            self.notify(Event::Warning(message));
+        }
     }
 }
 

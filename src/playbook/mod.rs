@@ -1,7 +1,10 @@
 //! Loads and runs Ansible playbooks.
 
+mod actions;
 mod connection;
 pub mod event;
+mod forks;
+pub mod hook;
 mod load;
 mod model;
 pub mod modules;
@@ -9,14 +12,9 @@ mod run;
 mod selection;
 pub mod values;
 
-use std::sync::{Mutex, MutexGuard, PoisonError};
-
+pub use connection::{TaskConnection, TaskError};
 pub use load::{Loader, check};
 pub use model::Playbook;
+pub use run::etcd;
 pub use run::{PlayListing, Request, RunStatus, Runner};
 pub use selection::Tags;
-
-/// A panic elsewhere is reported on its own, and need not be raised again here.
-pub fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
-    mutex.lock().unwrap_or_else(PoisonError::into_inner)
-}

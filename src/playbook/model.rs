@@ -6,7 +6,7 @@ use std::sync::Arc;
 
 use itertools::Itertools;
 
-use super::modules::Module;
+use super::modules::{Behaviour, Module};
 use super::values;
 use crate::error::{Error, Result};
 use crate::inventory::{Value, Vars};
@@ -23,7 +23,7 @@ impl SourceLocation {
     }
 
     pub fn locate(&self, error: Error) -> Error {
-        if error.message.starts_with(&format!("{self}: ")) { error } else { error.at(&self.path, self.line) }
+        error.at(&self.path, self.line)
     }
 
     pub fn folder(&self) -> &Path {
@@ -42,6 +42,7 @@ pub struct Playbook {
     pub plays: Vec<Arc<Play>>,
 }
 
+/// A play as written. Its keywords are templated when it starts.
 pub struct Play {
     pub name: Option<String>,
     pub place: SourceLocation,
@@ -160,6 +161,7 @@ impl Role {
     }
 }
 
+/// A task as written, with all that it inherits. Nothing in it is templated yet.
 pub struct Task {
     pub name: Option<String>,
     pub place: SourceLocation,
@@ -179,9 +181,16 @@ pub struct Task {
 }
 
 impl Task {
-    /// Whether this runs the builtin module of that name.
-    pub fn is(&self, name: &str) -> bool {
-        matches!(&self.action, Action::Module(Ok(module)) if module.name == name)
+    /// The module, unless the task is an include, or the module is unknown or named by a template.
+    pub fn module(&self) -> Option<&'static Module> {
+        match self.action {
+            Action::Module(Ok(module)) => Some(module),
+            _ => None,
+        }
+    }
+
+    pub fn behaviour(&self) -> &'static Behaviour {
+        self.module().map_or(&Behaviour::USUAL, Module::behaviour)
     }
 
     /// What the task is called, given its name after templating.

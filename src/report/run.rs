@@ -1,9 +1,10 @@
 //! The results of `run`.
 
 use std::cmp::Reverse;
-use std::sync::{Arc, Mutex};
+use std::sync::{Arc};
 use std::time::Duration;
 
+use parking_lot::Mutex;
 use console::{Style, Term, style};
 use indexmap::IndexMap;
 use indicatif::{ProgressBar, ProgressStyle};
@@ -14,7 +15,7 @@ use super::playbook::{self, diff, masked};
 use crate::error::Result;
 use crate::inventory::{Value, Vars, Vault};
 use crate::playbook::event::{Callback, Event, Status, TaskResult};
-use crate::playbook::{lock, values};
+use crate::playbook::{values};
 use crate::template;
 
 /// These differ between hosts that did the same thing.
@@ -85,7 +86,7 @@ impl Results {
 
     pub fn print(&self) {
         self.bar.finish_and_clear();
-        let hosts = lock(&self.hosts);
+        let hosts = self.hosts.lock();
         match self.format {
             Format::OneLine => {}
             Format::Folded => self.print_folded(&hosts),
@@ -160,14 +161,14 @@ impl Results {
             let heading = answer.kind.style().apply_to(format!("{host} | {}", answer.verdict()));
             super::result(format_args!("{heading} | {}", answer.text.lines().join("\\n")));
         }
-        lock(&self.hosts).insert(host.into(), Some(result.clone()));
+        self.hosts.lock().insert(host.into(), Some(result.clone()));
         self.bar.inc(1);
         self.show_who_is_awaited();
     }
 
     fn show_who_is_awaited(&self) {
         if !self.bar.is_hidden() {
-            let hosts = lock(&self.hosts);
+            let hosts = self.hosts.lock();
             let awaited = hosts.iter().filter(|(_, result)| result.is_none()).map(|(host, _)| host).take(20).join(", ");
             self.bar.set_message(format!("waiting for {awaited}"));
         }

@@ -7,12 +7,10 @@ use itertools::Itertools;
 use super::Loader;
 use crate::error::{Error, Result};
 use crate::fleet::Keywords;
-use crate::inventory::Value;
 use crate::inventory::value::boolean;
 use crate::playbook::model::{Action, Additions, Keyword, Play, Playbook, SourceLocation, Step, Task, tasks_of};
-use crate::playbook::modules::control;
 use crate::playbook::selection::Tags;
-use crate::playbook::{lock, values};
+use crate::playbook::{values};
 use crate::template::{self, Scope, Syntax};
 
 #[derive(Default)]
@@ -45,7 +43,7 @@ pub fn check(loader: &Loader, playbooks: &[Playbook], tags: &Tags) -> Findings {
         checker.handlers(&play.additions, false);
         checker.notifications();
     }
-    let faulty = lock(&loader.faulty_variables);
+    let faulty = loader.faulty_variables.lock();
     findings.warnings.extend(faulty.iter().map(|error| format!("{error}; a task that uses this variable will fail")));
     let distinct = |errors: Vec<Error>| errors.into_iter().unique_by(|error| error.message.clone()).collect();
     Findings {
@@ -130,9 +128,6 @@ impl Checker<'_> {
         let complete = task.arguments.spread.is_empty() && task.context.module_defaults.is_empty();
         let warnings = module.clone()?.check(&task.arguments.named, complete)?;
         self.findings.warnings.extend(warnings.iter().map(|warning| format!("{}: {warning}", task.place)));
-        if task.is("meta") {
-            control::Meta::of(&task.arguments.named)?;
-        }
         Ok(())
     }
 
@@ -142,7 +137,7 @@ impl Checker<'_> {
         let settings = context.keywords.iter().map(|(_, value)| value);
         let source = task.looping.as_ref().map(|looping| &looping.source);
         for (name, value) in &task.arguments.named {
-            if task.is("assert") && &**name == "that" {
+            if task.behaviour().conditions.contains(&&**name) {
                 templar.check_condition(value)?;
             } else {
                 templar.check(value)?;
@@ -185,7 +180,8 @@ impl Checker<'_> {
     fn template_file(&self, task: &Task) -> Result<()> {
         let named = &task.arguments.named;
         let usual_syntax = task.arguments.spread.is_empty() && !named.keys().any(|name| name.ends_with("_string"));
-        let source = named.get("src").and_then(Value::as_str).filter(|_| task.is("template") && usual_syntax);
+        let source =
+            task.behaviour().template_parameter.and_then(|name| named.get(name)?.as_str()).filter(|_| usual_syntax);
         let scope = Scope::default().with_search_path(task.search_path(&self.play.folder));
         match source.and_then(|name| scope.find_file("templates", name).ok()) {
             Some(path) => self.loader.templar.check_file(&path, &Syntax::default()),

@@ -12,14 +12,15 @@ mod task;
 
 use std::collections::HashMap;
 use std::path::{Component, Path, PathBuf};
-use std::sync::{Arc, Mutex};
+use std::sync::{Arc};
 
 pub use check::check;
+use parking_lot::Mutex;
 use itertools::Itertools;
 
 use super::model::{Action, Additions, Context, Play, Playbook, SourceLocation, Step, Task};
 use super::modules::{FREE_FORM, Library, Module};
-use super::{lock, values};
+use super::{actions, values};
 use crate::error::{Error, Result};
 use crate::fleet::Fleet;
 use crate::inventory::text::expand_path;
@@ -27,6 +28,7 @@ use crate::inventory::yaml::{self, Node};
 use crate::inventory::{Value, Vars, Vault};
 use crate::template::{self, Scope, Templar};
 
+/// Reads playbooks before a run, and the files that they include during it.
 pub struct Loader {
     pub templar: Templar,
     fleet: Fleet,
@@ -42,7 +44,8 @@ pub struct Loader {
 }
 
 impl Loader {
-    pub fn new(fleet: &Fleet, module_path: Vec<PathBuf>) -> Self {
+    /// `hook_modules` are those that the runner's task hook carries out.
+    pub fn new(fleet: &Fleet, module_path: Vec<PathBuf>, hook_modules: &[&'static Module]) -> Self {
         let project = fleet.project();
         let config = &project.config;
         let folders = |key, variable, usual: &[&str]| {
@@ -58,7 +61,7 @@ impl Loader {
             extra_vars: Arc::new(project.extra_vars.clone()),
             roles_path: folders("roles_path", "ANSIBLE_ROLES_PATH", &usual_roles),
             collections_path: folders("collections_path", "ANSIBLE_COLLECTIONS_PATH", &usual_collections),
-            library: Library::new(config),
+            library: Library::new(config, actions::MODULES.iter().chain(hook_modules).copied()),
             library_folders: Mutex::new(module_path),
             faulty_variables: Mutex::default(),
             vars_files: Mutex::default(),
@@ -113,7 +116,7 @@ impl Loader {
     }
 
     pub fn module(&self, name: &str, context: &Context) -> Result<&'static Module> {
-        let folders = lock(&self.library_folders).clone();
+        let folders = self.library_folders.lock().clone();
         let find = |name: &str| self.library.find(name, &folders);
         let mut qualified = context.collections.iter().map(|collection| format!("{collection}.{name}"));
         qualified.find_map(|name| find(&name).ok()).map_or_else(|| find(name), Ok)
@@ -126,7 +129,7 @@ impl Loader {
             let Some(name) = self.templar.value_if_defined(name, scope)? else { return Ok(None) };
             let name = expand_path(&template::text(&name));
             let candidates = [folder.join("vars").join(&name), folder.join(&name)];
-            if let Some(read) = candidates.iter().find_map(|path| lock(&self.vars_files).get(path).cloned()) {
+            if let Some(read) = candidates.iter().find_map(|path| self.vars_files.lock().get(path).cloned()) {
                 return Ok(Some(read));
             }
             if let Some(path) = candidates.iter().find(|path| path.is_file()) {
@@ -138,14 +141,14 @@ impl Loader {
     }
 
     fn vars(&self, path: &Path) -> Result<Arc<Vars>> {
-        if let Some(read) = lock(&self.vars_files).get(path) {
+        if let Some(read) = self.vars_files.lock().get(path) {
             return Ok(read.clone());
         }
         let read = Arc::new(yaml::load_vars(path, &self.vault)?);
         if read.values().any(|value| self.templar.check(value).is_err()) {
             self.note_faults(&self.read(path)?, path);
         }
-        lock(&self.vars_files).insert(path.to_owned(), read.clone());
+        self.vars_files.lock().insert(path.to_owned(), read.clone());
         Ok(read)
     }
 
@@ -153,7 +156,7 @@ impl Loader {
     fn note_faults(&self, node: &Node, path: &Path) {
         for (name, value) in node.as_mapping().unwrap_or_default() {
             if let Err(error) = self.templar.check(&value.to_value()) {
-                lock(&self.faulty_variables).push(error.within(name.to_value()).at(path, name.line));
+                self.faulty_variables.lock().push(error.within(name.to_value()).at(path, name.line));
             }
         }
     }
@@ -163,7 +166,7 @@ impl Loader {
     }
 
     fn add_library(&self, beside: &Path) {
-        let (folder, mut folders) = (beside.join("library"), lock(&self.library_folders));
+        let (folder, mut folders) = (beside.join("library"), self.library_folders.lock());
         if !folders.contains(&folder) && folder.is_dir() {
             folders.push(folder);
         }

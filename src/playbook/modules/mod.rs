@@ -4,6 +4,7 @@
 //! anything. Each program started on a host costs more than a round trip, so scripts prefer builtins.
 
 mod archive;
+mod behaviour;
 mod call;
 mod commands;
 pub mod control;
@@ -20,6 +21,7 @@ mod source;
 mod system;
 mod text;
 
+pub use behaviour::{ActionPlugin, Behaviour, VarLayer};
 pub use call::{AsyncOptions, ModuleContext, local_path};
 pub use commands::job;
 pub use external::Library;
@@ -27,9 +29,6 @@ pub use host::{Attributes, HostFile, Mode, Save};
 pub use module::Module;
 pub use parameters::{FREE_FORM, Parameter, Parameters};
 pub use result::{Diff, ModuleResult};
-
-/// The collections that the native modules stand in for.
-const COLLECTIONS: [&str; 4] = ["ansible.builtin.", "ansible.legacy.", "ansible.posix.", "community.general."];
 
 fn native() -> impl Iterator<Item = &'static Module> {
     [
@@ -45,12 +44,6 @@ fn native() -> impl Iterator<Item = &'static Module> {
     .into_iter()
     .flatten()
     .copied()
-}
-
-/// The native module of that short or fully qualified name.
-pub fn find(name: &str) -> Option<&'static Module> {
-    let short = COLLECTIONS.iter().find_map(|collection| name.strip_prefix(collection)).unwrap_or(name);
-    native().find(|module| module.names().any(|known| known == short))
 }
 
 /// The known name that a mistyped one was probably meant to be.

@@ -5,6 +5,7 @@ use std::sync::Arc;
 use futures::future::{BoxFuture, OptionFuture};
 use itertools::Itertools;
 
+use super::behaviour::{ActionPlugin, Behaviour};
 use super::external::External;
 use super::host::{attributes, lock_path};
 use super::parameters::{FREE_FORM, Parameter, Parameters};
@@ -20,12 +21,13 @@ type NameSets = &'static [&'static [&'static str]];
 enum Implementation {
     Native(Run),
     /// The playbook runner carries it out.
-    ActionPlugin,
+    ActionPlugin(ActionPlugin),
     External(&'static External),
     /// A real module that cannot run from this machine, and why.
     Unavailable(&'static Error),
 }
 
+/// A module's name, parameters and behaviour, and the code that carries it out.
 pub struct Module {
     pub name: &'static str,
     aliases: &'static [&'static str],
@@ -39,6 +41,7 @@ pub struct Module {
     needs_host: bool,
     check_mode: bool,
     runs_jobs: bool,
+    behaviour: Behaviour,
     implementation: Implementation,
 }
 
@@ -57,6 +60,7 @@ impl Module {
             needs_host: true,
             check_mode: true,
             runs_jobs: false,
+            behaviour: Behaviour::USUAL,
             implementation,
         }
     }
@@ -66,8 +70,8 @@ impl Module {
     }
 
     /// A module that the runner carries out itself, since it acts on the run rather than on a host.
-    pub const fn action_plugin(name: &'static str, parameters: &'static [Parameter]) -> Self {
-        Self::declare(name, parameters, Implementation::ActionPlugin).hostless()
+    pub const fn action_plugin(name: &'static str, parameters: &'static [Parameter], plugin: ActionPlugin) -> Self {
+        Self::declare(name, parameters, Implementation::ActionPlugin(plugin)).hostless()
     }
 
     pub(super) fn external(name: &str, external: External) -> &'static Self {
@@ -133,8 +137,19 @@ impl Module {
         Self { runs_jobs: true, ..self }
     }
 
-    pub fn is_action_plugin(&self) -> bool {
-        matches!(self.implementation, Implementation::ActionPlugin)
+    pub const fn behaving(self, behaviour: Behaviour) -> Self {
+        Self { behaviour, ..self }
+    }
+
+    pub fn behaviour(&self) -> &Behaviour {
+        &self.behaviour
+    }
+
+    pub fn as_action_plugin(&self) -> Option<ActionPlugin> {
+        match self.implementation {
+            Implementation::ActionPlugin(plugin) => Some(plugin),
+            _ => None,
+        }
     }
 
     /// Why a task that calls this module is bound to fail.
@@ -186,6 +201,7 @@ impl Module {
     /// Checks what can be known before templating, and returns warnings. `complete` is false when
     /// more parameters may arrive at run time.
     pub fn check(&self, given: &Vars, complete: bool) -> Result<Vec<String>> {
+        (self.behaviour.check_arguments)(given)?;
         let mut warnings = Vec::from_iter(self.obstacle().map(Error::to_string));
         let mut possible = Vec::new();
         let mut certain = Vec::new();
@@ -271,7 +287,9 @@ impl Module {
             Implementation::Native(run) => run(&call).await,
             Implementation::External(external) => external.run(&call).await,
             Implementation::Unavailable(cause) => Err(Error::clone(cause)),
-            Implementation::ActionPlugin => Err(Error::input(format!("{} works only as a task of a play", self.name))),
+            Implementation::ActionPlugin(_) => {
+                Err(Error::input(format!("{} works only as a task of a play", self.name)))
+            }
         }
     }
 }
@@ -295,8 +313,9 @@ mod tests {
         Parameter::text("after"),
         Parameter::flag("force").default("no"),
     ];
-    static SAMPLE: Module =
-        Module::action_plugin("sample", PARAMETERS).file_attributes().exclusive(&[&["before", "after"]]);
+    static SAMPLE: Module = Module::action_plugin("sample", PARAMETERS, ActionPlugin::Hook)
+        .file_attributes()
+        .exclusive(&[&["before", "after"]]);
 
     fn given(pairs: &[(&str, &str)]) -> Vars {
         pairs.iter().map(|&(name, value)| (Arc::from(name), Value::from(value))).collect()

@@ -1,12 +1,12 @@
 //! `async` for modules that run here and only send scripts to the host. Commands keep their jobs on the host.
 
 use std::collections::HashMap;
-use std::sync::{Arc, Mutex, OnceLock};
+use std::sync::{Arc, OnceLock};
 
+use parking_lot::Mutex;
 use tokio::task::JoinSet;
 
 use crate::error::{Error, Result};
-use crate::playbook::lock;
 use crate::playbook::modules::{AsyncOptions, Module, ModuleContext, ModuleResult};
 use crate::remote::with_time_limit;
 
@@ -28,8 +28,8 @@ impl Background {
         if !job.detached {
             return Ok(progress(within_limit(module, call, job).await, &id, true));
         }
-        let outcome = lock(&self.outcomes).entry(id.clone()).or_default().clone();
-        lock(&self.running).spawn(async move {
+        let outcome = self.outcomes.lock().entry(id.clone()).or_default().clone();
+        self.running.lock().spawn(async move {
             let finished = within_limit(module, call, job).await;
             outcome.get_or_init(|| finished);
         });
@@ -38,10 +38,10 @@ impl Background {
 
     /// Answers an `async_status` that asks after one of these jobs.
     pub fn status(&self, module: &Module, call: &ModuleContext) -> Option<ModuleResult> {
-        let id = call.parameters.text("jid").filter(|_| module.name == "async_status")?;
-        let outcome = lock(&self.outcomes).get(id)?.clone();
+        let id = call.parameters.text("jid").filter(|_| module.behaviour().polls_job)?;
+        let outcome = self.outcomes.lock().get(id)?.clone();
         if call.parameters.text("mode") == Some("cleanup") {
-            lock(&self.outcomes).remove(id);
+            self.outcomes.lock().remove(id);
             return Some(ModuleResult::new(false).with("ansible_job_id", id).with("erased", id));
         }
         Some(progress(outcome.get().cloned().unwrap_or_default(), id, outcome.get().is_some()))
@@ -49,7 +49,7 @@ impl Background {
 
     /// These jobs would die with this process, so it waits for them.
     pub async fn finish(&self) {
-        let mut running = std::mem::take(&mut *lock(&self.running));
+        let mut running = std::mem::take(&mut *self.running.lock());
         while running.join_next().await.is_some() {}
     }
 }

@@ -1,8 +1,8 @@
 //! A run as one JSON document, in the shape of Ansible's `json` callback.
 
 use std::collections::HashMap;
-use std::sync::Mutex;
 
+use parking_lot::Mutex;
 use indexmap::IndexMap;
 use serde::Serialize;
 
@@ -10,7 +10,7 @@ use super::{diff, masked};
 use crate::error::{Error, Result};
 use crate::inventory::{Value, Vault};
 use crate::playbook::event::{Callback, Event, HostStats, Status, TaskInfo, TaskResult};
-use crate::playbook::{lock, values};
+use crate::playbook::{values};
 use crate::report;
 
 pub struct Json {
@@ -54,7 +54,7 @@ impl Json {
     }
 
     pub fn print(&self, error: Option<&Error>) {
-        let mut document = lock(&self.document);
+        let mut document = self.document.lock();
         document.error = error.map(|error| self.vault.mask(&error.message).into());
         report::json(&*document);
     }
@@ -74,7 +74,7 @@ impl Json {
             shown.set("diff", result.diffs.iter().map(diff::unified).collect::<String>());
         }
         let value = masked(&values::from_vars(&shown.values), &self.vault);
-        let Document { plays, positions, .. } = &mut *lock(&self.document);
+        let Document { plays, positions, .. } = &mut *self.document.lock();
         let Some(Play { tasks, .. }) = plays.last_mut() else { return };
         let position = *positions.entry(task.serial_number).or_insert_with(|| {
             let origin = Origin { name: self.vault.mask(&task.title).into(), path: task.place.to_string() };
@@ -92,7 +92,7 @@ impl Callback for Json {
             Event::Note(message) => report::note(self.vault.mask(message)),
             Event::PlayStarted { name, place } => {
                 let play = Origin { name: self.vault.mask(name).into(), path: place.to_string() };
-                let mut document = lock(&self.document);
+                let mut document = self.document.lock();
                 document.plays.push(Play { play, tasks: Vec::new() });
                 document.positions.clear();
             }
@@ -102,7 +102,7 @@ impl Callback for Json {
                     TaskResult::new(Status::Ok, values::vars([("changed", false.into()), ("include", what.into())]));
                 hosts.iter().for_each(|host| self.enter(task, host, &result));
             }
-            Event::Recap(tallies) => lock(&self.document).stats = tallies.iter().cloned().collect(),
+            Event::Recap(tallies) => self.document.lock().stats = tallies.iter().cloned().collect(),
             _ => {}
         }
     }

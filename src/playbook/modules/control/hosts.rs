@@ -2,7 +2,7 @@
 
 use crate::error::Result;
 use crate::inventory::{Inventory, Value, Vars};
-use crate::playbook::modules::{Module, ModuleResult, Parameter, Parameters};
+use crate::playbook::modules::{ActionPlugin, Behaviour, Module, ModuleResult, Parameter, Parameters};
 use crate::playbook::values;
 use crate::template;
 
@@ -10,11 +10,13 @@ const ADD_HOST_PARAMETERS: &[Parameter] = &[
     Parameter::text("name").required().aliases(&["host", "hostname"]),
     Parameter::raw("groups").aliases(&["group", "groupname"]),
 ];
-pub static ADD_HOST: Module = Module::action_plugin("add_host", ADD_HOST_PARAMETERS).open();
+pub static ADD_HOST: Module = Module::action_plugin("add_host", ADD_HOST_PARAMETERS, ActionPlugin::AddHost)
+    .open()
+    .behaving(Behaviour { runs_once: true, ..Behaviour::USUAL });
 
 const GROUP_BY_PARAMETERS: &[Parameter] =
     &[Parameter::text("key").required(), Parameter::list("parents").default("all")];
-pub static GROUP_BY: Module = Module::action_plugin("group_by", GROUP_BY_PARAMETERS);
+pub static GROUP_BY: Module = Module::action_plugin("group_by", GROUP_BY_PARAMETERS, ActionPlugin::GroupBy);
 
 pub fn add_host(parameters: &Parameters, inventory: &mut Inventory) -> Result<ModuleResult> {
     let (name, port) = split_port(parameters.required("name")?);

@@ -1,12 +1,13 @@
 //! `async_status`.
 
 use crate::error::Result;
-use crate::playbook::modules::{Module, ModuleContext, ModuleResult, Parameter, job};
+use crate::playbook::modules::{Behaviour, Module, ModuleContext, ModuleResult, Parameter, job};
 
 const PARAMETERS: &[Parameter] =
     &[Parameter::text("jid").required(), Parameter::text("mode").choices(&["status", "cleanup"]).default("status")];
-pub static ASYNC_STATUS: Module =
-    Module::new("async_status", PARAMETERS, |call| Box::pin(run(call))).without_check_mode();
+pub static ASYNC_STATUS: Module = Module::new("async_status", PARAMETERS, |call| Box::pin(run(call)))
+    .without_check_mode()
+    .behaving(Behaviour { polls_job: true, ..Behaviour::USUAL });
 
 async fn run(call: &ModuleContext) -> Result<ModuleResult> {
     let id = call.parameters.required("jid")?;

@@ -2,14 +2,16 @@
 
 use crate::error::{Error, Result};
 use crate::inventory::{Value, Vars};
-use crate::playbook::modules::{Module, ModuleContext, ModuleResult, Parameter};
+use crate::playbook::modules::{Behaviour, Module, ModuleContext, ModuleResult, Parameter};
 use crate::playbook::values;
 use crate::template;
 
 const DEBUG_PARAMETERS: &[Parameter] =
     &[Parameter::raw("msg"), Parameter::raw("var"), Parameter::integer("verbosity").default("0")];
-pub static DEBUG: Module =
-    Module::new("debug", DEBUG_PARAMETERS, |call| Box::pin(debug(call))).exclusive(&[&["msg", "var"]]).hostless();
+pub static DEBUG: Module = Module::new("debug", DEBUG_PARAMETERS, |call| Box::pin(debug(call)))
+    .exclusive(&[&["msg", "var"]])
+    .hostless()
+    .behaving(Behaviour { shows_result: |_| true, adjust_arguments: adjust_debug_arguments, ..Behaviour::USUAL });
 
 const ASSERT_PARAMETERS: &[Parameter] = &[
     Parameter::raw("that").required(),
@@ -17,13 +19,18 @@ const ASSERT_PARAMETERS: &[Parameter] = &[
     Parameter::raw("success_msg").default("All assertions passed"),
     Parameter::flag("quiet").default("no"),
 ];
-pub static ASSERT: Module = Module::new("assert", ASSERT_PARAMETERS, |call| Box::pin(assert(call))).hostless();
+pub static ASSERT: Module =
+    Module::new("assert", ASSERT_PARAMETERS, |call| Box::pin(assert(call))).hostless().behaving(Behaviour {
+        shows_result: |parameters| !parameters.flag("quiet"),
+        conditions: &["that"],
+        ..Behaviour::USUAL
+    });
 
 const FAIL_PARAMETERS: &[Parameter] = &[Parameter::raw("msg").default("Failed as requested from task")];
 pub static FAIL: Module = Module::new("fail", FAIL_PARAMETERS, |call| Box::pin(fail(call))).hostless();
 
-/// Settles what only the arguments as written can tell: a null message from none, and where `var` came from.
-pub fn settle_debug(written: &Vars, templated: &mut Vars) -> Result<()> {
+/// Supplies the default message, which a null `msg` must not get, and refuses a `var` that a template made into a call.
+fn adjust_debug_arguments(written: &Vars, templated: &mut Vars) -> Result<()> {
     if !templated.contains_key("msg") && !templated.contains_key("var") {
         templated.insert("msg".into(), "Hello world!".into());
     }

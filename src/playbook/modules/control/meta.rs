@@ -4,9 +4,11 @@ use itertools::Itertools;
 
 use crate::error::{Error, Result};
 use crate::inventory::{Value, Vars};
-use crate::playbook::modules::{FREE_FORM, Module};
+use crate::playbook::modules::{ActionPlugin, Behaviour, FREE_FORM, Module};
 
-pub static META: Module = Module::action_plugin("meta", &[]).free_form();
+pub static META: Module = Module::action_plugin("meta", &[], ActionPlugin::Meta)
+    .free_form()
+    .behaving(Behaviour { check_arguments: |arguments| Meta::of(arguments).map(drop), ..Behaviour::USUAL });
 
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub enum Meta {
@@ -44,7 +46,7 @@ impl Meta {
         })
     }
 
-    /// Otherwise the first host's `when` decides for all.
+    /// Whether each host's own `when` counts. Otherwise the first host's decides for all.
     pub fn is_per_host(self) -> bool {
         matches!(self, Self::EndHost | Self::EndRole | Self::FlushHandlers | Self::Noop | Self::ResetConnection)
     }

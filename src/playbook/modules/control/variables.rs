@@ -5,12 +5,20 @@ use std::path::{Path, PathBuf};
 use crate::error::{Error, Result};
 use crate::inventory::value::Overlap;
 use crate::inventory::{Value, Vars, yaml};
-use crate::playbook::modules::{FREE_FORM, Module, ModuleContext, ModuleResult, Parameter};
+use crate::playbook::modules::{Behaviour, FREE_FORM, Module, ModuleContext, ModuleResult, Parameter, VarLayer};
 use crate::playbook::values;
 use crate::template;
 
-pub static SET_FACT: Module =
-    Module::new("set_fact", &[Parameter::flag("cacheable")], |call| Box::pin(set_fact(call))).open().hostless();
+pub static SET_FACT: Module = Module::new("set_fact", &[Parameter::flag("cacheable")], |call| Box::pin(set_fact(call)))
+    .open()
+    .hostless()
+    .behaving(Behaviour {
+        sets: |parameters| match parameters.flag("cacheable") {
+            true => &[VarLayer::Facts, VarLayer::Assigned],
+            false => &[VarLayer::Assigned],
+        },
+        ..Behaviour::USUAL
+    });
 
 const INCLUDE_PARAMETERS: &[Parameter] = &[
     Parameter::text("file"),
@@ -27,7 +35,8 @@ pub static INCLUDE_VARS: Module = Module::new("include_vars", INCLUDE_PARAMETERS
     .free_form()
     .exclusive(&[&["file", "dir", FREE_FORM]])
     .one_of(&[&["file", "dir", FREE_FORM]])
-    .hostless();
+    .hostless()
+    .behaving(Behaviour { sets: |_| &[VarLayer::Included], ..Behaviour::USUAL });
 
 async fn set_fact(call: &ModuleContext) -> Result<ModuleResult> {
     let mut facts = call.parameters.all().clone();

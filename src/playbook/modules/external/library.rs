@@ -2,8 +2,9 @@
 
 use std::collections::HashMap;
 use std::path::{Path, PathBuf};
-use std::sync::{Arc, Mutex, MutexGuard, OnceLock, PoisonError};
+use std::sync::{Arc, OnceLock};
 
+use parking_lot::Mutex;
 use walkdir::WalkDir;
 
 use super::installation::{Installation, redirections};
@@ -11,17 +12,22 @@ use super::payload::Helpers;
 use super::protocol::External;
 use crate::error::{Error, Result};
 use crate::inventory::Config;
-use crate::playbook::modules::{self, Module, local_path, native, suggest};
+use crate::playbook::modules::{Module, local_path, native, suggest};
 
 /// Short names of Ansible's own modules that are in common use. A playbook that has one still loads where no Ansible
 /// is installed to vouch for it, since the task may never run.
 const WELL_KNOWN: &str = include_str!("well_known.txt");
 
+/// The collections that the built-in modules stand in for.
+const COLLECTIONS: [&str; 4] = ["ansible.builtin.", "ansible.legacy.", "ansible.posix.", "community.general."];
+
 const MOST_REDIRECTIONS: usize = 8;
 
 type Index = HashMap<String, PathBuf>;
 
+/// The built-in modules, those in `library/` folders, and those of an installed Ansible and its collections.
 pub struct Library {
+    built_in: Vec<&'static Module>,
     directories: Vec<PathBuf>,
     helper_directories: Vec<PathBuf>,
     collection_paths: Vec<PathBuf>,
@@ -33,13 +39,15 @@ pub struct Library {
 }
 
 impl Library {
-    pub fn new(config: &Config) -> Self {
+    /// `extra` are built-in modules that other crates define.
+    pub fn new(config: &Config, extra: impl IntoIterator<Item = &'static Module>) -> Self {
         let paths = |key, variables, usual: &str| {
             let usual = || ["~/.ansible", "/usr/share/ansible"].map(|base| local_path(base).join(usual)).to_vec();
             config.paths("defaults", key, variables).unwrap_or_else(usual)
         };
         let older_key = config.paths("defaults", "collections_paths", &["ANSIBLE_COLLECTIONS_PATHS"]);
         Self {
+            built_in: native().chain(extra).collect(),
             directories: paths("library", &["ANSIBLE_LIBRARY"], "plugins/modules"),
             helper_directories: paths("module_utils", &["ANSIBLE_MODULE_UTILS"], "plugins/module_utils"),
             collection_paths: older_key
@@ -55,11 +63,12 @@ impl Library {
     /// takes the place of a built-in one, unless the task says `ansible.builtin`.
     pub fn find(&self, name: &str, directories: &[PathBuf]) -> Result<&'static Module> {
         let own = name.strip_prefix("ansible.legacy.").unwrap_or(name);
-        let builtin = modules::find(name);
+        let short = COLLECTIONS.iter().find_map(|collection| name.strip_prefix(collection)).unwrap_or(name);
+        let builtin = self.built_in.iter().copied().find(|module| module.names().any(|known| known == short));
         let in_library =
             directories.iter().chain(&self.directories).find_map(|directory| self.in_directory(directory, own));
         match (in_library, builtin) {
-            (_, Some(builtin)) if builtin.is_action_plugin() => Ok(builtin),
+            (_, Some(builtin)) if builtin.as_action_plugin().is_some() => Ok(builtin),
             (Some(file), _) => self.load(own, &file, None, directories),
             (None, Some(builtin)) => Ok(builtin),
             (None, None) => self.installed(own.strip_prefix("ansible.builtin.").unwrap_or(own), directories),
@@ -83,7 +92,7 @@ impl Library {
             if let Some(file) = self.in_directory(&plugins.join("modules"), short) {
                 return self.load(short, &file, collection, directories);
             }
-            let mut routes = lock(&self.routes);
+            let mut routes = self.routes.lock();
             let routes = routes.entry(routing_file).or_insert_with_key(|file| redirections(file));
             let Some(next) = routes.get(short) else { break };
             current = next.strip_prefix("ansible.builtin.").unwrap_or(next).to_owned();
@@ -95,7 +104,7 @@ impl Library {
                 format!("if it is in the collection {collection}, install that with ansible-galaxy")
             }
             None if is_real => "install Ansible on this machine, and quorate will run its module".to_owned(),
-            None => match suggest(name, native().flat_map(Module::names)) {
+            None => match suggest(name, self.built_in.iter().flat_map(|module| module.names())) {
                 Some(near) => format!("did you mean `{near}`?"),
                 None => "it is not built in, in a library/ directory, or in an installed Ansible".to_owned(),
             },
@@ -128,7 +137,7 @@ impl Library {
     }
 
     fn in_directory(&self, directory: &Path, name: &str) -> Option<PathBuf> {
-        lock(&self.indexes).entry(directory.to_owned()).or_insert_with(|| index(directory)).get(name).cloned()
+        self.indexes.lock().entry(directory.to_owned()).or_insert_with(|| index(directory)).get(name).cloned()
     }
 
     fn load(
@@ -138,7 +147,7 @@ impl Library {
         collection: Option<&str>,
         directories: &[PathBuf],
     ) -> Result<&'static Module> {
-        if let Some(module) = lock(&self.loaded).get(file) {
+        if let Some(module) = self.loaded.lock().get(file) {
             return Ok(module);
         }
         let helpers = || {
@@ -160,7 +169,7 @@ impl Library {
                 Err(error) => Module::unavailable(name, error),
             },
         };
-        lock(&self.loaded).insert(file.to_owned(), module);
+        self.loaded.lock().insert(file.to_owned(), module);
         Ok(module)
     }
 }
@@ -192,8 +201,4 @@ fn action_plugin(name: &str, file: &Path) -> Option<PathBuf> {
     let home = file.ancestors().find(|directory| directory.ends_with("modules") || directory.ends_with("library"))?;
     let folders = ["action", "action_plugins", "plugins/action", "runner/action_plugins"];
     folders.into_iter().map(|folder| home.with_file_name(folder).join(format!("{name}.py"))).find(|it| it.is_file())
-}
-
-fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
-    mutex.lock().unwrap_or_else(PoisonError::into_inner)
 }

@@ -5,7 +5,7 @@ use std::os::unix::fs::PermissionsExt;
 use super::copy::{self, Item};
 use crate::error::{Error, Result};
 use crate::playbook::modules::source::{Payload, unreadable};
-use crate::playbook::modules::{Module, ModuleContext, ModuleResult, Parameter};
+use crate::playbook::modules::{Behaviour, Module, ModuleContext, ModuleResult, Parameter};
 use crate::template::Syntax;
 
 const PARAMETERS: &[Parameter] = &[
@@ -27,7 +27,9 @@ const PARAMETERS: &[Parameter] = &[
     Parameter::text("comment_end_string"),
 ];
 
-pub static TEMPLATE: Module = Module::new("template", PARAMETERS, |call| Box::pin(run(call))).file_attributes();
+pub static TEMPLATE: Module = Module::new("template", PARAMETERS, |call| Box::pin(run(call)))
+    .file_attributes()
+    .behaving(Behaviour { template_parameter: Some("src"), ..Behaviour::USUAL });
 
 async fn run(call: &ModuleContext) -> Result<ModuleResult> {
     let dest = call.parameters.required("dest")?;

@@ -1,8 +1,9 @@
 //! Takes turns at a file that several hosts' tasks are delegated to, where edits made at once would undo each other.
 
 use std::collections::HashMap;
-use std::sync::{Arc, LazyLock, Mutex, PoisonError, Weak};
+use std::sync::{Arc, LazyLock, Weak};
 
+use parking_lot::Mutex;
 use tokio::sync::OwnedMutexGuard;
 
 use crate::playbook::modules::ModuleContext;
@@ -14,7 +15,7 @@ pub async fn lock_path(call: &ModuleContext, path: &str) -> OwnedMutexGuard<()> 
     static QUEUES: LazyLock<Mutex<HashMap<String, Weak<Queue>>>> = LazyLock::new(Mutex::default);
     let place = format!("{} {path}", call.connection.as_ref().map_or("", |connection| connection.address()));
     let queue = {
-        let mut queues = QUEUES.lock().unwrap_or_else(PoisonError::into_inner);
+        let mut queues = QUEUES.lock();
         if queues.len() == queues.capacity() {
             queues.retain(|_, queue| queue.strong_count() > 0);
         }

@@ -14,7 +14,7 @@ use itertools::Itertools;
 use minijinja::value::Serde;
 
 use super::text::{glob_pattern, is_match};
-use super::{Module, ModuleContext, ModuleResult, Parameter};
+use super::{Behaviour, Module, ModuleContext, ModuleResult, Parameter};
 use crate::error::{Error, Result};
 use crate::inventory::Value;
 use crate::template::regex;
@@ -27,7 +27,9 @@ const PARAMETERS: &[Parameter] = &[
     Parameter::path("fact_path").default("/etc/ansible/facts.d"),
 ];
 
-static SETUP: Module = Module::new("setup", PARAMETERS, |call| Box::pin(run(call))).aliases(&["gather_facts"]);
+static SETUP: Module = Module::new("setup", PARAMETERS, |call| Box::pin(run(call)))
+    .aliases(&["gather_facts"])
+    .behaving(Behaviour { gathers_facts: true, ..Behaviour::USUAL });
 
 pub static MODULES: &[&Module] = &[&SETUP];
 

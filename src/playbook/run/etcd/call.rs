@@ -4,23 +4,24 @@ use wildmatch::WildMatch;
 
 use super::effect::{self, Effect};
 use super::probe::HostProbe;
-use super::state::MemberKey;
-use super::survey::{Survey, sites_of_unit};
-use super::{EtcdTaskState, GUARDS, ROLLS, is_on, text_variable};
+use super::absences::MemberKey;
+use super::survey::{Survey, survey, sites_of_unit};
+use super::state::EtcdTaskState;
+use super::variables::{GUARDS, ROLLS, is_on, text_variable};
 use crate::error::{Error, Result};
 use crate::etcd::conduct::{Request, conduct};
 use crate::etcd::diagnose::stake::{self, Outside, Outsider, Rank};
 use crate::etcd::plan::{Intent, TaskKind, Terms, voters_with};
 use crate::etcd::words::list;
-use crate::playbook::connection::{TaskConnection, TaskError};
+use crate::playbook::{TaskConnection, TaskError};
 use crate::playbook::modules::ModuleResult;
-use crate::playbook::run::context::TaskContext;
+use crate::playbook::hook::{ModuleFuture, TaskContext};
 
 /// One call of a module that starts, stops or restarts etcd, or takes down a host that may run it.
 pub struct EtcdServiceCall<'a> {
-    pub shared: &'a EtcdTaskState<'a>,
+    pub shared: &'a EtcdTaskState,
     pub task: &'a TaskContext<'a>,
-    pub link: &'a TaskConnection<'a>,
+    pub connection: &'a TaskConnection<'a>,
     pub member: MemberKey,
     pub kind: TaskKind,
     /// Whether the effect may come only after the task has ended.
@@ -30,9 +31,9 @@ pub struct EtcdServiceCall<'a> {
 }
 
 impl<'a> EtcdServiceCall<'a> {
-    pub fn of(shared: &'a EtcdTaskState<'a>, task: &'a TaskContext<'a>) -> Option<Self> {
-        let effects = effect::effects(task.module().name, task.parameters());
-        let link = task.link().filter(|_| !effects.is_empty())?;
+    pub fn of(shared: &'a EtcdTaskState, task: &'a TaskContext<'a>) -> Option<Self> {
+        let effects = effect::effects(task.module.name, task.parameters);
+        let connection = task.connection.filter(|_| !effects.is_empty())?;
         let named = text_variable(task, "etcd_unit").unwrap_or_default();
         let usual = named.as_deref().map_or("etcd", |name| name.trim_end_matches(".service"));
         let on_etcd = effects.into_iter().filter_map(|Effect { kind, unit, is_deferred }| {
@@ -43,17 +44,17 @@ impl<'a> EtcdServiceCall<'a> {
                 Some(unit) if unit.starts_with("etcd") && !unit.contains('.') => (unit, false),
                 Some(_) => return None,
             };
-            let member = MemberKey { unit, host: task.target().to_owned() };
-            Some(Self { shared, task, link, member, kind, is_deferred: is_deferred || task.is_detached(), is_certain })
+            let member = MemberKey { unit, host: task.target.to_owned() };
+            Some(Self { shared, task, connection, member, kind, is_deferred: is_deferred || task.is_detached, is_certain })
         });
         on_etcd.max_by_key(|call| (call.kind != TaskKind::Start, call.is_certain, call.kind))
     }
 
     pub async fn run(
         &self,
-        module: impl Future<Output = Result<ModuleResult, TaskError>>,
+        module: ModuleFuture<'_>,
     ) -> Result<ModuleResult, TaskError> {
-        let rolls = !self.task.is_check() && is_on(self.task, ROLLS)?;
+        let rolls = !self.task.is_check && is_on(self.task, ROLLS)?;
         match self.kind {
             TaskKind::Start | TaskKind::Restart => self.start_or_restart(rolls, module).await,
             TaskKind::Stop | TaskKind::Reboot | TaskKind::PowerOff if rolls => self.take_down(module).await,
@@ -63,15 +64,15 @@ impl<'a> EtcdServiceCall<'a> {
 
     async fn take_down(
         &self,
-        module: impl Future<Output = Result<ModuleResult, TaskError>>,
+        module: ModuleFuture<'_>,
     ) -> Result<ModuleResult, TaskError> {
         let MemberKey { unit, host } = &self.member;
         // A reboot may start a member that the play has stopped, and the next must then wait for it.
         let may_return = self.kind == TaskKind::Reboot && self.shared.run.absences.contains(&self.member);
-        if !may_return && !HostProbe::take(self.link, unit).await?.runs_etcd {
+        if !may_return && !HostProbe::take(self.connection, unit).await?.runs_etcd {
             return module.await;
         }
-        let survey = self.shared.survey(self.task, unit).await?;
+        let survey = survey(self.shared, self.task, unit).await?;
         let rank = self.rank(&survey)?;
         match voters_with(&survey, host) {
             // A sole voter has no quorum to keep. Packages start such clusters, and playbooks then stop them.
@@ -83,17 +84,17 @@ impl<'a> EtcdServiceCall<'a> {
     async fn start_or_restart(
         &self,
         rolls: bool,
-        module: impl Future<Output = Result<ModuleResult, TaskError>>,
+        module: ModuleFuture<'_>,
     ) -> Result<ModuleResult, TaskError> {
-        let (MemberKey { unit, host }, run) = (&self.member, self.shared.run);
+        let (MemberKey { unit, host }, run) = (&self.member, &self.shared.run);
         let (is_active, was_absent) =
-            (HostProbe::take(self.link, unit).await?.is_active, run.absences.contains(&self.member));
+            (HostProbe::take(self.connection, unit).await?.is_active, run.absences.contains(&self.member));
         let guards = run.joins || (!is_active && is_on(self.task, GUARDS)?);
         let rolls = rolls && (self.kind == TaskKind::Restart || was_absent || !is_active);
         if !rolls && !guards {
             return module.await;
         }
-        let survey = self.shared.survey(self.task, unit).await?;
+        let survey = survey(self.shared, self.task, unit).await?;
         let joined = match stake::outsider(&survey, host).filter(|_| guards) {
             Some(_) if run.joins => self.join().await?,
             Some(outsider) if outsider.kind != Outside::Stray => return Err(not_started(host, &outsider).into()),
@@ -116,7 +117,7 @@ impl<'a> EtcdServiceCall<'a> {
     /// For a host that is no voter, or whose cluster has no quorum: there, no member would be ready alone.
     async fn start_unwatched(
         &self,
-        module: impl Future<Output = Result<ModuleResult, TaskError>>,
+        module: ModuleFuture<'_>,
     ) -> Result<ModuleResult, TaskError> {
         let outcome = module.await;
         if !self.is_deferred {
@@ -138,10 +139,10 @@ impl<'a> EtcdServiceCall<'a> {
     /// Whether the host has joined, or under `--check` would.
     async fn join(&self) -> Result<bool> {
         let intent = Intent::Add { hosts: vec![self.member.host.clone()], role: None };
-        let request = Request { dry_run: self.task.is_check(), ..Request::unattended(intent, Terms::default()) };
+        let request = Request { dry_run: self.task.is_check, ..Request::unattended(intent, Terms::default()) };
         let _one_at_a_time = self.shared.run.changes.lock().await;
         let sites = sites_of_unit(self.task, &self.member.unit).await?;
-        let account = conduct(&sites, &request, self.shared.run.audience).await;
+        let account = conduct(&sites, &request, &*self.shared.run.audience).await;
         account.error.map_or(Ok(account.plans.iter().any(|plan| !plan.is_empty())), Err)
     }
 

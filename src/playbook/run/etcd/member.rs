@@ -1,30 +1,43 @@
 //! The module `etcd_member`: `quorate add` and `quorate remove` as a task.
 
-use super::EtcdRunState;
+use super::state::EtcdRunState;
 use super::survey::sites;
 use crate::error::Result;
 use crate::etcd::conduct::{Request, conduct};
 use crate::etcd::plan::{Intent, Plan, Step, Terms};
 use crate::etcd::site::Role;
-use crate::playbook::modules::{ModuleResult, Parameters, local_path};
-use crate::playbook::run::context::TaskContext;
+use crate::playbook::modules::{ActionPlugin, Module, Parameter, ModuleResult, Parameters, local_path};
+use crate::playbook::hook::TaskContext;
 
-pub async fn run(run: &EtcdRunState<'_>, task: &TaskContext<'_>) -> Result<ModuleResult> {
-    let parameters = task.parameters();
-    let hosts = if parameters.has("name") { parameters.texts("name") } else { vec![task.host().to_owned()] };
+const PARAMETERS: &[Parameter] = &[
+    Parameter::list("name"),
+    Parameter::text("state").choices(&["present", "absent"]).default("present"),
+    Parameter::text("role").choices(&["voter", "gateway"]),
+    Parameter::text("group"),
+    Parameter::text("unit"),
+    Parameter::text("from"),
+    Parameter::flag("discard_foreign_data"),
+    Parameter::text("ca_key"),
+];
+
+pub static ETCD_MEMBER: Module = Module::action_plugin("etcd_member", PARAMETERS, ActionPlugin::Hook);
+
+pub async fn run(run: &EtcdRunState, task: &TaskContext<'_>) -> Result<ModuleResult> {
+    let parameters = task.parameters;
+    let hosts = if parameters.has("name") { parameters.texts("name") } else { vec![task.host.to_owned()] };
     if hosts.is_empty() {
         return Ok(ModuleResult::new(false));
     }
     let terms = Terms {
         from: parameters.text("from").map(str::to_owned),
         discard_foreign_data: parameters.flag("discard_foreign_data"),
-        ca_key: parameters.text("ca_key").map(|path| task.playbook_folder().join(local_path(path))),
+        ca_key: parameters.text("ca_key").map(|path| task.playbook_folder.join(local_path(path))),
         ..Terms::default()
     };
-    let request = Request { dry_run: task.is_check(), ..Request::unattended(intent(parameters, hosts), terms) };
+    let request = Request { dry_run: task.is_check, ..Request::unattended(intent(parameters, hosts), terms) };
     let _one_at_a_time = run.changes.lock().await;
     let sites = sites(task, parameters.text("group"), parameters.text("unit")).await?;
-    let account = conduct(&sites, &request, run.audience).await;
+    let account = conduct(&sites, &request, &*run.audience).await;
     let outcome = account.plans.first().map(outcome).unwrap_or_default();
     Ok(match account.error {
         Some(error) => ModuleResult { changed: account.changed, ..outcome }.fail(&error).with("hint", error.hint),

@@ -5,7 +5,7 @@ use std::time::{Duration, Instant};
 use tokio::time::{sleep, timeout};
 
 use crate::error::Error;
-use crate::playbook::connection::{TaskConnection, TaskError};
+use crate::playbook::{TaskConnection, TaskError};
 use crate::remote::quote;
 
 /// The default `reboot_timeout` of Ansible's `reboot`.
@@ -36,12 +36,12 @@ pub enum Shutdown {
 }
 
 impl HostProbe {
-    pub async fn take(link: &TaskConnection<'_>, unit: &str) -> Result<Self, TaskError> {
-        Self::ask(link, unit, "").await
+    pub async fn take(connection: &TaskConnection<'_>, unit: &str) -> Result<Self, TaskError> {
+        Self::ask(connection, unit, "").await
     }
 
-    async fn ask(link: &TaskConnection<'_>, unit: &str, settings: &str) -> Result<Self, TaskError> {
-        let (_, shell) = link.open().await?;
+    async fn ask(connection: &TaskConnection<'_>, unit: &str, settings: &str) -> Result<Self, TaskError> {
+        let (_, shell) = connection.open().await?;
         let script = format!("unit={}\n{settings}\n{}", quote(unit), include_str!("probe.sh"));
         let printed = shell.run(&script).await.map_err(TaskError::Unreachable)?.text()?;
         let says = |word| printed.lines().any(|line| line == word);
@@ -57,17 +57,17 @@ impl HostProbe {
 
     /// Asks until the answer `is_final` or `limit` has passed, and gives the last one. `None` stands for no answer.
     async fn watch(
-        link: &TaskConnection<'_>,
+        connection: &TaskConnection<'_>,
         unit: &str,
         limit: Duration,
         is_final: impl Fn(Option<&Self>) -> bool,
     ) -> Option<Self> {
         let began = Instant::now();
         loop {
-            let asked = timeout(ANSWER_LIMIT, Self::ask(link, unit, "watches_shutdown=1")).await;
+            let asked = timeout(ANSWER_LIMIT, Self::ask(connection, unit, "watches_shutdown=1")).await;
             let answer = asked.ok().and_then(Result::ok);
             if answer.is_none() {
-                link.close();
+                connection.close();
             }
             if is_final(answer.as_ref()) || began.elapsed() >= limit {
                 return answer;
@@ -79,7 +79,7 @@ impl HostProbe {
     /// Follows the host from this boot until it is down or, if it `returns`, up again. It has `grace` to begin.
     pub async fn follow_shutdown(
         &self,
-        link: &TaskConnection<'_>,
+        connection: &TaskConnection<'_>,
         unit: &str,
         returns: bool,
         grace: Duration,
@@ -89,7 +89,7 @@ impl HostProbe {
             Some(now) => now.boot != self.boot || (!now.is_going_down && began.elapsed() >= grace),
             None => !returns,
         };
-        match Self::watch(link, unit, REBOOT_LIMIT, is_final).await {
+        match Self::watch(connection, unit, REBOOT_LIMIT, is_final).await {
             Some(now) if now.boot != self.boot => Shutdown::Rebooted,
             Some(now) if now.is_going_down => Shutdown::Pending,
             Some(_) => Shutdown::NotBegun,
@@ -98,8 +98,8 @@ impl HostProbe {
     }
 
     /// Gives a host that has just booted time to start etcd. True if it is set not to.
-    pub async fn stays_stopped(link: &TaskConnection<'_>, unit: &str, limit: Duration) -> bool {
+    pub async fn stays_stopped(connection: &TaskConnection<'_>, unit: &str, limit: Duration) -> bool {
         let is_final = |answer: Option<&Self>| answer.is_some_and(|now| now.runs_etcd || now.is_disabled);
-        Self::watch(link, unit, limit, is_final).await.is_some_and(|now| now.is_disabled)
+        Self::watch(connection, unit, limit, is_final).await.is_some_and(|now| now.is_disabled)
     }
 }

@@ -4,29 +4,26 @@ use tokio::sync::watch;
 
 use crate::etcd::diagnose::stake::Rank;
 
-/// Counts a task's unfinished jobs by rank. One that has not asked for a slot may yet do so, and counts as first.
+/// Counts by rank the hosts that have not finished the task. A host that has not asked for a slot may yet do so, and
+/// counts as first until then.
 pub struct Queue(watch::Sender<[usize; 3]>);
 
-/// A job's slot, which it gives up when this is dropped.
+/// A host's slot, which it gives up when this is dropped.
 pub struct QueueSlot<'a> {
     queue: &'a Queue,
     rank: usize,
 }
 
 impl Queue {
-    pub fn new() -> Self {
-        Self(watch::Sender::new([0; 3]))
+    pub fn new(hosts: usize) -> Self {
+        Self(watch::Sender::new([hosts, 0, 0]))
     }
 
-    pub fn expect(&self, jobs: usize) {
-        self.0.send_modify(|counts| counts[0] += jobs);
-    }
-
-    pub fn job_ended(&self) {
+    pub fn host_finished(&self) {
         self.0.send_modify(|counts| counts[0] -= 1);
     }
 
-    /// Returns when no job of a lower rank is left.
+    /// Returns when no host of a lower rank is left.
     pub async fn wait_as(&self, rank: Rank) -> QueueSlot<'_> {
         let slot = QueueSlot { queue: self, rank: rank as usize };
         self.shift(0, slot.rank);

@@ -8,9 +8,12 @@ use tokio::sync::MutexGuard;
 
 use super::call::EtcdServiceCall;
 use super::probe::{HostProbe, REBOOT_LIMIT, Shutdown};
-use super::state::{Absence, MemberKey};
+use super::absences::{Absence, MemberKey};
 use super::survey::{Survey, sites_of_unit};
-use super::{Changes, ROLLS};
+use super::state::Changes;
+use super::variables::ROLLS;
+use crate::playbook::event::Event;
+use crate::playbook::hook::ModuleFuture;
 use crate::error::{Error, Result};
 use crate::etcd::conduct::{Account, PATIENCE, Request, conduct};
 use crate::etcd::diagnose::stake::Rank;
@@ -19,7 +22,7 @@ use crate::etcd::plan::{Intent, Refusal, TaskChange, TaskKind, Terms};
 use crate::etcd::service::RunState;
 use crate::etcd::site::Sites;
 use crate::fleet::Keywords;
-use crate::playbook::connection::TaskError;
+use crate::playbook::TaskError;
 use crate::playbook::modules::ModuleResult;
 
 /// How long a host has to show that it is going down, once a command that may have told it to has ended.
@@ -39,18 +42,17 @@ impl EtcdServiceCall<'_> {
         &self,
         survey: &Survey,
         rank: Rank,
-        module: impl Future<Output = Result<ModuleResult, TaskError>>,
+        mut module: ModuleFuture<'_>,
     ) -> Result<ModuleResult, TaskError> {
-        if self.kind == TaskKind::Restart && self.task.is_detached() {
+        if self.kind == TaskKind::Restart && self.task.is_detached {
             return Err(self.not_done(Error::input("a task with `poll: 0` cannot be waited for")).into());
         }
         self.announce();
         let _slot = self.task.release_fork_while(self.shared.queue.wait_as(rank)).await;
-        let mut module = std::pin::pin!(module);
         loop {
             let mut changes = self.wait_for_turn(rank).await;
             let sites = sites_of_unit(self.task, &self.member.unit).await?;
-            let work = self.run_and_follow(survey, &sites, module.as_mut());
+            let work = self.run_and_follow(survey, &sites, &mut module);
             let (account, ran) = self.change(&sites, self.kind, !changes.has_backup, work).await;
             if let Some(ran) = ran {
                 changes.has_backup = true;
@@ -65,7 +67,7 @@ impl EtcdServiceCall<'_> {
     /// The start itself is not under the lock, since it may not end until another member has started too.
     pub async fn start_and_await(
         &self,
-        module: impl Future<Output = Result<ModuleResult, TaskError>>,
+        module: ModuleFuture<'_>,
     ) -> Result<ModuleResult, TaskError> {
         self.record(Absence::Starting);
         let outcome = module.await;
@@ -82,12 +84,12 @@ impl EtcdServiceCall<'_> {
             TaskKind::Reboot => ("reboots etcd's hosts", "each healthy before the next"),
             TaskKind::Stop | TaskKind::PowerOff => ("stops etcd", "for as long as the rest have a quorum"),
         };
-        self.task.note(&format!("This {effect}, so members take turns, {rule}. `{ROLLS}: false` turns that off."));
+        self.task.notifier.notify(Event::Note(&format!("This {effect}, so members take turns, {rule}. `{ROLLS}: false` turns that off.")));
     }
 
     /// Returns when no other member is about to come back. A member that is down costs nothing, and need not wait.
     async fn wait_for_turn(&self, rank: Rank) -> MutexGuard<'_, Changes> {
-        let (run, host) = (self.shared.run, self.task.host());
+        let (run, host) = (&self.shared.run, self.task.host);
         loop {
             let changes = run.changes.lock().await;
             if rank == Rank::Down || !run.absences.must_wait(host, &self.member) {
@@ -106,12 +108,12 @@ impl EtcdServiceCall<'_> {
         backs_up: bool,
         work: impl Future<Output = T>,
     ) -> (Account, Option<T>) {
-        let (MemberKey { unit, host }, run) = (&self.member, self.shared.run);
+        let (MemberKey { unit, host }, run) = (&self.member, &self.shared.run);
         let change = TaskChange { host: host.clone(), kind, backs_up, stopped: run.absences.stopped(unit) };
         let terms = Terms { from: Some(host.clone()), tried: run.absences.not_back(unit), ..Terms::default() };
         let cue = Arc::new(Cue::default());
         let request = Request { cue: Some(cue.clone()), ..Request::unattended(Intent::ByTask(change), terms) };
-        cue.attend(conduct(sites, &request, run.audience), work).await
+        cue.attend(conduct(sites, &request, &*run.audience), work).await
     }
 
     /// Follows a host that is going down while the lock is held, so that nobody counts on it meanwhile.
@@ -119,13 +121,13 @@ impl EtcdServiceCall<'_> {
         &self,
         survey: &Survey,
         sites: &Sites,
-        module: impl Future<Output = Result<ModuleResult, TaskError>>,
+        module: &mut ModuleFuture<'_>,
     ) -> Ran {
         let (unit, process) = (&self.member.unit, self.process(survey, sites).await);
         if !matches!(self.kind, TaskKind::Reboot | TaskKind::PowerOff) {
             return Ran { outcome: module.await, process, shutdown: None };
         }
-        let before = match HostProbe::take(self.link, unit).await {
+        let before = match HostProbe::take(self.connection, unit).await {
             Ok(before) => before,
             Err(error) => return Ran { outcome: Err(error), process, shutdown: Some(Shutdown::NotBegun) },
         };
@@ -135,8 +137,8 @@ impl EtcdServiceCall<'_> {
             _ if self.is_deferred => REBOOT_LIMIT,
             _ => SHUTDOWN_GRACE,
         };
-        self.task.note(&format!("Waiting for {} to {}", self.member.host, self.kind.name()));
-        let shutdown = before.follow_shutdown(self.link, unit, self.kind == TaskKind::Reboot, grace).await;
+        self.task.notifier.notify(Event::Note(&format!("Waiting for {} to {}", self.member.host, self.kind.name())));
+        let shutdown = before.follow_shutdown(self.connection, unit, self.kind == TaskKind::Reboot, grace).await;
         if matches!(shutdown, Shutdown::Down | Shutdown::Rebooted) {
             self.drop_inventory_login();
         }
@@ -151,7 +153,7 @@ impl EtcdServiceCall<'_> {
 
     /// The cluster is reached as the inventory says, which may be by another login than the task's.
     fn drop_inventory_login(&self) {
-        let (fleet, host) = (self.task.fleet(), &self.member.host);
+        let (fleet, host) = (self.task.fleet, &self.member.host);
         if let Ok(route) = fleet.route(host, &Keywords::default(), &|name| fleet.variable(host, name)) {
             fleet.disconnect(&route);
         }
@@ -173,7 +175,7 @@ impl EtcdServiceCall<'_> {
             (_, None) => Absence::Stopped(process.filter(|_| may_come || account.error.is_some())),
             (_, Some(Shutdown::NotBegun)) if !may_come => return outcome,
             (_, Some(Shutdown::NotBegun | Shutdown::Pending)) => {
-                self.task.warn(&format!("{host} has not gone down yet, so its etcd member counts as stopped"));
+                self.task.notifier.warn(&format!("{host} has not gone down yet, so its etcd member counts as stopped"));
                 Absence::Stopped(process)
             }
             (TaskKind::Reboot, Some(Shutdown::Down)) => {
@@ -181,9 +183,9 @@ impl EtcdServiceCall<'_> {
                 return self.settle(outcome, Err(silence));
             }
             (_, Some(Shutdown::Down)) => Absence::Stopped(process),
-            (_, Some(Shutdown::Rebooted)) if HostProbe::stays_stopped(self.link, unit, PATIENCE).await => {
+            (_, Some(Shutdown::Rebooted)) if HostProbe::stays_stopped(self.connection, unit, PATIENCE).await => {
                 self.task
-                    .warn(&format!("{host} does not start etcd at boot; no other member goes until it is started"));
+                    .notifier.warn(&format!("{host} does not start etcd at boot; no other member goes until it is started"));
                 Absence::NotEnabled
             }
             (_, Some(Shutdown::Rebooted)) => return self.settle(outcome, self.await_health().await),
@@ -213,7 +215,7 @@ impl EtcdServiceCall<'_> {
     }
 
     fn record(&self, absence: Absence) {
-        self.shared.run.absences.record(&self.member, absence, self.task.host());
+        self.shared.run.absences.record(&self.member, absence, self.task.host);
     }
 
     /// Whether the refusal was for members that are down, and a host of this run may yet start one of them.
@@ -223,7 +225,7 @@ impl EtcdServiceCall<'_> {
         for host in down {
             absences.record_found_down(MemberKey { unit: self.member.unit.clone(), host: host.clone() });
         }
-        absences.must_wait(self.task.host(), &self.member)
+        absences.must_wait(self.task.host, &self.member)
     }
 
     fn refusal(&self, account: Account) -> Error {

@@ -2,33 +2,32 @@
 
 use std::sync::Arc;
 
-use super::{EtcdTaskState, text_variable};
+use super::state::EtcdTaskState;
+use super::variables::text_variable;
 use crate::error::Result;
 use crate::etcd::observe::{Focus, Observation, observe};
 use crate::etcd::site::{Scope, Sites};
 use crate::etcd::words::list;
-use crate::playbook::run::context::TaskContext;
+use crate::playbook::hook::TaskContext;
 
 /// Tells which of a task's hosts are members, and in what order they go. Whether one may go is decided later, on a
 /// new observation under the lock.
 pub type Survey = Observation;
 
-impl EtcdTaskState<'_> {
-    pub(super) async fn survey(&self, task: &TaskContext<'_>, unit: &str) -> Result<Arc<Survey>> {
-        let mut surveys = self.surveys.lock().await;
+pub async fn survey(shared: &EtcdTaskState, task: &TaskContext<'_>, unit: &str) -> Result<Arc<Survey>> {
+        let mut surveys = shared.surveys.lock().await;
         if let Some(survey) = surveys.get(unit) {
             return Ok(survey.clone());
         }
         let observation = {
-            let _between_changes = self.run.changes.lock().await;
+            let _between_changes = shared.run.changes.lock().await;
             observe(&sites_of_unit(task, unit).await?, &Focus::default()).await
         };
         let unseen: Vec<_> = observation.hosts.iter().filter(|host| host.obstacle().is_some()).collect();
         if !unseen.is_empty() && unit == "etcd" {
-            task.warn(&format!("cannot see whether etcd runs on {}", list(unseen.iter().map(|host| &host.name))));
+            task.notifier.warn(&format!("cannot see whether etcd runs on {}", list(unseen.iter().map(|host| &host.name))));
         }
         Ok(surveys.entry(unit.to_owned()).or_insert(Arc::new(observation)).clone())
-    }
 }
 
 pub async fn sites_of_unit(task: &TaskContext<'_>, unit: &str) -> Result<Sites> {
@@ -38,6 +37,6 @@ pub async fn sites_of_unit(task: &TaskContext<'_>, unit: &str) -> Result<Sites> 
 /// Opened anew for each change, since a host may have been rebooted since the last. Live logins are reused.
 pub async fn sites(task: &TaskContext<'_>, group: Option<&str>, unit: Option<&str>) -> Result<Sites> {
     let group = group.map(str::to_owned).or(text_variable(task, "etcd_cluster_hosts")?);
-    let as_the_play_would = |host: &str| task.way_to_root(host).ok();
-    Sites::open(task.fleet(), &Scope::new(group, unit.map(str::to_owned))?, as_the_play_would).await
+    let as_the_play_would = |host: &str| (task.root_login)(host).ok();
+    Sites::open(task.fleet, &Scope::new(group, unit.map(str::to_owned))?, as_the_play_would).await
 }

@@ -1,18 +1,21 @@
-//! What the run has learnt about each host, and the inventory as tasks have changed it.
+//! Each host's state, facts, variables and recap, and the inventory as tasks have changed it.
 
 use std::collections::HashMap;
 use std::path::Path;
-use std::sync::{Arc, LazyLock, Mutex};
+use std::sync::{Arc, LazyLock};
 
+use parking_lot::Mutex;
 use itertools::Itertools;
 
-use super::variables::Layers;
+use super::layers::Layers;
+use super::result::HostResult;
 use crate::error::Result;
 use crate::inventory::value::Overlap;
 use crate::inventory::{Inventory, Value, Vars};
-use crate::playbook::event::HostStats;
-use crate::playbook::modules::ModuleResult;
-use crate::playbook::{lock, values};
+use crate::playbook::event::{HostStats, Status};
+use crate::playbook::model::Task;
+use crate::playbook::modules::{ModuleResult, VarLayer};
+use crate::playbook::{values};
 use crate::template::{self, Scope};
 
 pub type Host = Arc<str>;
@@ -35,14 +38,6 @@ const RESERVED_FACT_PREFIXES: &[&str] = &["ansible_become_", "ansible_ssh_", "an
 static NO_FACTS: LazyLock<Arc<Vars>> =
     LazyLock::new(|| Arc::new(values::vars([("ansible_facts", values::from_vars(&Vars::new()))])));
 
-/// Where a task's new variables go, which decides their rank.
-#[derive(Clone, Copy, PartialEq, Eq)]
-pub enum VarLayer {
-    Facts,
-    Included,
-    Assigned,
-}
-
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub enum HostState {
     #[default]
@@ -52,10 +47,10 @@ pub enum HostState {
 }
 
 #[derive(Default)]
-pub struct Record {
-    pub state: HostState,
-    pub stats: HostStats,
-    pub has_gathered: bool,
+struct Record {
+    state: HostState,
+    stats: HostStats,
+    has_gathered: bool,
     /// Dropped when the inventory changes.
     inventory: Option<Declared>,
     /// Under the names that modules gave them.
@@ -88,7 +83,8 @@ pub struct HostVariables {
 
 type Amendment = Box<dyn Fn(&mut Inventory) -> Result<ModuleResult> + Send>;
 
-pub struct Hosts {
+/// Outlasts plays. Tasks read it while they run, and their results are applied to it afterwards.
+pub struct HostStore {
     state: Mutex<State>,
     amendments: Mutex<Vec<Amendment>>,
     pub extra_vars: Arc<Vars>,
@@ -104,7 +100,7 @@ struct State {
     groups_are_current: bool,
 }
 
-impl Hosts {
+impl HostStore {
     pub fn new(
         inventory: Inventory,
         extra_vars: Arc<Vars>,
@@ -117,7 +113,7 @@ impl Hosts {
     }
 
     pub fn inventory<T>(&self, read: impl FnOnce(&Inventory) -> T) -> T {
-        read(&lock(&self.state).inventory)
+        read(&self.state.lock().inventory)
     }
 
     /// Applies an `add_host` or a `group_by`, and keeps it for when the inventory is read again.
@@ -126,19 +122,19 @@ impl Hosts {
         amendment: impl Fn(&mut Inventory) -> Result<ModuleResult> + Send + 'static,
     ) -> Result<ModuleResult> {
         let outcome = self.change_inventory(&amendment)?;
-        lock(&self.amendments).push(Box::new(amendment));
+        self.amendments.lock().push(Box::new(amendment));
         Ok(outcome)
     }
 
     pub fn replace_inventory(&self, mut fresh: Inventory, playbook_folder: &Path) -> Result<()> {
         fresh.set_playbook_directory(playbook_folder)?;
-        lock(&self.amendments).iter().try_for_each(|amendment| amendment(&mut fresh).map(drop))?;
+        self.amendments.lock().iter().try_for_each(|amendment| amendment(&mut fresh).map(drop))?;
         self.change_inventory(|inventory| *inventory = fresh);
         Ok(())
     }
 
     fn change_inventory<T>(&self, change: impl FnOnce(&mut Inventory) -> T) -> T {
-        let mut state = lock(&self.state);
+        let mut state = self.state.lock();
         state.records.values_mut().for_each(|record| record.inventory = None);
         state.groups_are_current = false;
         change(&mut state.inventory)
@@ -149,39 +145,97 @@ impl Hosts {
         if self.magic().get("playbook_dir") == Some(&folder_value) {
             return Ok(());
         }
-        Arc::make_mut(&mut lock(&self.state).magic).insert("playbook_dir".into(), folder_value);
+        Arc::make_mut(&mut self.state.lock().magic).insert("playbook_dir".into(), folder_value);
         self.change_inventory(|inventory| inventory.set_playbook_directory(folder))
     }
 
     pub fn magic(&self) -> Arc<Vars> {
-        let state = &mut *lock(&self.state);
+        let state = &mut *self.state.lock();
         if !std::mem::replace(&mut state.groups_are_current, true) {
             Arc::make_mut(&mut state.magic).insert("groups".into(), state.inventory.groups());
         }
         state.magic.clone()
     }
 
-    pub fn record<T>(&self, host: &Host, use_it: impl FnOnce(&mut Record) -> T) -> T {
-        use_it(lock(&self.state).records.entry(host.clone()).or_default())
+    fn record<T>(&self, host: &Host, use_it: impl FnOnce(&mut Record) -> T) -> T {
+        use_it(self.state.lock().records.entry(host.clone()).or_default())
     }
 
     pub fn state(&self, host: &Host) -> HostState {
         self.record(host, |record| record.state)
     }
 
+    pub fn set_state(&self, host: &Host, state: HostState) {
+        self.record(host, |record| record.state = state);
+    }
+
+    pub fn has_gathered(&self, host: &Host) -> bool {
+        self.record(host, |record| record.has_gathered)
+    }
+
+    /// How many tasks have run on the host, leaving out those that were skipped or that failed for good.
+    pub fn tasks_run(&self, host: &Host) -> usize {
+        self.record(host, |record| record.stats.ok + record.stats.rescued)
+    }
+
+    /// An include counts in the recap once it has been loaded.
+    pub fn record_include(&self, host: &Host) {
+        self.record(host, |record| record.stats.ok += 1);
+    }
+
+    /// Stores the facts and the registered result on `receivers`, and updates the host's recap and state. Under
+    /// `run_once` the receivers are all the task's hosts.
+    pub fn record_result(&self, task: &Task, done: &HostResult, receivers: &[Host], is_rescuable: bool) {
+        let result = &done.result;
+        let succeeded = matches!(result.status, Status::Ok | Status::Changed);
+        for update in done.updates.iter().filter(|_| succeeded) {
+            let receivers = update.host.as_ref().map_or(receivers, std::slice::from_ref);
+            receivers.iter().for_each(|host| self.store(host, update.layer, &update.vars));
+        }
+        if let Some(name) = &task.register {
+            let registered = values::vars([(name, values::from_vars(&result.values))]);
+            receivers.iter().for_each(|host| self.store(host, VarLayer::Assigned, &registered));
+        }
+        let is_include = !done.includes.is_empty();
+        self.record(&done.host, |record| {
+            let stats = &mut record.stats;
+            match result.status {
+                Status::Skipped => stats.skipped += 1,
+                Status::Failed if !result.ignored && is_rescuable => stats.rescued += 1,
+                Status::Failed if !result.ignored => stats.failures += 1,
+                Status::Unreachable if !result.ignored => stats.unreachable += 1,
+                _ if is_include && succeeded => {}
+                _ => {
+                    stats.ok += 1;
+                    stats.changed += usize::from(result.flag("changed"));
+                    stats.ignored += usize::from(result.ignored);
+                }
+            }
+            record.has_gathered |= succeeded && task.behaviour().gathers_facts;
+        });
+        match (result.status, result.ignored) {
+            (Status::Unreachable, false) => self.set_state(&done.host, HostState::Unreachable),
+            (Status::Failed, false) if is_rescuable => {
+                self.store(&done.host, VarLayer::Assigned, &rescue_variables(task, done))
+            }
+            (Status::Failed, false) => self.set_state(&done.host, HostState::Failed),
+            _ => {}
+        }
+    }
+
     pub fn any(&self, state: HostState) -> bool {
-        lock(&self.state).records.values().any(|record| record.state == state)
+        self.state.lock().records.values().any(|record| record.state == state)
     }
 
     pub fn stats(&self) -> Vec<(String, HostStats)> {
-        let state = lock(&self.state);
+        let state = self.state.lock();
         let counted = state.records.iter().filter(|(_, record)| record.stats != HostStats::default());
         counted.map(|(host, record)| (host.to_string(), record.stats)).sorted_by(|a, b| a.0.cmp(&b.0)).collect()
     }
 
     /// A task may be delegated to a name that the inventory lacks, and that has no variables but its name.
     pub fn variables(&self, host: &Host) -> Result<HostVariables> {
-        let State { inventory, records, .. } = &mut *lock(&self.state);
+        let State { inventory, records, .. } = &mut *self.state.lock();
         let record = records.entry(host.clone()).or_default();
         let declared = match &record.inventory {
             Some(declared) => declared.clone(),
@@ -197,7 +251,7 @@ impl Hosts {
         })
     }
 
-    pub fn store(&self, host: &Host, layer: VarLayer, vars: &Vars) {
+    fn store(&self, host: &Host, layer: VarLayer, vars: &Vars) {
         self.record(host, |record| match layer {
             VarLayer::Included => self.overlap.extend(Arc::make_mut(&mut record.included), vars),
             VarLayer::Assigned => Arc::make_mut(&mut record.assigned).extend(vars.clone()),
@@ -222,6 +276,20 @@ impl Hosts {
             .chain([("ansible_facts".into(), namespaced)])
             .collect()
     }
+}
+
+/// The variables that tell a `rescue` section what failed.
+fn rescue_variables(task: &Task, done: &HostResult) -> Vars {
+    let task = values::vars([
+        ("name", Value::from(task.name.as_deref().unwrap_or_default())),
+        ("action", Value::from(&task.action_name)),
+        ("args", values::from_vars(&task.arguments.named)),
+        ("tags", task.context.tags.iter().collect()),
+    ]);
+    values::vars([
+        ("ansible_failed_task", values::from_vars(&task)),
+        ("ansible_failed_result", values::from_vars(&done.result.values)),
+    ])
 }
 
 /// A fact's name within `ansible_facts`.
@@ -266,7 +334,7 @@ fn is_localhost(name: &str) -> bool {
     matches!(name, "localhost" | "127.0.0.1" | "::1")
 }
 
-impl template::Hosts for Hosts {
+impl template::Hosts for HostStore {
     fn names(&self) -> Vec<Host> {
         self.inventory(Inventory::hosts)
     }

@@ -4,7 +4,7 @@ use std::time::{Duration, Instant};
 
 use crate::error::Result;
 use crate::playbook::event::{Callback, Event};
-use crate::playbook::modules::{Module, ModuleContext, ModuleResult, Parameter};
+use crate::playbook::modules::{ActionPlugin, Behaviour, Module, ModuleContext, ModuleResult, Parameter};
 use crate::playbook::values;
 
 const PARAMETERS: &[Parameter] = &[
@@ -13,7 +13,9 @@ const PARAMETERS: &[Parameter] = &[
     Parameter::text("prompt"),
     Parameter::flag("echo").default("yes"),
 ];
-pub static PAUSE: Module = Module::action_plugin("pause", PARAMETERS).exclusive(&[&["minutes", "seconds"]]);
+pub static PAUSE: Module = Module::action_plugin("pause", PARAMETERS, ActionPlugin::Pause)
+    .behaving(Behaviour { runs_once: true, ..Behaviour::USUAL })
+    .exclusive(&[&["minutes", "seconds"]]);
 
 pub async fn pause(call: &ModuleContext, title: &str, callback: &dyn Callback) -> Result<ModuleResult> {
     let number = |name| call.parameters.value(name).map(values::number).transpose();

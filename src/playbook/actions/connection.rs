@@ -6,8 +6,10 @@ use tokio::time::{sleep, timeout};
 
 use crate::error::{Error, Result};
 use crate::playbook::connection::{TaskConnection, TaskError};
-use crate::playbook::modules::{Module, ModuleContext, ModuleResult, Parameter};
+use crate::playbook::modules::{ActionPlugin, Behaviour, Module, ModuleContext, ModuleResult, Parameter};
 use crate::remote::quote;
+
+const RECONNECTS: Behaviour = Behaviour { reconnects: true, ..Behaviour::USUAL };
 
 const WAIT_PARAMETERS: &[Parameter] = &[
     Parameter::integer("connect_timeout").default("5"),
@@ -15,7 +17,8 @@ const WAIT_PARAMETERS: &[Parameter] = &[
     Parameter::integer("sleep").default("1"),
     Parameter::integer("timeout").default("600"),
 ];
-pub static WAIT_FOR_CONNECTION: Module = Module::action_plugin("wait_for_connection", WAIT_PARAMETERS);
+pub static WAIT_FOR_CONNECTION: Module =
+    Module::action_plugin("wait_for_connection", WAIT_PARAMETERS, ActionPlugin::WaitForConnection).behaving(RECONNECTS);
 
 const REBOOT_PARAMETERS: &[Parameter] = &[
     Parameter::text("boot_time_command").default("cat /proc/sys/kernel/random/boot_id"),
@@ -28,7 +31,8 @@ const REBOOT_PARAMETERS: &[Parameter] = &[
     Parameter::list("search_paths").default("/sbin,/bin,/usr/sbin,/usr/bin,/usr/local/sbin"),
     Parameter::text("test_command").default("whoami"),
 ];
-pub static REBOOT: Module = Module::action_plugin("reboot", REBOOT_PARAMETERS);
+pub static REBOOT: Module =
+    Module::action_plugin("reboot", REBOOT_PARAMETERS, ActionPlugin::Reboot).behaving(RECONNECTS);
 
 pub async fn wait_for_connection(call: ModuleContext, link: &TaskConnection<'_>) -> ModuleResult {
     if call.check {

@@ -1,0 +1,55 @@
+//! Joins the playbook runner to etcd.
+
+use std::sync::Arc;
+
+use super::call::EtcdServiceCall;
+use super::member::{self, ETCD_MEMBER};
+use super::queue::Queue;
+use super::state::{EtcdRunState, EtcdTaskState};
+use crate::etcd::conduct::Audience;
+use crate::playbook::hook::{HookedTask, ModuleFuture, TaskContext, TaskHook};
+use crate::playbook::modules::Module;
+
+/// The modules that the hook carries out, and which the loader must therefore know.
+pub static MODULES: &[&Module] = &[&ETCD_MEMBER];
+
+pub struct EtcdHook(Arc<EtcdRunState>);
+
+impl EtcdHook {
+    /// `joins` is `--join`.
+    pub fn new(audience: Arc<dyn Audience>, joins: bool) -> Self {
+        Self(Arc::new(EtcdRunState { audience, joins, changes: Default::default(), absences: Default::default() }))
+    }
+}
+
+impl TaskHook for EtcdHook {
+    fn task_started(&self, hosts: usize) -> Box<dyn HookedTask> {
+        let (run, queue) = (self.0.clone(), Queue::new(hosts));
+        Box::new(EtcdTaskState { run, queue, surveys: Default::default(), has_announced: false.into() })
+    }
+
+    fn host_started(&self, host: &str) {
+        self.0.absences.set_running(host, true);
+    }
+
+    fn host_ended(&self, host: &str) {
+        self.0.absences.set_running(host, false);
+    }
+}
+
+impl HookedTask for EtcdTaskState {
+    fn around<'a>(&'a self, task: &'a TaskContext<'a>, module: ModuleFuture<'a>) -> ModuleFuture<'a> {
+        // This ignores `timeout`, since cutting a membership change short would only leave it for the next run.
+        if std::ptr::eq(task.module, &ETCD_MEMBER) {
+            return Box::pin(async { Ok(member::run(&self.run, task).await?) });
+        }
+        match EtcdServiceCall::of(self, task) {
+            Some(call) => Box::pin(async move { call.run(module).await }),
+            None => module,
+        }
+    }
+
+    fn host_finished(&self) {
+        self.queue.host_finished();
+    }
+}

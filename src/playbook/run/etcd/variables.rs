@@ -1,0 +1,18 @@
+//! The variables with which a play steers what is done around etcd.
+
+use crate::error::Result;
+use crate::playbook::hook::TaskContext;
+use crate::playbook::values;
+use crate::template;
+
+/// Set to false, these turn the two protections off.
+pub const ROLLS: &str = "etcd_rolling_restart";
+pub const GUARDS: &str = "etcd_guard_start";
+
+pub fn text_variable(task: &TaskContext, name: &str) -> Result<Option<String>> {
+    Ok(task.variable(name)?.filter(|value| value.is_true()).map(|value| template::text(&value)))
+}
+
+pub fn is_on(task: &TaskContext, name: &str) -> Result<bool> {
+    task.variable(name)?.map_or(Ok(true), |value| values::boolean(&value).map_err(|error| error.within(name)))
+}
