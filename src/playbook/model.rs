@@ -181,6 +181,26 @@ pub struct Task {
 }
 
 impl Task {
+    /// A task with no module and no keywords of its own.
+    pub fn blank(place: SourceLocation, context: Context) -> Self {
+        Self {
+            name: None,
+            place,
+            action_name: String::new(),
+            action: Action::TemplatedModule,
+            arguments: Arguments::default(),
+            context,
+            looping: None,
+            register: None,
+            retry: Retry::default(),
+            changed_when: Vec::new(),
+            failed_when: Vec::new(),
+            async_limit: None,
+            poll: None,
+            listen: Vec::new(),
+        }
+    }
+
     /// The module, unless the task is an include, or the module is unknown or named by a template.
     pub fn module(&self) -> Option<&'static Module> {
         match self.action {

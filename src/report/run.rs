@@ -1,21 +1,21 @@
 //! The results of `run`.
 
 use std::cmp::Reverse;
-use std::sync::{Arc};
+use std::sync::Arc;
 use std::time::Duration;
 
-use parking_lot::Mutex;
 use console::{Style, Term, style};
 use indexmap::IndexMap;
 use indicatif::{ProgressBar, ProgressStyle};
 use itertools::Itertools;
+use parking_lot::Mutex;
 use serde::Serialize;
 
 use super::playbook::{self, diff, masked};
 use crate::error::Result;
 use crate::inventory::{Value, Vars, Vault};
 use crate::playbook::event::{Callback, Event, Status, TaskResult};
-use crate::playbook::{values};
+use crate::playbook::values;
 use crate::template;
 
 /// These differ between hosts that did the same thing.

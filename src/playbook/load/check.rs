@@ -4,13 +4,13 @@ use std::collections::HashSet;
 
 use itertools::Itertools;
 
-use super::Loader;
+use super::loader::Loader;
 use crate::error::{Error, Result};
 use crate::fleet::Keywords;
 use crate::inventory::value::boolean;
 use crate::playbook::model::{Action, Additions, Keyword, Play, Playbook, SourceLocation, Step, Task, tasks_of};
 use crate::playbook::selection::Tags;
-use crate::playbook::{values};
+use crate::playbook::values;
 use crate::template::{self, Scope, Syntax};
 
 #[derive(Default)]

@@ -3,11 +3,12 @@
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
+use super::arguments::{add_arguments, extra_arguments};
+use super::builder::Builder;
 use super::fields::{self, Field, Fields};
 use super::keywords::Holder;
+use super::names::{builtin_name, included_name, normalize};
 use super::role::RoleUse;
-use super::task::{add_arguments, extra_arguments};
-use super::{Builder, builtin_name, included_name, normalize};
 use crate::error::{Error, Result};
 use crate::inventory::{Value, Vars};
 use crate::playbook::model::{Action, Context, SourceLocation, Step};

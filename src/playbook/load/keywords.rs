@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use super::Builder;
+use super::builder::Builder;
 use super::fields::Fields;
 use crate::error::{Error, Result};
 use crate::inventory::{Value, Vars};

@@ -3,10 +3,12 @@
 use std::path::Path;
 use std::sync::Arc;
 
+use super::arguments::add_arguments;
+use super::builder::Builder;
 use super::fields::{self, Field, Fields};
 use super::keywords::Holder;
-use super::task::add_arguments;
-use super::{Builder, Loader, builtin_name, normalize};
+use super::loader::Loader;
+use super::names::{builtin_name, normalize};
 use crate::error::{Error, Result};
 use crate::inventory::{Value, Vars};
 use crate::playbook::model::{Arguments, Context, Handlers, Keyword, Play, Prompt, SourceLocation, Task, tasks_of};

@@ -5,9 +5,10 @@ use std::sync::Arc;
 
 use itertools::Itertools;
 
+use super::builder::Builder;
 use super::fields::Fields;
 use super::keywords::Holder;
-use super::{Builder, included_name, normalize};
+use super::names::{included_name, normalize};
 use crate::error::{Error, Result};
 use crate::inventory::yaml::Node;
 use crate::inventory::{Value, Vars};

@@ -3,14 +3,15 @@
 use std::path::Path;
 use std::sync::Arc;
 
+use super::arguments::{add_arguments, extra_arguments};
+use super::builder::Builder;
 use super::fields::{Field, Fields};
 use super::keywords::Holder;
-use super::{Builder, builtin_name, include, pairs};
+use super::{include, pairs};
 use crate::error::{Error, Result};
 use crate::inventory::Value;
 use crate::inventory::yaml::Node;
 use crate::playbook::model::{Action, Arguments, Block, Context, Keyword, Loop, Retry, SourceLocation, Step, Task};
-use crate::playbook::modules::{FREE_FORM, Module};
 use crate::playbook::values;
 use crate::template;
 
@@ -82,7 +83,7 @@ impl Builder<'_> {
 
     /// Takes the keywords that includes have too.
     pub(super) fn common(&self, fields: &mut Fields<'_>, context: Context) -> Result<Task> {
-        let mut task = blank_task(fields.place.clone(), context);
+        let mut task = Task::blank(fields.place.clone(), context);
         task.name = fields.text("name").filter(|name| !name.is_empty());
         task.looping = looping(fields)?;
         if let Some(field) = fields.take("register") {
@@ -122,25 +123,6 @@ impl Builder<'_> {
     }
 }
 
-pub(super) fn blank_task(place: SourceLocation, context: Context) -> Task {
-    Task {
-        name: None,
-        place,
-        action_name: String::new(),
-        action: Action::TemplatedModule,
-        arguments: Arguments::default(),
-        context,
-        looping: None,
-        register: None,
-        retry: Retry::default(),
-        changed_when: Vec::new(),
-        failed_when: Vec::new(),
-        async_limit: None,
-        poll: None,
-        listen: Vec::new(),
-    }
-}
-
 /// `action: copy src=a dest=b`, or a mapping with a `module` key.
 fn spelled_out(field: &Field<'_>) -> Result<(String, Value, SourceLocation)> {
     let Some(mut named) = values::mapping(&field.value()) else {
@@ -157,57 +139,6 @@ fn spelled_out(field: &Field<'_>) -> Result<(String, Value, SourceLocation)> {
     named.shift_remove("args");
     named.extend(arguments.named);
     Ok((name.to_owned(), values::from_vars(&named), field.place.clone()))
-}
-
-pub(super) fn extra_arguments(fields: &mut Fields<'_>) -> Result<Arguments> {
-    let Some(field) = fields.take("args") else { return Ok(Arguments::default()) };
-    let value = field.value();
-    match values::mapping(&value) {
-        Some(named) => Ok(Arguments { named, spread: Vec::new() }),
-        None if values::is_templated(&value) => Ok(Arguments { spread: vec![value], ..Arguments::default() }),
-        None => Err(field.place.error("`args` must be a mapping, or a template that gives one")),
-    }
-}
-
-/// Text is split before it is templated, so that no variable's value can add an argument.
-pub(super) fn add_arguments(
-    arguments: &mut Arguments,
-    name: &str,
-    module: Option<&Module>,
-    given: &Value,
-) -> Result<()> {
-    if let Some(named) = values::mapping(given) {
-        arguments.named.extend(named);
-        return Ok(());
-    }
-    if given.is_none() {
-        return Ok(());
-    }
-    if values::is_list(given) {
-        return Err(Error::input(format!("the arguments of `{name}` must be a mapping or text, not a list")));
-    }
-    let is_command = matches!(builtin_name(name), "command" | "shell" | "raw" | "script");
-    if given.as_str().is_none() && given.as_object().is_some() {
-        // Vaulted or `!unsafe` text, which splitting would lay open.
-        arguments.named.insert(FREE_FORM.into(), given.clone());
-        return Ok(());
-    }
-    let text = template::text(given);
-    let parsed = if is_command { pairs::parse_command(&text) } else { pairs::parse(&text)? };
-    arguments.named.extend(parsed.named.into_iter().map(|(key, value)| (key.into(), Value::from(value))));
-    let rest = if is_command { &parsed.rest } else { parsed.rest.trim() };
-    if rest.trim().is_empty() {
-        return Ok(());
-    }
-    if module.is_none_or(Module::is_free_form) {
-        arguments.named.insert(FREE_FORM.into(), Value::from(rest));
-    } else if template::is_template(rest) {
-        arguments.spread.push(Value::from(rest));
-    } else {
-        return Err(Error::input(format!("`{name}` takes key=value arguments, and `{rest}` is not one"))
-            .hint("quote a value that has spaces in it"));
-    }
-    Ok(())
 }
 
 fn plain_loop(lookup: Option<String>, source: Value) -> Loop {

@@ -95,6 +95,10 @@ pub fn local_path(name: &str) -> PathBuf {
     }
 }
 
+pub fn unreadable(path: &Path) -> impl Fn(io::Error) -> Error {
+    move |error| Error::input(error).within(path.display())
+}
+
 pub fn with_arguments(script: &str, arguments: &[&str]) -> String {
     format!("set -- {}\n{script}", arguments.iter().map(|argument| quote(argument)).join(" "))
 }

@@ -12,6 +12,8 @@ mod editing;
 mod external;
 mod files;
 mod host;
+mod library;
+mod mode;
 mod module;
 mod network;
 mod parameters;
@@ -24,30 +26,8 @@ mod text;
 pub use behaviour::{ActionPlugin, Behaviour, VarLayer};
 pub use call::{AsyncOptions, ModuleContext, local_path};
 pub use commands::job;
-pub use external::Library;
 pub use host::{Attributes, HostFile, Mode, Save};
+pub use library::Library;
 pub use module::Module;
 pub use parameters::{FREE_FORM, Parameter, Parameters};
 pub use result::{Diff, ModuleResult};
-
-fn native() -> impl Iterator<Item = &'static Module> {
-    [
-        archive::MODULES,
-        commands::MODULES,
-        control::MODULES,
-        editing::MODULES,
-        files::MODULES,
-        network::MODULES,
-        setup::MODULES,
-        system::MODULES,
-    ]
-    .into_iter()
-    .flatten()
-    .copied()
-}
-
-/// The known name that a mistyped one was probably meant to be.
-fn suggest<'a>(typed: &str, known: impl Iterator<Item = &'a str>) -> Option<&'a str> {
-    let distances = known.map(|name| (strsim::damerau_levenshtein(typed, name), name));
-    distances.min().filter(|&(distance, _)| distance <= typed.len().div_ceil(4)).map(|(_, name)| name)
-}

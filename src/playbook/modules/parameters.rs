@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use minijinja::value::{Serde, ValueKind};
 
-use super::host::Mode;
+use super::mode::Mode;
 use crate::error::{Error, Result};
 use crate::inventory::{Value, Vars};
 use crate::template;

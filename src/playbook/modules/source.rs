@@ -11,6 +11,7 @@ use sha1::{Digest, Sha1};
 use tokio::sync::Mutex;
 
 use super::ModuleContext;
+use super::call::unreadable;
 use super::host::Source;
 use crate::error::{Error, Result};
 use crate::inventory::Vault;
@@ -116,8 +117,4 @@ pub async fn checksum(path: &Path) -> Result<String> {
         }
     };
     tokio::task::spawn_blocking(digest).await.map_err(Error::failed)?.map_err(unreadable(path))
-}
-
-pub fn unreadable(path: &Path) -> impl Fn(io::Error) -> Error {
-    move |error| Error::input(error).within(path.display())
 }

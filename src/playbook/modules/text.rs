@@ -66,6 +66,12 @@ pub fn glob_pattern(glob: &str) -> String {
     pattern + r"\Z"
 }
 
+/// The known name that a mistyped one was probably meant to be.
+pub fn suggest<'a>(typed: &str, known: impl Iterator<Item = &'a str>) -> Option<&'a str> {
+    let distances = known.map(|name| (strsim::damerau_levenshtein(typed, name), name));
+    distances.min().filter(|&(distance, _)| distance <= typed.len().div_ceil(4)).map(|(_, name)| name)
+}
+
 #[cfg(test)]
 mod tests {
     use super::*;

@@ -4,8 +4,8 @@ use std::collections::HashMap;
 use std::path::Path;
 use std::sync::{Arc, LazyLock};
 
-use parking_lot::Mutex;
 use itertools::Itertools;
+use parking_lot::Mutex;
 
 use super::layers::Layers;
 use super::result::HostResult;
@@ -15,7 +15,7 @@ use crate::inventory::{Inventory, Value, Vars};
 use crate::playbook::event::{HostStats, Status};
 use crate::playbook::model::Task;
 use crate::playbook::modules::{ModuleResult, VarLayer};
-use crate::playbook::{values};
+use crate::playbook::values;
 use crate::template::{self, Scope};
 
 pub type Host = Arc<str>;

@@ -2,15 +2,15 @@
 
 use std::collections::HashMap;
 
-use parking_lot::Mutex;
 use indexmap::IndexMap;
+use parking_lot::Mutex;
 use serde::Serialize;
 
 use super::{diff, masked};
 use crate::error::{Error, Result};
 use crate::inventory::{Value, Vault};
 use crate::playbook::event::{Callback, Event, HostStats, Status, TaskInfo, TaskResult};
-use crate::playbook::{values};
+use crate::playbook::values;
 use crate::report;
 
 pub struct Json {

@@ -1,6 +1,7 @@
 //! `unarchive`.
 
 mod tar;
+mod unpacking;
 mod zip;
 
 use itertools::Itertools;
@@ -12,6 +13,7 @@ use super::{Diff, Module, ModuleContext, ModuleResult, Parameter};
 use crate::error::{Error, Result};
 use crate::inventory::Value;
 use crate::remote::quote;
+use unpacking::{Comparison, Unpacking};
 
 const PARAMETERS: &[Parameter] = &[
     Parameter::text("src").required(),
@@ -42,20 +44,6 @@ const KINDS: [(&[u8], &str); 5] = [
     (b"\xfd7zX", "TarXzArchive"),
     (b"\x28\xb5\x2f\xfd", "TarZstdArchive"),
 ];
-
-/// An archive on the host, and the directory that it is to be unpacked in.
-struct Unpacking<'a> {
-    call: &'a ModuleContext,
-    archive: &'a str,
-    dest: &'a str,
-    attributes: Attributes,
-}
-
-/// What an archive holds, and one line for each way in which the destination differs from it.
-struct Comparison {
-    members: Vec<String>,
-    differences: Vec<String>,
-}
 
 async fn run(call: &ModuleContext) -> Result<ModuleResult> {
     if let Some(creates) = call.parameters.text("creates").filter(|path| !path.is_empty())

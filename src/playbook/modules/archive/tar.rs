@@ -1,6 +1,6 @@
 //! Archives that GNU tar reads, which also finds out how they are compressed.
 
-use super::{Comparison, Unpacking};
+use super::unpacking::{Comparison, Unpacking};
 use crate::error::Result;
 use crate::playbook::modules::call::lossy;
 use crate::remote::Output;

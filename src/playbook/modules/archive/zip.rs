@@ -2,7 +2,7 @@
 
 use std::collections::HashMap;
 
-use super::{Comparison, Unpacking};
+use super::unpacking::{Comparison, Unpacking};
 use crate::error::Result;
 use crate::playbook::modules::host::{FileKind, path, tree};
 

@@ -1,17 +1,16 @@
 //! `command` and `shell`.
 
-use std::time::Duration;
-
 use itertools::Itertools;
-use jiff::{Timestamp, tz::TimeZone};
+use jiff::Timestamp;
 
 use super::guard::{self, Verdict};
 use super::job;
+use super::result::{finished, not_run};
 use crate::error::{Error, Result};
 use crate::inventory::Value;
-use crate::playbook::modules::call::{expanding_word, lossy, words};
+use crate::playbook::modules::call::{expanding_word, words};
 use crate::playbook::modules::{FREE_FORM, Module, ModuleContext, ModuleResult, Parameter};
-use crate::remote::{Output, quote};
+use crate::remote::quote;
 
 const PARAMETERS: &[Parameter] = &[
     Parameter::text("cmd"),
@@ -130,44 +129,9 @@ async fn run(call: &ModuleContext, invocation: Invocation) -> Result<ModuleResul
     }
 }
 
-fn not_run(shown: Value) -> ModuleResult {
-    let outcome = ModuleResult::new(false).with("cmd", shown).with_output(&Output::default()).with("msg", "");
-    outcome.with("start", ()).with("end", ()).with("delta", ())
-}
-
 fn not_needed(call: &ModuleContext, idle: ModuleResult, parameter: &str, reason: &str) -> ModuleResult {
     let path = call.parameters.text(parameter).unwrap_or_default();
     let verb = if call.check { "Would" } else { "Did" };
     idle.with("msg", format!("{verb} not run command since '{path}' {reason}"))
         .with("stdout", format!("skipped, since {path} {reason}"))
-}
-
-pub fn finished(
-    shown: Value,
-    output: &Output,
-    strip: bool,
-    (start, end): (Timestamp, Timestamp),
-    limit: Option<Duration>,
-) -> ModuleResult {
-    let elapsed = end.duration_since(start).unsigned_abs();
-    if let Some(limit) = limit.filter(|&limit| elapsed >= limit && job::KILLED.contains(&output.status)) {
-        return ModuleResult::failure(format!(
-            "async task did not complete within the requested time - {}s",
-            limit.as_secs()
-        ));
-    }
-    let stream = |bytes: &[u8]| match strip {
-        true => lossy(bytes).trim_end_matches(['\r', '\n']).to_owned(),
-        false => lossy(bytes),
-    };
-    let clock = |time: Timestamp| TimeZone::system().to_datetime(time).strftime("%Y-%m-%d %H:%M:%S%.6f").to_string();
-    let (seconds, micros) = (elapsed.as_secs(), elapsed.subsec_micros());
-    let outcome = ModuleResult { changed: true, ..not_run(shown) }
-        .with("rc", output.status)
-        .with("stdout", stream(&output.stdout))
-        .with("stderr", stream(&output.stderr))
-        .with("start", clock(start))
-        .with("end", clock(end))
-        .with("delta", format!("{}:{:02}:{:02}.{micros:06}", seconds / 3600, seconds / 60 % 60, seconds % 60));
-    if output.success() { outcome } else { outcome.fail("non-zero return code") }
 }

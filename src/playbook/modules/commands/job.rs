@@ -6,16 +6,13 @@ use jiff::Timestamp;
 use minijinja::value::Serde;
 use serde::{Deserialize, Serialize};
 
-use super::command;
+use super::result::finished;
 use crate::error::{Error, Result};
 use crate::inventory::Value;
 use crate::playbook::modules::call::with_arguments;
 use crate::playbook::modules::host::{Fields, switch};
 use crate::playbook::modules::{AsyncOptions, ModuleContext, ModuleResult};
 use crate::remote::{Output, quote};
-
-/// The statuses with which `timeout` reports that it stopped its command.
-pub(super) const KILLED: [i32; 2] = [124, 137];
 
 pub(super) fn limited(limit: Duration) -> String {
     format!("timeout -k 1 {}", limit.as_secs().max(1))
@@ -100,7 +97,7 @@ pub async fn status(call: &ModuleContext, id: &str) -> Result<ModuleResult> {
                 stderr: output.stderr.clone(),
             };
             let limit = Some(Duration::from_secs(limit_seconds));
-            command::finished(Serde(cmd).into(), &result, strip_empty_ends, times, limit)
+            finished(Serde(cmd).into(), &result, strip_empty_ends, times, limit)
         }
     };
     Ok(identified(outcome, id, &directory, true))

@@ -4,6 +4,7 @@ mod command;
 mod guard;
 pub mod job;
 mod ping;
+mod result;
 mod script;
 
 use super::Module;

@@ -1,6 +1,6 @@
 //! `blockinfile`.
 
-use super::{does_not_exist, is_a_directory, join, save, text_of};
+use super::shared::{does_not_exist, is_a_directory, join, save, text_of};
 use crate::error::Result;
 use crate::playbook::modules::host::HostFile;
 use crate::playbook::modules::text::{is_match, match_failed};

@@ -2,7 +2,7 @@
 
 use itertools::Itertools;
 
-use super::{is_a_directory, text_of};
+use super::shared::{is_a_directory, text_of};
 use crate::error::{Error, Result};
 use crate::playbook::modules::host::{Content, HostFile, Save, Source};
 use crate::playbook::modules::text::encode;

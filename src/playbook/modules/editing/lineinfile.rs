@@ -2,7 +2,7 @@
 
 use fancy_regex::Regex;
 
-use super::{does_not_exist, is_a_directory, join, save, text_of, without_ending};
+use super::shared::{does_not_exist, is_a_directory, join, save, text_of, without_ending};
 use crate::error::{Error, Result};
 use crate::playbook::modules::host::HostFile;
 use crate::playbook::modules::text::{is_match, match_failed};

@@ -4,58 +4,9 @@ mod blockinfile;
 mod ini_file;
 mod lineinfile;
 mod replace;
+mod shared;
 
-use super::host::{HostFile, Save};
-use super::text::{decode, encode};
-use super::{Module, ModuleContext, ModuleResult};
-use crate::error::Result;
+use super::Module;
 
 pub static MODULES: &[&Module] =
     &[&blockinfile::BLOCKINFILE, &ini_file::INI_FILE, &lineinfile::LINEINFILE, &replace::REPLACE];
-
-const ATTRIBUTES_CHANGED: &str = "ownership, perms or SE linux context changed";
-
-fn text_of(file: &HostFile) -> String {
-    decode(file.content.as_deref().unwrap_or_default())
-}
-
-fn is_a_directory(path: &str) -> ModuleResult {
-    ModuleResult::failure(format!("Path {path} is a directory !")).with("rc", 256)
-}
-
-fn does_not_exist(noun: &str, path: &str) -> ModuleResult {
-    ModuleResult::failure(format!("{noun} {path} does not exist !")).with("rc", 257)
-}
-
-/// Stores the edited text. `message` describes the edit, and is dropped if that changed nothing.
-async fn save(call: &ModuleContext, file: &HostFile, edited: &str, message: &str) -> Result<ModuleResult> {
-    let content = encode(edited);
-    let outcome = file.save(call, &content, &Save { make_directory: true, ..Save::requested(call)? }).await?;
-    if outcome.failed {
-        let value = |name| outcome.values.get(name).cloned().unwrap_or_default();
-        let message = format!("failed to validate: rc:{} error:{}", value("exit_status"), value("stderr"));
-        return Ok(ModuleResult::failure(message));
-    }
-    let message = match outcome.changed {
-        true if file.content.as_ref() == Some(&content) => ATTRIBUTES_CHANGED,
-        true => message,
-        false => "",
-    };
-    Ok(outcome.with("msg", message))
-}
-
-fn without_ending(line: &str) -> &str {
-    line.trim_end_matches(['\r', '\n'])
-}
-
-/// Joins lines, some of which may lack their newline. Only the last is left that way.
-fn join(lines: &[impl AsRef<str>]) -> String {
-    let mut text = String::new();
-    for line in lines {
-        if !text.is_empty() && !text.ends_with('\n') {
-            text.push('\n');
-        }
-        text.push_str(line.as_ref());
-    }
-    text
-}

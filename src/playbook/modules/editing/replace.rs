@@ -4,7 +4,7 @@ use std::ops::Range;
 
 use fancy_regex::Regex;
 
-use super::{does_not_exist, is_a_directory, save, text_of};
+use super::shared::{does_not_exist, is_a_directory, save, text_of};
 use crate::error::Result;
 use crate::playbook::modules::host::HostFile;
 use crate::playbook::modules::text::match_failed;

@@ -11,8 +11,7 @@ use walkdir::WalkDir;
 
 use super::installation::Installation;
 use crate::error::{Error, Result};
-use crate::playbook::modules::call::lossy;
-use crate::playbook::modules::source::unreadable;
+use crate::playbook::modules::call::{lossy, unreadable};
 
 pub struct Helpers {
     pub installation: Arc<Installation>,

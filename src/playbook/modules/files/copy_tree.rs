@@ -5,11 +5,13 @@ use std::path::Path;
 
 use walkdir::WalkDir;
 
-use super::copy::{self, directory_attributes};
+use super::copy_file;
+use super::copy_file::directory_attributes;
 use super::file::link;
 use crate::error::{Error, Result};
+use crate::playbook::modules::call::unreadable;
 use crate::playbook::modules::host::{Attributes, Content, FileKind, HostFile, Mode, Status, directory, path, tree};
-use crate::playbook::modules::source::{LocalFile, unreadable};
+use crate::playbook::modules::source::LocalFile;
 use crate::playbook::modules::{ModuleContext, ModuleResult};
 
 /// `contents_only` is what a trailing slash on `src` asks for.
@@ -43,7 +45,7 @@ pub async fn from_here(call: &ModuleContext, src: &Path, contents_only: bool, de
             let file = LocalFile::open(call, local)?;
             match present.has(call, &target, &file).await? {
                 true => continue,
-                false => copy::from_here(call, &file, &target).await?,
+                false => copy_file::from_here(call, &file, &target).await?,
             }
         };
         if !total.absorb(outcome) {
@@ -112,7 +114,7 @@ pub async fn from_host(call: &ModuleContext, src: &str, dest: &str) -> Result<Mo
                     keeping.parameters.set("mode", "preserve");
                 }
                 let file = HostFile::inspect(call, &name, true, Content::Checksum).await?;
-                copy::from_host_file(&keeping, &name, &file, &target).await?
+                copy_file::from_host_file(&keeping, &name, &file, &target).await?
             }
         };
         if !total.absorb(outcome) {

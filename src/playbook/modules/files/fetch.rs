@@ -7,9 +7,9 @@ use std::path::{Component, Path, PathBuf};
 use base64::prelude::{BASE64_STANDARD, Engine};
 
 use crate::error::{Error, Result};
-use crate::playbook::modules::call::local_path;
+use crate::playbook::modules::call::{local_path, unreadable};
 use crate::playbook::modules::host::{Content, HostFile, path};
-use crate::playbook::modules::source::{checksum, unreadable};
+use crate::playbook::modules::source::checksum;
 use crate::playbook::modules::{Module, ModuleContext, ModuleResult, Parameter};
 
 pub static SLURP: Module =

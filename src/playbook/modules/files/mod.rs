@@ -1,6 +1,7 @@
 //! Modules that put, get, list and remove whole files.
 
 mod copy;
+mod copy_file;
 mod copy_tree;
 mod details;
 mod fetch;

@@ -2,9 +2,11 @@
 
 use std::os::unix::fs::PermissionsExt;
 
-use super::copy::{self, Item};
+use super::copy_file;
+use super::copy_file::Item;
 use crate::error::{Error, Result};
-use crate::playbook::modules::source::{Payload, unreadable};
+use crate::playbook::modules::call::unreadable;
+use crate::playbook::modules::source::Payload;
 use crate::playbook::modules::{Behaviour, Module, ModuleContext, ModuleResult, Parameter};
 use crate::template::Syntax;
 
@@ -38,7 +40,8 @@ async fn run(call: &ModuleContext) -> Result<ModuleResult> {
     let text = call.templar.file(&path, &syntax(call)?, &scope)?;
     let mode = path.metadata().map_err(unreadable(&path))?.permissions().mode() & 0o7777;
     let name = path.file_name().unwrap_or_default().to_string_lossy();
-    copy::place(call, dest, Item { payload: Payload::of(text.as_bytes()), name: Some(&name), mode: Some(mode) }).await
+    copy_file::place(call, dest, Item { payload: Payload::of(text.as_bytes()), name: Some(&name), mode: Some(mode) })
+        .await
 }
 
 fn syntax(call: &ModuleContext) -> Result<Syntax> {

@@ -6,9 +6,8 @@ use sha1::{Digest, Sha1};
 
 use super::{Attributes, Fields, FileKind, STATUS_FUNCTIONS, Status, path};
 use crate::error::{Error, Result};
-use crate::playbook::modules::call::{lossy, with_arguments, words};
+use crate::playbook::modules::call::{lossy, unreadable, with_arguments, words};
 use crate::playbook::modules::result::LARGEST_DIFF;
-use crate::playbook::modules::source::unreadable;
 use crate::playbook::modules::{Diff, ModuleContext, ModuleResult};
 use crate::remote::{Output, quote};
 

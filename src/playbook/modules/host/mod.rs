@@ -3,16 +3,15 @@
 pub mod attributes;
 pub mod directory;
 mod file;
-mod mode;
 pub mod path;
 mod path_lock;
 mod scratch;
 mod status;
 pub mod tree;
 
+pub use super::mode::Mode;
 pub use attributes::Attributes;
 pub use file::{Content, HostFile, Save, Source, switch};
-pub use mode::Mode;
 pub use path_lock::lock_path;
 pub use scratch::with_scratch;
 pub use status::{Fields, FileKind, STATUS_FUNCTIONS, Status};

@@ -4,8 +4,8 @@ use std::collections::BTreeSet;
 
 use serde_json::{Value as Json, json};
 
+use super::facts::{Facts, merged};
 use super::survey::{Survey, setting};
-use super::{Facts, merged};
 
 pub fn hardware(survey: &Survey) -> Json {
     let uptime = survey.file("/proc/uptime").split('.').next().and_then(|seconds| seconds.parse::<u64>().ok());

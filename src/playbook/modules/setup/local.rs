@@ -2,7 +2,7 @@
 
 use serde_json::{Value as Json, json};
 
-use super::Facts;
+use super::facts::Facts;
 use super::survey::Survey;
 
 pub fn facts(survey: &Survey) -> Json {

@@ -1,6 +1,7 @@
 //! `setup`: facts about a host, from one round trip.
 
 mod distribution;
+mod facts;
 mod hardware;
 mod local;
 mod network;
@@ -32,9 +33,6 @@ static SETUP: Module = Module::new("setup", PARAMETERS, |call| Box::pin(run(call
     .behaving(Behaviour { gathers_facts: true, ..Behaviour::USUAL });
 
 pub static MODULES: &[&Module] = &[&SETUP];
-
-/// Facts without their `ansible_` prefix.
-type Facts = serde_json::Map<String, serde_json::Value>;
 
 struct Collector {
     name: &'static str,
@@ -154,13 +152,6 @@ fn choose(subsets: &[String]) -> Result<BTreeSet<&'static str>> {
     let needed = COLLECTORS.iter().filter(|it| chosen.contains(it.name)).flat_map(|it| it.needs).collect_vec();
     chosen.extend(needed);
     Ok(chosen)
-}
-
-/// Adds the entries of one JSON object to another.
-fn merged(base: serde_json::Value, more: impl IntoIterator<Item = (String, serde_json::Value)>) -> serde_json::Value {
-    let mut facts = if let serde_json::Value::Object(facts) = base { facts } else { Facts::new() };
-    facts.extend(more);
-    facts.into()
 }
 
 #[cfg(test)]

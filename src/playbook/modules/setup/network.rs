@@ -3,8 +3,8 @@
 use ipnet::{IpNet, Ipv4Net};
 use serde_json::{Value as Json, json};
 
+use super::facts::{Facts, merged};
 use super::survey::Survey;
-use super::{Facts, merged};
 use crate::playbook::modules::external::is_reserved_fact;
 
 const PROMISCUOUS: u32 = 0x100;

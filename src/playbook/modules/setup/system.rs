@@ -4,8 +4,8 @@ use jiff::Timestamp;
 use jiff::tz::{Offset, TimeZone};
 use serde_json::{Value as Json, json};
 
+use super::facts::{Facts, merged};
 use super::survey::{Survey, setting};
-use super::{Facts, merged};
 use crate::playbook::modules::call::words;
 
 pub fn platform(survey: &Survey) -> Json {

@@ -2,20 +2,20 @@
 
 use wildmatch::WildMatch;
 
+use super::absences::MemberKey;
 use super::effect::{self, Effect};
 use super::probe::HostProbe;
-use super::absences::MemberKey;
-use super::survey::{Survey, survey, sites_of_unit};
 use super::state::EtcdTaskState;
+use super::survey::{Survey, sites_of_unit, survey};
 use super::variables::{GUARDS, ROLLS, is_on, text_variable};
 use crate::error::{Error, Result};
 use crate::etcd::conduct::{Request, conduct};
 use crate::etcd::diagnose::stake::{self, Outside, Outsider, Rank};
 use crate::etcd::plan::{Intent, TaskKind, Terms, voters_with};
 use crate::etcd::words::list;
-use crate::playbook::{TaskConnection, TaskError};
-use crate::playbook::modules::ModuleResult;
 use crate::playbook::hook::{ModuleFuture, TaskContext};
+use crate::playbook::modules::ModuleResult;
+use crate::playbook::{TaskConnection, TaskError};
 
 /// One call of a module that starts, stops or restarts etcd, or takes down a host that may run it.
 pub struct EtcdServiceCall<'a> {
@@ -45,15 +45,20 @@ impl<'a> EtcdServiceCall<'a> {
                 Some(_) => return None,
             };
             let member = MemberKey { unit, host: task.target.to_owned() };
-            Some(Self { shared, task, connection, member, kind, is_deferred: is_deferred || task.is_detached, is_certain })
+            Some(Self {
+                shared,
+                task,
+                connection,
+                member,
+                kind,
+                is_deferred: is_deferred || task.is_detached,
+                is_certain,
+            })
         });
         on_etcd.max_by_key(|call| (call.kind != TaskKind::Start, call.is_certain, call.kind))
     }
 
-    pub async fn run(
-        &self,
-        module: ModuleFuture<'_>,
-    ) -> Result<ModuleResult, TaskError> {
+    pub async fn run(&self, module: ModuleFuture<'_>) -> Result<ModuleResult, TaskError> {
         let rolls = !self.task.is_check && is_on(self.task, ROLLS)?;
         match self.kind {
             TaskKind::Start | TaskKind::Restart => self.start_or_restart(rolls, module).await,
@@ -62,10 +67,7 @@ impl<'a> EtcdServiceCall<'a> {
         }
     }
 
-    async fn take_down(
-        &self,
-        module: ModuleFuture<'_>,
-    ) -> Result<ModuleResult, TaskError> {
+    async fn take_down(&self, module: ModuleFuture<'_>) -> Result<ModuleResult, TaskError> {
         let MemberKey { unit, host } = &self.member;
         // A reboot may start a member that the play has stopped, and the next must then wait for it.
         let may_return = self.kind == TaskKind::Reboot && self.shared.run.absences.contains(&self.member);
@@ -81,11 +83,7 @@ impl<'a> EtcdServiceCall<'a> {
         }
     }
 
-    async fn start_or_restart(
-        &self,
-        rolls: bool,
-        module: ModuleFuture<'_>,
-    ) -> Result<ModuleResult, TaskError> {
+    async fn start_or_restart(&self, rolls: bool, module: ModuleFuture<'_>) -> Result<ModuleResult, TaskError> {
         let (MemberKey { unit, host }, run) = (&self.member, &self.shared.run);
         let (is_active, was_absent) =
             (HostProbe::take(self.connection, unit).await?.is_active, run.absences.contains(&self.member));
@@ -115,10 +113,7 @@ impl<'a> EtcdServiceCall<'a> {
     }
 
     /// For a host that is no voter, or whose cluster has no quorum: there, no member would be ready alone.
-    async fn start_unwatched(
-        &self,
-        module: ModuleFuture<'_>,
-    ) -> Result<ModuleResult, TaskError> {
+    async fn start_unwatched(&self, module: ModuleFuture<'_>) -> Result<ModuleResult, TaskError> {
         let outcome = module.await;
         if !self.is_deferred {
             self.shared.run.absences.forget(&self.member);

@@ -6,8 +6,8 @@ use crate::error::Result;
 use crate::etcd::conduct::{Request, conduct};
 use crate::etcd::plan::{Intent, Plan, Step, Terms};
 use crate::etcd::site::Role;
-use crate::playbook::modules::{ActionPlugin, Module, Parameter, ModuleResult, Parameters, local_path};
 use crate::playbook::hook::TaskContext;
+use crate::playbook::modules::{ActionPlugin, Module, ModuleResult, Parameter, Parameters, local_path};
 
 const PARAMETERS: &[Parameter] = &[
     Parameter::list("name"),

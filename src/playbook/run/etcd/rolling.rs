@@ -6,14 +6,12 @@ use std::time::Duration;
 
 use tokio::sync::MutexGuard;
 
+use super::absences::{Absence, MemberKey};
 use super::call::EtcdServiceCall;
 use super::probe::{HostProbe, REBOOT_LIMIT, Shutdown};
-use super::absences::{Absence, MemberKey};
-use super::survey::{Survey, sites_of_unit};
 use super::state::Changes;
+use super::survey::{Survey, sites_of_unit};
 use super::variables::ROLLS;
-use crate::playbook::event::Event;
-use crate::playbook::hook::ModuleFuture;
 use crate::error::{Error, Result};
 use crate::etcd::conduct::{Account, PATIENCE, Request, conduct};
 use crate::etcd::diagnose::stake::Rank;
@@ -23,6 +21,8 @@ use crate::etcd::service::RunState;
 use crate::etcd::site::Sites;
 use crate::fleet::Keywords;
 use crate::playbook::TaskError;
+use crate::playbook::event::Event;
+use crate::playbook::hook::ModuleFuture;
 use crate::playbook::modules::ModuleResult;
 
 /// How long a host has to show that it is going down, once a command that may have told it to has ended.
@@ -65,10 +65,7 @@ impl EtcdServiceCall<'_> {
     }
 
     /// The start itself is not under the lock, since it may not end until another member has started too.
-    pub async fn start_and_await(
-        &self,
-        module: ModuleFuture<'_>,
-    ) -> Result<ModuleResult, TaskError> {
+    pub async fn start_and_await(&self, module: ModuleFuture<'_>) -> Result<ModuleResult, TaskError> {
         self.record(Absence::Starting);
         let outcome = module.await;
         let _one_at_a_time = self.shared.run.changes.lock().await;
@@ -84,7 +81,9 @@ impl EtcdServiceCall<'_> {
             TaskKind::Reboot => ("reboots etcd's hosts", "each healthy before the next"),
             TaskKind::Stop | TaskKind::PowerOff => ("stops etcd", "for as long as the rest have a quorum"),
         };
-        self.task.notifier.notify(Event::Note(&format!("This {effect}, so members take turns, {rule}. `{ROLLS}: false` turns that off.")));
+        self.task.notifier.notify(Event::Note(&format!(
+            "This {effect}, so members take turns, {rule}. `{ROLLS}: false` turns that off."
+        )));
     }
 
     /// Returns when no other member is about to come back. A member that is down costs nothing, and need not wait.
@@ -117,12 +116,7 @@ impl EtcdServiceCall<'_> {
     }
 
     /// Follows a host that is going down while the lock is held, so that nobody counts on it meanwhile.
-    async fn run_and_follow(
-        &self,
-        survey: &Survey,
-        sites: &Sites,
-        module: &mut ModuleFuture<'_>,
-    ) -> Ran {
+    async fn run_and_follow(&self, survey: &Survey, sites: &Sites, module: &mut ModuleFuture<'_>) -> Ran {
         let (unit, process) = (&self.member.unit, self.process(survey, sites).await);
         if !matches!(self.kind, TaskKind::Reboot | TaskKind::PowerOff) {
             return Ran { outcome: module.await, process, shutdown: None };
@@ -185,7 +179,8 @@ impl EtcdServiceCall<'_> {
             (_, Some(Shutdown::Down)) => Absence::Stopped(process),
             (_, Some(Shutdown::Rebooted)) if HostProbe::stays_stopped(self.connection, unit, PATIENCE).await => {
                 self.task
-                    .notifier.warn(&format!("{host} does not start etcd at boot; no other member goes until it is started"));
+                    .notifier
+                    .warn(&format!("{host} does not start etcd at boot; no other member goes until it is started"));
                 Absence::NotEnabled
             }
             (_, Some(Shutdown::Rebooted)) => return self.settle(outcome, self.await_health().await),

@@ -15,19 +15,19 @@ use crate::playbook::hook::TaskContext;
 pub type Survey = Observation;
 
 pub async fn survey(shared: &EtcdTaskState, task: &TaskContext<'_>, unit: &str) -> Result<Arc<Survey>> {
-        let mut surveys = shared.surveys.lock().await;
-        if let Some(survey) = surveys.get(unit) {
-            return Ok(survey.clone());
-        }
-        let observation = {
-            let _between_changes = shared.run.changes.lock().await;
-            observe(&sites_of_unit(task, unit).await?, &Focus::default()).await
-        };
-        let unseen: Vec<_> = observation.hosts.iter().filter(|host| host.obstacle().is_some()).collect();
-        if !unseen.is_empty() && unit == "etcd" {
-            task.notifier.warn(&format!("cannot see whether etcd runs on {}", list(unseen.iter().map(|host| &host.name))));
-        }
-        Ok(surveys.entry(unit.to_owned()).or_insert(Arc::new(observation)).clone())
+    let mut surveys = shared.surveys.lock().await;
+    if let Some(survey) = surveys.get(unit) {
+        return Ok(survey.clone());
+    }
+    let observation = {
+        let _between_changes = shared.run.changes.lock().await;
+        observe(&sites_of_unit(task, unit).await?, &Focus::default()).await
+    };
+    let unseen: Vec<_> = observation.hosts.iter().filter(|host| host.obstacle().is_some()).collect();
+    if !unseen.is_empty() && unit == "etcd" {
+        task.notifier.warn(&format!("cannot see whether etcd runs on {}", list(unseen.iter().map(|host| &host.name))));
+    }
+    Ok(surveys.entry(unit.to_owned()).or_insert(Arc::new(observation)).clone())
 }
 
 pub async fn sites_of_unit(task: &TaskContext<'_>, unit: &str) -> Result<Sites> {

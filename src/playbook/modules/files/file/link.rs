@@ -2,7 +2,8 @@
 
 use serde_json::json;
 
-use super::{Times, inspect, settle, state_of, transition};
+use super::Times;
+use super::shared::{inspect, settle, state_of, transition};
 use crate::error::{Error, Result};
 use crate::playbook::modules::host::attributes::property_diff;
 use crate::playbook::modules::host::{Attributes, Content, Fields, HostFile, STATUS_FUNCTIONS, Status, path};

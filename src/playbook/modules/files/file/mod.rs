@@ -1,14 +1,13 @@
 //! `file`.
 
 pub mod link;
+mod shared;
 mod times;
 
-use serde_json::json;
-
 use crate::error::{Error, Result};
-use crate::playbook::modules::host::attributes::property_diff;
-use crate::playbook::modules::host::{Attributes, Content, HostFile, Status, directory, tree};
+use crate::playbook::modules::host::{Attributes, Content, HostFile, directory, tree};
 use crate::playbook::modules::{Module, ModuleContext, ModuleResult, Parameter};
+use shared::{inspect, settle, state_of, transition};
 use times::Times;
 
 const PARAMETERS: &[Parameter] = &[
@@ -50,28 +49,6 @@ async fn run(call: &ModuleContext) -> Result<ModuleResult> {
         ("touch", _) => touch(call, path).await,
         _ => existing_file(call, path).await,
     }
-}
-
-async fn inspect(call: &ModuleContext, path: &str) -> Result<HostFile> {
-    HostFile::inspect(call, path, call.parameters.flag("follow"), Content::Ignore).await
-}
-
-fn state_of(status: Option<&Status>) -> &'static str {
-    status.map_or("absent", Status::state)
-}
-
-fn transition(call: &ModuleContext, path: &str, before: &str, after: &str) -> ModuleResult {
-    let diff = call.diff.then(|| property_diff(path, [("state", json!(before), json!(after))]));
-    ModuleResult { diffs: Vec::from_iter(diff), ..ModuleResult::new(true) }
-}
-
-/// Sets the attributes and times of a file that exists. Also returns its status afterwards.
-async fn settle(call: &ModuleContext, file: &HostFile, times: &Times) -> Result<(ModuleResult, Option<Status>)> {
-    let (mut outcome, status) = file.adjust(call, &Attributes::requested(call)?).await?;
-    if file.exists() {
-        outcome.changed |= times.apply(call, &file.path, false).await?;
-    }
-    Ok((outcome, status))
 }
 
 async fn remove(call: &ModuleContext, path: &str) -> Result<ModuleResult> {

@@ -8,7 +8,7 @@ use super::{Account, entry};
 use crate::error::{Error, Result};
 use crate::playbook::modules::host::{Content, directory, path};
 use crate::playbook::modules::system::program::download;
-use crate::playbook::modules::system::{STATE, echo, joined, single_line, wants_absent};
+use crate::playbook::modules::system::shared::{STATE, echo, joined, single_line, wants_absent};
 use crate::playbook::modules::{Attributes, HostFile, Mode, Module, ModuleContext, ModuleResult, Parameter, Save};
 
 pub static AUTHORIZED_KEY: Module = Module::new("authorized_key", PARAMETERS, |call| Box::pin(run(call)));

@@ -1,7 +1,7 @@
 use super::{Group, entry, is_named, login_defaults};
 use crate::error::{Error, Result};
 use crate::playbook::modules::system::program::Program;
-use crate::playbook::modules::system::{STATE, echo, only_off, wants_absent};
+use crate::playbook::modules::system::shared::{STATE, echo, only_off, wants_absent};
 use crate::playbook::modules::{Module, ModuleContext, ModuleResult, Parameter};
 
 pub static GROUP: Module = Module::new("group", PARAMETERS, |call| Box::pin(run(call)));

@@ -6,7 +6,7 @@ use super::{Account, Group, home, login_defaults};
 use crate::error::{Error, Result};
 use crate::playbook::modules::host::{Fields, path, switch};
 use crate::playbook::modules::system::program::{Program, ask};
-use crate::playbook::modules::system::{STATE, echo, only_off, single_line, wants_absent};
+use crate::playbook::modules::system::shared::{STATE, echo, only_off, single_line, wants_absent};
 use crate::playbook::modules::{Module, ModuleContext, ModuleResult, Parameter};
 
 pub static USER: Module = Module::new("user", PARAMETERS, |call| Box::pin(run(call)));

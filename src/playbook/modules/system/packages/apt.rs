@@ -1,12 +1,13 @@
 use itertools::Itertools;
 
+use super::apt_cache;
 use super::apt_selection::{self as selection, AUTOMATIC, INSTALLED, Known, Wanted};
-use super::{apt_cache, names};
+use super::names::names;
 use crate::error::{Error, Result};
 use crate::playbook::modules::call::{lossy, with_arguments};
 use crate::playbook::modules::host::Fields;
 use crate::playbook::modules::system::program::{Program, ask, download};
-use crate::playbook::modules::system::wants_absent;
+use crate::playbook::modules::system::shared::wants_absent;
 use crate::playbook::modules::{Diff, Module, ModuleContext, ModuleResult, Parameter};
 
 pub static APT: Module = Module::new("apt", PARAMETERS, |call| Box::pin(run(call))).exclusive(&[&["deb", "name"]]);

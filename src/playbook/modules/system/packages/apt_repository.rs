@@ -7,7 +7,7 @@ use crate::error::{Error, Result};
 use crate::playbook::modules::call::lossy;
 use crate::playbook::modules::host::Fields;
 use crate::playbook::modules::system::program::{Program, ask, download};
-use crate::playbook::modules::system::{STATE, echo, joined, single_line, wants_absent};
+use crate::playbook::modules::system::shared::{STATE, echo, joined, single_line, wants_absent};
 use crate::playbook::modules::{
     Attributes, Diff, HostFile, Mode, Module, ModuleContext, ModuleResult, Parameter, Save,
 };

@@ -4,6 +4,7 @@ pub mod apt;
 mod apt_cache;
 pub mod apt_repository;
 mod apt_selection;
+mod names;
 pub mod pip;
 pub mod rpm;
 
@@ -37,19 +38,4 @@ async fn run(call: &ModuleContext) -> Result<ModuleResult> {
     let mut given = call.parameters.all().clone();
     given.shift_remove("use");
     module.run(ModuleContext { parameters: module.bind(given)?, ..call.clone() }).await
-}
-
-/// The packages that a task names. A name must not pass for an option.
-fn names(call: &ModuleContext) -> Result<Vec<String>> {
-    let names =
-        call.parameters.texts("name").into_iter().map(|name| name.trim().to_owned()).filter(|name| !name.is_empty());
-    names
-        .map(|name| {
-            if name.starts_with('-') {
-                Err(Error::input(format!("'{name}' is not a package's name")))
-            } else {
-                Ok(name)
-            }
-        })
-        .collect()
 }

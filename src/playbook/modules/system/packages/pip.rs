@@ -4,7 +4,7 @@ use crate::error::{Error, Result};
 use crate::playbook::modules::call::{lossy, words};
 use crate::playbook::modules::host::{Fields, path};
 use crate::playbook::modules::system::program::{Program, ask};
-use crate::playbook::modules::system::{echo, wants_absent};
+use crate::playbook::modules::system::shared::{echo, wants_absent};
 use crate::playbook::modules::{Module, ModuleContext, ModuleResult, Parameter};
 use crate::remote::quote;
 

@@ -4,12 +4,12 @@ use std::collections::BTreeSet;
 
 use itertools::Itertools;
 
-use super::names;
+use super::names::names;
 use crate::error::{Error, Result};
 use crate::playbook::modules::call::lossy;
 use crate::playbook::modules::host::Fields;
 use crate::playbook::modules::system::program::{Program, ask};
-use crate::playbook::modules::system::wants_absent;
+use crate::playbook::modules::system::shared::wants_absent;
 use crate::playbook::modules::text::glob_pattern;
 use crate::playbook::modules::{Diff, Module, ModuleContext, ModuleResult, Parameter};
 use crate::remote::Output;

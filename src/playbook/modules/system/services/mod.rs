@@ -1,10 +1,12 @@
 //! Starting, stopping and enabling services.
 
+mod state;
 pub mod systemd;
 mod sysvinit;
 
-use crate::error::{Error, Result};
+use crate::error::Result;
 use crate::playbook::modules::{Module, ModuleContext, ModuleResult, Parameter};
+use state::STATE;
 
 pub static SERVICE: Module =
     Module::new("service", PARAMETERS, |call| Box::pin(run(call))).one_of(&[&["state", "enabled"]]);
@@ -20,9 +22,6 @@ const PARAMETERS: &[Parameter] = &[
     Parameter::flag("daemon_reload").aliases(&["daemon-reload"]),
 ];
 
-/// `running` is 1.9's word for `started`.
-const STATE: Parameter = Parameter::text("state").choices(&["started", "stopped", "restarted", "reloaded", "running"]);
-
 async fn run(call: &ModuleContext) -> Result<ModuleResult> {
     let manager = call.parameters.required("use")?;
     if manager != "sysvinit" {
@@ -35,19 +34,4 @@ async fn run(call: &ModuleContext) -> Result<ModuleResult> {
         }
     }
     sysvinit::converge(call).await
-}
-
-/// What to tell the service manager, if anything, and the state that the service is then in.
-fn transition(state: &str, is_running: bool) -> (Option<&'static str>, &'static str) {
-    match (state, is_running) {
-        ("stopped", _) => (is_running.then_some("stop"), "stopped"),
-        (_, false) => (Some("start"), "started"),
-        ("restarted", true) => (Some("restart"), "started"),
-        ("reloaded", true) => (Some("reload"), "started"),
-        _ => (None, "started"),
-    }
-}
-
-fn missing(name: &str) -> Error {
-    Error::failed(format!("Could not find the requested service {name}: host"))
 }

@@ -1,6 +1,6 @@
 use indexmap::IndexMap;
 
-use super::{STATE, missing, transition};
+use super::state::{STATE, missing, transition};
 use crate::error::{Error, Result};
 use crate::inventory::Value;
 use crate::playbook::modules::call::lossy;

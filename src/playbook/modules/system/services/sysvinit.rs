@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use super::{missing, transition};
+use super::state::{missing, transition};
 use crate::error::{Error, Result};
 use crate::playbook::modules::call::words;
 use crate::playbook::modules::host::Fields;

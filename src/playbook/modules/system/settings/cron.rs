@@ -4,7 +4,7 @@ use crate::error::{Error, Result};
 use crate::inventory::Value;
 use crate::playbook::modules::call::lossy;
 use crate::playbook::modules::system::program::Program;
-use crate::playbook::modules::system::{STATE, joined, single_line, wants_absent};
+use crate::playbook::modules::system::shared::{STATE, joined, single_line, wants_absent};
 use crate::playbook::modules::{
     Attributes, Diff, HostFile, Mode, Module, ModuleContext, ModuleResult, Parameter, Save,
 };

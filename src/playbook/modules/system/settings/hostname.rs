@@ -1,7 +1,7 @@
 use crate::error::Result;
 use crate::playbook::modules::host::Fields;
 use crate::playbook::modules::system::program::{Program, ask};
-use crate::playbook::modules::system::single_line;
+use crate::playbook::modules::system::shared::single_line;
 use crate::playbook::modules::{Diff, HostFile, Module, ModuleContext, ModuleResult, Parameter, Save};
 
 pub static HOSTNAME: Module = Module::new("hostname", PARAMETERS, |call| Box::pin(run(call)));

@@ -3,7 +3,7 @@ use itertools::Itertools;
 use crate::error::{Error, Result};
 use crate::playbook::modules::host::Fields;
 use crate::playbook::modules::system::program::{Program, ask};
-use crate::playbook::modules::system::{echo, joined, single_line};
+use crate::playbook::modules::system::shared::{echo, joined, single_line};
 use crate::playbook::modules::{HostFile, Module, ModuleContext, ModuleResult, Parameter, Save};
 
 pub static MOUNT: Module = Module::new("mount", PARAMETERS, |call| Box::pin(run(call)));

@@ -3,7 +3,7 @@ use itertools::Itertools;
 use crate::error::{Error, Result};
 use crate::playbook::modules::host::Fields;
 use crate::playbook::modules::system::program::{Program, ask};
-use crate::playbook::modules::system::{echo, joined, only_off, single_line};
+use crate::playbook::modules::system::shared::{echo, joined, only_off, single_line};
 use crate::playbook::modules::{HostFile, Module, ModuleContext, ModuleResult, Parameter, Save};
 
 pub static SELINUX: Module = Module::new("selinux", PARAMETERS, |call| Box::pin(run(call)));

@@ -3,7 +3,7 @@ use itertools::Itertools;
 use crate::error::{Error, Result};
 use crate::playbook::modules::call::lossy;
 use crate::playbook::modules::system::program::Program;
-use crate::playbook::modules::system::{STATE, joined, single_line, wants_absent};
+use crate::playbook::modules::system::shared::{STATE, joined, single_line, wants_absent};
 use crate::playbook::modules::{HostFile, Module, ModuleContext, ModuleResult, Parameter, Save};
 
 pub static SYSCTL: Module = Module::new("sysctl", PARAMETERS, |call| Box::pin(run(call)));

@@ -7,12 +7,12 @@ use std::sync::{Arc, OnceLock};
 use parking_lot::Mutex;
 use walkdir::WalkDir;
 
-use super::installation::{Installation, redirections};
-use super::payload::Helpers;
-use super::protocol::External;
+use super::external::{External, Helpers, Installation, redirections};
+use super::text::suggest;
+use super::{archive, commands, control, editing, files, network, setup, system};
 use crate::error::{Error, Result};
 use crate::inventory::Config;
-use crate::playbook::modules::{Module, local_path, native, suggest};
+use crate::playbook::modules::{Module, local_path};
 
 /// Short names of Ansible's own modules that are in common use. A playbook that has one still loads where no Ansible
 /// is installed to vouch for it, since the task may never run.
@@ -172,6 +172,22 @@ impl Library {
         self.loaded.lock().insert(file.to_owned(), module);
         Ok(module)
     }
+}
+
+fn native() -> impl Iterator<Item = &'static Module> {
+    [
+        archive::MODULES,
+        commands::MODULES,
+        control::MODULES,
+        editing::MODULES,
+        files::MODULES,
+        network::MODULES,
+        setup::MODULES,
+        system::MODULES,
+    ]
+    .into_iter()
+    .flatten()
+    .copied()
 }
 
 fn beside<'a>(directories: &'a [PathBuf], name: &'a str) -> impl Iterator<Item = PathBuf> {
