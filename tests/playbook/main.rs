@@ -1,90 +1,16 @@
-//! The playbook language, against real Ansible.
+//! Playbooks, through the real binary. The tests in `lab` need real hosts or a real Ansible, and the others need neither.
 
 #![cfg(test)]
 
-mod hosts;
-mod modules;
+#[macro_use]
+mod cases;
+mod lab;
 mod refusals;
 mod rpm;
 mod support;
-mod system_modules;
 mod time_limits;
 
 use support::Project;
-
-/// Runs a case under both runners, once for each set of arguments.
-#[track_caller]
-fn agrees(archive: &str, runs: &[&[&str]]) {
-    let Some(ansible) = lab::assets::ansible() else { return };
-    let project = Project::new(archive);
-    for arguments in runs {
-        let [ours, _] = project.agrees(&ansible, arguments);
-        ours.assert_says("PLAY RECAP");
-    }
-}
-
-#[test]
-fn loops_conditions_and_retries() {
-    agrees(include_str!("cases/tasks.txt"), &[&["-u", "someone"]]);
-}
-
-#[test]
-fn blocks_and_handlers() {
-    agrees(include_str!("cases/blocks.txt"), &[&[]]);
-}
-
-#[test]
-fn roles_includes_and_imports() {
-    agrees(include_str!("cases/roles.txt"), &[&[]]);
-}
-
-#[test]
-fn precedence_and_magic_variables() {
-    agrees(include_str!("cases/variables.txt"), &[&["-e", "v_extra=extra", "--limit", "a,c,added"]]);
-}
-
-#[test]
-fn merged_mappings() {
-    agrees(include_str!("cases/merge.txt"), &[&[]]);
-}
-
-#[test]
-fn batches_and_failures() {
-    let runs = ["serial", "percentage", "fatal", "once", "whole", "ends,force,cleared"].map(|tag| ["--tags", tag]);
-    agrees(include_str!("cases/failures.txt"), &runs.each_ref().map(|run| &run[..]));
-}
-
-#[test]
-fn tags_and_starting_points() {
-    let runs: &[&[&str]] = &[
-        &[],
-        &["--tags", "red,inner", "--skip-tags", "blue"],
-        &["--tags", "untagged", "-t", "rare", "--skip-tags", "always"],
-        &["--tags", "tagged", "--check"],
-        &["--start-at-task", "paint : *coat"],
-    ];
-    agrees(include_str!("cases/tags.txt"), runs);
-}
-
-#[test]
-fn listings() {
-    let Some(ansible) = lab::assets::ansible() else { return };
-    let project = Project::new(include_str!("cases/tags.txt"));
-    for arguments in [&["--list-tasks", "--list-tags", "--list-hosts"][..], &["--syntax-check"]] {
-        let [ours, theirs] = project.agrees(&ansible, arguments);
-        assert_eq!(ours.stdout, theirs.stdout);
-    }
-}
-
-#[test]
-fn the_dialect_of_1_9() {
-    let Some(ansible) = lab::assets::ansible_1_9() else { return };
-    let project = Project::new(include_str!("cases/legacy.txt"));
-    for arguments in [&[][..], &["--tags", "app"]] {
-        let [ours, _] = project.agrees(&ansible, arguments);
-        ours.assert_code(0);
-    }
-}
 
 #[test]
 fn under_the_free_strategy_no_host_waits_for_another() {
@@ -139,4 +65,20 @@ old
     assert_eq!(run["stats"]["b"]["failures"], 1);
     project.quorate(&["--check", "--diff"]).assert_says("@@ -1 +1 @@\n-old\n+new\n");
     assert_eq!(std::fs::read_to_string(project.path("old")).ok().as_deref(), Some("old\n"));
+}
+
+#[test]
+fn edits_delegated_to_one_file_are_all_kept() {
+    let project = Project::new(
+        "
+- hosts: all
+  gather_facts: false
+  tasks:
+    - lineinfile: {path: '{{ playbook_dir }}/list', line: '{{ inventory_hostname }}{{ item }}', create: true}
+      loop: [1, 2, 3, 4]
+      delegate_to: localhost
+",
+    );
+    project.quorate(&[]).assert_code(0);
+    assert_eq!(std::fs::read_to_string(project.path("list")).unwrap().lines().count(), 12);
 }

@@ -24,6 +24,20 @@ pub struct Project {
     folder: TempDir,
 }
 
+/// What a run printed, and what it left in `work/`.
+pub struct Run {
+    pub finished: Finished,
+    files: BTreeMap<PathBuf, (u32, String)>,
+}
+
+impl Run {
+    /// Leaves out the files' modes, which depend on the umask.
+    pub fn summary(&self, is_legacy: bool) -> String {
+        let files = self.files.iter().map(|(path, (_, content))| format!("{}: {content}\n", path.display()));
+        [Transcript::read(&self.finished.stdout, is_legacy).text(self.finished.code)].into_iter().chain(files).collect()
+    }
+}
+
 impl Project {
     /// Each file of `archive` follows a line `-- PATH --`. What comes before the first such line is `site.yml`.
     pub fn new(archive: &str) -> Self {
@@ -46,23 +60,23 @@ impl Project {
     }
 
     /// Asserts that quorate gives the same results, recap and exit code as the `ansible-playbook` in `programs`, and
-    /// leaves the same files in `work/`, which each finds empty. Gives quorate's run, then Ansible's.
+    /// leaves the same files in `work/`, which each finds empty. Gives Ansible's run.
     ///
     /// `programs` is `lab::assets::ansible()` or `lab::assets::ansible_1_9()`.
     #[track_caller]
-    pub fn agrees(&self, programs: &Path, arguments: &[&str]) -> [Finished; 2] {
-        let mut ansible = Command::new(programs.join("ansible-playbook"));
+    pub fn agrees(&self, programs: &Path, arguments: &[&str]) -> Run {
+        let theirs = self.in_empty_work(|| self.run(&mut Command::new(programs.join("ansible-playbook")), arguments));
+        let ours = self.in_empty_work(|| self.quorate(arguments));
+        Transcript::assert_same(&ours.finished, &theirs.finished);
+        assert_eq!(ours.files, theirs.files, "quorate's files (left) differ from Ansible's (right)");
+        theirs
+    }
+
+    pub fn in_empty_work(&self, run: impl FnOnce() -> Finished) -> Run {
         let work = self.path("work");
-        let observe = |run: &mut dyn FnMut() -> Finished| {
-            let _ = fs::remove_dir_all(&work);
-            fs::create_dir(&work).expect("the project is writable");
-            (run(), files(&work))
-        };
-        let (theirs, their_files) = observe(&mut || self.run(&mut ansible, arguments));
-        let (ours, our_files) = observe(&mut || self.quorate(arguments));
-        Transcript::assert_same(&ours, &theirs);
-        assert_eq!(our_files, their_files, "quorate's files (left) differ from Ansible's (right)");
-        [ours, theirs]
+        let _ = fs::remove_dir_all(&work);
+        fs::create_dir(&work).expect("the project is writable");
+        Run { finished: run(), files: files(&work) }
     }
 
     fn run(&self, command: &mut Command, arguments: &[&str]) -> Finished {
@@ -92,7 +106,7 @@ pub fn unpack(archive: &str) -> Vec<(&str, String)> {
 }
 
 /// Each path's mode, and its content or target.
-fn files(folder: &Path) -> BTreeMap<PathBuf, String> {
+fn files(folder: &Path) -> BTreeMap<PathBuf, (u32, String)> {
     let describe = |entry: walkdir::DirEntry| {
         let mode = fs::symlink_metadata(entry.path()).expect("it exists").permissions().mode();
         let content = match fs::read_link(entry.path()) {
@@ -102,7 +116,7 @@ fn files(folder: &Path) -> BTreeMap<PathBuf, String> {
             }
             Err(_) => String::new(),
         };
-        (entry.into_path(), format!("{mode:o} {content}"))
+        (entry.into_path(), (mode, content))
     };
     walkdir::WalkDir::new(folder).into_iter().flatten().map(describe).collect()
 }

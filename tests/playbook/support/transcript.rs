@@ -39,7 +39,7 @@ impl Transcript {
         );
     }
 
-    fn read(printed: &str, is_legacy: bool) -> Self {
+    pub fn read(printed: &str, is_legacy: bool) -> Self {
         let pattern = |text| Regex::new(text).expect("the pattern is valid");
         let banner = pattern(r"^(?:(?:TASK:?|RUNNING HANDLER|NOTIFIED:) \[(.*)\]|GATHERING FACTS) \*+ *$");
         let result = pattern(r"^(ok|changed|skipping|fatal|failed): \[([^\] ]+)( -> [^\]( ]+)?[^\]]*\](.*)$");
@@ -87,7 +87,7 @@ impl Transcript {
         self.tasks.last_mut().expect("a banner comes first").1.entry(host.to_owned()).or_default().push(line);
     }
 
-    fn text(&self, code: Option<i32>) -> String {
+    pub fn text(&self, code: Option<i32>) -> String {
         let mut text = String::new();
         for (title, hosts) in &self.tasks {
             for (host, lines) in hosts {

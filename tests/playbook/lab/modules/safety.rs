@@ -28,22 +28,6 @@ fn nothing_is_lost_or_half_written() {
 }
 
 #[test]
-fn edits_delegated_to_one_file_are_all_kept() {
-    let project = Project::new(
-        "
-- hosts: all
-  gather_facts: false
-  tasks:
-    - lineinfile: {path: '{{ playbook_dir }}/list', line: '{{ inventory_hostname }}{{ item }}', create: true}
-      loop: [1, 2, 3, 4]
-      delegate_to: localhost
-",
-    );
-    project.quorate(&[]).assert_code(0);
-    assert_eq!(std::fs::read_to_string(project.path("list")).unwrap().lines().count(), 12);
-}
-
-#[test]
 fn a_zip_archive_is_unpacked_once_and_mended() {
     if std::process::Command::new("unzip").arg("-v").output().is_err() {
         return lab::assets::leave_out("it needs unzip");

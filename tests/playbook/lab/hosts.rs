@@ -13,7 +13,7 @@ fn become_delegation_and_unreachable_hosts() {
     let hosts = lab.boot_image(Image { python: true, etcd: None }, &["one", "two", "down"]);
     lab.write_inventory(&[("fleet", &hosts)]);
     hosts[2].firewall("tcp dport 22 reject with tcp reset");
-    for (name, content) in unpack(include_str!("cases/hosts.txt")) {
+    for (name, content) in unpack(include_str!("../cases/hosts.txt")) {
         lab.write(name, content);
     }
     let theirs = lab.run(ansible.join("ansible-playbook"), &["-i", "inventory", "site.yml"]);

@@ -1,0 +1,6 @@
+//! The tests that need the lab's hosts or an installed Ansible.
+
+mod hosts;
+mod language;
+mod modules;
+mod system_modules;
