@@ -2,6 +2,7 @@
 
 mod cli;
 mod etcd;
+mod etcd_tasks;
 mod playbook;
 mod report;
 

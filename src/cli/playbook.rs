@@ -7,9 +7,9 @@ use std::sync::Arc;
 
 use super::options::{Options, connection};
 use crate::error::{Error, Kind, Result};
+use crate::etcd_tasks::{self, EtcdHook};
 use crate::fleet::Fleet;
 use crate::inventory::Project;
-use crate::playbook::etcd::{self as etcd_tasks, EtcdHook};
 use crate::playbook::event::Callback;
 use crate::playbook::{self, Loader, Playbook, Request, RunStatus, Runner, Tags};
 use crate::report::playbook::{Json, Listing, Text};

@@ -6,8 +6,8 @@ use std::sync::Arc;
 
 use super::options::{Options, connection};
 use crate::error::{Error, Result};
+use crate::etcd_tasks::{self, EtcdHook};
 use crate::fleet::Fleet;
-use crate::playbook::etcd::{self as etcd_tasks, EtcdHook};
 use crate::playbook::{self, Loader, Request, Runner};
 use crate::report;
 use crate::report::run::{Format, Results};

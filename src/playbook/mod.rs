@@ -15,6 +15,5 @@ pub mod values;
 pub use connection::{TaskConnection, TaskError};
 pub use load::{Loader, check};
 pub use model::Playbook;
-pub use run::etcd;
 pub use run::{PlayListing, Request, RunStatus, Runner};
 pub use selection::Tags;

@@ -8,7 +8,6 @@ mod background;
 mod batch;
 mod context;
 mod dispatch;
-pub mod etcd;
 mod handlers;
 mod include;
 mod invocation;
