@@ -3,7 +3,6 @@
 mod cli;
 mod etcd;
 mod etcd_tasks;
-mod playbook;
 mod report;
 
 use std::process::ExitCode;

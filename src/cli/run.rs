@@ -4,11 +4,12 @@ use std::path::PathBuf;
 use std::process::ExitCode;
 use std::sync::Arc;
 
+use quorate_playbook::{self as playbook, Loader, Request, Runner};
+
 use super::options::{Options, connection};
 use crate::error::{Error, Result};
 use crate::etcd_tasks::{self, EtcdHook};
 use crate::fleet::Fleet;
-use crate::playbook::{self, Loader, Request, Runner};
 use crate::report;
 use crate::report::run::{Format, Results};
 

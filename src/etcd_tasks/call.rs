@@ -1,5 +1,8 @@
 //! Decides what a task that touches etcd needs: a refusal, a join, its turn among the members, or nothing.
 
+use quorate_modules::ModuleResult;
+use quorate_playbook::hook::{ModuleFuture, TaskContext};
+use quorate_playbook::{TaskConnection, TaskError};
 use wildmatch::WildMatch;
 
 use super::absences::MemberKey;
@@ -13,9 +16,6 @@ use crate::etcd::conduct::{Request, conduct};
 use crate::etcd::diagnose::stake::{self, Outside, Outsider, Rank};
 use crate::etcd::plan::{Intent, TaskKind, Terms, voters_with};
 use crate::etcd::words::list;
-use crate::playbook::hook::{ModuleFuture, TaskContext};
-use crate::playbook::modules::ModuleResult;
-use crate::playbook::{TaskConnection, TaskError};
 
 /// One call of a module that starts, stops or restarts etcd, or takes down a host that may run it.
 pub struct EtcdServiceCall<'a> {

@@ -1,8 +1,9 @@
 //! Tells from a task's parameters whether it starts, stops or restarts a service, or takes its host down.
 
+use quorate_modules::{FREE_FORM, Parameters};
+
 use super::shell;
 use crate::etcd::plan::TaskKind;
-use crate::playbook::modules::{FREE_FORM, Parameters};
 
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Effect {

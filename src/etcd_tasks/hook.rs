@@ -2,13 +2,14 @@
 
 use std::sync::Arc;
 
+use quorate_modules::Module;
+use quorate_playbook::hook::{HookedTask, ModuleFuture, TaskContext, TaskHook};
+
 use super::call::EtcdServiceCall;
 use super::member::{self, ETCD_MEMBER};
 use super::queue::Queue;
 use super::state::{EtcdRunState, EtcdTaskState};
 use crate::etcd::conduct::Audience;
-use crate::playbook::hook::{HookedTask, ModuleFuture, TaskContext, TaskHook};
-use crate::playbook::modules::Module;
 
 /// The modules that the hook carries out, and which the loader must therefore know.
 pub static MODULES: &[&Module] = &[&ETCD_MEMBER];

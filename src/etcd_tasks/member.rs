@@ -1,13 +1,14 @@
 //! The module `etcd_member`: `quorate add` and `quorate remove` as a task.
 
+use quorate_modules::{ActionPlugin, Module, ModuleResult, Parameter, Parameters, local_path};
+use quorate_playbook::hook::TaskContext;
+
 use super::state::EtcdRunState;
 use super::survey::sites;
 use crate::error::Result;
 use crate::etcd::conduct::{Request, conduct};
 use crate::etcd::plan::{Intent, Plan, Step, Terms};
 use crate::etcd::site::Role;
-use crate::playbook::hook::TaskContext;
-use crate::playbook::modules::{ActionPlugin, Module, ModuleResult, Parameter, Parameters, local_path};
 
 const PARAMETERS: &[Parameter] = &[
     Parameter::list("name"),

@@ -2,10 +2,10 @@
 
 use std::time::{Duration, Instant};
 
+use quorate_playbook::{TaskConnection, TaskError};
 use tokio::time::{sleep, timeout};
 
 use crate::error::Error;
-use crate::playbook::{TaskConnection, TaskError};
 use crate::remote::quote;
 
 /// The default `reboot_timeout` of Ansible's `reboot`.

@@ -4,6 +4,10 @@ use std::sync::Arc;
 use std::sync::atomic::Ordering;
 use std::time::Duration;
 
+use quorate_modules::ModuleResult;
+use quorate_playbook::TaskError;
+use quorate_playbook::event::Event;
+use quorate_playbook::hook::ModuleFuture;
 use tokio::sync::MutexGuard;
 
 use super::absences::{Absence, MemberKey};
@@ -20,10 +24,6 @@ use crate::etcd::plan::{Intent, Refusal, TaskChange, TaskKind, Terms};
 use crate::etcd::service::RunState;
 use crate::etcd::site::Sites;
 use crate::fleet::Keywords;
-use crate::playbook::TaskError;
-use crate::playbook::event::Event;
-use crate::playbook::hook::ModuleFuture;
-use crate::playbook::modules::ModuleResult;
 
 /// How long a host has to show that it is going down, once a command that may have told it to has ended.
 const SHUTDOWN_GRACE: Duration = Duration::from_secs(5);

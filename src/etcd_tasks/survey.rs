@@ -2,13 +2,14 @@
 
 use std::sync::Arc;
 
+use quorate_playbook::hook::TaskContext;
+
 use super::state::EtcdTaskState;
 use super::variables::text_variable;
 use crate::error::Result;
 use crate::etcd::observe::{Focus, Observation, observe};
 use crate::etcd::site::{Scope, Sites};
 use crate::etcd::words::list;
-use crate::playbook::hook::TaskContext;
 
 /// Tells which of a task's hosts are members, and in what order they go. Whether one may go is decided later, on a
 /// new observation under the lock.

@@ -1,8 +1,9 @@
 //! The variables with which a play steers what is done around etcd.
 
+use quorate_modules::values;
+use quorate_playbook::hook::TaskContext;
+
 use crate::error::Result;
-use crate::playbook::hook::TaskContext;
-use crate::playbook::values;
 use crate::template;
 
 /// Set to false, these turn the two protections off.

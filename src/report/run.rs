@@ -9,13 +9,13 @@ use indexmap::IndexMap;
 use indicatif::{ProgressBar, ProgressStyle};
 use itertools::Itertools;
 use parking_lot::Mutex;
+use quorate_modules::values;
+use quorate_playbook::event::{Callback, Event, Status, TaskResult};
 use serde::Serialize;
 
 use super::playbook::{self, diff, masked};
 use crate::error::Result;
 use crate::inventory::{Value, Vars, Vault};
-use crate::playbook::event::{Callback, Event, Status, TaskResult};
-use crate::playbook::values;
 use crate::template;
 
 /// These differ between hosts that did the same thing.

@@ -4,9 +4,8 @@ use std::time::Duration;
 
 use console::style;
 use itertools::Itertools;
+use quorate_modules::Diff;
 use similar::TextDiff;
-
-use crate::playbook::modules::Diff;
 
 /// Past this, a longer diff is better than a wait for the shortest.
 const PATIENCE: Duration = Duration::from_secs(1);

@@ -3,9 +3,9 @@
 use std::path::Path;
 
 use itertools::Itertools;
+use quorate_playbook::PlayListing;
 use serde_json::json;
 
-use crate::playbook::PlayListing;
 use crate::report;
 
 #[derive(Clone, Copy)]

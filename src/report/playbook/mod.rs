@@ -16,7 +16,7 @@ use crate::ask::Ask;
 use crate::error::{Error, Result};
 use crate::inventory::value::{entries, is_mapping};
 use crate::inventory::{Value, Vault};
-use crate::playbook::values;
+use quorate_modules::values;
 
 pub fn error(error: &Error, vault: &Vault) {
     let hint = error.hint.as_ref().map(|hint| vault.mask(hint).into());

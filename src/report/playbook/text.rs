@@ -5,12 +5,12 @@ use std::sync::atomic::Ordering::Relaxed;
 
 use console::{Color, Term, style};
 use itertools::Itertools;
+use quorate_modules::values;
+use quorate_playbook::event::{Callback, Event, HostStats, Status, TaskInfo, TaskResult};
 
 use super::{diff, masked};
 use crate::error::Result;
 use crate::inventory::{Config, Value, Vault};
-use crate::playbook::event::{Callback, Event, HostStats, Status, TaskInfo, TaskResult};
-use crate::playbook::values;
 use crate::{report, template};
 
 pub struct Text {

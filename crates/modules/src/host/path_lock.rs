@@ -1,0 +1,28 @@
+//! Takes turns at a file that several hosts' tasks are delegated to, where edits made at once would undo each other.
+
+use std::collections::HashMap;
+use std::sync::{Arc, LazyLock, Weak};
+
+use parking_lot::Mutex;
+use tokio::sync::OwnedMutexGuard;
+
+use crate::ModuleContext;
+
+type Queue = tokio::sync::Mutex<()>;
+
+/// The turn lasts until the guard is dropped.
+pub async fn lock_path(call: &ModuleContext, path: &str) -> OwnedMutexGuard<()> {
+    static QUEUES: LazyLock<Mutex<HashMap<String, Weak<Queue>>>> = LazyLock::new(Mutex::default);
+    let place = format!("{} {path}", call.connection.as_ref().map_or("", |connection| connection.address()));
+    let queue = {
+        let mut queues = QUEUES.lock();
+        if queues.len() == queues.capacity() {
+            queues.retain(|_, queue| queue.strong_count() > 0);
+        }
+        let known = queues.entry(place).or_default();
+        let queue = known.upgrade().unwrap_or_default();
+        *known = Arc::downgrade(&queue);
+        queue
+    };
+    queue.lock_owned().await
+}

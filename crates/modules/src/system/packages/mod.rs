@@ -1,0 +1,42 @@
+//! Installing and removing packages.
+
+pub mod apt;
+mod apt_cache;
+pub mod apt_repository;
+mod apt_selection;
+mod names;
+pub mod pip;
+pub mod rpm;
+
+use quorate_base::error::{Error, Result};
+
+use super::program::ask;
+use crate::call::lossy;
+use crate::{Module, ModuleContext, ModuleResult, Parameter};
+
+/// Its other parameters go to the host's package manager, which refuses those that it does not know.
+pub static PACKAGE: Module =
+    Module::new("package", &[Parameter::text("use").default("auto")], |call| Box::pin(run(call))).open();
+
+/// By their databases, since a host can have another family's tools installed.
+const DETECT: &str = r#"
+if [ -s /var/lib/dpkg/status ] && command -v apt-get >/dev/null; then printf apt
+elif command -v dnf >/dev/null; then printf dnf
+elif command -v yum >/dev/null; then printf yum
+fi"#;
+
+async fn run(call: &ModuleContext) -> Result<ModuleResult> {
+    let manager = match call.parameters.required("use")? {
+        "auto" => lossy(&ask(call, DETECT, &[]).await?),
+        named => named.to_owned(),
+    };
+    let module = match manager.rsplit('.').next() {
+        Some("apt") => &apt::APT,
+        Some("dnf" | "dnf5") => &rpm::DNF,
+        Some("yum") => &rpm::YUM,
+        _ => return Err(Error::failed("package works with apt, dnf and yum only")),
+    };
+    let mut given = call.parameters.all().clone();
+    given.shift_remove("use");
+    module.run(ModuleContext { parameters: module.bind(given)?, ..call.clone() }).await
+}

@@ -1,0 +1,20 @@
+//! The `name` parameter of the package modules.
+
+use quorate_base::error::{Error, Result};
+
+use crate::ModuleContext;
+
+/// The packages that a task names. A name must not pass for an option.
+pub fn names(call: &ModuleContext) -> Result<Vec<String>> {
+    let names =
+        call.parameters.texts("name").into_iter().map(|name| name.trim().to_owned()).filter(|name| !name.is_empty());
+    names
+        .map(|name| {
+            if name.starts_with('-') {
+                Err(Error::input(format!("'{name}' is not a package's name")))
+            } else {
+                Ok(name)
+            }
+        })
+        .collect()
+}

@@ -1,0 +1,122 @@
+//! Templates a task's parameters and keywords for one call of its module.
+
+use std::time::Duration;
+
+use quorate_base::error::{Error, Result};
+use quorate_inventory::{Value, Vars};
+use quorate_modules::values;
+use quorate_modules::{AsyncOptions, FREE_FORM, Module, Parameters};
+use quorate_template::{self as template, Scope};
+
+use super::store::Host;
+use super::task::TaskRun;
+use crate::model::{Action, Keyword};
+
+/// One call of a module, with nothing left to template.
+pub struct Invocation {
+    pub host: Host,
+    pub module: &'static Module,
+    pub parameters: Parameters,
+    pub scope: Scope,
+    /// The host that it runs on, if that is another.
+    pub delegate: Option<Host>,
+    pub delegates_facts: bool,
+    pub check: bool,
+    pub diff: bool,
+    pub job: Option<AsyncOptions>,
+    pub timeout: Option<Duration>,
+}
+
+impl Invocation {
+    /// What the task would run with these variables, whatever its `when` says. `None` for an include.
+    pub fn new(task_run: &TaskRun, host: &Host, scope: &Scope) -> Result<Option<Self>> {
+        let TaskRun { run, task, variables, .. } = task_run;
+        let module = match &task.action {
+            Action::Module(module) => module.clone()?,
+            Action::TemplatedModule => {
+                run.loader.module(&run.loader.templar.string(&task.action_name, scope)?, &task.context)?
+            }
+            Action::IncludeTasks(_) | Action::IncludeRole(_) => return Ok(None),
+        };
+        let flag = |keyword| task_run.flag(keyword, scope);
+        let whole = |value: &Option<Value>| run.resolve(value.as_ref(), scope, values::integer);
+        let delegate = variables.keyword(Keyword::DelegateTo, scope, |name| match template::text(name) {
+            name if name.is_empty() => Err(Error::input("`delegate_to` is empty")),
+            name => Ok(Host::from(name)),
+        })?;
+        let detached = whole(&task.poll)? == Some(0);
+        let timeout = variables.keyword(Keyword::Timeout, scope, values::integer)?.unwrap_or(run.defaults.task_timeout);
+        let positive = |count: i64| (count > 0).then(|| seconds(count as f64));
+        Ok(Some(Self {
+            host: host.clone(),
+            module,
+            parameters: module.bind(arguments(task_run, module, scope)?)?,
+            scope: scope.clone(),
+            delegate,
+            delegates_facts: flag(Keyword::DelegateFacts)?.unwrap_or(false),
+            check: flag(Keyword::CheckMode)?.unwrap_or(run.request.check),
+            diff: flag(Keyword::Diff)?.unwrap_or(run.request.diff),
+            job: whole(&task.async_limit)?.and_then(positive).map(|limit| AsyncOptions { limit, detached }),
+            timeout: positive(timeout),
+        }))
+    }
+}
+
+fn arguments(task: &TaskRun, module: &Module, scope: &Scope) -> Result<Vars> {
+    let (behaviour, written) = (module.behaviour(), &task.task.arguments);
+    let mut arguments = module_defaults(task, module, scope)?;
+    for spread in &written.spread {
+        let given = values::mapping(&task.templar().value(spread, scope)?);
+        arguments.extend(given.ok_or_else(|| Error::input(format!("`{spread}` must give a mapping of arguments")))?);
+    }
+    let (conditions, rest): (Vars, Vars) =
+        written.named.clone().into_iter().partition(|(name, _)| behaviour.conditions.contains(&&**name));
+    arguments.extend(task.templated(&rest, scope)?.into_iter().chain(conditions));
+    // Only now is it known whether the module was given free text, or its arguments as one mapping.
+    // A mapping that a template made must not supply conditions, which would then be evaluated.
+    if let Some(spread) = arguments.get(FREE_FORM).and_then(values::mapping).filter(|_| behaviour.conditions.is_empty())
+    {
+        arguments.shift_remove(FREE_FORM);
+        arguments = spread.into_iter().chain(arguments).collect();
+    }
+    (behaviour.adjust_arguments)(&written.named, &mut arguments)?;
+    Ok(arguments)
+}
+
+/// The innermost entry for a module replaces the others whole.
+fn module_defaults(task: &TaskRun, module: &Module, scope: &Scope) -> Result<Vars> {
+    let loader = &task.run.loader;
+    for layer in task.task.context.module_defaults.iter().rev() {
+        let is_this =
+            |name: &str| loader.module(name, &task.task.context).is_ok_and(|found| std::ptr::eq(found, module));
+        if let Some((_, defaults)) = layer.iter().rfind(|(name, _)| is_this(name)) {
+            let defaults = loader.templar.value(defaults, scope).map_err(|error| error.within("module_defaults"))?;
+            return values::mapping(&defaults).ok_or_else(|| Error::input("module_defaults must hold mappings"));
+        }
+    }
+    Ok(Vars::new())
+}
+
+/// The `environment` of the play, its blocks and the task, in which the innermost wins.
+pub fn environment(task: &TaskRun, scope: &Scope, gathers_facts: bool) -> Result<Vec<(String, String)>> {
+    let templar = task.templar();
+    let mut environment = Vars::new();
+    for layer in &task.task.context.environment {
+        let bare = layer.as_str().filter(|text| !template::is_template(text));
+        let value = match bare {
+            Some(name) => templar.variable(name, scope).map(|value| value.unwrap_or_else(|| layer.clone())),
+            // A play's environment may use the facts that this task is about to gather.
+            None if gathers_facts => templar.value_if_defined(layer, scope).map(Option::unwrap_or_default),
+            None => templar.value(layer, scope),
+        };
+        let value = value.map_err(|error| error.within("environment"))?;
+        if value.is_true() && !template::is_omit(&value) {
+            environment.extend(values::mapping(&value).ok_or_else(|| Error::input("`environment` must be a mapping"))?);
+        }
+    }
+    Ok(environment.iter().map(|(name, value)| (name.to_string(), template::text(value))).collect())
+}
+
+pub fn seconds(count: f64) -> Duration {
+    Duration::try_from_secs_f64(count).unwrap_or_default()
+}

@@ -1,0 +1,50 @@
+//! Stacks layers of variables under either `hash_behaviour`.
+
+use std::sync::Arc;
+
+use quorate_inventory::Vars;
+use quorate_inventory::value::Overlap;
+use quorate_template::{self as template, Scope};
+
+/// Stacks variables, weakest first.
+pub enum Layers {
+    Shared(Scope),
+    /// `hash_behaviour = merge` has to look inside every layer, so it pays for a copy.
+    Merged(Vars),
+}
+
+impl Layers {
+    pub fn new(overlap: Overlap) -> Self {
+        match overlap {
+            Overlap::Replace => Self::Shared(Scope::default()),
+            Overlap::Merge => Self::Merged(Vars::new()),
+        }
+    }
+
+    pub fn templates<'a>(&mut self, layers: impl IntoIterator<Item = &'a Arc<Vars>>) {
+        for layer in layers {
+            match self {
+                Self::Shared(scope) => *scope = scope.with_templates(layer.clone()),
+                Self::Merged(merged) => Overlap::Merge.extend(merged, layer),
+            }
+        }
+    }
+
+    pub fn values(&mut self, layer: &Arc<Vars>) {
+        match self {
+            Self::Shared(scope) => *scope = scope.with_values(layer.clone()),
+            Self::Merged(merged) => {
+                for (name, value) in layer.iter() {
+                    Overlap::Merge.set(merged, name.clone(), template::literal(value.clone()));
+                }
+            }
+        }
+    }
+
+    pub fn scope(&self) -> Scope {
+        match self {
+            Self::Shared(scope) => scope.clone(),
+            Self::Merged(merged) => Scope::default().with_templates(Arc::new(merged.clone())),
+        }
+    }
+}

@@ -1,0 +1,139 @@
+//! Variable precedence, and the magic variables of a task.
+
+use std::path::PathBuf;
+use std::sync::Arc;
+
+use itertools::Itertools;
+use quorate_base::error::Result;
+use quorate_inventory::{Value, Vars};
+use quorate_modules::values;
+use quorate_template::Scope;
+
+use super::layers::Layers;
+use super::play::PlayContext;
+use super::store::{Host, HostVariables};
+use crate::model::{Keyword, Role, Task};
+
+/// The part of a task's variables that is the same for all its hosts, as it was when the task started.
+pub struct TaskVariables {
+    pub play: Arc<PlayContext>,
+    pub task: Arc<Task>,
+    play_roles: Vec<Arc<Role>>,
+    /// The roles that led to the task's own, which comes last.
+    own_roles: Vec<Arc<Role>>,
+    /// What keywords and flags say, as variables that anything may override.
+    stand_ins: Arc<Vars>,
+    play_magic: Arc<Vars>,
+    magic: Arc<Vars>,
+    search_path: Arc<[PathBuf]>,
+}
+
+impl TaskVariables {
+    pub fn new(play: &Arc<PlayContext>, task: &Arc<Task>, play_roles: Vec<Arc<Role>>, play_magic: Arc<Vars>) -> Self {
+        let context = &task.context;
+        let search_path = task.search_path(&play.play.folder);
+        let names = |dependencies: bool| -> Value {
+            play_roles.iter().filter(|role| role.is_dependency == dependencies).map(|role| &role.name).collect()
+        };
+        let mut magic = context.role.as_ref().map(|role| role.magic_variables()).unwrap_or_default();
+        magic.extend(values::vars([
+            ("ansible_search_path", search_path.iter().map(|folder| values::from_path(folder)).collect()),
+            ("role_names", names(false)),
+            ("ansible_play_role_names", names(false)),
+            ("ansible_dependent_role_names", names(true)),
+            ("ansible_role_names", play_roles.iter().map(|role| &role.name).unique().collect()),
+        ]));
+        let fleet = &play.run.fleet;
+        let mut stand_ins = values::vars([("ansible_connection", fleet.default_connection().unwrap_or("ssh").into())]);
+        stand_ins.extend(
+            fleet
+                .default_user()
+                .into_iter()
+                .flat_map(|user| ["ansible_user", "ansible_ssh_user"].map(|name| (name.into(), user.into()))),
+        );
+        let keywords = [
+            ("ansible_connection", Keyword::Connection),
+            ("ansible_user", Keyword::RemoteUser),
+            ("ansible_ssh_user", Keyword::RemoteUser),
+            ("ansible_port", Keyword::Port),
+        ];
+        for (name, setting) in keywords {
+            let literal = context.keyword(setting).filter(|value| !values::is_templated(value));
+            stand_ins.extend(literal.map(|value| (name.into(), value.clone())));
+        }
+        if !context.environment.is_empty() {
+            stand_ins.insert("environment".into(), context.environment.iter().collect());
+        }
+        let mut own_roles = std::iter::successors(context.role.clone(), |role| role.parent.clone()).collect_vec();
+        own_roles.reverse();
+        Self {
+            play: play.clone(),
+            task: task.clone(),
+            play_roles,
+            own_roles,
+            stand_ins: Arc::new(stand_ins),
+            play_magic,
+            magic: Arc::new(magic),
+            search_path,
+        }
+    }
+
+    /// The innermost value of a keyword that does not come to `omit`.
+    pub fn keyword<T>(&self, wanted: Keyword, scope: &Scope, read: impl Fn(&Value) -> Result<T>) -> Result<Option<T>> {
+        let given = self.task.context.keywords.iter().rev().filter(|(keyword, _)| *keyword == wanted);
+        given.map(|(_, value)| self.play.run.resolve(Some(value), scope, &read)).find_map(Result::transpose).transpose()
+    }
+
+    /// The variables of a task on a host, or on none, as for the keywords of a play. An error names its own file.
+    pub fn scope(&self, host: Option<&Host>) -> Result<Scope> {
+        self.stack(host, true)
+    }
+
+    /// The variables that say how to reach a host. They lack the stand-ins that templates get for unset ones.
+    pub fn connection_scope(&self, host: &Host) -> Result<Scope> {
+        self.stack(Some(host), false)
+    }
+
+    fn stack(&self, host: Option<&Host>, with_stand_ins: bool) -> Result<Scope> {
+        let (hosts, play) = (&self.play.run.hosts, &self.play.play);
+        let own = host.map_or_else(|| Ok(HostVariables::default()), |host| hosts.variables(host))?;
+        let own_roles = || self.own_roles.iter();
+        let roles = || self.play_roles.iter().chain(own_roles());
+        let finish = |layers: &Layers| {
+            let magic = [hosts.magic(), self.play_magic.clone(), self.magic.clone(), own.identity.clone()];
+            let scope = magic.into_iter().fold(layers.scope(), |scope, layer| scope.with_values(layer));
+            scope.with_hosts(hosts.clone()).with_search_path(self.search_path.clone())
+        };
+        let mut layers = Layers::new(hosts.overlap);
+        if with_stand_ins {
+            layers.templates([&self.stand_ins, &own.synonyms]);
+        }
+        layers.templates(roles().flat_map(|role| &role.defaults));
+        layers.templates([&own.inventory]);
+        layers.values(&own.facts);
+        layers.templates([&play.vars, &self.play.answers]);
+        for names in &play.vars_files {
+            let so_far = match names.iter().any(values::is_templated) {
+                true => finish(&layers).with_templates(hosts.extra_vars.clone()),
+                false => Scope::default(),
+            };
+            match self.play.run.loader.vars_file(names, &play.folder, &so_far) {
+                Ok(read) => layers.templates(&read),
+                Err(error) if host.is_none_or(|host| self.play.hosts.contains(host)) => {
+                    return Err(play.place.locate(error));
+                }
+                // A delegate need not have the files that are named after the play's hosts.
+                Err(_) => {}
+            }
+        }
+        layers.templates(roles().flat_map(|role| &role.vars));
+        layers.templates(own_roles().map(|role| &role.private_vars));
+        layers.templates(&self.task.context.vars);
+        layers.templates([&own.included]);
+        layers.values(&own.assigned);
+        layers.templates(own_roles().map(|role| &role.parameters));
+        layers.templates(&self.task.context.parameters);
+        layers.templates([&hosts.extra_vars]);
+        Ok(finish(&layers))
+    }
+}
