@@ -88,13 +88,14 @@ pub fn by_task(mut draft: Draft, change: &TaskChange) -> Result<Plan, Refusal> {
 
 fn check_can_be_spared(draft: &Draft, target: Target, change: &TaskChange) -> Result<(), Refusal> {
     let host = target.name();
-    stake::rank(draft.picture.observation, host).map_err(|error| Refusal::unchangeable(host, error))?;
+    let rank = stake::rank(draft.picture.observation, host).map_err(|error| Refusal::unchangeable(host, error))?;
     let fallen = draft.down().into_iter().filter(|member| draft.terms.tried.contains(member)).collect_vec();
     if !fallen.is_empty() && !draft.terms.tried.contains(host) {
         return Err(Refusal::Fallen { members: fallen });
     }
-    // If the run's own stops may be why there is no quorum, it must not take down what is left.
-    if draft.is_running(target) && change.stopped.keys().any(|other| other != host && draft.seat(other).is_some()) {
+    // A running member may go without a quorum only if there is known to be none, and the run's own stops are not why.
+    let has_stopped_others = change.stopped.keys().any(|other| other != host && draft.seat(other).is_some());
+    if draft.is_running(target) && (rank.is_some() || has_stopped_others) {
         draft.require_quorum()?;
     }
     if !draft.is_serving(target) {
