@@ -1,9 +1,9 @@
 //! Decides what a task that touches etcd needs: a refusal, a join, its turn among the members, or nothing.
 
+use quorate_base::fnmatch::fnmatch;
 use quorate_modules::ModuleResult;
 use quorate_playbook::hook::{ModuleFuture, TaskContext};
 use quorate_playbook::{TaskConnection, TaskError};
-use wildmatch::WildMatch;
 
 use super::absences::MemberKey;
 use super::effect::{self, Effect};
@@ -40,7 +40,7 @@ impl<'a> EtcdServiceCall<'a> {
             let (unit, is_certain) = match unit {
                 None => (usual.to_owned(), true),
                 Some(unit) if unit == "etcd" => (unit, true),
-                Some(pattern) if WildMatch::new(&pattern).matches(usual) => (usual.to_owned(), true),
+                Some(pattern) if pattern == usual || fnmatch(&pattern, usual) => (usual.to_owned(), true),
                 Some(unit) if unit.starts_with("etcd") && !unit.contains('.') => (unit, false),
                 Some(_) => return None,
             };

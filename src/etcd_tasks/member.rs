@@ -1,6 +1,7 @@
 //! The module `etcd_member`: `quorate add` and `quorate remove` as a task.
 
-use quorate_modules::{ActionPlugin, Module, ModuleResult, Parameter, Parameters, local_path};
+use quorate_base::path::expand_home;
+use quorate_modules::{ActionPlugin, Module, ModuleResult, Parameter, Parameters};
 use quorate_playbook::hook::TaskContext;
 
 use super::state::EtcdRunState;
@@ -32,7 +33,7 @@ pub async fn run(run: &EtcdRunState, task: &TaskContext<'_>) -> Result<ModuleRes
     let terms = Terms {
         from: parameters.text("from").map(str::to_owned),
         discard_foreign_data: parameters.flag("discard_foreign_data"),
-        ca_key: parameters.text("ca_key").map(|path| task.playbook_folder.join(local_path(path))),
+        ca_key: parameters.text("ca_key").map(|path| task.playbook_folder.join(expand_home(path))),
         ..Terms::default()
     };
     let request = Request { dry_run: task.is_check, ..Request::unattended(intent(parameters, hosts), terms) };

@@ -6,8 +6,8 @@ use std::path::{Path, PathBuf};
 use std::sync::{Arc, LazyLock};
 use std::time::Duration;
 
-use itertools::Itertools;
 use quorate_base::error::{Error, Result};
+use quorate_base::script::Script;
 use quorate_inventory::Vault;
 use quorate_remote::{Connection, Output, Shell, quote};
 use quorate_template::{Scope, Templar};
@@ -88,20 +88,12 @@ impl ModuleContext {
     }
 }
 
-/// A path on the operator's machine, with `~` expanded.
-pub fn local_path(name: &str) -> PathBuf {
-    match (Path::new(name).strip_prefix("~"), std::env::home_dir()) {
-        (Ok(rest), Some(home)) => home.join(rest),
-        _ => PathBuf::from(name),
-    }
-}
-
 pub fn unreadable(path: &Path) -> impl Fn(io::Error) -> Error {
     move |error| Error::input(error).within(path.display())
 }
 
 pub fn with_arguments(script: &str, arguments: &[&str]) -> String {
-    format!("set -- {}\n{script}", arguments.iter().map(|argument| quote(argument)).join(" "))
+    Script::new().arguments(arguments).code(script).finish()
 }
 
 pub fn lossy(bytes: &[u8]) -> String {

@@ -30,7 +30,7 @@ mod text;
 pub mod values;
 
 pub use behaviour::{ActionPlugin, Behaviour, VarLayer};
-pub use call::{AsyncOptions, ModuleContext, local_path};
+pub use call::{AsyncOptions, ModuleContext};
 pub use commands::job;
 pub use host::{Attributes, HostFile, Mode, Save};
 pub use library::Library;

@@ -6,13 +6,14 @@ use std::sync::{Arc, OnceLock};
 
 use parking_lot::Mutex;
 use quorate_base::error::{Error, Result};
+use quorate_base::path::expand_home;
+use quorate_base::suggest::suggest;
 use quorate_inventory::Config;
 use walkdir::WalkDir;
 
 use super::external::{External, Helpers, Installation, redirections};
-use super::text::suggest;
 use super::{archive, commands, control, editing, files, network, setup, system};
-use crate::{Module, local_path};
+use crate::Module;
 
 /// Short names of Ansible's own modules that are in common use. A playbook that has one still loads where no Ansible
 /// is installed to vouch for it, since the task may never run.
@@ -42,7 +43,7 @@ impl Library {
     /// `extra` are built-in modules that other crates define.
     pub fn new(config: &Config, extra: impl IntoIterator<Item = &'static Module>) -> Self {
         let paths = |key, variables, usual: &str| {
-            let usual = || ["~/.ansible", "/usr/share/ansible"].map(|base| local_path(base).join(usual)).to_vec();
+            let usual = || ["~/.ansible", "/usr/share/ansible"].map(|base| expand_home(base).join(usual)).to_vec();
             config.paths("defaults", key, variables).unwrap_or_else(usual)
         };
         let older_key = config.paths("defaults", "collections_paths", &["ANSIBLE_COLLECTIONS_PATHS"]);

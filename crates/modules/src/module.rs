@@ -5,6 +5,7 @@ use std::sync::Arc;
 use futures::future::{BoxFuture, OptionFuture};
 use itertools::Itertools;
 use quorate_base::error::{Error, Result};
+use quorate_base::suggest::suggest;
 use quorate_inventory::{Value, Vars};
 use quorate_template::is_template;
 
@@ -12,7 +13,6 @@ use super::behaviour::{ActionPlugin, Behaviour};
 use super::external::External;
 use super::host::{attributes, lock_path};
 use super::parameters::{FREE_FORM, Parameter, Parameters};
-use super::text::suggest;
 use super::{ModuleContext, ModuleResult};
 
 type Run = for<'a> fn(&'a ModuleContext) -> BoxFuture<'a, Result<ModuleResult>>;

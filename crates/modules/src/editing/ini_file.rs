@@ -2,10 +2,10 @@
 
 use itertools::Itertools;
 use quorate_base::error::{Error, Result};
+use quorate_base::lossless::encode;
 
 use super::shared::{is_a_directory, text_of};
 use crate::host::{Content, HostFile, Save, Source};
-use crate::text::encode;
 use crate::{Module, ModuleContext, ModuleResult, Parameter, Parameters};
 
 const PARAMETERS: &[Parameter] = &[

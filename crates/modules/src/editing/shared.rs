@@ -1,9 +1,9 @@
 //! Reading, saving and failing in the way that all the editing modules do.
 
 use quorate_base::error::Result;
+use quorate_base::lossless::{decode, encode};
 
 use crate::host::{HostFile, Save};
-use crate::text::{decode, encode};
 use crate::{ModuleContext, ModuleResult};
 
 pub const ATTRIBUTES_CHANGED: &str = "ownership, perms or SE linux context changed";

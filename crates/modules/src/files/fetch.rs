@@ -6,8 +6,9 @@ use std::path::{Component, Path, PathBuf};
 
 use base64::prelude::{BASE64_STANDARD, Engine};
 use quorate_base::error::{Error, Result};
+use quorate_base::path::expand_home;
 
-use crate::call::{local_path, unreadable};
+use crate::call::unreadable;
 use crate::host::{Content, HostFile, path};
 use crate::source::checksum;
 use crate::{Module, ModuleContext, ModuleResult, Parameter};
@@ -84,7 +85,7 @@ async fn fetch(call: &ModuleContext) -> Result<ModuleResult> {
 fn destination(call: &ModuleContext, src: &str) -> Result<PathBuf> {
     let dest = call.parameters.required("dest")?;
     let playbook_directory = call.templar.variable("playbook_dir", &call.scope)?;
-    let base = Path::new(playbook_directory.as_ref().and_then(|it| it.as_str()).unwrap_or(".")).join(local_path(dest));
+    let base = Path::new(playbook_directory.as_ref().and_then(|it| it.as_str()).unwrap_or(".")).join(expand_home(dest));
     let below = match (call.parameters.flag("flat"), dest.ends_with('/')) {
         (false, _) => format!("{}/{src}", call.host),
         (true, true) => path::file_name(src).to_owned(),

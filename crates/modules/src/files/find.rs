@@ -3,6 +3,7 @@
 use fancy_regex::Regex;
 use itertools::Itertools;
 use quorate_base::error::{Error, Result};
+use quorate_base::lossless::decode;
 use quorate_inventory::Value;
 use quorate_template::regex;
 
@@ -10,7 +11,7 @@ use super::details::{Details, FORMAT};
 use crate::call::lossy;
 use crate::host::tree::ALGORITHMS;
 use crate::host::{FileKind, Mode, path, tree};
-use crate::text::{decode, glob_pattern, is_match};
+use crate::text::{glob_regex, is_match};
 use crate::{Module, ModuleContext, ModuleResult, Parameter};
 
 const PARAMETERS: &[Parameter] = &[
@@ -55,7 +56,7 @@ impl<'a> Filter<'a> {
         let parameters = &call.parameters;
         let compile = |pattern: &String| match parameters.flag("use_regex") {
             true => regex(pattern),
-            false => regex(&glob_pattern(pattern)),
+            false => glob_regex(pattern),
         };
         let quantity = |name, units| parameters.text(name).map(|text| quantity(name, text, units)).transpose();
         let mode = parameters.value("mode").map(Mode::parse).transpose()?;

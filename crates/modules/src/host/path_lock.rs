@@ -1,4 +1,4 @@
-//! Takes turns at a file that several hosts' tasks are delegated to, where edits made at once would undo each other.
+//! Locks a file while a task edits it. Tasks that several hosts delegate to one would otherwise undo each other's edits.
 
 use std::collections::HashMap;
 use std::sync::{Arc, LazyLock, Weak};
@@ -10,7 +10,7 @@ use crate::ModuleContext;
 
 type Queue = tokio::sync::Mutex<()>;
 
-/// The turn lasts until the guard is dropped.
+/// The lock is held until the guard is dropped.
 pub async fn lock_path(call: &ModuleContext, path: &str) -> OwnedMutexGuard<()> {
     static QUEUES: LazyLock<Mutex<HashMap<String, Weak<Queue>>>> = LazyLock::new(Mutex::default);
     let place = format!("{} {path}", call.connection.as_ref().map_or("", |connection| connection.address()));

@@ -4,6 +4,7 @@ use std::time::Duration;
 
 use fancy_regex::Regex;
 use quorate_base::error::{Error, Result};
+use quorate_base::lossless::decode;
 use quorate_inventory::Value;
 use quorate_remote::Tunnel;
 use quorate_template::regex;
@@ -12,7 +13,7 @@ use tokio::time::{Instant, sleep, timeout, timeout_at};
 
 use super::sockets::{self, ACTIVE_STATES};
 use crate::host::{Content, HostFile};
-use crate::text::{decode, match_failed};
+use crate::text::match_failed;
 use crate::{Module, ModuleContext, ModuleResult, Parameter};
 
 const PARAMETERS: &[Parameter] = &[

@@ -15,9 +15,8 @@ use itertools::Itertools;
 use minijinja::value::Serde;
 use quorate_base::error::{Error, Result};
 use quorate_inventory::Value;
-use quorate_template::regex;
 
-use super::text::{glob_pattern, is_match};
+use super::text::{glob_regex, is_match};
 use super::{Behaviour, Module, ModuleContext, ModuleResult, Parameter};
 use survey::Survey;
 
@@ -94,7 +93,7 @@ async fn run(call: &ModuleContext) -> Result<ModuleResult> {
     let subsets = call.parameters.texts("gather_subset");
     let chosen = choose(&subsets)?;
     let filters = call.parameters.texts("filter").into_iter().filter(|filter| !filter.is_empty());
-    let filters: Vec<_> = filters.map(|filter| regex(&glob_pattern(&filter))).try_collect()?;
+    let filters: Vec<_> = filters.map(|filter| glob_regex(&filter)).try_collect()?;
 
     let wanted = format!(" {} ", chosen.iter().join(" "));
     let patience = call.parameters.integer("gather_timeout").unwrap_or_default().to_string();

@@ -4,6 +4,7 @@ use std::path::Path;
 use std::sync::Arc;
 
 use quorate_base::error::{Error, Result};
+use quorate_base::suggest::suggest;
 use quorate_inventory::yaml::Node;
 use quorate_inventory::{Value, Vars};
 use quorate_modules::values;
@@ -93,10 +94,9 @@ impl<'a> Fields<'a> {
 
     pub fn unknown(&self, field: &Field<'_>, what: &str) -> Error {
         let error = field.place.error(format!("`{}` is not a keyword that {what} can have", field.name));
-        let distances = self.known.iter().map(|known| (strsim::damerau_levenshtein(known, &field.name), known));
-        match distances.min() {
-            Some((1..=2, nearest)) => error.hint(format!("did you mean `{nearest}`?")),
-            _ => error,
+        match suggest(&field.name, self.known.iter().copied()) {
+            Some(nearest) => error.hint(format!("did you mean `{nearest}`?")),
+            None => error,
         }
     }
 }

@@ -5,7 +5,7 @@ use std::sync::atomic::AtomicBool;
 use std::sync::atomic::Ordering::Relaxed;
 
 use quorate_base::error::Result;
-use wildmatch::WildMatch;
+use quorate_base::fnmatch::fnmatch;
 
 use super::context::Request;
 use super::play::PlayContext;
@@ -58,6 +58,5 @@ impl StartPoint {
 }
 
 fn is_named(task: &Task, wanted: &str) -> bool {
-    let pattern = WildMatch::new(wanted);
-    task.name.iter().chain([&task.title(task.name.as_deref())]).any(|name| pattern.matches(name))
+    task.name.iter().chain([&task.title(task.name.as_deref())]).any(|name| name == wanted || fnmatch(wanted, name))
 }

@@ -11,7 +11,7 @@ use crate::call::lossy;
 use crate::host::Fields;
 use crate::system::program::{Program, ask};
 use crate::system::shared::wants_absent;
-use crate::text::glob_pattern;
+use crate::text::glob_regex;
 use crate::{Diff, Module, ModuleContext, ModuleResult, Parameter};
 
 pub static YUM: Module = Module::new("yum", PARAMETERS, |call| Box::pin(run(call, "yum")));
@@ -133,7 +133,7 @@ async fn installed_patterns(call: &ModuleContext, names: &[String]) -> Result<Ve
     let listing = lossy(&Program::new("rpm").words(["-qa", "--qf", NAME_FORMS]).run(call).await?.stdout);
     let mut matched = Vec::new();
     for pattern in patterns {
-        let regex = quorate_template::regex(&glob_pattern(pattern))?;
+        let regex = glob_regex(pattern)?;
         let is_match = listing.split_whitespace().any(|form| regex.is_match(form).unwrap_or(false));
         matched.extend(is_match.then(|| pattern.clone()));
     }
