@@ -1,18 +1,13 @@
 //! quorate: an agentless fleet tool over SSH that changes etcd membership safely.
 
 mod cli;
-mod etcd;
 mod etcd_tasks;
 mod report;
 
 use std::process::ExitCode;
 
 use cli::{Cli, Command};
-use quorate_base::{ask, error};
-use quorate_fleet as fleet;
-use quorate_inventory as inventory;
-use quorate_remote as remote;
-use quorate_template as template;
+use quorate_base::error;
 
 #[tokio::main]
 async fn main() -> ExitCode {

@@ -5,10 +5,10 @@ use std::process::ExitCode;
 use std::sync::Arc;
 
 use clap::ArgGroup;
+use quorate_base::error::{Error, Result};
+use quorate_inventory::{Inventory, Project};
 
 use super::options::Options;
-use crate::error::{Error, Result};
-use crate::inventory::{Inventory, Project};
 use crate::report::inventory::View;
 use crate::report::{self, Terminal};
 

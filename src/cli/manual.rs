@@ -4,9 +4,9 @@ use std::path::Path;
 use std::process::ExitCode;
 
 use clap_complete::Shell;
+use quorate_base::error::{Error, Result};
 
 use super::Cli;
-use crate::error::{Error, Result};
 use crate::report;
 
 pub fn completions(shell: Shell) -> Result<ExitCode> {

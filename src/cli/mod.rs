@@ -12,8 +12,8 @@ use std::path::PathBuf;
 use std::process::ExitCode;
 
 use clap::{CommandFactory, Parser, Subcommand};
+use quorate_base::error::Kind;
 
-use crate::error::Kind;
 use options::Options;
 
 /// Changes etcd membership safely and runs Ansible playbooks, over SSH alone

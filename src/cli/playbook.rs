@@ -5,14 +5,15 @@ use std::path::{Path, PathBuf};
 use std::process::ExitCode;
 use std::sync::Arc;
 
+use quorate_base::error::{Error, Kind, Result};
+use quorate_fleet::Fleet;
+use quorate_inventory::Project;
+use quorate_playbook as playbook;
 use quorate_playbook::event::Callback;
-use quorate_playbook::{self as playbook, Loader, Playbook, Request, RunStatus, Runner, Tags};
+use quorate_playbook::{Loader, Playbook, Request, RunStatus, Runner, Tags};
 
 use super::options::{Options, connection};
-use crate::error::{Error, Kind, Result};
 use crate::etcd_tasks::{self, EtcdHook};
-use crate::fleet::Fleet;
-use crate::inventory::Project;
 use crate::report::playbook::{Json, Listing, Text};
 use crate::report::{self, Terminal};
 

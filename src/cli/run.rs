@@ -4,12 +4,13 @@ use std::path::PathBuf;
 use std::process::ExitCode;
 use std::sync::Arc;
 
-use quorate_playbook::{self as playbook, Loader, Request, Runner};
+use quorate_base::error::{Error, Result};
+use quorate_fleet::Fleet;
+use quorate_playbook as playbook;
+use quorate_playbook::{Loader, Request, Runner};
 
 use super::options::{Options, connection};
-use crate::error::{Error, Result};
 use crate::etcd_tasks::{self, EtcdHook};
-use crate::fleet::Fleet;
 use crate::report;
 use crate::report::run::{Format, Results};
 

@@ -2,9 +2,8 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
+use quorate_planner::service::RunState;
 use tokio::sync::watch;
-
-use crate::etcd::service::RunState;
 
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub struct MemberKey {

@@ -1,7 +1,12 @@
 //! Decides what a task that touches etcd needs: a refusal, a join, its turn among the members, or nothing.
 
+use quorate_base::error::{Error, Result};
 use quorate_base::fnmatch::fnmatch;
+use quorate_base::words::list;
+use quorate_etcd::conduct::{Request, conduct};
 use quorate_modules::ModuleResult;
+use quorate_planner::diagnose::stake::{self, Outside, Outsider, Rank};
+use quorate_planner::plan::{Intent, TaskKind, Terms, voters_with};
 use quorate_playbook::hook::{ModuleFuture, TaskContext};
 use quorate_playbook::{TaskConnection, TaskError};
 
@@ -11,11 +16,6 @@ use super::probe::HostProbe;
 use super::state::EtcdTaskState;
 use super::survey::{Survey, sites_of_unit, survey};
 use super::variables::{GUARDS, ROLLS, is_on, text_variable};
-use crate::error::{Error, Result};
-use crate::etcd::conduct::{Request, conduct};
-use crate::etcd::diagnose::stake::{self, Outside, Outsider, Rank};
-use crate::etcd::plan::{Intent, TaskKind, Terms, voters_with};
-use crate::etcd::words::list;
 
 /// One call of a module that starts, stops or restarts etcd, or takes down a host that may run it.
 pub struct EtcdServiceCall<'a> {

@@ -1,9 +1,9 @@
 //! Tells from a task's parameters whether it starts, stops or restarts a service, or takes its host down.
 
 use quorate_modules::{FREE_FORM, Parameters};
+use quorate_planner::plan::TaskKind;
 
 use super::shell;
-use crate::etcd::plan::TaskKind;
 
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Effect {

@@ -2,6 +2,7 @@
 
 use std::sync::Arc;
 
+use quorate_etcd::conduct::Audience;
 use quorate_modules::Module;
 use quorate_playbook::hook::{HookedTask, ModuleFuture, TaskContext, TaskHook};
 
@@ -9,7 +10,6 @@ use super::call::EtcdServiceCall;
 use super::member::{self, ETCD_MEMBER};
 use super::queue::Queue;
 use super::state::{EtcdRunState, EtcdTaskState};
-use crate::etcd::conduct::Audience;
 
 /// The modules that the hook carries out, and which the loader must therefore know.
 pub static MODULES: &[&Module] = &[&ETCD_MEMBER];

@@ -1,15 +1,15 @@
 //! The module `etcd_member`: `quorate add` and `quorate remove` as a task.
 
+use quorate_base::error::Result;
 use quorate_base::path::expand_home;
+use quorate_etcd::conduct::{Request, conduct};
 use quorate_modules::{ActionPlugin, Module, ModuleResult, Parameter, Parameters};
+use quorate_planner::observation::Role;
+use quorate_planner::plan::{Intent, Plan, Step, Terms};
 use quorate_playbook::hook::TaskContext;
 
 use super::state::EtcdRunState;
 use super::survey::sites;
-use crate::error::Result;
-use crate::etcd::conduct::{Request, conduct};
-use crate::etcd::plan::{Intent, Plan, Step, Terms};
-use crate::etcd::site::Role;
 
 const PARAMETERS: &[Parameter] = &[
     Parameter::list("name"),

@@ -2,11 +2,10 @@
 
 use std::time::{Duration, Instant};
 
+use quorate_base::error::Error;
 use quorate_playbook::{TaskConnection, TaskError};
+use quorate_remote::quote;
 use tokio::time::{sleep, timeout};
-
-use crate::error::Error;
-use crate::remote::quote;
 
 /// The default `reboot_timeout` of Ansible's `reboot`.
 pub const REBOOT_LIMIT: Duration = Duration::from_secs(600);

@@ -1,8 +1,7 @@
 //! Puts the members among one task's hosts in order.
 
+use quorate_planner::diagnose::stake::Rank;
 use tokio::sync::watch;
-
-use crate::etcd::diagnose::stake::Rank;
 
 /// Counts by rank the hosts that have not finished the task. A host that has not asked for a slot may yet do so, and
 /// counts as first until then.

@@ -4,7 +4,15 @@ use std::sync::Arc;
 use std::sync::atomic::Ordering;
 use std::time::Duration;
 
+use quorate_base::error::{Error, Result};
+use quorate_etcd::conduct::{Account, PATIENCE, Request, conduct};
+use quorate_etcd::execute::Cue;
+use quorate_etcd::site::Sites;
+use quorate_fleet::Keywords;
 use quorate_modules::ModuleResult;
+use quorate_planner::diagnose::stake::Rank;
+use quorate_planner::plan::{Intent, Refusal, TaskChange, TaskKind, Terms};
+use quorate_planner::service::RunState;
 use quorate_playbook::TaskError;
 use quorate_playbook::event::Event;
 use quorate_playbook::hook::ModuleFuture;
@@ -16,14 +24,6 @@ use super::probe::{HostProbe, REBOOT_LIMIT, Shutdown};
 use super::state::Changes;
 use super::survey::{Survey, sites_of_unit};
 use super::variables::ROLLS;
-use crate::error::{Error, Result};
-use crate::etcd::conduct::{Account, PATIENCE, Request, conduct};
-use crate::etcd::diagnose::stake::Rank;
-use crate::etcd::execute::Cue;
-use crate::etcd::plan::{Intent, Refusal, TaskChange, TaskKind, Terms};
-use crate::etcd::service::RunState;
-use crate::etcd::site::Sites;
-use crate::fleet::Keywords;
 
 /// How long a host has to show that it is going down, once a command that may have told it to has ended.
 const SHUTDOWN_GRACE: Duration = Duration::from_secs(5);

@@ -4,12 +4,12 @@ use std::collections::HashMap;
 use std::sync::Arc;
 use std::sync::atomic::AtomicBool;
 
+use quorate_etcd::conduct::Audience;
+use quorate_planner::observation::Observation;
 use tokio::sync::Mutex;
 
 use super::absences::Absences;
 use super::queue::Queue;
-use crate::etcd::conduct::Audience;
-use crate::etcd::observe::Observation;
 
 pub struct EtcdRunState {
     pub audience: Arc<dyn Audience>,

@@ -2,14 +2,15 @@
 
 use std::sync::Arc;
 
+use quorate_base::error::Result;
+use quorate_base::words::list;
+use quorate_etcd::observe::observe;
+use quorate_etcd::site::{Scope, Sites};
+use quorate_planner::observation::{Focus, Observation};
 use quorate_playbook::hook::TaskContext;
 
 use super::state::EtcdTaskState;
 use super::variables::text_variable;
-use crate::error::Result;
-use crate::etcd::observe::{Focus, Observation, observe};
-use crate::etcd::site::{Scope, Sites};
-use crate::etcd::words::list;
 
 /// Tells which of a task's hosts are members, and in what order they go. Whether one may go is decided later, on a
 /// new observation under the lock.

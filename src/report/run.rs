@@ -9,14 +9,13 @@ use indexmap::IndexMap;
 use indicatif::{ProgressBar, ProgressStyle};
 use itertools::Itertools;
 use parking_lot::Mutex;
+use quorate_base::error::Result;
+use quorate_inventory::{Value, Vars, Vault};
 use quorate_modules::values;
 use quorate_playbook::event::{Callback, Event, Status, TaskResult};
 use serde::Serialize;
 
 use super::playbook::{self, diff, masked};
-use crate::error::Result;
-use crate::inventory::{Value, Vars, Vault};
-use crate::template;
 
 /// These differ between hosts that did the same thing.
 const TIMINGS: &[&str] = &["start", "end", "delta", "elapsed"];
@@ -96,7 +95,7 @@ impl Results {
                 super::json(&IndexMap::from([("hosts", entries)]));
             }
         }
-        let hints = hosts.values().flatten().filter_map(|result| result.values.get("hint")).map(template::text);
+        let hints = hosts.values().flatten().filter_map(|result| result.values.get("hint")).map(quorate_template::text);
         for hint in hints.unique() {
             super::note(format_args!("{} {}", style("hint:").cyan().bold().for_stderr(), self.vault.mask(&hint)));
         }
@@ -123,7 +122,7 @@ impl Results {
         let Some(result) = result else {
             return Answer { kind, exit_status: None, text: String::new(), diff: String::new() };
         };
-        let field = |name: &str| result.values.get(name).filter(|value| !value.is_none()).map(template::text);
+        let field = |name: &str| result.values.get(name).filter(|value| !value.is_none()).map(quorate_template::text);
         let is_command = field("rc").is_some() && field("stdout").is_some();
         let has_only_message =
             matches!(kind, Kind::Failed | Kind::Unreachable | Kind::Skipped) && field("msg").is_some();
@@ -142,7 +141,7 @@ impl Results {
         let mut shown = all.clone();
         shown.retain(|name, _| self.verbose || !TIMINGS.contains(&name.as_ref()));
         let indent = (self.format == Format::Folded).then_some(4);
-        template::to_json(&masked(&values::from_vars(&shown), &self.vault), indent, true)
+        quorate_template::to_json(&masked(&values::from_vars(&shown), &self.vault), indent, true)
     }
 
     fn diff(&self, result: &TaskResult) -> String {

@@ -4,10 +4,9 @@ use std::borrow::Cow;
 use std::sync::OnceLock;
 use std::sync::atomic::{AtomicBool, Ordering};
 
+use quorate_inventory::Vault;
 use serde::Serialize;
 use serde_json::Value;
-
-use crate::inventory::Vault;
 
 static VAULT: OnceLock<Vault> = OnceLock::new();
 static HAS_MASKED_RESULT: AtomicBool = AtomicBool::new(false);

@@ -6,12 +6,12 @@ use std::sync::{LazyLock, OnceLock};
 
 use console::style;
 use indicatif::MultiProgress;
+use quorate_base::ask::Ask;
+use quorate_base::error::{Error, Result};
 use serde::Serialize;
 use zeroize::Zeroizing;
 
 use super::secrets::{self, mask};
-use crate::ask::Ask;
-use crate::error::{Error, Result};
 
 static PROGRESS: LazyLock<MultiProgress> = LazyLock::new(MultiProgress::new);
 static OUTPUT_ERROR: OnceLock<Error> = OnceLock::new();

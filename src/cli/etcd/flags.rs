@@ -6,16 +6,16 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use clap::Args;
+use quorate_base::error::{Error, Result};
+use quorate_etcd::conduct::{PATIENCE, Request, conduct};
+use quorate_etcd::observe::observe;
+use quorate_etcd::site::{Scope, Sites};
+use quorate_fleet::Fleet;
+use quorate_planner::observation::{Focus, Observation};
+use quorate_planner::plan::{Intent, Terms};
 use tokio::signal::unix::{SignalKind, signal};
 
 use crate::cli::options::{Options, connection};
-use crate::error::{Error, Result};
-use crate::etcd::conduct::{PATIENCE, Request, conduct};
-use crate::etcd::observe::{Focus, Observation, observe};
-use crate::etcd::plan::{Intent, Terms};
-
-use crate::etcd::site::{Scope, Sites};
-use crate::fleet::Fleet;
 use crate::report;
 use crate::report::etcd::Wait;
 
@@ -145,7 +145,7 @@ impl Change {
     ) -> Result<ExitCode> {
         let (fleet, intent) = self.cluster.told(asked)?;
         let Joining { discard_foreign_data, ca_key } = joining;
-        self.cluster.told(ca_key.iter().try_for_each(|path| crate::inventory::text::read_bytes(path).map(drop)))?;
+        self.cluster.told(ca_key.iter().try_for_each(|path| quorate_inventory::text::read_bytes(path).map(drop)))?;
         let request = Request {
             intent,
             terms: Terms {

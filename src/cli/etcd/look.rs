@@ -3,15 +3,15 @@
 use std::process::ExitCode;
 
 use clap::Args;
+use quorate_base::error::{Error, Result};
+use quorate_etcd::journal;
+use quorate_planner::diagnose::{Finding, Hint, Picture, diagnose, is_healthy};
+use quorate_planner::observation::{Focus, Newcomers};
+use quorate_planner::plan::{self, Terms};
+use quorate_planner::service::Format;
 
 use super::flags::Cluster;
 use crate::cli::options::Options;
-use crate::error::{Error, Result};
-use crate::etcd::diagnose::{Finding, Hint, Picture, diagnose, is_healthy};
-use crate::etcd::journal;
-use crate::etcd::observe::{Focus, Newcomers};
-use crate::etcd::plan::{self, Terms};
-use crate::etcd::service::Format;
 use crate::report;
 
 const UNHEALTHY: u8 = 4;

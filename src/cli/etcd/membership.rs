@@ -3,13 +3,13 @@
 use std::process::ExitCode;
 
 use clap::Args;
+use quorate_base::error::{Error, Result};
+use quorate_fleet::Fleet;
+use quorate_planner::observation::Role;
+use quorate_planner::plan::Intent;
 
 use super::flags::{Change, Joining, Lost};
 use crate::cli::options::{Options, connection};
-use crate::error::{Error, Result};
-use crate::etcd::plan::Intent;
-use crate::etcd::site::Role;
-use crate::fleet::Fleet;
 
 #[derive(Args)]
 pub struct Bootstrap {

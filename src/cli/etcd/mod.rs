@@ -8,9 +8,9 @@ mod upkeep;
 use std::process::ExitCode;
 
 use clap::Subcommand;
+use quorate_base::error::Result;
 
 use super::options::Options;
-use crate::error::Result;
 
 #[derive(Subcommand)]
 pub enum Command {

@@ -6,15 +6,15 @@ use std::path::{Path, PathBuf};
 use std::process::ExitCode;
 
 use clap::{Args, Subcommand};
+use quorate_base::error::{Error, Kind, Result};
+use quorate_etcd::{release, saved};
+use quorate_fleet::{Fleet, LoginError};
+use quorate_planner::plan::{self, Intent, Waivers};
+use quorate_planner::version::Version;
 use tempfile::TempDir;
 
 use super::flags::{Change, Joining, Lost, whole_fleet};
 use crate::cli::options::Options;
-use crate::error::{Error, Kind, Result};
-use crate::etcd::plan::{self, Intent, Waivers};
-use crate::etcd::version::Version;
-use crate::etcd::{release, saved};
-use crate::fleet::{Fleet, LoginError};
 
 #[derive(Args)]
 pub struct FixStartScript {
@@ -91,7 +91,7 @@ impl Snapshot {
                 let asked = open_snapshot(options, &file, &mut copy).await;
                 let intent = |snapshot| Intent::Restore { snapshot: Box::new(snapshot), lost, waivers };
                 return change
-                    .run_on(asked.map(|(fleet, snapshot)| (fleet, intent(snapshot))), Joining::default())
+                    .run_on(options, asked.map(|(fleet, snapshot)| (fleet, intent(snapshot))), Joining::default())
                     .await;
             }
         };

@@ -4,10 +4,11 @@ use std::num::{NonZeroU32, NonZeroUsize};
 use std::path::PathBuf;
 use std::sync::Arc;
 
+use quorate_base::error::Result;
+use quorate_fleet::{Flags, Fleet};
+use quorate_inventory::Project;
+
 use super::Options;
-use crate::error::Result;
-use crate::fleet::{Flags, Fleet};
-use crate::inventory::Project;
 use crate::report::{self, Terminal};
 
 #[derive(Clone, clap::Args)]

@@ -7,9 +7,9 @@ use std::ffi::OsString;
 use std::sync::Arc;
 
 use clap::{ArgAction, Args, Command, Parser};
+use quorate_base::error::Result;
+use quorate_inventory::Project;
 
-use crate::error::Result;
-use crate::inventory::Project;
 use crate::report::{self, Terminal};
 
 #[derive(Args)]

@@ -1,6 +1,6 @@
 //! Flags that say where hosts, variables and secrets come from.
 
-use crate::inventory::{PasswordRequest, Request};
+use quorate_inventory::{PasswordRequest, Request};
 
 #[derive(clap::Args)]
 #[command(next_help_heading = "Inventory")]

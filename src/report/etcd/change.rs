@@ -6,15 +6,15 @@ use std::time::Instant;
 
 use itertools::Itertools;
 use parking_lot::Mutex;
+use quorate_base::ask::Ask;
+use quorate_base::error::{Error, Kind};
+use quorate_base::words::list;
+use quorate_planner::pipeline::{Account, Audience, Event, Watcher};
+use quorate_planner::plan::Plan;
 use serde_json::json;
 
 use super::progress::Progress;
 use super::{error_json, plan, tally_text};
-use crate::ask::Ask;
-use crate::error::{Error, Kind};
-use crate::etcd::pipeline::{Account, Audience, Event, Watcher};
-use crate::etcd::plan::Plan;
-use crate::etcd::words::list;
 use crate::report::{self, Terminal};
 
 pub struct Console {

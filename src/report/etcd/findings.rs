@@ -2,10 +2,10 @@
 
 use console::style;
 use itertools::Itertools;
+use quorate_base::words::{count, list};
+use quorate_planner::diagnose::{Code, Finding, Severity, is_healthy};
 use serde_json::{Value, json};
 
-use crate::etcd::diagnose::{Code, Finding, Severity, is_healthy};
-use crate::etcd::words::{count, list};
 use crate::report;
 
 pub fn doctor(findings: &[Finding], as_json: bool) {

@@ -2,10 +2,10 @@
 
 use console::style;
 use itertools::Itertools;
+use quorate_etcd::journal::{History, Record};
 use serde_json::json;
 
 use super::table;
-use crate::etcd::journal::{History, Record};
 use crate::report;
 
 pub fn history(history: &History, as_json: bool) {

@@ -15,12 +15,11 @@ pub use status::status;
 pub use wait::Wait;
 
 use itertools::Itertools;
+use quorate_base::error::Error;
+use quorate_base::words::count;
+use quorate_planner::diagnose::Tally;
 use serde_json::{Value, json};
 use textwrap::{WordSeparator, WordSplitter};
-
-use crate::error::Error;
-use crate::etcd::diagnose::Tally;
-use crate::etcd::words::count;
 
 const WIDTH: usize = 80;
 

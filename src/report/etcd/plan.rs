@@ -2,12 +2,12 @@
 
 use console::style;
 use itertools::Itertools;
+use quorate_planner::diagnose::Tally;
+use quorate_planner::plan::{Action, Plan, Stage, Step};
+use quorate_planner::service::FileEdit;
 use serde_json::{Value, json};
 
 use super::{tally_json, tally_text, wrap};
-use crate::etcd::diagnose::Tally;
-use crate::etcd::plan::{Action, Plan, Stage, Step};
-use crate::etcd::service::FileEdit;
 
 /// Notes are quorate's own bookkeeping, which tells the operator nothing about the cluster.
 pub fn is_shown(step: &Step, is_verbose: bool) -> bool {

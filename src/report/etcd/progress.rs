@@ -3,11 +3,11 @@
 use std::collections::BTreeMap;
 
 use parking_lot::Mutex;
+use quorate_base::words::bytes;
+use quorate_planner::pipeline::Event;
 
 use super::Wait;
 use super::plan::is_shown;
-use crate::etcd::pipeline::Event;
-use crate::etcd::words::bytes;
 use crate::report::{note, warning};
 
 pub struct Progress {

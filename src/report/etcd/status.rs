@@ -2,16 +2,16 @@
 
 use console::style;
 use itertools::Itertools;
+use quorate_base::words::{bytes, count, list};
+use quorate_planner::diagnose::{Finding, Holds, Picture, Place, Tally, is_healthy};
+use quorate_planner::member::{ClusterId, Member, MemberId, Url};
+use quorate_planner::observation::Sight;
+use quorate_planner::version::Version;
 use serde::Serialize;
 use serde_json::{Value, json};
 
 use super::findings::{code, summary};
 use super::{WIDTH, table, tally_json, tally_text, wrap};
-use crate::etcd::diagnose::{Finding, Holds, Picture, Place, Tally, is_healthy};
-use crate::etcd::member::{ClusterId, Member, MemberId, Url};
-use crate::etcd::observe::Sight;
-use crate::etcd::version::Version;
-use crate::etcd::words::{bytes, count, list};
 use crate::report;
 
 #[derive(Default, Serialize)]

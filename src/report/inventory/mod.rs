@@ -8,11 +8,10 @@ use std::sync::Arc;
 
 use itertools::Itertools;
 use minijinja::value::ValueKind;
+use quorate_base::error::{Error, Result};
+use quorate_inventory::{Outline, Project, Unsafe, Value, Vars, Vaulted, value};
 use serde::ser::{Error as _, Serialize, Serializer};
 use serde_json::ser::PrettyFormatter;
-
-use crate::error::{Error, Result};
-use crate::inventory::{Outline, Project, Unsafe, Value, Vars, Vaulted, value};
 
 #[derive(Clone, Copy)]
 pub struct View<'a> {

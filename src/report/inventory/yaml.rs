@@ -3,8 +3,7 @@
 use std::io::{self, Write};
 
 use minijinja::value::ValueKind;
-
-use crate::inventory::{Value, Vaulted, value, yaml};
+use quorate_inventory::{Value, Vaulted, value, yaml};
 
 /// A mapping or list takes a line an item, at `indent`. Anything else ends the current line.
 pub fn write(out: &mut dyn Write, collection: &Value, indent: usize) -> io::Result<()> {

@@ -4,13 +4,13 @@ use std::collections::HashMap;
 
 use indexmap::IndexMap;
 use parking_lot::Mutex;
+use quorate_base::error::{Error, Result};
+use quorate_inventory::{Value, Vault};
 use quorate_modules::values;
 use quorate_playbook::event::{Callback, Event, HostStats, Status, TaskInfo, TaskResult};
 use serde::Serialize;
 
 use super::{diff, masked};
-use crate::error::{Error, Result};
-use crate::inventory::{Value, Vault};
 use crate::report;
 
 pub struct Json {

@@ -11,12 +11,13 @@ pub use json::Json;
 pub use listing::{Listing, list};
 pub use text::Text;
 
-use super::Terminal;
-use crate::ask::Ask;
-use crate::error::{Error, Result};
-use crate::inventory::value::{entries, is_mapping};
-use crate::inventory::{Value, Vault};
+use quorate_base::ask::Ask;
+use quorate_base::error::{Error, Result};
+use quorate_inventory::value::{entries, is_mapping};
+use quorate_inventory::{Value, Vault};
 use quorate_modules::values;
+
+use super::Terminal;
 
 pub fn error(error: &Error, vault: &Vault) {
     let hint = error.hint.as_ref().map(|hint| vault.mask(hint).into());

@@ -5,13 +5,13 @@ use std::sync::atomic::Ordering::Relaxed;
 
 use console::{Color, Term, style};
 use itertools::Itertools;
+use quorate_base::error::Result;
+use quorate_inventory::{Config, Value, Vault};
 use quorate_modules::values;
 use quorate_playbook::event::{Callback, Event, HostStats, Status, TaskInfo, TaskResult};
 
 use super::{diff, masked};
-use crate::error::Result;
-use crate::inventory::{Config, Value, Vault};
-use crate::{report, template};
+use crate::report;
 
 pub struct Text {
     vault: Vault,
@@ -84,7 +84,7 @@ impl Text {
             }
         }
         let who = result.delegate.as_ref().map_or_else(|| host.to_owned(), |delegate| format!("{host} -> {delegate}"));
-        let item = label.map(|label| format!("(item={})", template::text(&masked(label, &self.vault))));
+        let item = label.map(|label| format!("(item={})", quorate_template::text(&masked(label, &self.vault))));
         let (colour, line) = match (result.status, item) {
             (Status::Failed | Status::Unreachable, Some(item)) => (Color::Red, format!("failed: [{who}] {item}")),
             (Status::Failed, None) => (Color::Red, format!("fatal: [{who}]: FAILED!")),
@@ -113,7 +113,7 @@ impl Text {
             shown.retain(|name, _| if has_message { matches!(&**name, "msg" | "hint") } else { &**name != "changed" });
         }
         let indent = (result.shown || self.verbosity > 2).then_some(4);
-        readable(&template::to_json(&masked(&values::from_vars(&shown), &self.vault), indent, true))
+        readable(&quorate_template::to_json(&masked(&values::from_vars(&shown), &self.vault), indent, true))
     }
 
     fn recap(&self, tallies: &[(String, HostStats)]) {
@@ -197,7 +197,8 @@ impl Callback for Text {
             }
             Event::Included { task, what, hosts, label } => {
                 self.announce(task);
-                let item = label.map(|label| format!(" => (item={})", template::text(&masked(label, &self.vault))));
+                let item =
+                    label.map(|label| format!(" => (item={})", quorate_template::text(&masked(label, &self.vault))));
                 self.say(
                     Color::Cyan,
                     &format!("included: {what} for {}{}", hosts.join(", "), item.unwrap_or_default()),

@@ -1,0 +1,90 @@
+//! Reads a member's data directory without etcd's help, whether or not etcd is running.
+//!
+//! The files are treated as hostile. `Err` always means that they could not be seen, never that they are damaged.
+
+mod backend;
+mod bolt;
+mod change;
+mod contents;
+mod files;
+mod frames;
+mod inspect;
+mod listing;
+mod log;
+mod membership;
+mod proto;
+mod raft_snapshot;
+pub mod snapshot;
+mod stored_member;
+mod tail;
+#[cfg(test)]
+mod tests;
+mod v2_seed;
+mod v2_store;
+mod v3_store;
+mod wal;
+
+use quorate_base::error::{Error, Result};
+use quorate_planner::disk::{Disk, Keys, Paths};
+use quorate_remote::Shell;
+
+use files::{Fault, Files};
+use listing::Listing;
+
+pub use stored_member::StoredMember;
+pub use tail::Patch;
+pub use v2_seed::{V2Node, seed_v2};
+
+const ATTEMPTS: usize = 4;
+
+/// Reads only the IDs, in two round trips.
+pub async fn identify(shell: &Shell, paths: &Paths) -> Result<Disk> {
+    settle(shell, paths, inspect::identify).await
+}
+
+/// Reads the log since the newest usable raft snapshot, and checks that etcd could start on it and its backend.
+pub async fn read(shell: &Shell, paths: &Paths) -> Result<Disk> {
+    settle(shell, paths, inspect::read).await
+}
+
+/// The client keys that this disk holds. Where an uncommitted entry leaves a key in doubt, it is listed.
+pub async fn keys(shell: &Shell, paths: &Paths) -> Result<Keys> {
+    gather(shell, paths, contents::keys).await
+}
+
+/// The v2 keys alone, hidden ones included, and v2 authentication. This does not read the backend.
+pub async fn v2_keys(shell: &Shell, paths: &Paths) -> Result<Keys> {
+    gather(shell, paths, contents::v2_keys).await
+}
+
+/// What to write to a stopped member's log so that `--force-new-cluster` keeps all of it; `None` if it would already.
+pub async fn commit_tail(shell: &Shell, staged: &Paths) -> Result<Option<Patch>> {
+    examine(shell, staged, tail::commit).await?
+}
+
+/// The outer error says that the host or its directories are out of reach, which another attempt would not change.
+async fn examine<T: Send + 'static>(shell: &Shell, paths: &Paths, look: fn(&dyn Files, &Listing) -> T) -> Result<T> {
+    let listing = Listing::fetch(shell, paths).await?;
+    files::through(shell, move |files| look(files, &listing)).await
+}
+
+async fn gather(shell: &Shell, paths: &Paths, look: fn(&dyn Files, &Listing) -> Result<Keys>) -> Result<Keys> {
+    match examine(shell, paths, look).await? {
+        Ok(keys) if keys.complete => Ok(keys),
+        // A running etcd may have written just then.
+        _ => examine(shell, paths, look).await?,
+    }
+}
+
+/// A running etcd writes, cuts and purges files under the reader, so a fault counts only if two readings find the same one.
+async fn settle(shell: &Shell, paths: &Paths, look: fn(&dyn Files, &Listing) -> Result<Disk>) -> Result<Disk> {
+    let mut previous = None;
+    for _ in 0..ATTEMPTS {
+        let outcome = examine(shell, paths, look).await?;
+        if matches!(outcome, Ok(Disk::Empty | Disk::Data(_))) || previous.as_ref() == Some(&outcome) {
+            return outcome;
+        }
+        previous = Some(outcome);
+    }
+    Err(Error::from(Fault::Changed).within(&paths.data_dir))
+}

@@ -1,0 +1,152 @@
+//! Saves a snapshot, and beside it the v2 keys, which a snapshot leaves out.
+
+use std::io::Write;
+use std::os::unix::fs::FileExt;
+use std::path::Path;
+
+use itertools::Itertools;
+use quorate_base::error::{Error, Result};
+use quorate_base::quote::quote;
+use quorate_base::words::{bytes, count};
+use quorate_planner::disk::V2Auth;
+use quorate_planner::observation::paths;
+use quorate_planner::v2_export::V2Export;
+use tempfile::NamedTempFile;
+use tokio::io::AsyncWriteExt;
+
+use super::task::{Setback, Task, stamp};
+use super::verify;
+use crate::api::ApiError;
+use crate::disk;
+use crate::saved::{self, v2_path};
+use crate::site::with_values;
+
+pub async fn on_host(task: &Task<'_>) -> Result<String> {
+    let directory = format!("{}/backups", task.site()?.variables.state_dir);
+    let file = format!("{directory}/auto-{}.db", stamp());
+    let script = |file: &str, call: &str| {
+        with_values(&[("directory", &directory), ("file", file)], &[include_str!("backup.sh"), call].concat())
+    };
+    let (client, v2_file) = (task.client().await?, v2_path(Path::new(&file)).display().to_string());
+    if let Some(export) = export_v2(task).await? {
+        task.change_on(task.site()?, &script(&v2_file, "receive"), &json(&export)).await?;
+        task.change(&script(&v2_file, "keep")).await?;
+    }
+    // The host's own etcdctl spares the data two trips over the operator's link.
+    let has_v3 = client.serves_v3().await?;
+    if has_v3 && task.change(&script(&file, &etcdctl_call(task).await?)).await.is_err() {
+        let (mut writer, reader) = tokio::io::duplex(1 << 20);
+        let receive = script(&file, "receive");
+        let send = async {
+            client.snapshot(&mut writer, |done, total| task.transferred(done, total)).await?;
+            writer.shutdown().await.map_err(Error::failed)
+        };
+        tokio::try_join!(send, task.upload(&receive, reader))?;
+    }
+    task.change(&script(&file, if has_v3 { "keep; rotate" } else { "rotate" })).await?;
+    Ok(format!("saved {}", if has_v3 { file } else { v2_file }))
+}
+
+async fn etcdctl_call(task: &Task<'_>) -> Result<String> {
+    let (site, (contact, _)) = (task.site()?, task.contact(&task.step.host).await?);
+    let files = site.client_files(&contact).await?;
+    let tls = [("cacert", files.ca), ("cert", files.certificate), ("key", files.key)];
+    let flags = tls.into_iter().filter_map(|(flag, path)| Some(format!("--{flag}={}", path?)));
+    let directory = task.service()?.binary.rsplit_once('/').map_or("", |(directory, _)| directory);
+    let words = [directory.to_owned(), format!("--endpoints={}", contact.client_url)].into_iter().chain(flags);
+    let login = site
+        .variables
+        .client
+        .user
+        .as_ref()
+        .map(|(name, password)| format!("export ETCDCTL_USER={}\n", quote(&format!("{name}:{password}"))));
+    Ok(format!("{}take {}", login.unwrap_or_default(), words.map(|word| quote(&word)).join(" ")))
+}
+
+/// The API lists neither names that start with an underscore nor password hashes, so those come from the disk.
+async fn export_v2(task: &Task<'_>) -> Result<Option<V2Export>> {
+    let client = task.client().await?;
+    // The settings say what the next start will do, so the running member is asked even if they turn v2 off.
+    let listed = match client.v2_export().await {
+        Ok(Some(listed)) => listed,
+        Err(cause) if task.service()?.serves_v2() || matches!(cause, ApiError::Auth(_)) => return Err(cause.into()),
+        Ok(None) | Err(_) => return Ok(None),
+    };
+    let on_disk = disk::v2_keys(&task.site()?.login()?.shell, &paths(task.service()?)).await?;
+    let has_hidden = on_disk.entries.keys().any(|key| memchr::memmem::find(&key.name, b"/_").is_some());
+    let export = if has_hidden { client.with_hidden_keys(&on_disk).v2_export().await? } else { Some(listed) };
+    // Part of the users or roles could grant more than the whole, so a damaged disk gives none.
+    let records = if on_disk.complete { on_disk.v2_auth } else { V2Auth::default() };
+    let auth = V2Auth { enabled: client.v2_auth_enabled().await?, ..records };
+    Ok(export.map(|export| export.with_auth(auth)))
+}
+
+fn json(export: &V2Export) -> Vec<u8> {
+    format!("{}\n", serde_json::json!(export)).into_bytes()
+}
+
+pub async fn to_file(task: &Task<'_>, file: &Path) -> Result<String> {
+    let unwritable = |cause: std::io::Error| Error::failed(format!("cannot write {}: {cause}", file.display()));
+    let directory = saved::directory_of(file);
+    let snapshot = unfinished(file).map_err(unwritable)?;
+    let mut output = tokio::fs::File::from_std(snapshot.reopen().map_err(unwritable)?);
+    let size = task.client().await?.snapshot(&mut output, |done, total| task.transferred(done, total)).await?;
+    output.sync_all().await.map_err(unwritable)?;
+    let checksum = checksum_of(snapshot.as_file(), size).map_err(unwritable)?;
+    let export = export_v2(task).await?.map(|export| V2Export { snapshot: Some(checksum), ..export });
+    let v2_file = v2_path(file);
+    match &export {
+        Some(export) => {
+            let mut keys = unfinished(&v2_file).map_err(unwritable)?;
+            keys.write_all(&json(export)).and_then(|()| keys.as_file().sync_all()).map_err(unwritable)?;
+            keys.persist(&v2_file).map_err(|failure| unwritable(failure.error))?;
+        }
+        // An older export must not be mistaken for this snapshot's.
+        None if v2_file.exists() => {
+            std::fs::rename(&v2_file, v2_file.with_extension("json.old")).map_err(unwritable)?
+        }
+        None => {}
+    }
+    snapshot.persist(file).map_err(|failure| unwritable(failure.error))?;
+    std::fs::File::open(directory).and_then(|directory| directory.sync_all()).map_err(unwritable)?;
+    Ok(match export {
+        Some(export) => format!(
+            "saved {}, checksum verified, and {}{} in {}",
+            bytes(size),
+            count(export.len(), "v2 node"),
+            match &export.auth {
+                auth if auth.is_unused() => "",
+                auth if auth.is_complete() => " with the v2 users and roles",
+                _ => " WITHOUT the v2 users and roles, which could not be read,",
+            },
+            v2_file.display()
+        ),
+        None => format!("saved {}, checksum verified; the v2 API is off", bytes(size)),
+    })
+}
+
+/// A file of mode 0600 beside `file`, whose name says what it is should the run be killed.
+fn unfinished(file: &Path) -> std::io::Result<NamedTempFile> {
+    let mut prefix = file.file_name().unwrap_or_default().to_owned();
+    prefix.push(".");
+    tempfile::Builder::new().prefix(&prefix).suffix(".part").tempfile_in(saved::directory_of(file))
+}
+
+fn checksum_of(snapshot: &std::fs::File, size: u64) -> std::io::Result<String> {
+    let mut checksum = [0; 32];
+    let start = size.saturating_sub(checksum.len() as u64);
+    snapshot.read_exact_at(&mut checksum, start).map(|()| hex::encode(checksum))
+}
+
+pub async fn replay_v2(task: &Task<'_>, export: &V2Export) -> Result<()> {
+    let client = task.client().await?;
+    // A cluster that has just started may hold another election. The import is safe to repeat.
+    task.wait("the cluster to take the keys", verify::patience(task), || async {
+        task.check_lock(&task.step.host).await.map_err(Setback::Fatal)?;
+        match client.v2_import(export).await {
+            Err(cause) if !cause.is_transient() => Err(Setback::Fatal(cause.into())),
+            ended => Ok(ended?),
+        }
+    })
+    .await
+}

@@ -1,0 +1,91 @@
+//! Steps on a host's data directory.
+
+use std::sync::Arc;
+
+use itertools::Itertools;
+use quorate_base::error::{Error, Result};
+use quorate_base::words::{list, sample};
+use quorate_planner::disk::{Disk, Paths};
+use quorate_planner::observation::history::is_client_key;
+use quorate_planner::observation::paths;
+use quorate_planner::plan::Expected;
+use quorate_planner::service::{RunState, Service};
+
+use super::task::{Task, stamp};
+use crate::disk;
+use crate::site::with_values;
+
+/// `call` names a function of data.sh.
+pub fn script(task: &Task, call: &str) -> Result<String> {
+    let service = task.service()?;
+    let values = [
+        ("data", &*service.data_dir()),
+        ("wal", &service.wal_dir()),
+        ("user", &service.user),
+        ("group", &service.group),
+        ("stamp", &stamp()),
+    ];
+    Ok(with_values(&values, &[include_str!("data.sh"), call].concat()))
+}
+
+/// Where data.sh stages a copy.
+pub fn staged(service: &Service) -> Paths {
+    let Paths { data_dir, wal_dir } = paths(service);
+    let staging = format!("{data_dir}/quorate-staging");
+    let is_inside = wal_dir.starts_with(&format!("{data_dir}/member/"));
+    Paths {
+        wal_dir: if is_inside { format!("{staging}/member/wal") } else { format!("{wal_dir}.quorate-staging") },
+        data_dir: staging,
+    }
+}
+
+pub fn chown_script(task: &Task) -> Result<String> {
+    script(task, "own")
+}
+
+pub async fn chown(task: &Task<'_>) -> Result<()> {
+    task.change(&chown_script(task)?).await.map(drop)
+}
+
+pub async fn check_stopped(task: &Task<'_>, host: &str) -> Result<()> {
+    match RunState::parse(&task.site_of(host)?.run(&task.node_of(host)?.service.state_script()).await?) {
+        RunState::Stopped => Ok(()),
+        _ => Err(Error::failed(format!("etcd on {host} has been started again")).hint("find what starts it")),
+    }
+}
+
+/// The data directory holds what it did when the plan was made, as far as client keys go.
+pub async fn check_unchanged(task: &Task<'_>, expected: &Expected) -> Result<()> {
+    check_stopped(task, &task.step.host).await?;
+    let Expected::Disk { identity, keys } = expected else { return Ok(()) };
+    let (shell, paths) = (&task.site()?.login()?.shell, paths(task.service()?));
+    let was_empty = task.node_of(&task.step.host)?.disk == Disk::Empty;
+    let known = match disk::identify(shell, &paths).await? {
+        Disk::Data(data) if identity.is_some_and(|known| known != data.identity) => {
+            return Err(Error::failed("the data directory holds another member than when the plan was made"));
+        }
+        Disk::Data(_) | Disk::Damaged { .. } if was_empty && identity.is_none() => Some(Arc::default()),
+        _ => keys.clone(),
+    };
+    let Some(known) = known else { return Ok(()) };
+    let now = disk::keys(shell, &paths).await?;
+    let is_new = |key: &_, digest| is_client_key(key) && known.entries.get(key).is_none_or(|old| old.digest != digest);
+    match now.entries.iter().filter(|(key, stamp)| is_new(key, stamp.digest)).map(|(key, _)| key).collect_vec() {
+        written if written.is_empty() => Ok(()),
+        written => {
+            Err(Error::failed(format!("it has gained client keys since the plan was made: {}", sample(&written, 5))))
+        }
+    }
+}
+
+pub async fn set_aside(task: &Task<'_>) -> Result<Option<String>> {
+    Ok(kept_in(&task.change(&script(task, "set_aside")?).await?))
+}
+
+pub async fn swap(task: &Task<'_>) -> Result<Option<String>> {
+    Ok(kept_in(&task.change(&script(task, "swap")?).await?))
+}
+
+fn kept_in(paths: &str) -> Option<String> {
+    (!paths.trim().is_empty()).then(|| format!("the old data is in {}", list(paths.lines())))
+}

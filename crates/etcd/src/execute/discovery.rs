@@ -1,0 +1,26 @@
+//! Rewrites a v2 discovery entry from the live member list.
+
+use quorate_base::error::Result;
+use quorate_base::words::count;
+use quorate_planner::plan::discovery_entries;
+
+use super::task::Task;
+use crate::api::discovery::Entry;
+
+pub async fn sync(task: &Task<'_>, url: &str) -> Result<String> {
+    let wanted = discovery_entries(&task.client().await?.members().await?);
+    let entry = Entry::new(task.site()?.login()?.connection.clone(), url)?;
+    let listing = entry.read().await?;
+    task.check_lock(&task.step.host).await?;
+    // Never fewer entries than the size meanwhile, or a host that asks would think that it is to found the cluster.
+    for (key, value) in wanted.iter().filter(|(key, value)| listing.members.get(*key) != Some(value)) {
+        entry.put(key, value).await?;
+    }
+    if listing.size != Some(wanted.len()) {
+        entry.set_size(wanted.len()).await?;
+    }
+    for key in listing.members.keys().filter(|key| !wanted.contains_key(*key)) {
+        entry.delete(key).await?;
+    }
+    Ok(format!("it lists {}", count(wanted.len(), "member")))
+}

@@ -1,0 +1,114 @@
+//! One operator at a time: a lock on every reachable host, which ends with the connection or the heartbeat.
+
+use std::time::Duration;
+
+use futures::future::join_all;
+use itertools::Itertools;
+use quorate_base::error::{Error, Result};
+use tokio::io::{AsyncBufReadExt, AsyncRead, AsyncWrite, AsyncWriteExt, BufReader};
+use tokio::task::JoinSet;
+
+use crate::site::{Site, Sites, with_values};
+
+const HEARTBEAT: Duration = Duration::from_secs(5);
+/// The script's own two waits, and some to spare.
+const PATIENCE: Duration = Duration::from_secs(40);
+/// What a fenced script exits with if the lock is no longer ours.
+pub const LOST: i32 = 97;
+
+/// Held until it is dropped.
+pub struct Lock {
+    token: String,
+    _heartbeats: JoinSet<()>,
+}
+
+struct Holder<'a> {
+    host: &'a str,
+    input: Box<dyn AsyncWrite + Send + Unpin>,
+    output: BufReader<Box<dyn AsyncRead + Send + Unpin>>,
+}
+
+impl Lock {
+    /// Takes the hosts in the order of their names, so that two runs cannot each hold what the other waits for.
+    pub async fn take(sites: &Sites, holder: &str) -> Result<Self> {
+        let token = hex::encode(rand::random::<[u8; 16]>());
+        let in_order = sites.reachable().sorted_by_key(|site| &site.name);
+        let mut heartbeats = JoinSet::new();
+        for started in join_all(in_order.map(|site| Holder::start(site, &token, holder))).await {
+            let mut holder = started?;
+            holder.lock().await.map_err(|error| error.within(holder.host))?;
+            heartbeats.spawn(beat(holder.input, holder.output));
+        }
+        Ok(Self { token, _heartbeats: heartbeats })
+    }
+
+    /// Wraps `script` so that it runs only while the lock is ours, and so that the next holder waits for it to end.
+    /// The script itself does not get the descriptor, so no daemon that it starts can inherit it.
+    pub fn fence(&self, site: &Site, script: &str) -> String {
+        let fenced = format!(
+            r#"command exec 8>>"$quorate_run/step" && flock -s 8 && read -r quorate_holder <"$quorate_run/holder" &&
+[ "$quorate_holder" = {token} ] && ! flock -n "$quorate_run/lock" true || exit {LOST}
+(
+{script}
+) 8>&-
+exit"#,
+            token = self.token
+        );
+        with_values(&[("quorate_run", &site.variables.service.run_dir)], &fenced)
+    }
+}
+
+impl<'a> Holder<'a> {
+    async fn start(site: &'a Site, token: &str, holder: &str) -> Result<Self> {
+        let service = &site.variables.service;
+        let unit = service.unit.as_deref().map_or("etcd", |unit| unit.trim_end_matches(".service"));
+        let values = [("run_dir", &*service.run_dir), ("token", token), ("holder", holder), ("service", unit)];
+        let login = site.login()?;
+        let process = login.connection.spawn(&login.identity, &with_values(&values, include_str!("lock.sh"))).await;
+        let process = process.map_err(|error| error.within(&site.name))?;
+        Ok(Self { host: &site.name, input: Box::new(process.stdin), output: BufReader::new(Box::new(process.stdout)) })
+    }
+
+    async fn lock(&mut self) -> Result<()> {
+        let mut answer = self.line().await?;
+        if answer == "ready" {
+            send_line(&mut self.input).await.map_err(Error::failed)?;
+            answer = self.line().await?;
+        }
+        match answer.split_once(' ').unwrap_or((&answer, "")) {
+            ("locked", _) => Ok(()),
+            ("held", who) => Err(Error::refused(format!("the lock is held by {who}"))
+                .hint("wait for that run to end; the lock goes with it")),
+            ("twice", _) => Err(Error::input("this machine is in the inventory under another name too").hint(
+                "pick the cluster's hosts with --group; or, if it runs several members, give each name its etcd_unit",
+            )),
+            ("broken", cause) => Err(Error::refused(format!("cannot take the lock: {cause}"))),
+            _ => Err(Error::refused("cannot take the lock")
+                .hint("quorate must be able to write to etcd_run_dir, which is /run/quorate by default")),
+        }
+    }
+
+    async fn line(&mut self) -> Result<String> {
+        let mut line = String::new();
+        match tokio::time::timeout(PATIENCE, self.output.read_line(&mut line)).await {
+            Ok(Ok(_)) => Ok(line.trim_end().to_owned()),
+            Ok(Err(cause)) => Err(Error::refused(format!("cannot take the lock: {cause}"))),
+            Err(_) => Err(Error::refused("cannot take the lock: the host stopped answering")),
+        }
+    }
+}
+
+async fn send_line(input: &mut (impl AsyncWrite + Unpin)) -> std::io::Result<()> {
+    input.write_all(b".\n").await?;
+    input.flush().await
+}
+
+/// The output is kept so that the channel stays open.
+async fn beat(mut input: impl AsyncWrite + Unpin, _output: impl AsyncRead) {
+    loop {
+        tokio::time::sleep(HEARTBEAT).await;
+        if send_line(&mut input).await.is_err() {
+            return;
+        }
+    }
+}

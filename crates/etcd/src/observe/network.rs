@@ -1,0 +1,227 @@
+//! Asks each host what it can resolve and reach of the others.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::net::IpAddr;
+
+use futures::future::join_all;
+use itertools::Itertools;
+use quorate_base::error::Result;
+use quorate_planner::disk::Disk;
+use quorate_planner::member::{Member, Url};
+use quorate_planner::observation::{ClientList, Focus, Host, Network, Node, Port, RestoreTool, Sight};
+
+use super::in_time;
+use crate::site::{Site, Sites, with_values};
+
+const KNOCK: &str = include_str!("knock.sh");
+
+/// Whether some member can be judged only by what its peers see: it was not found, could not be asked, or is listed at
+/// an address that its host does not have.
+pub fn is_needed(hosts: &[Host]) -> bool {
+    let nodes = || hosts.iter().filter_map(|host| Some((host, host.node()?)));
+    let found: BTreeMap<_, _> =
+        nodes().filter_map(|(host, node)| Some((node.identity()?.member, (host, node)))).collect();
+    let is_plain = |member: &Member| {
+        found.get(&member.id).is_some_and(|(host, node)| {
+            !node.is_unasked() && member.peer_urls.iter().all(|url| url.is_loopback() || host.is_called(&url.host))
+        })
+    };
+    !nodes().flat_map(|(_, node)| node.listed_members()).all(is_plain)
+}
+
+pub async fn survey(sites: &Sites, hosts: &mut [Host], focus: &Focus) {
+    let seen: &[Host] = hosts;
+    let involved =
+        |host: &Host, node: &Node| node.disk != Disk::Empty || node.view.is_some() || focus.may_join(host, node);
+    let nodes: Vec<_> = seen.iter().filter_map(|host| Some((host, host.node()?))).collect();
+    let peers: Vec<_> = nodes.iter().copied().filter(|(host, node)| involved(host, node)).collect();
+    let listed: BTreeSet<Url> =
+        peers.iter().flat_map(|(_, node)| node.listed_members()).flat_map(|member| member.peer_urls.clone()).collect();
+    let mut names = peer_names(&peers, &listed);
+    let unseen = seen.iter().filter(|host| host.obstacle().is_some()).flat_map(Host::inventory_names);
+    names.extend(unseen.filter(|name| name.parse::<IpAddr>().is_err()).cloned());
+    let probes = nodes.iter().filter_map(|&(host, node)| {
+        let site = sites.get(&host.name)?;
+        let ports = if involved(host, node) { doubtful_ports(host, node, &peers, &listed) } else { BTreeSet::new() };
+        let names = &names;
+        Some(async move { (host.name.clone(), in_time(probe(site, node, names, &ports, focus)).await) })
+    });
+    for (name, network) in join_all(probes).await {
+        let Some(host) = hosts.iter_mut().find(|host| host.name == name) else { continue };
+        match (network, host.node_mut()) {
+            (Ok(network), Some(node)) => node.network = network,
+            (Err(error), _) => host.sight = Sight::Unreadable(error),
+            (Ok(_), None) => {}
+        }
+    }
+    share_lookups(hosts);
+}
+
+/// Tells each host what the others resolve.
+fn share_lookups(hosts: &mut [Host]) {
+    let mut resolved: BTreeMap<String, BTreeSet<IpAddr>> = BTreeMap::new();
+    for (name, addresses) in hosts.iter().filter_map(Host::node).flat_map(|node| &node.network.names) {
+        resolved.entry(name.clone()).or_default().extend(addresses.iter().filter(|address| !address.is_loopback()));
+    }
+    resolved.retain(|_, addresses| !addresses.is_empty());
+    for host in hosts {
+        if host.node().is_none() {
+            host.in_dns.addresses =
+                host.inventory_names().filter_map(|name| resolved.get(name)).flatten().copied().collect();
+        }
+        let others =
+            resolved.iter().filter(|(_, addresses)| !addresses.iter().any(|&address| host.has_address(address)));
+        host.in_dns.other_hosts_names = others.map(|(name, _)| name.clone()).collect();
+    }
+}
+
+/// Every name that a peer URL has or may get.
+fn peer_names(peers: &[(&Host, &Node)], listed: &BTreeSet<Url>) -> BTreeSet<String> {
+    let urls = listed
+        .iter()
+        .cloned()
+        .chain(peers.iter().flat_map(|(_, node)| node.configured_urls("initial-advertise-peer-urls")));
+    let mut names: BTreeSet<_> = urls.filter(|url| url.address().is_none()).map(|url| url.host).collect();
+    names.remove("localhost");
+    if !names.is_empty() {
+        names.extend(peers.iter().map(|(host, _)| host.name.clone()));
+    }
+    names
+}
+
+/// The peer ports to knock on. Two members that share a quorum have proved theirs.
+fn doubtful_ports(
+    host: &Host,
+    node: &Node,
+    peers: &[(&Host, &Node)],
+    listed: &BTreeSet<Url>,
+) -> BTreeSet<(String, u16)> {
+    let (fellows, strangers): (Vec<_>, Vec<_>) = peers.iter().partition(|(other_host, other)| {
+        other_host.name == host.name || (node.is_serving() && other.is_serving() && node.view == other.view)
+    });
+    let proved = |url: &Url| {
+        // Several members may share a machine, so the URL must be that very member's.
+        let is_own = |(fellow, node): &&(&Host, &Node)| {
+            let own = node.identity().map(|identity| identity.member);
+            let is_listed =
+                node.listed_members().any(|member| Some(member.id) == own && member.peer_urls.contains(url));
+            fellow.is_called(&url.host) && (is_listed || node.contact.peer_url.port == url.port)
+        };
+        fellows.iter().any(is_own)
+    };
+    let by_url = listed.iter().filter(|url| !proved(url)).map(|url| (url.host.clone(), url.port));
+    let by_address =
+        strangers.iter().filter_map(|(host, node)| Some((host.address.clone()?, node.contact.peer_url.port)));
+    by_url.chain(by_address).collect()
+}
+
+async fn probe(
+    site: &Site,
+    node: &Node,
+    names: &BTreeSet<String>,
+    ports: &BTreeSet<(String, u16)>,
+    focus: &Focus,
+) -> Result<Network> {
+    let flag = |set| if set { "yes" } else { "" };
+    let values = [
+        ("names", &*names.iter().join("\n")),
+        ("ports", &ports.iter().map(|(host, port)| format!("{host} {port}")).join("\n")),
+        ("knock_with_bash", KNOCK),
+        ("hosts_file", &site.variables.hosts_file),
+        ("binary", &node.service.binary),
+        (
+            "ca_file",
+            node.contact.peer_files.ca.as_ref().or(node.contact.client_files.ca.as_ref()).map_or("", |path| path),
+        ),
+        ("for_change", flag(focus.for_change)),
+        ("for_restore", flag(focus.for_restore)),
+    ];
+    Ok(parse(&site.run(&with_values(&values, include_str!("network.sh"))).await?))
+}
+
+fn parse(report: &str) -> Network {
+    let mut network = Network::default();
+    for (fact, value) in report.lines().filter_map(|line| line.split_once(' ')) {
+        let words: Vec<_> = value.split(' ').collect();
+        match (fact, words.as_slice()) {
+            ("name", [name, addresses @ ..]) => {
+                network.names.insert((*name).to_owned(), addresses.iter().flat_map(|text| text.parse()).collect());
+            }
+            ("port", [host, port, said @ ..]) => {
+                let place = port.parse().ok().map(|port| ((*host).to_owned(), port));
+                network.ports.extend(place.zip(port_state(&said.join(" "))));
+            }
+            ("list", _) => network.client_lists.extend(client_list(value)),
+            ("ca-key", _) => network.ca_key = Some(value.to_owned()),
+            ("tool", [kind, path @ ..]) => {
+                network.restore_tool = Some(RestoreTool { path: path.join(" "), bumps_revision: *kind == "bumps" });
+            }
+            _ => {}
+        }
+    }
+    network
+}
+
+/// `None` where the call was never made, as to a name that does not resolve.
+fn port_state(said: &str) -> Option<Port> {
+    const BLOCKED: [&str; 5] = ["No route", "is unreachable", "Network unreachable", "timed out", "not permitted"];
+    match said {
+        "answered" => Some(Port::Open),
+        _ if said.contains("Connection refused") => Some(Port::Closed),
+        _ => BLOCKED.iter().any(|words| said.contains(words)).then_some(Port::Blocked),
+    }
+}
+
+fn client_list(found: &str) -> Option<ClientList> {
+    let (path, setting) = found.split_once(':')?;
+    let urls = Url::list(setting[setting.find("http")?..].trim_end_matches(['\'', '\\'])).ok()?;
+    Some(ClientList { path: path.to_owned(), urls })
+}
+
+#[cfg(test)]
+mod tests {
+    use std::net::TcpListener;
+    use std::time::Duration;
+
+    use quorate_remote::{Become, Connection};
+
+    use super::*;
+
+    #[test]
+    fn reads_names_and_client_lists() {
+        let network = parse("name a 10.0.0.1\nname b\nlist /etc/k:--etcd-servers=http://a:2379,http://b:2379\n");
+        assert_eq!(network.names["a"], ["10.0.0.1".parse::<std::net::IpAddr>().unwrap()]);
+        assert!(network.names["b"].is_empty());
+        assert_eq!((network.client_lists[0].path.as_str(), network.client_lists[0].urls.len()), ("/etc/k", 2));
+    }
+
+    #[test]
+    fn tells_a_firewall_from_a_closed_port_and_from_a_call_never_made() {
+        for (said, state) in [
+            ("bash: connect: Connection refused", Some(Port::Closed)),
+            ("nc: connect to a (10.0.0.1) port 2380 (tcp) failed: Connection refused", Some(Port::Closed)),
+            ("bash: connect: No route to host", Some(Port::Blocked)),
+            ("bash: connect: Network is unreachable", Some(Port::Blocked)),
+            // As musl words it.
+            ("nc: can't connect to remote host (10.0.0.1): Network unreachable", Some(Port::Blocked)),
+            ("timed out", Some(Port::Blocked)),
+            ("bash: line 8: unreachable-or-refused: Name or service not known", None),
+            ("", None),
+        ] {
+            assert_eq!(parse(&format!("port a 2380 {said}\n")).ports.into_values().next(), state, "{said}");
+        }
+    }
+
+    #[tokio::test]
+    async fn knocks_on_each_port() {
+        let listener = TcpListener::bind("127.0.0.1:0").unwrap();
+        // The listener holds its port on that one address, so it is closed on the next.
+        let port = listener.local_addr().unwrap().port();
+        let ports = format!("127.0.0.1 {port}\n127.0.0.2 {port}");
+        let script = with_values(&[("ports", &ports), ("knock_with_bash", KNOCK)], include_str!("network.sh"));
+        let shell = Connection::local(Duration::from_secs(120)).shell(&Become::Login).await.unwrap();
+        let network = parse(&shell.run(&script).await.unwrap().text().unwrap());
+        let states = ["127.0.0.1", "127.0.0.2"].map(|address| network.ports[&(address.to_owned(), port)]);
+        assert_eq!(states, [Port::Open, Port::Closed]);
+    }
+}

@@ -1,0 +1,83 @@
+//! An etcd release on the operator's machine: a binary, or the archive that etcd publishes.
+
+use std::collections::BTreeMap;
+use std::fs::File;
+use std::io::{self, Read, Seek};
+use std::path::{Path, PathBuf};
+use std::process::{Command, Stdio};
+
+use flate2::read::GzDecoder;
+use quorate_base::error::{Error, Result};
+use quorate_planner::plan::{Program, Release};
+use quorate_planner::version::Version;
+use sha2::{Digest, Sha256};
+
+const PROGRAMS: [&str; 3] = ["etcd", "etcdctl", "etcdutl"];
+const GZIP: [u8; 2] = [0x1f, 0x8b];
+
+/// Unpacks an archive into `scratch`. `version` is needed only where the binary cannot run on this machine.
+pub fn open(path: &Path, version: Option<Version>, scratch: &Path) -> Result<Release> {
+    let programs: BTreeMap<_, _> = programs(path, scratch)
+        .and_then(|files| files.into_iter().map(|(name, file)| Ok((name, hashed(file)?))).collect())
+        .map_err(|cause| Error::input(format!("cannot read {}: {cause}", path.display())))?;
+    let etcd =
+        programs.get("etcd").ok_or_else(|| Error::input(format!("{} holds no program named etcd", path.display())))?;
+    let said = ask_version(&etcd.file);
+    if let Some((said, given)) = said.zip(version).filter(|(said, given)| said != given) {
+        return Err(Error::input(format!("{} is etcd {said}, not {given}", path.display())));
+    }
+    let version = said.or(version).ok_or_else(|| {
+        Error::input(format!("cannot tell which version of etcd {} is", path.display()))
+            .hint("if it is etcd, but cannot be run on this machine, give its version with --to")
+    })?;
+    Ok(Release { version, programs })
+}
+
+fn programs(path: &Path, scratch: &Path) -> io::Result<BTreeMap<String, PathBuf>> {
+    // Asked first, since opening a named pipe would wait for ever.
+    if !std::fs::metadata(path).map(|found| found.is_file() && found.len() >= GZIP.len() as u64)? {
+        return Err(io::Error::other("it is neither a program nor an archive"));
+    }
+    let (mut file, mut magic) = (File::open(path)?, [0; 2]);
+    file.read_exact(&mut magic)?;
+    if magic != GZIP {
+        return Ok(BTreeMap::from([("etcd".to_owned(), std::path::absolute(path)?)]));
+    }
+    file.rewind()?;
+    let (mut archive, mut programs) = (tar::Archive::new(GzDecoder::new(file)), BTreeMap::new());
+    for entry in archive.entries()? {
+        let mut entry = entry?;
+        let name = PROGRAMS.into_iter().find(|name| entry.path().is_ok_and(|path| path.ends_with(name)));
+        if let Some(name) = name.filter(|_| entry.header().entry_type().is_file()) {
+            entry.unpack(scratch.join(name))?;
+            programs.insert(name.to_owned(), scratch.join(name));
+        }
+    }
+    // The checksum comes after the last entry.
+    io::copy(&mut archive.into_inner(), &mut io::sink())?;
+    Ok(programs)
+}
+
+fn hashed(file: PathBuf) -> io::Result<Program> {
+    let (mut opened, mut hasher, mut buffer) = (File::open(&file)?, Sha256::new(), vec![0; 1 << 20]);
+    while let length @ 1.. = opened.read(&mut buffer)? {
+        hasher.update(&buffer[..length]);
+    }
+    Ok(Program { file, sha256: hex::encode(hasher.finalize()) })
+}
+
+/// On a machine that etcd does not support, it runs only if a variable has Go's name for that machine.
+fn ask_version(etcd: &Path) -> Option<Version> {
+    let machine = match std::env::consts::ARCH {
+        "x86_64" => "amd64",
+        "x86" => "386",
+        "aarch64" => "arm64",
+        "powerpc64" => "ppc64le",
+        "loongarch64" => "loong64",
+        other => other,
+    };
+    let mut command = Command::new(etcd);
+    command.arg("--version").env_clear().env("ETCD_UNSUPPORTED_ARCH", machine).stdin(Stdio::null());
+    let output = command.output().ok()?;
+    Version::reported(&String::from_utf8_lossy(&output.stdout))
+}

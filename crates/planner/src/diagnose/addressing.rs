@@ -1,0 +1,100 @@
+//! Which host a peer URL leads to, and which peer URLs a host should have.
+
+use crate::member::{Member, Url};
+use crate::observation::{Host, Node, Observation, Port};
+
+pub fn is_loopback(url: &Url) -> bool {
+    url.is_loopback()
+}
+
+pub fn leads_to(url: &Url, host: &Host, observation: &Observation) -> bool {
+    let resolved = || observation.nodes().filter_map(|(_, node)| node.network.names.get(&url.host)).flatten();
+    let is_named_otherwise =
+        || observation.hosts.iter().any(|other| other.name != host.name && other.is_called(&url.host));
+    // A host that cannot be asked is known by what the others resolve its name to.
+    let by_others =
+        || host.node().is_none() && !is_named_otherwise() && resolved().any(|&address| host.has_address(address));
+    (host.is_called(&url.host) || by_others()) && host.node().is_none_or(|node| has_port(node, url.port))
+}
+
+/// Several members may share a machine. A host whose settings name no port will take the cluster's.
+fn has_port(node: &Node, port: u16) -> bool {
+    let urls = ["initial-advertise-peer-urls", "listen-peer-urls"].map(|key| node.configured_urls(key)).concat();
+    urls.is_empty() || urls.iter().any(|url| url.port == port)
+}
+
+/// Whether an address that the host does not have is translated to it, as a cloud's public address is.
+fn is_translated(url: &Url, host: &Host, node: &Node, observation: &Observation) -> bool {
+    let is_anothers = observation.hosts.iter().any(|other| other.is_called(&url.host));
+    if host.address_is_forced || is_anothers || !node.configured_urls("initial-advertise-peer-urls").contains(url) {
+        return false;
+    }
+    // Settings that are merely out of date would listen on the old address, or on all.
+    let listens_on_another = node
+        .configured_urls("listen-peer-urls")
+        .iter()
+        .filter_map(Url::address)
+        .any(|address| !address.is_loopback() && node.machine.addresses.contains(&address));
+    let is_found = |state| observation.dials(url).any(|(_, port)| port == state);
+    let runs = node.service.state.is_up();
+    if is_found(Port::Open) { runs } else { listens_on_another || (is_found(Port::Closed) && !runs) }
+}
+
+/// `own` is the entry of the member whose history the host holds.
+pub fn peer_urls(host: &Host, own: Option<&Member>, members: &[Member], observation: &Observation) -> Vec<Url> {
+    let Some(node) = host.node() else { return Vec::new() };
+    let configured = node.configured_urls("initial-advertise-peer-urls");
+    let is_own = |url: &Url| match (url.address(), &host.address) {
+        (Some(_), Some(forced)) if host.address_is_forced => url.host == *forced,
+        _ => host.is_called(&url.host),
+    };
+    let configured_is_own = !configured.is_empty() && configured.iter().all(is_own);
+    if let Some(entry) = own {
+        let is_elsewhere = |url: &Url| match url.address() {
+            _ if host.is_called(&url.host) => false,
+            // A lone member on etcd's default URL stays there until it is given one that others could use.
+            _ if is_loopback(url) => members.len() > 1 || configured_is_own || host.address_is_forced,
+            Some(_) => !is_translated(url, host, node, observation),
+            None => configured_is_own || observation.hosts.iter().any(|other| other.is_called(&url.host)),
+        };
+        if !entry.peer_urls.iter().all(is_elsewhere) {
+            return entry.peer_urls.clone();
+        }
+    }
+    let model = members
+        .iter()
+        .flat_map(|member| &member.peer_urls)
+        .filter(|url| !is_parked(url))
+        .min_by_key(|url| url.host == "localhost");
+    let has_form_of =
+        |model: &Url, url: &Url| url.scheme == model.scheme && url.address().is_some() == model.address().is_some();
+    if configured_is_own && model.is_none_or(|model| configured.iter().all(|url| has_form_of(model, url))) {
+        return configured;
+    }
+    let listener = &node.contact.peer_url;
+    let is_listener_set = node.service.get("listen-peer-urls").is_some();
+    let port = model.filter(|_| !is_listener_set).unwrap_or(listener).port;
+    let place = match model {
+        Some(model) if model.address().is_none() && !is_loopback(model) => Some(name_like(model, host, observation)),
+        _ => host.address.clone(),
+    };
+    let scheme = model.map_or(&node.contact.peer_scheme, |model| &model.scheme);
+    place.map(|host| Url { scheme: scheme.clone(), host, port }).into_iter().collect()
+}
+
+/// The host's inventory name, with the domain that the model's name adds to its own host's.
+fn name_like(model: &Url, host: &Host, observation: &Observation) -> String {
+    let suffixes = observation.hosts.iter().filter_map(|other| model.host.strip_prefix(&other.name));
+    let domain =
+        suffixes.filter(|suffix| suffix.is_empty() || suffix.starts_with('.')).min_by_key(|suffix| suffix.len());
+    format!("{}{}", host.name, domain.unwrap_or_default())
+}
+
+/// A URL that leads nowhere, for a member that must give up its own before it can take another's.
+pub fn parked(url: &Url, number: usize) -> Url {
+    Url { port: u16::try_from(number + 1).unwrap_or(u16::MAX), ..url.with_host("0.0.0.0") }
+}
+
+fn is_parked(url: &Url) -> bool {
+    url.address().is_some_and(|address| address.is_unspecified())
+}

@@ -1,0 +1,181 @@
+//! Findings about certificates, and the reasons for which one member would refuse another's.
+
+use std::net::IpAddr;
+
+use itertools::Itertools;
+use jiff::{SignedDuration, Timestamp};
+use quorate_base::words::list;
+
+use super::{Code, Finding, Picture, Place};
+use crate::certificate::{Certificate, Lapse};
+use crate::endpoints::is_true;
+use crate::member::Url;
+use crate::observation::{CertificateFile, Node, Purpose};
+
+const CERTIFICATE_NOTICE: SignedDuration = SignedDuration::from_hours(30 * 24);
+const RENEW: &str = "renew it under the same CA, then quorate restart";
+
+pub fn findings(picture: &Picture, place: &Place, node: &Node) -> Vec<Finding> {
+    let (host, now) = (place.name(), node.clock(picture.observation.taken));
+    let findings = node.certificates.iter().filter_map(|file| {
+        let path = &file.path;
+        let found = |code: Code, evidence, lapse: &Lapse| code.on(host, evidence, fix_for(lapse));
+        match &file.parsed {
+            None => Some(Code::BadCertificate.on(host, format!("{path} is missing"), "put it back")),
+            Some(Err(error)) => Some(Code::BadCertificate.on(host, format!("{path}: {error}"), RENEW)),
+            Some(Ok(_)) => match lapse(file, now) {
+                Some(lapse) => Some(found(Code::BadCertificate, lapse.explain(path), &lapse)),
+                None => {
+                    let soon = lapse(file, now.checked_add(CERTIFICATE_NOTICE).ok()?)?;
+                    let what = soon.signer.as_ref().map_or(path.clone(), |ca| format!("the CA certificate {ca}"));
+                    Some(found(Code::CertificateExpiry, format!("{what} expires at {}", soon.date), &soon))
+                }
+            },
+        }
+    });
+    findings.unique_by(|finding| finding.evidence.clone()).collect()
+}
+
+fn fix_for(lapse: &Lapse) -> &'static str {
+    match lapse {
+        Lapse { is_early: true, .. } => "check this host's clock; if that is right, issue the certificate again",
+        Lapse { signer: Some(_), .. } => {
+            "renew the CA's certificate with the same key on every host, then quorate restart"
+        }
+        Lapse { signer: None, .. } => RENEW,
+    }
+}
+
+/// Judged with the host's own CA file.
+pub fn lapse(file: &CertificateFile, now: Timestamp) -> Option<Lapse> {
+    file.certificate()?.lapse(file.ca_pem.as_deref(), now)
+}
+
+/// If too few voters have peer certificates that are in date to make a quorum, says so and names the others.
+pub fn quorum_cause(picture: &Picture) -> Option<String> {
+    let voters = picture.holders().filter(|(place, _)| !place.is_learner());
+    let voters = voters.filter(|(place, _)| place.urls.iter().any(Url::is_tls)).collect_vec();
+    let faults = voters.iter().filter_map(|(place, node)| {
+        let now = node.clock(picture.observation.taken);
+        let mut files = node.certificates.iter().filter(|file| file.purpose != Purpose::Client);
+        files.find_map(|file| Some((place.name(), lapse(file, now)?.explain(&file.path))))
+    });
+    let faults = faults.collect_vec();
+    let (host, example) = faults.first().filter(|_| voters.len() - faults.len() < picture.tally().quorum())?;
+    let hosts = list(faults.iter().map(|(host, _)| host));
+    Some(format!("the members refuse the peer certificates of {hosts} (on {host}, {example})"))
+}
+
+/// The names of which a member demands one in its peers' certificates. Both lists are usually empty.
+pub struct AllowedNames {
+    pub common_names: Vec<String>,
+    pub hostnames: Vec<String>,
+}
+
+impl AllowedNames {
+    pub fn of(node: &Node) -> Self {
+        let names = |key| {
+            let names = node.service.running(key).unwrap_or_default().split(',');
+            names.filter(|name| !name.is_empty()).map(str::to_owned).collect()
+        };
+        Self { common_names: names("peer-cert-allowed-cn"), hostnames: names("peer-cert-allowed-hostname") }
+    }
+
+    /// The setting that `certificate` does not satisfy, with its value.
+    fn unmet_by(&self, certificate: &Certificate) -> Option<String> {
+        let Self { common_names, hostnames } = self;
+        if !common_names.is_empty() && !certificate.common_name.as_ref().is_some_and(|own| common_names.contains(own)) {
+            Some(format!("the common name {} (peer-cert-allowed-cn)", common_names.join(" or ")))
+        } else if !hostnames.is_empty() && !hostnames.iter().any(|name| certificate.covers(name)) {
+            Some(format!("the name {} (peer-cert-allowed-hostname)", hostnames.join(" or ")))
+        } else {
+            None
+        }
+    }
+}
+
+/// A host, with what was seen on it.
+pub type Peer<'a> = (&'a Place<'a>, &'a Node);
+
+/// etcd asks for a peer's certificate whenever it has a CA file.
+fn checks_callers(node: &Node) -> bool {
+    node.certificate_file(Purpose::Peer).is_some_and(|file| file.ca_pem.is_some())
+}
+
+/// Why `judge` would refuse the peer certificates of `host`, whichever of them dials.
+pub fn objection((place, node): Peer, (judges_place, judge): Peer, taken: Timestamp) -> Option<String> {
+    let (url, judges_name) = (place.urls.iter().find(|url| url.is_tls())?, judges_place.name());
+    let (serving, dialling) = (node.certificate_file(Purpose::Peer)?, node.dialling_file()?);
+    let ca = judge.certificate_file(Purpose::Peer).and_then(|file| file.ca_pem.as_deref());
+    for (path, certificate) in
+        [serving, dialling].into_iter().filter_map(|file| Some((&file.path, file.certificate()?)))
+    {
+        if ca.is_some_and(|ca| !certificate.chains_to(ca)) {
+            let issuer = &certificate.issuer;
+            return Some(format!(
+                "the certificate {path} is not signed by the CA that {judges_name} trusts; its issuer is {issuer}, \
+                 and if that is an intermediate CA, its certificate must follow in the same file"
+            ));
+        }
+        if let Some(lapse) = certificate.lapse(ca, judge.clock(taken)) {
+            let lapse = lapse.explain(&format!("the certificate {path}"));
+            return Some(format!("{lapse}, and the clock of {judges_name} shows {:.0}", judge.clock(taken)));
+        }
+    }
+    if let (path, Some(certificate)) = (&serving.path, serving.certificate()) {
+        if !certificate.names.is_empty() && !certificate.covers(&url.host) {
+            return Some(format!(
+                "the certificate {path} is for {}, not for {}",
+                certificate.names.join(", "),
+                url.host
+            ));
+        }
+        if !certificate.usable_as_server {
+            return Some(format!("the certificate {path} lacks the extended key usage serverAuth"));
+        }
+    }
+    let (path, certificate) = (&dialling.path, dialling.certificate().filter(|_| checks_callers(judge))?);
+    if !certificate.usable_as_client {
+        return Some(format!(
+            "the certificate {path} lacks the extended key usage clientAuth, which it needs to dial peers"
+        ));
+    }
+    let unmet = AllowedNames::of(judge).unmet_by(certificate)?;
+    Some(format!("the certificate {path} lacks {unmet}, which {judges_name} demands"))
+}
+
+/// The addresses that connections from `node` to the other host leave from.
+pub fn sources<'a>(node: &'a Node, other: &'a Place) -> impl Iterator<Item = IpAddr> + 'a {
+    let addresses = other.urls.iter().flat_map(|url| {
+        let resolved = node.network.names.get(&url.host).filter(|found| !found.is_empty()).cloned();
+        let given = || other.host.address.iter().flat_map(|address| address.parse()).collect();
+        url.address().map(|address| vec![address]).or(resolved).unwrap_or_else(given)
+    });
+    addresses.filter_map(|address| node.network.tls.sources.get(&address).copied())
+}
+
+/// From 3.2, etcd refuses a peer whose certificate has names, unless one of them stands for the address that the
+/// connection comes from.
+pub fn source_objection((place, node): Peer, (judges_place, judge): Peer) -> Option<String> {
+    const SKIPS: [&str; 2] = ["peer-skip-client-san-verification", "experimental-peer-skip-client-san-verification"];
+    let is_skipped = SKIPS.into_iter().any(|key| is_true(judge.service.running(key)));
+    let url = place.urls.iter().find(|url| url.is_tls())?;
+    let own: Option<IpAddr> = url.address().or_else(|| place.host.address.as_ref()?.parse().ok());
+    // Behind NAT, the other host does not see the source address that the routing table gives.
+    let is_behind_nat = own.is_some_and(|own| !node.machine.addresses.contains(&own));
+    if !checks_callers(judge) || is_skipped || is_behind_nat || judge.service.version.series() < (3, 2) {
+        return None;
+    }
+    let file = node.dialling_file()?;
+    let certificate = file.certificate().filter(|certificate| !certificate.names.is_empty())?;
+    // A join makes the name in the peer URL resolve to the host's own address.
+    let will_resolve = |source| Some(source) == own && certificate.covers(&url.host);
+    let source = sources(node, judges_place)
+        .find(|&source| !will_resolve(source) && judge.network.tls.resolved_sources.get(&source) == Some(&false))?;
+    Some(format!(
+        "its connections to {} come from {source}, but the certificate {} is only for {}",
+        judges_place.name(),
+        file.path,
+        certificate.names.join(", ")
+    ))
+}

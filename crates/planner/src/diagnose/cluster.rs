@@ -1,0 +1,163 @@
+//! Findings about the cluster as a whole.
+
+use itertools::Itertools;
+use quorate_base::words::{count, list, sample};
+
+use super::{Code, Finding, MOST_VOTERS, Picture, Place, RECOVER};
+use crate::api::AlarmKind;
+use crate::member::Member;
+use crate::observation::{Asked, Node};
+
+pub fn findings(picture: &Picture) -> Vec<Finding> {
+    let mut found = Vec::new();
+    if super::restore::unfinished(picture.observation).is_some() {
+        found.push(Code::UnfinishedRestore.found("a snapshot restore was cut short", "quorate snapshot restore FILE"));
+    }
+    if picture.real.is_none() {
+        found.push(no_cluster(picture));
+        return found;
+    }
+    if !picture.rivals.is_empty() {
+        let sides = picture.rivals.iter().map(|side| format!("{} on {}", side.cluster, list(side.names()))).join("; ");
+        let evidence = format!("nothing shows which of these histories is the real one: {sides}");
+        found
+            .push(Code::RivalClusters.found(evidence, format!("{RECOVER} --from HOST, naming a host of the real one")));
+    }
+    found.extend(quorum(picture));
+    found.extend(picture.disagreement().map(|lists| Code::MemberListsDisagree.found(lists, RECOVER)));
+    found.extend(picture.hostless().map(|member| hostless(picture, member)));
+    found.extend(picture.holders().flat_map(|(place, node)| unanswered(place, node)));
+    found.extend(alarms(picture));
+    found.extend(shape(picture));
+    found
+}
+
+fn no_cluster(picture: &Picture) -> Finding {
+    let hosts = &picture.observation.hosts;
+    let copies = picture.copies();
+    let (evidence, fix) = if hosts.iter().any(|host| host.obstacle().is_some()) {
+        ("no host that could be read holds usable etcd data", "make the other hosts reachable")
+    } else if picture.seen().next().is_none() {
+        ("no host in the inventory has etcd installed", "check -i and --group, or install etcd")
+    } else if picture.is_blank() {
+        ("no host holds any etcd data", "quorate snapshot restore FILE, or quorate bootstrap for a new, empty cluster")
+    } else {
+        ("no host holds data that etcd can start on", "quorate snapshot restore FILE, or HOST:PATH of a copy on a host")
+    };
+    match copies.as_slice() {
+        [] => Code::NoCluster.found(evidence, fix),
+        _ => Code::NoCluster.found(format!("{evidence}; there are copies in {}", sample(&copies, 10)), fix),
+    }
+}
+
+fn quorum(picture: &Picture) -> Option<Finding> {
+    match picture.quorum() {
+        Asked::Answered(true) => return None,
+        Asked::Answered(false) => {}
+        Asked::Unanswered(_) => {
+            let evidence = "too few members could be asked to tell whether the cluster has a quorum";
+            return Some(
+                Code::NotChecked.found(evidence, "change nothing until they can be; the other findings say why"),
+            );
+        }
+    }
+    if picture.holders().next().is_none() {
+        return Some(no_cluster(picture));
+    }
+    let tally = picture.tally();
+    let running = picture.holders().filter(|(place, node)| !place.is_learner() && node.service.state.is_up()).count();
+    let evidence = format!(
+        "no read succeeds: {running} of {} run with their data, and {} must agree",
+        count(tally.voters, "voter"),
+        tally.quorum()
+    );
+    let is_unseen = |member: &&Member| picture.place_of(member.id).is_none_or(|place| place.host.obstacle().is_some());
+    let unseen: Vec<_> = picture.members.iter().filter(is_unseen).map(|member| picture.label(member)).collect();
+    let cure = match tally.voters.saturating_sub(unseen.len()) < tally.quorum() {
+        true => format!("bring back {}; or, if gone for good, {RECOVER} --lost {}", list(&unseen), unseen.join(",")),
+        false => RECOVER.to_owned(),
+    };
+    Some(match super::certificates::quorum_cause(picture) {
+        Some(cause) => {
+            Code::NoQuorum.found(format!("{evidence}; {cause}"), format!("renew those certificates, then {cure}"))
+        }
+        None => Code::NoQuorum.found(evidence, cure),
+    })
+}
+
+/// The checks that a member in a quorum gave no answer to.
+fn unanswered(place: &Place, node: &Node) -> Vec<Finding> {
+    let Some(answer) = node.answer.as_ref().filter(|answer| answer.quorum) else { return Vec::new() };
+    let fix = match answer.auth_enabled.is_no() {
+        true => "run this again; if it stays so, read etcd's log there",
+        false => "set etcd_auth_user and etcd_auth_password to a user with etcd's root role",
+    };
+    let checks = [
+        ("its alarms could not be read", answer.alarms.cause()),
+        ("whether authentication is on could not be told", answer.auth_enabled.cause()),
+        ("its keys could not be compared with the other members'", answer.hash.as_ref().and_then(Asked::cause)),
+    ];
+    let failed = checks.into_iter().filter_map(|(check, cause)| Some(format!("{check}: {}", cause?)));
+    failed.map(|evidence| Code::NotChecked.on(place.name(), evidence, fix)).collect()
+}
+
+fn hostless(picture: &Picture, member: &Member) -> Finding {
+    let urls = member.peer_urls.iter().join(",");
+    if !member.has_started() {
+        return Code::UnstartedMember.found(
+            format!("{} was added at {urls}, which is no host in the inventory, and never started", member.id),
+            RECOVER,
+        );
+    }
+    let who = format!("{} ({}) at {urls} is no host in the inventory", member.name, member.id);
+    let fix = "put its host in the inventory";
+    match picture.is_up(member) {
+        Asked::Answered(true) if !member.is_learner => {
+            Code::NotInspected.found(format!("{who}. It serves, but its disk and settings were not read"), fix)
+        }
+        Asked::Unanswered(cause) => Code::NotChecked.found(format!("{who}, and {cause}"), fix),
+        Asked::Answered(is_up) => {
+            let code = if member.is_learner { Code::StuckLearner } else { Code::MemberDown };
+            let state = if is_up { "it is still a learner" } else { "it does not serve its peers" };
+            code.found(
+                format!("{who}, and {state}"),
+                format!("{fix}; or, if gone for good, quorate remove {}", member.id),
+            )
+        }
+    }
+}
+
+fn alarms(picture: &Picture) -> impl Iterator<Item = Finding> {
+    picture.alarms().iter().map(|alarm| {
+        let raiser = picture.place_of(alarm.member).map_or(alarm.member.to_string(), |place| place.name().to_owned());
+        match alarm.kind {
+            AlarmKind::NoSpace => Code::Alarm.found(
+                format!("NOSPACE on {raiser}: the store is full, and takes no writes"),
+                "quorate defrag --compact",
+            ),
+            _ => Code::Alarm.found(format!("CORRUPT on {raiser}: its keys differ from the leader's"), RECOVER),
+        }
+    })
+}
+
+fn shape(picture: &Picture) -> Vec<Finding> {
+    let mut found = Vec::new();
+    let voters = picture.tally().voters;
+    if voters > MOST_VOTERS {
+        let evidence = format!("{voters} voters slow every write; etcd advises {MOST_VOTERS} at most");
+        found.push(
+            Code::TooManyVoters.found(evidence, "set `etcd_role: gateway` on all but five hosts, then quorate apply"),
+        );
+    } else if voters == 1 {
+        found
+            .push(Code::SingleVoter.found("there is one voter, so its disk is the only copy", "quorate add HOST HOST"));
+    } else if voters > 0 && voters.is_multiple_of(2) {
+        let evidence = format!("{voters} voters survive no more failures than {}", voters - 1);
+        found.push(Code::EvenSize.found(evidence, "quorate add HOST, or quorate remove HOST"));
+    }
+    let versions: Vec<_> = picture.versions().sorted().dedup().collect();
+    if versions.iter().map(|version| version.series()).dedup().count() > 1 {
+        found.push(Code::MixedVersions.found(format!("the members run {}", list(&versions)), "quorate upgrade FILE"));
+    }
+    found
+}

@@ -1,0 +1,47 @@
+//! What an observation has to cover.
+
+use std::collections::BTreeSet;
+
+use super::{Host, Node, Role};
+use crate::note::Note;
+
+/// How closely to look. The default is a glance, which asks no host about another.
+#[derive(Clone, Default)]
+pub struct Focus {
+    /// Also test names and peer ports, and compare the members' keys.
+    pub thorough: bool,
+    pub for_change: bool,
+    pub for_restore: bool,
+    /// List the keys even if all hosts agree: the v2 keys if there is a quorum, and otherwise all.
+    pub wants_keys: bool,
+    /// Read every member's log, even if all of them serve.
+    pub wants_logs: bool,
+    /// Hosts on which this run started etcd in vain. Their logs may say why.
+    pub failed_starts: BTreeSet<String>,
+    pub newcomers: Newcomers,
+    pub discovery: Option<String>,
+}
+
+/// The hosts, besides those with data, whose way to the members matters.
+#[derive(Clone, Default)]
+pub enum Newcomers {
+    #[default]
+    None,
+    Named(Vec<String>),
+    All,
+}
+
+impl Focus {
+    pub fn names(&self, host: &Host) -> bool {
+        matches!(&self.newcomers, Newcomers::Named(names) if names.contains(&host.name))
+    }
+
+    pub fn may_join(&self, host: &Host, node: &Node) -> bool {
+        let under_way = node.has_note(&Note::Joining);
+        match &self.newcomers {
+            Newcomers::None => under_way,
+            Newcomers::Named(names) => under_way || names.contains(&host.name),
+            Newcomers::All => under_way || host.role != Some(Role::Gateway),
+        }
+    }
+}

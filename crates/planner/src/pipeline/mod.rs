@@ -1,0 +1,190 @@
+//! The one loop that every change goes through: observe, plan, ask, observe again, execute, and roll back.
+//!
+//! It does no I/O of its own. Real hosts and the simulator each implement [`Cluster`], so the simulator tests this very code.
+
+mod consent;
+mod execution;
+mod reporter;
+mod rollback;
+
+use std::collections::BTreeSet;
+
+use futures::future::{BoxFuture, join};
+
+pub use consent::Consent;
+pub use reporter::{Audience, Event, Watcher};
+
+use quorate_base::error::{Error, Kind, Result};
+use quorate_base::words::list;
+
+use crate::observation::{Focus, Observation};
+use crate::plan::{Action, Intent, Plan, Refusal, Step, Terms, plan};
+use consent::Approved;
+use execution::Execution;
+
+/// Enough for each level of a recovery, and a last look.
+const MOST_ROUNDS: usize = 6;
+
+/// The hosts that a change is made on.
+pub trait Cluster: Sync {
+    fn observe<'a>(&'a self, focus: &'a Focus) -> BoxFuture<'a, Observation>;
+
+    /// Hosts that could not be reached as the run began, and now answer. They are neither observed nor locked.
+    fn hosts_that_came_back(&self) -> BoxFuture<'_, Vec<String>>;
+
+    fn begin<'a>(&'a self, plan: &'a Plan, observation: &'a Observation) -> Box<dyn Steps + 'a>;
+}
+
+/// Carries out the steps of one plan. `number` is the step's place in the plan, for reports of progress.
+pub trait Steps: Send + Sync {
+    /// Looks whether what the step counts on still holds. It changes nothing, so a failure here needs no undoing.
+    fn check<'a>(&'a self, step: &'a Step, number: usize) -> BoxFuture<'a, Result<()>>;
+
+    /// Gives what only doing the step could tell, such as where the data went. A step that fails may have had an effect.
+    fn perform<'a>(&'a self, step: &'a Step, number: usize) -> BoxFuture<'a, Result<Option<String>>>;
+
+    /// Another operator may be at work then, so not even a rollback is allowed.
+    fn has_lost_lock(&self) -> bool;
+}
+
+/// How a change went.
+#[derive(Default)]
+pub struct Account {
+    /// The plan that was shown, then any that a recovery went on to.
+    pub plans: Vec<Plan>,
+    /// Whether any step was begun.
+    pub changed: bool,
+    /// The hosts on which this run stopped etcd, and did not start it again.
+    pub left_stopped: BTreeSet<String>,
+    pub refusal: Option<Refusal>,
+    pub error: Option<Error>,
+}
+
+pub async fn run(
+    cluster: &dyn Cluster,
+    intent: &Intent,
+    terms: &Terms,
+    consent: Consent<'_>,
+    audience: &dyn Audience,
+) -> Account {
+    let focus = intent.focus(terms);
+    let mut change =
+        Change { cluster, intent, terms: terms.clone(), focus, consent, audience, account: Account::default() };
+    let ended = change.rounds().await;
+    let mut account = change.account;
+    account.error = ended.err().map(|mut error| {
+        if account.changed {
+            error.kind = Kind::Failed;
+        }
+        if !account.left_stopped.is_empty() {
+            error.message.push_str(&format!("\netcd was left stopped on {}", list(&account.left_stopped)));
+        }
+        error
+    });
+    account
+}
+
+struct Change<'a> {
+    cluster: &'a dyn Cluster,
+    intent: &'a Intent,
+    terms: Terms,
+    focus: Focus,
+    consent: Consent<'a>,
+    audience: &'a dyn Audience,
+    account: Account,
+}
+
+impl Change<'_> {
+    async fn rounds(&mut self) -> Result<()> {
+        let mut approved = Approved::default();
+        let mut last_failure: Option<(Error, Vec<String>)> = None;
+        for round in 0..MOST_ROUNDS {
+            self.audience.event(Event::Busy(Some("looking at the hosts")));
+            let mut observation = self.cluster.observe(&self.focus).await;
+            self.audience.event(Event::Busy(None));
+            let mut plan = self.plan(&observation)?;
+            if round > 0 && plan.is_empty() {
+                return Ok(());
+            }
+            if let Some((error, _)) = last_failure.take().filter(|(_, hosts)| only_tries_again(&plan, hosts)) {
+                return Err(with_way_on(error));
+            }
+            // A playbook's task says itself what is done.
+            if !matches!(self.intent, Intent::ByTask(_)) {
+                self.audience.show(&plan)?;
+            }
+            self.account.plans.push(plan.clone());
+            self.consent.check_digest(&plan)?;
+            if self.consent.dry_run || plan.is_empty() {
+                return Ok(());
+            }
+            if self.intent.changes_hosts() && !self.consent.yes && (round == 0 || !approved.covers(&plan)) {
+                consent::ask(self.intent, &plan, round > 0, self.audience)?;
+                (observation, plan) = self.plan_again(&plan).await?;
+            }
+            approved.add(&plan);
+            self.account.changed = true;
+            let execution =
+                Execution::new(self.cluster, &plan, &observation, self.audience, &self.account.left_stopped);
+            let ended = execution.run().await;
+            self.account.left_stopped = execution.stopped();
+            match ended {
+                Ok(()) if self.intent.repeats() => {}
+                Ok(()) => return Ok(()),
+                Err(failure) => last_failure = Some(self.look_for_another_way(failure)?),
+            }
+        }
+        Err(Error::failed(format!("the cluster is still not healthy after {MOST_ROUNDS} plans"))
+            .hint("see `quorate doctor`"))
+    }
+
+    fn plan(&mut self, observation: &Observation) -> Result<Plan> {
+        plan(observation, self.intent, &self.terms)
+            .map_err(|refusal| Error::from(&*self.account.refusal.insert(refusal)))
+    }
+
+    /// The answer may have taken minutes, and it covers only the plan that was shown.
+    async fn plan_again(&mut self, shown: &Plan) -> Result<(Observation, Plan)> {
+        self.audience.event(Event::Busy(Some("looking at the hosts")));
+        let (observation, back) = join(self.cluster.observe(&self.focus), self.cluster.hosts_that_came_back()).await;
+        self.audience.event(Event::Busy(None));
+        let plan = self.plan(&observation).map_err(|error| error.within("things changed while the question waited"))?;
+        if back.is_empty() && plan.digest() == shown.digest() {
+            return Ok((observation, plan));
+        }
+        Err(Error::from(&*self.account.refusal.insert(Refusal::PlanChanged { hosts_back: back })))
+    }
+
+    /// Prepares the next round of a recovery, or gives the error that ends the run.
+    fn look_for_another_way(&mut self, failure: execution::Failure) -> Result<(Error, Vec<String>)> {
+        let execution::Failure { error, fallback: hosts } = failure;
+        if !self.intent.repeats() || hosts.iter().all(|host| self.focus.failed_starts.contains(host)) {
+            return Err(error);
+        }
+        self.audience.setback(&Error { hint: None, ..error.clone() });
+        self.focus.failed_starts.extend(hosts.iter().cloned());
+        // A failed start is no evidence against a member's data. Only an operator who is asked may give that data up.
+        if !self.consent.yes {
+            self.terms.tried.extend(hosts.iter().cloned());
+        }
+        Ok((error, hosts))
+    }
+}
+
+/// Whether the plan would do with each of these hosts just what has failed.
+fn only_tries_again(plan: &Plan, hosts: &[String]) -> bool {
+    let has = |host: &String, is_meant: fn(&Action) -> bool| {
+        plan.steps().any(|step| step.host == *host && is_meant(&step.action))
+    };
+    hosts.iter().all(|host| {
+        has(host, |action| matches!(action, Action::Start { .. }))
+            && !has(host, |action| matches!(action, Action::Add { .. } | Action::Rebuild(_)))
+    })
+}
+
+fn with_way_on(error: Error) -> Error {
+    error.hint(
+        "nothing shows that its data is at fault, so the data was kept. Fix the cause and run this again; \
+         without --yes, you are then offered a repair that moves the data aside",
+    )
+}

@@ -1,0 +1,55 @@
+//! What a change tells the operator, and asks.
+
+use std::collections::BTreeSet;
+
+use quorate_base::error::{Error, Result};
+
+use crate::plan::{Plan, Step};
+
+pub enum Event<'a> {
+    /// What goes on between steps, until `None` says that it is over.
+    Busy(Option<&'a str>),
+    /// The steps that come next, numbered from 1: those of a plan, or of a rollback.
+    Steps(&'a [&'a Step]),
+    Began {
+        number: usize,
+        step: &'a Step,
+    },
+    /// What a step that takes a while is doing, such as "waiting for etcd to answer".
+    Waiting {
+        number: usize,
+        activity: &'a str,
+    },
+    Transferred {
+        number: usize,
+        done: u64,
+        total: u64,
+    },
+    /// `outcome` is what only doing it could tell, such as where the data went.
+    Ended {
+        number: usize,
+        step: &'a Step,
+        outcome: Option<&'a str>,
+    },
+    /// The hosts on which etcd would stay stopped if the run ended now.
+    Stopped(&'a BTreeSet<String>),
+    RollingBack {
+        cause: &'a Error,
+    },
+}
+
+pub trait Watcher: Send + Sync {
+    fn event(&self, event: Event);
+}
+
+/// The operator's side of a change.
+pub trait Audience: Watcher {
+    /// Fails if the plan could not be written, since nobody can then have approved it.
+    fn show(&self, plan: &Plan) -> Result<()>;
+
+    /// `None` if there is nobody to ask.
+    fn confirm(&self, question: &str) -> Option<bool>;
+
+    /// A plan failed, and another will be tried.
+    fn setback(&self, error: &Error);
+}

@@ -1,0 +1,214 @@
+//! Why there is no plan, with the facts, and what to do instead.
+
+use quorate_base::error::{Error, Kind};
+use quorate_base::words::{bytes, count, flags_and_variables, list, sample};
+use serde::Serialize;
+
+use crate::diagnose::UNANSWERED_FIX;
+use crate::diagnose::setup::scheme_fix;
+use crate::member::{MemberId, Url};
+use crate::version::Version;
+
+const KEYS_SHOWN: usize = 20;
+
+#[derive(Clone, Debug, PartialEq, Serialize, thiserror::Error)]
+#[serde(tag = "code", rename_all = "kebab-case")]
+pub enum Refusal {
+    #[error("{name} is not one of the cluster's hosts")]
+    UnknownHost { name: String, nearest: Option<String> },
+    #[error("{name} is no host, member name or member ID of this cluster{}", listed("it may mean", candidates))]
+    UnknownMember { name: String, candidates: Vec<String> },
+    #[error("cannot tell which member {name} is{}", listed("it may be", candidates))]
+    UnmatchedMember { name: String, candidates: Vec<String> },
+    #[error("--prune would remove {}, which may be on {}, which cannot be reached", list(members), list(hosts))]
+    MayBeInInventory { members: Vec<String>, hosts: Vec<String> },
+    #[error("{host}: {cause}")]
+    Unanswered { host: String, cause: String },
+    #[error("the cluster's quorum may rest on {}, which could not be inspected", list(members))]
+    NotInspected { members: Vec<String> },
+    #[error(
+        "things changed while the question waited, so the plan that was shown no longer holds{}",
+        listed("it answers again:", hosts_back)
+    )]
+    PlanChanged { hosts_back: Vec<String> },
+    #[error("{host} is listed at {url}, but its settings have its peers use {}", if url.is_tls() { "plain http" } else { "https" })]
+    SchemeChanged { host: String, url: Url },
+    #[error("{name} is not powered off, since it answers SSH: {cause}")]
+    NotFenced { name: String, cause: String },
+    #[error(
+        "the discovery entry lists none of this cluster's members, past or present, so it may be another cluster's"
+    )]
+    ForeignDiscovery,
+    #[error("{host}: etcd is not installed")]
+    NoEtcd { host: String },
+    #[error("{host}: {cause}")]
+    Unreadable {
+        host: String,
+        cause: String,
+        #[serde(skip)]
+        way_in: Option<String>,
+    },
+    #[error("{host} cannot be seen: {cause}")]
+    Unseen { host: String, cause: String },
+    #[error("{host}: {cause}")]
+    Unchangeable {
+        host: String,
+        cause: String,
+        #[serde(skip)]
+        way_out: Option<String>,
+    },
+    #[error("no host that can be seen holds usable etcd data{}", listed("copy found:", snapshots))]
+    NoData {
+        snapshots: Vec<String>,
+        /// Whether every host was read, and holds nothing at all.
+        #[serde(skip)]
+        is_blank: bool,
+    },
+    #[error("it is unclear which is the real cluster: the one on {}", sides.iter().map(list).collect::<Vec<_>>().join(", or the one on "))]
+    UnclearSide { sides: Vec<Vec<String>> },
+    #[error("--from {host}: that host holds no usable data of a member")]
+    BadSource { host: String },
+    #[error("a snapshot restore was cut short")]
+    UnfinishedRestore,
+    #[error("the cluster has no quorum: {up} of {} work, and {needed} must", count(*voters, "voter"))]
+    NoQuorum { voters: usize, up: usize, needed: usize },
+    #[error("{} {} down or cannot be seen", list(members), if members.len() == 1 { "is" } else { "are" })]
+    MembersDown { members: Vec<String> },
+    #[error("{host} is no longer at the address that the member list gives, so a newcomer could not reach it")]
+    AddressChanged { host: String },
+    #[error("without {member}, {up} of {} would work, which is no quorum; down already: {}", count(*voters, "voter"), list(down))]
+    WouldLoseQuorum { member: String, voters: usize, up: usize, down: Vec<String> },
+    #[error("{member} is still a learner, and etcd allows one at a time")]
+    LearnerInTheWay { member: String },
+    #[error("{} did not come back from a restart", list(members))]
+    Fallen { members: Vec<String> },
+    #[error("{member} is the last working voter")]
+    LastVoter { member: String },
+    #[error("{host} holds {} that the cluster lacks: {}", count(keys.len(), "client key"), sample(keys, KEYS_SHOWN))]
+    ForeignData { host: String, keys: Vec<String> },
+    #[error("{host} holds another cluster's data, and not all its keys can be read")]
+    UnreadData { host: String },
+    #[error("{host} has etcd {has}, but the cluster runs {cluster}")]
+    VersionMismatch { host: String, has: Version, cluster: Version },
+    #[error("{host} would be called {name}, as {other} is")]
+    DuplicateName { host: String, name: String, other: String },
+    #[error("{host} would have the peer URL {url}, which {other} has")]
+    DuplicateUrl { host: String, url: String, other: String },
+    #[error("{host}: {cause}")]
+    NoAddress { host: String, cause: String },
+    #[error("{host} has {}, with which etcd will not start", flags_and_variables(settings))]
+    SettingsConflict { host: String, settings: Vec<String> },
+    #[error("{host}: {cause}")]
+    Certificate { host: String, cause: String },
+    #[error("{host} has {} free in {path}, and needs {} for {purpose}", bytes(*free), bytes(*needed))]
+    NoSpace { host: String, path: String, purpose: &'static str, free: u64, needed: u64 },
+    #[error("{from} cannot reach {to} at {address}")]
+    PortBlocked { from: String, to: String, address: String },
+    #[error("{name} is not lost: {evidence}")]
+    NotLost { name: String, evidence: String },
+    #[error("{} cannot be seen, and may hold newer data or come back as a second cluster", list(members))]
+    VotersUnaccounted { members: Vec<String> },
+    #[error("{host} holds member {member}, but {evidence}")]
+    OriginalMayLive { host: String, member: MemberId, evidence: String },
+    #[error("{} already {} etcd data", list(hosts), if hosts.len() == 1 { "holds" } else { "hold" })]
+    AlreadyFounded { hosts: Vec<String> },
+    #[error("the live members do not agree on the member list: {lists}")]
+    ListsDisagree { lists: String },
+    #[error("cannot read the discovery entry through {host}: {cause}")]
+    Discovery { host: String, cause: String },
+    #[error("etcd {version} has no {feature}")]
+    Unsupported { version: Version, feature: &'static str },
+    #[error("{host} has no etcdutl or etcdctl that can restore a snapshot")]
+    NoRestoreTool { host: String },
+    #[error("the restore would drop {}: {cause}", count(*keys, "v2 key"))]
+    WouldDropV2 { keys: usize, cause: &'static str },
+    #[error("the restore would turn {api} authentication off: {cause}")]
+    WouldDropAuth { api: &'static str, cause: &'static str },
+    #[error(
+        "{file} is a sound database, but has no checksum: it is a copy of a member's file, and may lack that member's last writes"
+    )]
+    NoChecksum { file: String },
+    #[error("{file} is from etcd {}.{}, but {host} has etcd {has}", snapshot.major, snapshot.minor)]
+    SnapshotTooNew { file: String, snapshot: Version, host: String, has: Version },
+    #[error("cannot go from etcd {from} to {to}: {cause}")]
+    UpgradeGate { from: Version, to: Version, cause: String },
+}
+
+fn listed(label: &str, items: &[String]) -> String {
+    items.iter().map(|item| format!("\n  {label} {item}")).collect()
+}
+
+impl Refusal {
+    pub fn unchangeable(host: &str, error: Error) -> Self {
+        Self::Unchangeable { host: host.to_owned(), cause: error.message, way_out: error.hint }
+    }
+
+    fn hint(&self) -> Option<String> {
+        Some(match self {
+            Self::UnknownHost { nearest: Some(nearest), .. } => format!("did you mean {nearest}?"),
+            Self::UnknownHost { .. } => "put it in the inventory, and in the group etcd if there is one".to_owned(),
+            Self::UnknownMember { .. } => "`quorate status` lists them".to_owned(),
+            Self::UnmatchedMember { .. } => "name the member by its ID, or give the host its peer address in the variable etcd_address".to_owned(),
+            Self::MayBeInInventory { .. } => "bring those hosts back, or name the members to `quorate remove`".to_owned(),
+            Self::Unanswered { .. } => UNANSWERED_FIX.to_owned(),
+            Self::NotInspected { .. } => "put their hosts in the inventory, and make them reachable over SSH".to_owned(),
+            Self::PlanChanged { .. } => "run the command again to see the plan for how things are now".to_owned(),
+            Self::SchemeChanged { url, .. } => scheme_fix(url),
+            Self::NotFenced { .. } => "fix the login, or power it off; if it is cut off from the other members and from all clients, pass --fenced".to_owned(),
+            Self::ForeignDiscovery => "check the URL; if the entry is this cluster's, delete its members and run this again".to_owned(),
+            Self::NoEtcd { .. } => "install the cluster's version of etcd there first; it need not be started".to_owned(),
+            Self::Unreadable { way_in: hint, .. } | Self::Unchangeable { way_out: hint, .. } => return hint.clone(),
+            Self::Unseen { .. } => "bring the host back, or check its address in the inventory".to_owned(),
+            Self::NoData { is_blank: false, .. } => "run `quorate snapshot restore FILE`, or give it the HOST:PATH of a copy on a host".to_owned(),
+            Self::NoData { .. } => "run `quorate snapshot restore FILE`, or `quorate bootstrap` for a new, empty cluster".to_owned(),
+            Self::UnclearSide { .. } | Self::BadSource { .. } => "see `quorate doctor`, then name a host of the real one with --from HOST".to_owned(),
+            Self::UnfinishedRestore => "run `quorate snapshot restore FILE` again, or give it up with `quorate recover-cluster --from HOST`".to_owned(),
+            Self::NoQuorum { .. } | Self::AddressChanged { .. } | Self::WouldLoseQuorum { .. } | Self::ListsDisagree { .. } => "run `quorate recover-cluster` first".to_owned(),
+            Self::MembersDown { members } => format!(
+                "`quorate recover-cluster` mends members that can be reached; for those gone for good, use `quorate replace {} NEW` or `quorate recover-cluster --lost {}`",
+                members.first()?,
+                members.join(",")
+            ),
+            Self::LearnerInTheWay { member } => format!("finish its join with `quorate add {member}`, or take it out with `quorate remove {member}`"),
+            Self::Fallen { .. } => "mend that first".to_owned(),
+            Self::LastVoter { .. } => "add another member first".to_owned(),
+            Self::ForeignData { .. } | Self::UnreadData { .. } => {
+                "copy what you need, then pass --discard-foreign-data, which moves that data aside; if it is the real data, run `quorate recover-cluster --from HOST`".to_owned()
+            }
+            Self::VersionMismatch { cluster, .. } => format!("install etcd {}.{} there", cluster.major, cluster.minor),
+            Self::DuplicateName { .. } => "give it a name of its own with the variable etcd_member_name".to_owned(),
+            Self::DuplicateUrl { .. } | Self::NoAddress { .. } => "give the address that its peers should use in the variable etcd_address".to_owned(),
+            Self::SettingsConflict { .. } => "keep one of each pair".to_owned(),
+            Self::Certificate { .. } => "give it a certificate from the cluster's CA; where it has none, quorate issues one given --ca-key FILE".to_owned(),
+            Self::NoSpace { .. } => "free some space there".to_owned(),
+            Self::PortBlocked { .. } => "open the peer port both ways".to_owned(),
+            Self::NotLost { .. } => "--lost is for members that are powered off or fenced; `quorate remove` takes out one that lives".to_owned(),
+            Self::VotersUnaccounted { members } => {
+                format!("bring them back; or, if they are powered off or fenced for good, pass --lost {}", members.join(","))
+            }
+            Self::OriginalMayLive { host, .. } => {
+                format!("power the old host off and run `quorate replace OLD {host}`; or, if the old address leads to {host}, set etcd_address to it")
+            }
+            Self::AlreadyFounded { .. } => "`quorate add` joins hosts to a cluster, and `quorate recover-cluster` mends one".to_owned(),
+            Self::NoRestoreTool { .. } => "install etcd's client tools there".to_owned(),
+            Self::WouldDropV2 { .. } => "pass --drop-v2-keys to restore without them".to_owned(),
+            Self::WouldDropAuth { api, .. } => format!("pass --drop-auth to restore all the same, then create the {api} users and roles and enable authentication again"),
+            Self::NoChecksum { .. } => "pass --skip-hash-check to restore it all the same".to_owned(),
+            Self::SnapshotTooNew { snapshot, .. } => format!("install etcd {}.{} on every host, or restore an older snapshot", snapshot.major, snapshot.minor),
+            Self::Discovery { .. } | Self::Unsupported { .. } | Self::UpgradeGate { .. } => return None,
+        })
+    }
+}
+
+impl From<&Refusal> for Error {
+    fn from(refusal: &Refusal) -> Self {
+        let kind = match refusal {
+            Refusal::UnknownHost { .. }
+            | Refusal::UnknownMember { .. }
+            | Refusal::NoEtcd { .. }
+            | Refusal::Unreadable { .. } => Kind::Input,
+            _ => Kind::Refused,
+        };
+        Self { kind, message: refusal.to_string(), hint: refusal.hint() }
+    }
+}

@@ -1,0 +1,255 @@
+//! `snapshot restore`: a new cluster on the members' hosts, staged beside their data and then swapped in.
+
+use std::path::PathBuf;
+use std::sync::Arc;
+
+use itertools::{Either, Itertools};
+use jiff::Timestamp;
+use quorate_base::words::{bytes, count, list};
+
+use super::draft::{Draft, Target};
+use super::leave::Leaver;
+use super::{Action, Plan, Refusal, Seat, checks, found, gateway, prepare, restore_checks};
+use crate::diagnose::restore::unfinished;
+use crate::disk::{Disk, SnapshotFile};
+use crate::member::Url;
+use crate::note::Note;
+use crate::observation::RestoreTool;
+use crate::service::RunState;
+use crate::v2_export::V2Export;
+
+/// etcd's own advice: more than a week of writes at 1,500 a second.
+const REVISION_BUMP: i64 = 1_000_000_000;
+
+/// A snapshot file that has been verified.
+#[derive(Clone, Debug)]
+pub struct Snapshot {
+    /// What the operator knows it as: a path, or `HOST:PATH`.
+    pub name: String,
+    /// The host that it was fetched from.
+    pub host: Option<String>,
+    /// Where it is on this machine.
+    pub file: PathBuf,
+    pub contents: SnapshotFile,
+    pub v2: Option<SavedV2>,
+}
+
+/// The export of v2 keys beside a snapshot. It is read once, so what is restored is what was checked.
+#[derive(Clone, Debug)]
+pub struct SavedV2 {
+    pub name: String,
+    pub sha256: String,
+    pub export: Arc<V2Export>,
+}
+
+/// What the operator has agreed to do without.
+#[derive(Clone, Copy, Debug, Default)]
+pub struct Waivers {
+    pub checksum: bool,
+    pub v2_keys: bool,
+    pub auth: bool,
+}
+
+/// The step that restores a snapshot into one host's staging directory.
+#[derive(Clone, Debug)]
+pub struct Restore {
+    pub source: String,
+    pub file: PathBuf,
+    pub sha256: String,
+    pub has_checksum: bool,
+    /// v2 data to write into the staged copy, and the time from which its TTLs count on every member.
+    pub v2: Option<(SavedV2, Timestamp)>,
+    pub tool: RestoreTool,
+    pub name: String,
+    pub urls: Vec<Url>,
+    pub initial_cluster: String,
+    pub token: String,
+    pub revision_bump: Option<i64>,
+}
+
+pub fn restore(mut draft: Draft, snapshot: &Snapshot, lost: &[String], waivers: Waivers) -> Result<Plan, Refusal> {
+    let hosts = hosts(&draft, lost)?;
+    let SnapshotFile { size, revision, keys, sha256, .. } = &snapshot.contents;
+    let keys = count(usize::try_from(*keys).unwrap_or(usize::MAX), "key");
+    draft.plan.reasons.push(format!("The snapshot has {keys} at revision {revision}, in {}.", bytes(*size)));
+    draft.plan.inputs.push(format!("snapshot {sha256}"));
+    draft.plan.inputs.extend(snapshot.v2.iter().map(|v2| format!("v2 export {}", v2.sha256)));
+    draft.plan.warn_of_loss(
+        "every write since the snapshot leaves service; the present data is moved aside on each host".to_owned(),
+    );
+    let v2 = restore_checks::check(&mut draft, &hosts, snapshot, waivers)?;
+    // Users cannot be replayed through the API, and then the keys go with them, so that no password is needed.
+    let seeded = v2.filter(|v2| !v2.export.auth.is_unused() && v2.export.auth.is_complete());
+
+    back_up(&mut draft, snapshot)?;
+    let (token, present) = (found::fresh_token(&hosts), draft.plan.cluster);
+    let seats = stage(&mut draft, &hosts, snapshot, seeded, &token)?;
+    let restored = std::mem::replace(&mut draft.plan.cluster, present);
+    draft.plan.reasons.extend(restored.map(|id| format!("The restored cluster will have the ID {id}.")));
+    stop_all(&mut draft, &hosts)?;
+    // The steps that verify the members take the cluster's ID from the plan, which otherwise shows today's.
+    draft.plan.cluster = restored;
+    swap_in(&mut draft, &hosts, seats, &token)?;
+    draft.plan.cluster = present;
+    if let Some((first, v2)) = hosts.first().zip(v2).filter(|(_, v2)| !v2.export.is_empty()) {
+        if seeded.is_none() {
+            draft.stage("Bring back the v2 keys");
+            draft.step(first.name(), Action::ReplayV2(v2.clone()));
+        }
+        draft.plan.advice.push("restart clients that watch v2 keys, whose indexes have started again".to_owned());
+    }
+    // These start after the replay, because Calico would act on an empty v2 store.
+    draft.stage_at_once("Start what stopped with etcd");
+    for &target in &hosts {
+        draft.guard(target)?;
+        draft.finish_host(target);
+    }
+    draft.stage_at_once("");
+    draft.targets().for_each(|target| draft.forget(target, |note| matches!(note, Note::Restoring { .. })));
+    Ok(draft.finish(format!("restore {} on {}", snapshot.name, list(hosts.iter().map(Target::name)))))
+}
+
+/// A backup rotates the older ones out, and a rerun may need the one that is being restored. So its host takes none.
+fn back_up(draft: &mut Draft, snapshot: &Snapshot) -> Result<(), Refusal> {
+    let source = snapshot.host.as_deref();
+    let mut attempt = draft.clone();
+    prepare::backup(&mut attempt, source.as_slice())?;
+    if source.is_none_or(|host| !attempt.has_step(host, |action| matches!(action, Action::Backup))) {
+        *draft = attempt;
+    }
+    Ok(())
+}
+
+/// Restores beside the data while the old cluster still runs, and gives the new cluster's seats.
+fn stage(
+    draft: &mut Draft,
+    hosts: &[Target],
+    snapshot: &Snapshot,
+    v2: Option<&SavedV2>,
+    token: &str,
+) -> Result<Vec<Seat>, Refusal> {
+    let tool = |target: &Target| {
+        target
+            .node
+            .network
+            .restore_tool
+            .clone()
+            .ok_or_else(|| Refusal::NoRestoreTool { host: target.name().to_owned() })
+    };
+    let tools: Vec<_> = hosts.iter().map(tool).try_collect()?;
+    // Members that disagreed on the revision would be corrupt, so all bump it or none does.
+    let revision_bump = tools.iter().all(|tool| tool.bumps_revision).then(|| revision_bump(draft, snapshot));
+    if revision_bump.is_none() {
+        draft.plan.warnings.push(
+            "these tools cannot bump the revision, so it goes back: restart clients that watch or cache keys"
+                .to_owned(),
+        );
+    }
+    let old_seats = draft.seats.clone();
+    found::seat(draft, hosts, token)?;
+    let initial_cluster = draft.initial_cluster();
+    let seats = std::mem::replace(&mut draft.seats, old_seats);
+    draft.stage_at_once("Restore beside the present data");
+    prepare::peer_names(draft, hosts)?;
+    for ((&target, seat), tool) in hosts.iter().zip(&seats).zip(tools) {
+        checks::space(target, "the snapshot and its restored copy", 2 * snapshot.contents.size + checks::LOG_SPACE)?;
+        let (file, name, urls) = (snapshot.file.clone(), seat.name.clone(), seat.urls.clone());
+        let restore = Restore {
+            source: snapshot.name.clone(),
+            file,
+            sha256: snapshot.contents.sha256.clone(),
+            has_checksum: snapshot.contents.checksum.is_some(),
+            v2: v2.map(|v2| (v2.clone(), draft.picture.observation.taken)),
+            tool,
+            name,
+            urls,
+            initial_cluster: initial_cluster.clone(),
+            token: token.to_owned(),
+            revision_bump,
+        };
+        draft.step(target.name(), Action::Restore(Box::new(restore)));
+        draft.guard_early(target)?;
+    }
+    Ok(seats)
+}
+
+fn stop_all(draft: &mut Draft, hosts: &[Target]) -> Result<(), Refusal> {
+    let note = Note::Restoring { hosts: hosts.iter().map(|target| target.name().to_owned()).collect() };
+    draft.stage_at_once("Stop every member");
+    for &target in hosts {
+        draft.remember(target, [note.clone()]);
+        if target.node.service.state != RunState::Stopped {
+            draft.stop(target);
+        }
+    }
+    let is_rerun = unfinished(draft.picture.observation).is_some();
+    // No data has moved yet, so what ran before can run again.
+    draft.rollback(|draft| {
+        let ran = |target: &&Target| target.node.service.state.is_up() && matches!(target.node.disk, Disk::Data(_));
+        hosts.iter().filter(ran).for_each(|&target| draft.start(target, false));
+        // The notes of an earlier run stay, since that may have swapped data, and so do the units that it stopped.
+        for &target in hosts.iter().filter(|_| !is_rerun) {
+            draft.forget(target, |note| matches!(note, Note::Restoring { .. }));
+            if ran(&&target) {
+                draft.finish_host(target);
+            }
+        }
+        Ok(())
+    })
+}
+
+fn swap_in(draft: &mut Draft, hosts: &[Target], seats: Vec<Seat>, token: &str) -> Result<(), Refusal> {
+    draft.seats = seats;
+    draft.stage_at_once("Start the restored cluster");
+    for &target in hosts {
+        draft.step(target.name(), Action::Swap);
+        found::configure(draft, target, token)?;
+        draft.chown(target);
+        draft.start(target, false);
+    }
+    draft.stage_at_once("");
+    hosts.iter().for_each(|&target| draft.verify(target));
+    Ok(())
+}
+
+/// The members' hosts; or those of a cut-short restore; or, with no cluster left, every host that is to vote.
+fn hosts<'a>(draft: &Draft<'a>, lost: &[String]) -> Result<Vec<Target<'a>>, Refusal> {
+    let picture = draft.picture;
+    let mut names = match unfinished(picture.observation) {
+        Some(hosts) => hosts.to_vec(),
+        None if picture.holders().next().is_none() => {
+            let stays_out = |target: Target| {
+                gateway::is_wanted(target) || target.node.service.is_gateway() || picture.is_retired(target.place)
+            };
+            picture
+                .places
+                .iter()
+                .filter(|place| !Target::of(place).is_some_and(stays_out))
+                .map(|place| place.name().to_owned())
+                .collect()
+        }
+        None => {
+            checks::cluster(draft)?;
+            draft.seats.iter().map(|seat| seat.label().to_owned()).collect()
+        }
+    };
+    for word in lost {
+        let leaver = Leaver::lost(draft, word)?;
+        names.retain(|name| name != word && name != leaver.label());
+    }
+    let (seen, unseen): (Vec<_>, Vec<_>) =
+        names.into_iter().partition_map(|name| draft.target(&name).map_or(Either::Right(name), Either::Left));
+    if unseen.is_empty() { Ok(seen) } else { Err(Refusal::VotersUnaccounted { members: unseen }) }
+}
+
+/// Goes well past any revision that the cluster has reached. It is in whole billions, so that writes do not change the plan.
+fn revision_bump(draft: &Draft, snapshot: &Snapshot) -> i64 {
+    let nodes = || draft.targets().map(|target| target.node);
+    let live = nodes().filter_map(|node| node.answer.as_ref()).map(|answer| answer.status.revision);
+    let stored = nodes()
+        .filter_map(|node| node.keys.as_deref())
+        .flat_map(|keys| keys.entries.values())
+        .map(|stamp| stamp.revision);
+    let ahead = live.chain(stored).max().unwrap_or(0).saturating_sub(snapshot.contents.revision).max(0);
+    (ahead.saturating_add(REVISION_BUMP / 2) / REVISION_BUMP + 1).saturating_mul(REVISION_BUMP)
+}

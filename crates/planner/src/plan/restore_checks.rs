@@ -1,0 +1,107 @@
+//! What a restore must not lose or break without the operator's consent.
+
+use super::draft::{Draft, Target};
+use super::snapshot::require_v3;
+use super::{Refusal, SavedV2, Snapshot, Waivers};
+use crate::disk::Keys;
+use crate::observation::history::is_client_key;
+
+/// Gives the export of v2 keys, if there is one and the hosts can take it.
+pub fn check<'s>(
+    draft: &mut Draft,
+    hosts: &[Target],
+    snapshot: &'s Snapshot,
+    waivers: Waivers,
+) -> Result<Option<&'s SavedV2>, Refusal> {
+    hosts.iter().try_for_each(|&target| version(target, snapshot))?;
+    if snapshot.contents.checksum.is_none() {
+        if !waivers.checksum {
+            return Err(Refusal::NoChecksum { file: snapshot.name.clone() });
+        }
+        draft.plan.warn_of_loss(format!(
+            "{} is a copy of a member's database: writes that were only in its log are missing, and with no checksum a damaged value would go unnoticed",
+            snapshot.name
+        ));
+    }
+    let v2 = snapshot.v2.as_ref().filter(|_| hosts.iter().all(|target| target.node.service.serves_v2()));
+    waive(draft, waivers.v2_keys, lost_v2_keys(hosts, snapshot, v2))?;
+    for loss in [lost_v2_auth(hosts, v2), lost_v3_auth(hosts, snapshot)] {
+        if let Some(Refusal::WouldDropAuth { api, .. }) = &loss {
+            draft.plan.advice.push(format!("create the {api} users and roles, and enable {api} authentication again"));
+        }
+        waive(draft, waivers.auth, loss)?;
+    }
+    if snapshot.contents.has_authentication
+        || v2.is_some_and(|v2| v2.export.auth.enabled && v2.export.auth.is_complete())
+    {
+        let warning = "authentication will be on, with the users and passwords of the time of the snapshot";
+        draft.plan.warnings.push(warning.to_owned());
+    }
+    Ok(v2)
+}
+
+/// From 3.6 etcd does not start on newer data, and earlier versions start on it without a check.
+fn version(target: Target, snapshot: &Snapshot) -> Result<(), Refusal> {
+    require_v3(target, "snapshots")?;
+    let has = target.node.service.version;
+    match snapshot.contents.version.filter(|version| version.series() > has.series()) {
+        Some(version) => Err(Refusal::SnapshotTooNew {
+            file: snapshot.name.clone(),
+            snapshot: version,
+            host: target.name().to_owned(),
+            has,
+        }),
+        None => Ok(()),
+    }
+}
+
+/// Refuses a loss, or warns of it if the operator has agreed.
+fn waive(draft: &mut Draft, is_waived: bool, loss: Option<Refusal>) -> Result<(), Refusal> {
+    match loss {
+        Some(refusal) if !is_waived => return Err(refusal),
+        Some(refusal) => draft.plan.warn_of_loss(refusal.to_string()),
+        None => {}
+    }
+    Ok(())
+}
+
+fn keys_read<'a>(target: &Target<'a>) -> Option<&'a Keys> {
+    target.node.keys.as_deref().or(target.node.only_v2_keys.as_deref())
+}
+
+fn lost_v2_keys(hosts: &[Target], snapshot: &Snapshot, usable: Option<&SavedV2>) -> Option<Refusal> {
+    let held = hosts.iter().map(|target| target.node.v2_keys().filter(|key| is_client_key(key)).count());
+    let (keys, cause) = match &snapshot.v2 {
+        None => (held.max()?, "a snapshot omits them, and no export of them lies beside this one"),
+        Some(saved) if usable.is_none() => (saved.export.len(), "the hosts do not serve the v2 API"),
+        Some(_) => return None,
+    };
+    (keys > 0).then_some(Refusal::WouldDropV2 { keys, cause })
+}
+
+fn lost_v2_auth(hosts: &[Target], usable: Option<&SavedV2>) -> Option<Refusal> {
+    let serving = hosts.iter().filter(|target| target.node.service.serves_v2());
+    let is_on = serving.filter_map(keys_read).any(|keys| keys.v2_auth.enabled);
+    let cause = match usable.map(|saved| &saved.export.auth) {
+        Some(auth) if !auth.is_complete() => "its users and roles could not be read when the snapshot was saved",
+        Some(auth) if auth.enabled => return None,
+        Some(_) if is_on => "it is on now, and the export of v2 keys was saved without it",
+        None if is_on => "it is on now, and only an export of v2 keys could bring back its users and roles",
+        _ => return None,
+    };
+    Some(Refusal::WouldDropAuth { api: "v2", cause })
+}
+
+fn lost_v3_auth(hosts: &[Target], snapshot: &Snapshot) -> Option<Refusal> {
+    // Without a quorum nobody can be asked, but then the backends have been read.
+    let answers = || hosts.iter().filter_map(|target| target.node.answer.as_ref()).filter(|answer| answer.quorum);
+    let is_on_disk = hosts.iter().filter_map(keys_read).any(|keys| keys.has_v3_auth);
+    let cause = if is_on_disk || answers().any(|answer| answer.auth_enabled.is_yes()) {
+        "it is on now, and was off when the snapshot was saved"
+    } else if answers().next().is_some() && !answers().any(|answer| answer.auth_enabled.is_no()) {
+        "it was off when the snapshot was saved, and no member said whether it is on now"
+    } else {
+        return None;
+    };
+    (!snapshot.contents.has_authentication).then_some(Refusal::WouldDropAuth { api: "v3", cause })
+}

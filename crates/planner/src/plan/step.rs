@@ -1,0 +1,283 @@
+//! A plan: steps that leave the executor nothing to choose.
+
+use std::collections::BTreeMap;
+use std::path::PathBuf;
+use std::sync::Arc;
+
+use itertools::Itertools;
+use sha2::{Digest, Sha256};
+
+use super::{Issue, Program, Restore, SavedV2};
+use crate::api::Alarm;
+use crate::diagnose::Tally;
+use crate::disk::{Identity, Keys, Position};
+use crate::endpoints::Contact;
+use crate::member::{ClusterId, Member, MemberId, Url};
+use crate::note::Note;
+use crate::service::FileEdit;
+use crate::version::Version;
+
+/// Everything that a command will do, in order. It is shown to the operator, and then carried out as it is.
+#[derive(Clone, Debug, Default)]
+pub struct Plan {
+    pub title: String,
+    pub cluster: Option<ClusterId>,
+    pub before: Tally,
+    /// Why this way and not a gentler one.
+    pub reasons: Vec<String>,
+    pub warnings: Vec<String>,
+    /// Those of the warnings that are about keys which may be lost.
+    pub losses: Vec<String>,
+    pub stages: Vec<Stage>,
+    /// What is left for the operator afterwards.
+    pub advice: Vec<String>,
+    /// What the steps depend on and do not name, such as the checksums of files. The digest covers these.
+    pub inputs: Vec<String>,
+}
+
+#[derive(Clone, Debug, Default)]
+pub struct Stage {
+    /// Empty where it only goes on from the stage before.
+    pub title: String,
+    /// Whether the hosts go through their steps side by side.
+    pub at_once: bool,
+    pub steps: Vec<Step>,
+    /// Run if a step fails.
+    pub rollback: Vec<Step>,
+    /// Whether, if it fails, a new plan could try something else for that host.
+    pub has_fallback: bool,
+}
+
+#[derive(Clone, Debug)]
+pub struct Step {
+    /// The host that it concerns, or the member if that has none.
+    pub host: String,
+    pub action: Action,
+    /// The member list as it should stand before the step.
+    pub seats: Arc<[Seat]>,
+    /// Whether the step is safe only if a quorum still has that list, and all who are up in it still are.
+    pub needs_premise: bool,
+    pub after: Tally,
+}
+
+/// An entry of the member list, present or foreseen.
+#[derive(Clone, Debug, PartialEq)]
+pub struct Seat {
+    /// Not known for a member that the plan itself adds.
+    pub id: Option<MemberId>,
+    pub name: String,
+    pub urls: Vec<Url>,
+    pub is_learner: bool,
+    pub host: Option<String>,
+    pub is_up: bool,
+}
+
+#[derive(Clone, Debug)]
+pub enum Action {
+    Backup,
+    Remember(Vec<Note>),
+    Forget(Vec<Note>),
+    Edit {
+        purpose: &'static str,
+        edits: Vec<FileEdit>,
+    },
+    Issue(Box<Issue>),
+    /// If the host leads, passes leadership to the first of these that takes it.
+    HandOver {
+        heirs: Vec<String>,
+    },
+    /// Notes the dependents first, so that any later run starts them again.
+    Stop {
+        dependents: Vec<String>,
+        /// False where the state directory is full.
+        leaves_note: bool,
+        /// Whether it may be started again as it is, should the plan fail.
+        may_resume: bool,
+    },
+    /// Starts what a plan that failed had stopped. It is in no plan itself.
+    Resume {
+        dependents: Vec<String>,
+    },
+    Remove {
+        id: MemberId,
+    },
+    /// Removes whatever entry has these URLs, if there is one.
+    Withdraw {
+        urls: Vec<Url>,
+    },
+    SetAside(Expected),
+    Chown {
+        user: String,
+    },
+    Add {
+        urls: Vec<Url>,
+        as_learner: bool,
+    },
+    Update {
+        id: MemberId,
+        urls: Vec<Url>,
+    },
+    Render {
+        initial_cluster: String,
+        edits: Vec<FileEdit>,
+    },
+    Start {
+        with_ticket: bool,
+        contact: Box<Contact>,
+    },
+    /// Lets a playbook's task start, stop or restart etcd, or take its host down.
+    Task(Box<super::TaskStep>),
+    Verify {
+        cluster: Option<ClusterId>,
+        promote: bool,
+    },
+    VerifyGateway,
+    /// Checks ownership, enables the service, starts `dependents` and drops this host's notes of work under way.
+    Finish {
+        dependents: Vec<String>,
+    },
+    Disable,
+    Rebuild(Box<Rebuild>),
+    /// Puts the staged copy in the place of the data, which is set aside.
+    Swap,
+    SyncDiscovery {
+        url: String,
+    },
+    Disarm(Alarm),
+    Compact {
+        revision: i64,
+    },
+    Defragment {
+        quota: u64,
+    },
+    Save {
+        file: PathBuf,
+    },
+    Restore(Box<Restore>),
+    ReplayV2(SavedV2),
+    /// From local files to beside their paths on the host.
+    Upload {
+        programs: BTreeMap<String, Program>,
+        version: Version,
+    },
+    /// Makes `version` of each program current, from the upload or from the copy that an earlier switch kept.
+    Switch {
+        programs: Vec<String>,
+        version: Version,
+        from: Version,
+    },
+    AwaitVersion(Version),
+}
+
+/// What a data directory must still hold for it to be set aside.
+#[derive(Clone, Debug)]
+pub enum Expected {
+    /// What a failed join of ours wrote.
+    Anything,
+    Disk {
+        identity: Option<Identity>,
+        /// If it may have taken writes since we looked, the keys that it had then.
+        keys: Option<Arc<Keys>>,
+    },
+}
+
+#[derive(Clone, Debug)]
+pub struct Rebuild {
+    pub host: String,
+    pub member: MemberId,
+    pub urls: Vec<Url>,
+    /// Where each host's log ended when the survivor was chosen.
+    pub logs: BTreeMap<String, Position>,
+    /// Hosts that still took writes then. Once they have stopped, none may have a longer log than the survivor.
+    pub not_ahead: Vec<String>,
+}
+
+impl Plan {
+    pub fn steps(&self) -> impl Iterator<Item = &Step> {
+        self.stages.iter().flat_map(|stage| &stage.steps)
+    }
+
+    pub fn warn_of_loss(&mut self, warning: String) {
+        self.losses.push(warning.clone());
+        self.warnings.push(warning);
+    }
+
+    pub fn is_empty(&self) -> bool {
+        self.steps().next().is_none()
+    }
+
+    pub fn rebuilds(&self) -> bool {
+        self.steps().any(|step| matches!(step.action, Action::Rebuild(_)))
+    }
+
+    pub fn after(&self) -> Tally {
+        self.steps().last().map_or(self.before, |step| step.after)
+    }
+
+    /// Covers what the steps do and what they read, but no wording, and nothing that drifts as clients write.
+    pub fn digest(&self) -> String {
+        let effect = |Step { host, action, after, .. }: &Step| {
+            serde_json::json!([host, action.effect(), after.voters, after.up])
+        };
+        let steps: Vec<_> = self.steps().map(effect).collect();
+        hex::encode(&Sha256::digest(serde_json::json!([self.cluster, steps, self.inputs]).to_string())[..8])
+    }
+}
+
+impl Action {
+    /// What it does, as text that is only ever hashed or compared. It may hold secrets.
+    pub fn effect(&self) -> String {
+        let what = match self {
+            Self::Remember(notes) | Self::Forget(notes) => {
+                notes.iter().map(Note::file_name).filter(|name| !name.starts_with("rebuilt-")).join(" ")
+            }
+            Self::Edit { edits, .. } => format!("{edits:?}"),
+            Self::SetAside(Expected::Disk { identity, .. }) => format!("{identity:?}"),
+            Self::Rebuild(rebuild) => format!("{} {:?}", rebuild.member, rebuild.urls),
+            // The local files are in a temporary directory, and their checksums are among the plan's inputs.
+            Self::Upload { programs, version } => format!("{version} {:?}", programs.keys()),
+            Self::Restore(restore) => {
+                let Restore { tool, name, urls, initial_cluster, token, revision_bump, .. } = restore.as_ref();
+                format!("{:?}", (tool, name, urls, initial_cluster, token, revision_bump, restore.v2.is_some()))
+            }
+            Self::Compact { .. } | Self::ReplayV2(_) => String::new(),
+            other => format!("{other:?}"),
+        };
+        format!("{} {what}", self.name())
+    }
+}
+
+impl Step {
+    /// Whether it takes a member, or a member's data, out of service.
+    pub fn is_destructive(&self) -> bool {
+        match &self.action {
+            Action::Remove { .. } | Action::Rebuild(_) | Action::Swap => true,
+            Action::SetAside(Expected::Disk { identity, .. }) => identity.is_some(),
+            Action::Stop { .. } => {
+                self.seats.iter().any(|seat| seat.label() == self.host && seat.is_up && seat.id.is_some())
+            }
+            _ => false,
+        }
+    }
+
+    /// Whether `members` is the list that the step was planned for.
+    pub fn foresees(&self, members: &[Member]) -> bool {
+        let fits = |seat: &Seat, member: &Member| {
+            let is_same = seat.id.is_none_or(|id| id == member.id) && seat.is_learner == member.is_learner;
+            is_same && seat.urls.iter().sorted().eq(member.peer_urls.iter().sorted())
+        };
+        members.len() == self.seats.len()
+            && self.seats.iter().all(|seat| members.iter().any(|member| fits(seat, member)))
+    }
+}
+
+pub fn tally(seats: &[Seat]) -> Tally {
+    let voters = || seats.iter().filter(|seat| !seat.is_learner);
+    Tally { voters: voters().count(), up: voters().filter(|seat| seat.is_up).count() }
+}
+
+impl Seat {
+    pub fn label(&self) -> &str {
+        self.host.as_deref().unwrap_or(&self.name)
+    }
+}

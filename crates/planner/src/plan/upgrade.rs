@@ -1,0 +1,258 @@
+//! `upgrade`: a new binary on one member at a time, along the paths that etcd supports.
+
+use std::collections::BTreeMap;
+use std::path::PathBuf;
+
+use itertools::Itertools;
+use quorate_base::words::list;
+
+use super::draft::{Draft, Target};
+use super::rolling::{self, running};
+use super::{Action, Plan, Refusal, checks, prepare};
+use crate::diagnose::Place;
+use crate::disk::Legacy;
+use crate::observation::Focus;
+use crate::version::Version;
+
+/// The lowest patch of a series from which etcd supports going to the next.
+const GATES: [Version; 3] = [Version::new(3, 0, 16), Version::new(3, 5, 32), Version::new(3, 6, 11)];
+/// The series that do not start on some data directories that the series before them wrote.
+const STRICTER_ABOUT_DATA: [(u32, u32); 3] = [(3, 2), (3, 6), (3, 7)];
+
+#[derive(Clone, Debug)]
+pub struct Release {
+    pub version: Version,
+    /// Local files by program name: `etcd`, and any tools that came with it.
+    pub programs: BTreeMap<String, Program>,
+}
+
+#[derive(Clone, Debug)]
+pub struct Program {
+    pub file: PathBuf,
+    pub sha256: String,
+}
+
+impl Release {
+    /// What must be read on the hosts to tell whether they can go to this release.
+    pub fn focus(&self) -> Focus {
+        let series = self.version.series();
+        Focus { wants_keys: series == (3, 6), wants_logs: STRICTER_ABOUT_DATA.contains(&series), ..Focus::default() }
+    }
+}
+
+pub fn upgrade(mut draft: Draft, release: &Release) -> Result<Plan, Refusal> {
+    let to = release.version;
+    let members = rolling::order(&draft)?;
+    let is_due =
+        |target: &Target| running(*target) != to || target.node.service.version != to || target.node.paused().is_some();
+    let gateways = draft.targets().filter(|target| target.node.service.is_gateway());
+    let due = members.iter().copied().chain(gateways).filter(is_due).collect_vec();
+    let title = format!("upgrade to etcd {to}");
+    let Some(first) = members.first().filter(|_| !due.is_empty()) else { return Ok(draft.finish(title)) };
+    members.iter().try_for_each(|&target| gate(&draft, running(target), to))?;
+    members.iter().try_for_each(|&target| data_gate(target, to))?;
+    draft.plan.inputs.extend(release.programs.iter().map(|(name, program)| format!("{name} {}", program.sha256)));
+    due.iter().try_for_each(|&target| checks::manageable(target))?;
+    rolling::warn_of_outage(&mut draft);
+    advise(&mut draft, &members, release);
+    let oldest = members.iter().map(|&target| running(target)).min().unwrap_or(to);
+
+    prepare::backup(&mut draft, &[])?;
+    draft.stage_at_once("Upload");
+    for &target in due.iter().filter(|target| target.node.service.version != to) {
+        draft.step(target.name(), Action::Upload { programs: programs(target, release), version: to });
+    }
+    for (turn, &target) in due.iter().enumerate() {
+        draft.stage(format!("Upgrade {}", target.name()));
+        rolling::make_ready(&mut draft, target)?;
+        rolling::hand_over(&mut draft, target, &due[..turn]);
+        draft.stop(target);
+        // A run that was cut short may have switched this binary already. The other members then show the old version.
+        let from = if running(target) == to { oldest } else { running(target) };
+        let stays_old = |other: &Target| running(*other).series() != to.series() && !other.is_among(&due[..=turn]);
+        // Once every member is new the cluster's version rises, and the old binary refuses to start.
+        let can_go_back = from.series() == to.series()
+            || members.iter().any(stays_old)
+            || members.len() == 1
+            || !target.is_among(&members);
+        switch(&mut draft, target, release, from, can_go_back)?;
+    }
+    draft.stage("");
+    draft.step(first.name(), Action::AwaitVersion(to));
+    Ok(draft.finish(title))
+}
+
+/// Names what stays on the old version.
+fn advise(draft: &mut Draft, members: &[Target], release: &Release) {
+    let to = release.version;
+    let is_left = |place: &&Place| match Target::of(place) {
+        Some(target) => {
+            let service = &target.node.service;
+            !target.is_among(members) && !service.is_gateway() && service.version != to
+        }
+        None => place.host.obstacle().is_some(),
+    };
+    let left = draft.picture.places.iter().filter(is_left).map(Place::name).collect_vec();
+    if !left.is_empty() {
+        draft.plan.advice.push(format!("install etcd {to} on {}, which this leaves out", list(left)));
+    }
+    if !release.programs.contains_key("etcdctl") {
+        draft.plan.advice.push(format!("install the tools of etcd {to} too, since a restore uses the hosts' own"));
+    }
+}
+
+/// Where each program goes on the host: etcd where the service has it, and its tools beside it.
+fn programs(target: Target, release: &Release) -> BTreeMap<String, Program> {
+    let binary = &target.node.service.binary;
+    let directory = binary.rsplit_once('/').map_or("", |(directory, _)| directory);
+    let place = |name: &str| if name == "etcd" { binary.clone() } else { format!("{directory}/{name}") };
+    release.programs.iter().map(|(name, program)| (place(name), program.clone())).collect()
+}
+
+/// Starts a stopped host on the new version, or on the old one if that fails.
+fn switch(
+    draft: &mut Draft,
+    target: Target,
+    release: &Release,
+    from: Version,
+    can_go_back: bool,
+) -> Result<(), Refusal> {
+    let (installed, to) = (target.node.service.version, release.version);
+    let programs = programs(target, release).into_keys().collect_vec();
+    draft.stage("");
+    let edits = draft.edit(target, "fit the settings to the new version", |service| {
+        // The settings were written for the version that ran, whichever is installed by now.
+        service.version = from;
+        service.prepare_upgrade(to)
+    })?;
+    if installed != to {
+        draft.step(target.name(), Action::Switch { programs: programs.clone(), version: to, from: installed });
+    }
+    if can_go_back && from != to {
+        draft.rollback(|draft| {
+            draft.stop(target);
+            draft.step(target.name(), Action::Switch { programs, version: from, from: to });
+            draft.undo(target, &edits);
+            bring_up(draft, target);
+            draft.finish_host(target);
+            Ok(())
+        })?;
+    }
+    bring_up(draft, target);
+    draft.stage("");
+    draft.finish_host(target);
+    Ok(())
+}
+
+fn bring_up(draft: &mut Draft, target: Target) {
+    draft.start(target, false);
+    if target.node.service.is_gateway() {
+        draft.step(target.name(), Action::VerifyGateway);
+    } else {
+        draft.verify(target);
+    }
+}
+
+fn gate(draft: &Draft, from: Version, to: Version) -> Result<(), Refusal> {
+    let nodes = || draft.targets().map(|target| target.node);
+    let has_auth = nodes().any(|node| node.answer.as_ref().is_some_and(|answer| !answer.auth_enabled.is_no()));
+    let has_v2_keys = nodes().flat_map(|node| node.v2_keys()).next().is_some();
+    obstacle(from, to, has_auth, has_v2_keys).map_or(Ok(()), |cause| Err(Refusal::UpgradeGate { from, to, cause }))
+}
+
+fn data_gate(target: Target, to: Version) -> Result<(), Refusal> {
+    let (from, legacy) = (running(target), target.node.log().map(|log| log.legacy));
+    data_obstacle(target.name(), from, to, legacy).map_or(Ok(()), |cause| Err(Refusal::UpgradeGate { from, to, cause }))
+}
+
+/// `legacy` is `None` if the member's log could not be read.
+fn data_obstacle(host: &str, from: Version, to: Version, legacy: Option<Legacy>) -> Option<String> {
+    const NEW_SNAPSHOT: &str = "set snapshot-count to 1 on every member, run `quorate restart`, then set it back";
+    if from.series() == to.series() || !STRICTER_ABOUT_DATA.contains(&to.series()) {
+        return None;
+    }
+    let Some(legacy) = legacy else {
+        return Some(format!(
+            "the log on {host} could not be read, so it is not known whether the new version starts on it"
+        ));
+    };
+    Some(match to.series() {
+        (3, 2) if legacy.backend_is_behind => {
+            format!("the database on {host} is behind its raft snapshot, as after etcd 2; write any one v3 key first")
+        }
+        (3, 6) if legacy.v2_data => format!(
+            "the raft snapshot on {host} holds v2 keys, directories, users or roles; delete any that are left, turn enable-v2 off, {NEW_SNAPSHOT}"
+        ),
+        (3, 6) if legacy.v2_requests => {
+            format!("the log on {host} holds v2 requests, which 3.6 cannot replay; turn enable-v2 off, {NEW_SNAPSHOT}")
+        }
+        (3, 7) if legacy.v2_entries => {
+            format!("the log on {host} holds v2 entries from 3.5, which 3.7 cannot replay; {NEW_SNAPSHOT}")
+        }
+        _ => return None,
+    })
+}
+
+fn obstacle(from: Version, to: Version, has_auth: bool, has_v2_keys: bool) -> Option<String> {
+    let next = if from.series() == (2, 3) { (3, 0) } else { (from.major, from.minor.saturating_add(1)) };
+    let floor = GATES.into_iter().find(|floor| floor.series() == from.series() && from < *floor);
+    Some(match to.series() {
+        _ if from == to => return None,
+        series if series < from.series() => {
+            "quorate does not downgrade; restore a snapshot on the old version".to_owned()
+        }
+        (3, 5) if to.patch < 3 => "3.5.0 to 3.5.2 can corrupt data; take 3.5.6 or later".to_owned(),
+        series if series == from.series() => return None,
+        series if series != next => format!("etcd goes one minor version at a time; take {}.{} first", next.0, next.1),
+        (3, 5) if has_auth => {
+            "3.4 and 3.5 cannot work together while authentication is on; turn it off for the upgrade".to_owned()
+        }
+        (3, 6) if has_v2_keys => "3.6 has no v2 store, and will not start while the cluster holds v2 keys".to_owned(),
+        _ => format!("every member must run {} or later first", floor?),
+    })
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn refusal(from: &str, to: &str) -> Option<String> {
+        obstacle(from.parse().unwrap(), to.parse().unwrap(), false, false)
+    }
+
+    #[test]
+    fn goes_one_minor_version_at_a_time_through_the_gates() {
+        for (from, to) in [("3.1.16", "3.2.21"), ("3.5.16", "3.5.30"), ("3.5.32", "3.6.0"), ("2.3.8", "3.0.17")] {
+            assert_eq!(refusal(from, to), None, "{from} to {to}");
+        }
+        assert!(refusal("3.3.15", "3.5.16").unwrap().contains("take 3.4 first"));
+        assert!(refusal("3.5.30", "3.6.1").unwrap().contains("3.5.32"));
+        assert!(refusal("3.0.15", "3.1.16").unwrap().contains("3.0.16"));
+        assert!(refusal("3.4.23", "3.5.1").unwrap().contains("corrupt"));
+        assert!(refusal("3.5.16", "3.4.23").unwrap().contains("downgrade"));
+    }
+
+    #[test]
+    fn each_version_is_refused_the_data_that_it_cannot_start_on() {
+        let refused = |legacy| {
+            let is_refused = |minor: &u32| {
+                data_obstacle("a", Version::new(3, minor - 1, 40), Version::new(3, *minor, 9), legacy).is_some()
+            };
+            (1..=7).filter(is_refused).collect_vec()
+        };
+        let none = Legacy::default();
+        assert_eq!(refused(Some(none)), [0; 0]);
+        assert_eq!(refused(Some(Legacy { backend_is_behind: true, ..none })), [2]);
+        assert_eq!(refused(Some(Legacy { v2_data: true, ..none })), [6]);
+        assert_eq!(refused(Some(Legacy { v2_requests: true, v2_entries: true, ..none })), [6, 7]);
+        assert_eq!(refused(Some(Legacy { v2_entries: true, ..none })), [7]);
+        assert_eq!(refused(None), [2, 6, 7]);
+        assert_eq!(data_obstacle("a", Version::new(3, 6, 1), Version::new(3, 6, 9), None), None);
+    }
+
+    #[test]
+    fn refuses_what_the_new_version_cannot_carry_over() {
+        assert!(obstacle(Version::new(3, 4, 23), Version::new(3, 5, 16), true, false).is_some());
+        assert!(obstacle(Version::new(3, 5, 32), Version::new(3, 6, 4), false, true).is_some());
+    }
+}

@@ -1,0 +1,50 @@
+//! Asks a host how its etcd is installed.
+
+use std::collections::BTreeSet;
+
+use itertools::Itertools;
+use quorate_base::error::{Error, Result};
+use quorate_base::quote::quote;
+
+use super::recognise::Recogniser;
+use super::report::Report;
+use super::{GO_ARCH, Overrides, Service};
+
+/// One round trip is usual. Each file that only another file names takes one more.
+const MOST_ROUND_TRIPS: usize = 10;
+
+/// Reads, and changes nothing. `None` means that the host has no etcd service.
+/// `run` gives the output of a script.
+pub async fn probe<F>(run: impl Fn(String) -> F, overrides: &Overrides) -> Result<Option<Service>>
+where
+    F: Future<Output = Result<String>>,
+{
+    let mut report = Report::default();
+    let mut calls = first_calls(overrides)?;
+    let binary = quote(overrides.binary.as_deref().unwrap_or_default());
+    for _ in 0..MOST_ROUND_TRIPS {
+        report.add(&run(format!("binary={binary}\n{GO_ARCH}{}{calls}", include_str!("scripts/probe.sh"))).await?)?;
+        let mut recogniser = Recogniser { report: &report, overrides, unread: BTreeSet::new() };
+        let found = recogniser.recognise();
+        if recogniser.unread.is_empty() {
+            return found;
+        }
+        calls = file_calls(&recogniser.unread);
+    }
+    Err(Error::failed("etcd's start scripts name one another too deeply to follow")
+        .hint("set `etcd_env_file` or `etcd_config_file` for this host in the inventory"))
+}
+
+fn first_calls(overrides: &Overrides) -> Result<String> {
+    let units = match (&overrides.start_command, &overrides.stop_command, &overrides.unit) {
+        (Some(_), Some(_), _) => String::new(),
+        (None, None, unit) => format!("report_units {}\n", unit.iter().map(|unit| quote(unit)).join("")),
+        _ => return Err(Error::input("`etcd_start_command` and `etcd_stop_command` must be set together")),
+    };
+    let files = file_calls([&overrides.env_file, &overrides.config_file, &overrides.binary].into_iter().flatten());
+    Ok(format!("report_host\n{units}report_processes\n{files}"))
+}
+
+fn file_calls<'a>(paths: impl IntoIterator<Item = &'a String>) -> String {
+    paths.into_iter().map(|path| format!("report_file {}\n", quote(path))).collect()
+}

@@ -1,0 +1,80 @@
+//! How etcd is installed on a simulated host, told to the planner as a real host's probe would tell it.
+
+use std::collections::BTreeMap;
+use std::future::ready;
+
+use futures::FutureExt;
+use itertools::Itertools;
+use quorate_planner::service::{self, Overrides, Service};
+use quorate_planner::version::Version;
+
+use crate::world::peer_url;
+
+const UNIT: &str = "/usr/lib/systemd/system/etcd.service";
+const SETTINGS: &str = "/etc/default/etcd";
+const SCRIPT: &str = "/usr/local/bin/etcd-service-start.sh";
+/// It picks the cluster state from the data directory.
+const MANTLS_SCRIPT: &str = "#!/bin/sh
+if [ -d /var/lib/etcd/member ]; then
+  export ETCD_INITIAL_CLUSTER_STATE=existing
+else
+  export ETCD_INITIAL_CLUSTER_STATE=new
+fi
+exec /usr/bin/etcd";
+
+/// A unit with an environment file.
+pub struct Installation {
+    pub version: Version,
+    /// The unit's `ExecStart`.
+    pub command: String,
+    variables: BTreeMap<String, String>,
+}
+
+impl Installation {
+    /// For `nodeN`, at the address that ends in that number.
+    pub fn usual(version: Version, number: u8) -> Self {
+        let mut usual = Self { version, command: "/usr/bin/etcd".to_owned(), variables: BTreeMap::new() };
+        let url = peer_url(number).to_string();
+        usual.set("name", &format!("node{number}"));
+        usual.set("data-dir", "/var/lib/etcd");
+        usual.set("listen-peer-urls", "http://0.0.0.0:2380");
+        usual.set("listen-client-urls", "http://0.0.0.0:2379");
+        usual.set("initial-advertise-peer-urls", &url);
+        usual.set("advertise-client-urls", &url.replace("2380", "2379"));
+        usual
+    }
+
+    pub fn set(&mut self, flag: &str, value: &str) {
+        self.variables.insert(format!("ETCD_{}", flag.to_uppercase().replace('-', "_")), value.to_owned());
+    }
+
+    pub fn use_mantls_script(&mut self) {
+        self.command = SCRIPT.to_owned();
+    }
+
+    /// Stopped, enabled, and without the guard.
+    pub fn service(&self) -> Service {
+        let record = |heading: &str, text: &str| format!("@{heading}\n|{}\n", text.replace('\n', "\n|"));
+        let properties = format!("Names=etcd.service\nUnitFileState=enabled\nUser=etcd\nFragmentPath={UNIT}");
+        let found = [
+            record("systemd ", "systemd 252"),
+            record("program /usr/bin/etcd", &format!("etcd Version: {}", self.version)),
+            record("unit etcd.service", &properties),
+            record(
+                &format!("file {UNIT}"),
+                &format!("[Service]\nEnvironmentFile={SETTINGS}\nExecStart={}", self.command),
+            ),
+            record(
+                &format!("file {SETTINGS}"),
+                &self.variables.iter().map(|(name, value)| format!("{name}={value}")).join("\n"),
+            ),
+            record(&format!("file {SCRIPT}"), MANTLS_SCRIPT),
+        ];
+        let answer = |script: String| {
+            let asked = script.lines().filter_map(|line| line.strip_prefix("report_file "));
+            let missing = asked.map(|path| format!("@missing {}\n", path.trim_matches('\''))).join("");
+            ready(Ok(if missing.is_empty() { found.concat() } else { missing }))
+        };
+        service::probe(answer, &Overrides::default()).now_or_never().unwrap().unwrap().unwrap()
+    }
+}

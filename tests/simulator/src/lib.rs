@@ -1,0 +1,45 @@
+//! Runs the planner and the pipeline against a model of hosts and of etcd's membership rules, from random broken
+//! states, under faults.
+//!
+//! The promises: no step costs a quorum or the last copy of an acknowledged write, and none harms a member unapproved. A
+//! run ends with no fewer serving voters and no fewer keys than it began with. Running again finishes the job, or
+//! refuses with a reason.
+//!
+//! Other crates' tests take observations from here: see [`World::after`].
+
+#![allow(clippy::unwrap_used, reason = "this is test code")]
+
+mod installation;
+mod mishap;
+pub mod operator;
+mod steps;
+mod store;
+#[cfg(test)]
+mod tests;
+mod view;
+pub mod world;
+
+use itertools::Itertools;
+use quorate_planner::observation::Observation;
+use quorate_planner::version::Version;
+
+pub use installation::Installation;
+pub use mishap::Mishap;
+use store::Operation;
+pub use world::World;
+
+impl World {
+    /// A cluster of `founders` that has taken a write, beside empty `spares`, after each of `mishaps` in turn.
+    pub fn after(version: Version, founders: usize, spares: usize, mishaps: &[Mishap]) -> Self {
+        let mut world = Self::new(version, (founders + spares) as u8);
+        let members = (0..founders).collect_vec();
+        world.found(&members, &members);
+        world.propose(0, Operation::Put).unwrap();
+        mishaps.iter().for_each(|mishap| mishap.strike(&mut world, founders));
+        world
+    }
+
+    pub fn observe(&self) -> Observation {
+        view::observe(self)
+    }
+}
