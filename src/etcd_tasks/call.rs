@@ -3,10 +3,10 @@
 use quorate_base::error::{Error, Result};
 use quorate_base::fnmatch::fnmatch;
 use quorate_base::words::list;
-use quorate_etcd::conduct::{Request, conduct};
+use quorate_etcd::change::{Request, run_change};
 use quorate_modules::ModuleResult;
-use quorate_planner::diagnose::stake::{self, Outside, Outsider, Rank};
-use quorate_planner::plan::{Intent, TaskKind, Terms, voters_with};
+use quorate_planner::diagnose::restart_safety::{self, NonMember, Outside, RestartOrder};
+use quorate_planner::plan::{Intent, PlanOptions, TaskKind, voters_with};
 use quorate_playbook::hook::{ModuleFuture, TaskContext};
 use quorate_playbook::{TaskConnection, TaskError};
 
@@ -75,11 +75,11 @@ impl<'a> EtcdServiceCall<'a> {
             return module.await;
         }
         let survey = survey(self.shared, self.task, unit).await?;
-        let rank = self.rank(&survey)?;
+        let rank = self.restart_order(&survey)?;
         match voters_with(&survey, host) {
             // A sole voter has no quorum to keep. Packages start such clusters, and playbooks then stop them.
             None | Some(1) => module.await,
-            Some(_) => self.roll(&survey, rank.unwrap_or(Rank::Follower), module).await,
+            Some(_) => self.roll(&survey, rank.unwrap_or(RestartOrder::Follower), module).await,
         }
     }
 
@@ -93,19 +93,22 @@ impl<'a> EtcdServiceCall<'a> {
             return module.await;
         }
         let survey = survey(self.shared, self.task, unit).await?;
-        let joined = match stake::outsider(&survey, host).filter(|_| guards) {
+        let joined = match restart_safety::non_member(&survey, host).filter(|_| guards) {
             Some(_) if run.joins => self.join().await?,
-            Some(outsider) if outsider.kind != Outside::Stray => return Err(not_started(host, &outsider).into()),
+            Some(non_member) if non_member.kind != Outside::Stray => return Err(not_started(host, &non_member).into()),
             _ => false,
         };
         let outcome = match self.kind {
             _ if !rolls => module.await,
-            TaskKind::Restart => match if joined { Some(Rank::Follower) } else { self.rank(&survey)? } {
+            TaskKind::Restart => match if joined { Some(RestartOrder::Follower) } else { self.restart_order(&survey)? }
+            {
                 Some(rank) => self.roll(&survey, rank, module).await,
                 None => self.start_unwatched(module).await,
             },
             _ if joined || self.is_deferred => self.start_unwatched(module).await,
-            _ if matches!(stake::rank(&survey, host), Ok(Some(Rank::Down))) => self.start_and_await(module).await,
+            _ if matches!(restart_safety::restart_order(&survey, host), Ok(Some(RestartOrder::Down))) => {
+                self.start_and_await(module).await
+            }
             _ if was_absent && voters_with(&survey, host).is_some() => self.start_and_await(module).await,
             _ => self.start_unwatched(module).await,
         }?;
@@ -122,10 +125,10 @@ impl<'a> EtcdServiceCall<'a> {
     }
 
     /// Fails if the host may be a voter of a working cluster, and that cannot be told.
-    fn rank(&self, survey: &Survey) -> Result<Option<Rank>> {
+    fn restart_order(&self, survey: &Survey) -> Result<Option<RestartOrder>> {
         let host = &self.member.host;
-        let is_etcd = self.is_certain || survey.nodes().any(|(seen, _)| seen.name == *host);
-        match stake::rank(survey, host) {
+        let is_etcd = self.is_certain || survey.inspected().any(|(seen, _)| seen.name == *host);
+        match restart_safety::restart_order(survey, host) {
             Err(error) if is_etcd => Err(self.not_done(error.within("cannot tell whether the cluster can spare it"))),
             rank => Ok(rank.unwrap_or_default()),
         }
@@ -134,11 +137,11 @@ impl<'a> EtcdServiceCall<'a> {
     /// Whether the host has joined, or under `--check` would.
     async fn join(&self) -> Result<bool> {
         let intent = Intent::Add { hosts: vec![self.member.host.clone()], role: None };
-        let request = Request { dry_run: self.task.is_check, ..Request::unattended(intent, Terms::default()) };
+        let request = Request { dry_run: self.task.is_check, ..Request::unattended(intent, PlanOptions::default()) };
         let _one_at_a_time = self.shared.run.changes.lock().await;
-        let sites = sites_of_unit(self.task, &self.member.unit).await?;
-        let account = conduct(&sites, &request, &*self.shared.run.audience).await;
-        account.error.map_or(Ok(account.plans.iter().any(|plan| !plan.is_empty())), Err)
+        let remotes = sites_of_unit(self.task, &self.member.unit).await?;
+        let result = run_change(&remotes, &request, &*self.shared.run.audience).await;
+        result.error.map_or(Ok(result.plans.iter().any(|plan| !plan.is_empty())), Err)
     }
 
     /// The error of a task that was not run.
@@ -155,7 +158,7 @@ impl<'a> EtcdServiceCall<'a> {
     }
 }
 
-fn not_started(host: &str, Outsider { cluster, members, kind }: &Outsider) -> Error {
+fn not_started(host: &str, NonMember { cluster, members, kind }: &NonMember) -> Error {
     let danger = match kind {
         Outside::Emptied => "lists it as a member that had data. An empty start could erase acknowledged writes",
         _ => "does not list it. It would found a cluster of its own",

@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use quorate_etcd::conduct::Audience;
+use quorate_etcd::change::Reporter;
 use quorate_modules::Module;
 use quorate_playbook::hook::{HookedTask, ModuleFuture, TaskContext, TaskHook};
 
@@ -18,7 +18,7 @@ pub struct EtcdHook(Arc<EtcdRunState>);
 
 impl EtcdHook {
     /// `joins` is `--join`.
-    pub fn new(audience: Arc<dyn Audience>, joins: bool) -> Self {
+    pub fn new(audience: Arc<dyn Reporter>, joins: bool) -> Self {
         Self(Arc::new(EtcdRunState { audience, joins, changes: Default::default(), absences: Default::default() }))
     }
 }

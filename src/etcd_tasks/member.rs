@@ -2,14 +2,14 @@
 
 use quorate_base::error::Result;
 use quorate_base::path::expand_home;
-use quorate_etcd::conduct::{Request, conduct};
+use quorate_etcd::change::{Request, run_change};
 use quorate_modules::{ActionPlugin, Module, ModuleResult, Parameter, Parameters};
 use quorate_planner::observation::Role;
-use quorate_planner::plan::{Intent, Plan, Step, Terms};
+use quorate_planner::plan::{Intent, Plan, PlanOptions, Step};
 use quorate_playbook::hook::TaskContext;
 
 use super::state::EtcdRunState;
-use super::survey::sites;
+use super::survey::remotes;
 
 const PARAMETERS: &[Parameter] = &[
     Parameter::list("name"),
@@ -30,19 +30,19 @@ pub async fn run(run: &EtcdRunState, task: &TaskContext<'_>) -> Result<ModuleRes
     if hosts.is_empty() {
         return Ok(ModuleResult::new(false));
     }
-    let terms = Terms {
+    let plan_options = PlanOptions {
         from: parameters.text("from").map(str::to_owned),
         discard_foreign_data: parameters.flag("discard_foreign_data"),
         ca_key: parameters.text("ca_key").map(|path| task.playbook_folder.join(expand_home(path))),
-        ..Terms::default()
+        ..PlanOptions::default()
     };
-    let request = Request { dry_run: task.is_check, ..Request::unattended(intent(parameters, hosts), terms) };
+    let request = Request { dry_run: task.is_check, ..Request::unattended(intent(parameters, hosts), plan_options) };
     let _one_at_a_time = run.changes.lock().await;
-    let sites = sites(task, parameters.text("group"), parameters.text("unit")).await?;
-    let account = conduct(&sites, &request, &*run.audience).await;
-    let outcome = account.plans.first().map(outcome).unwrap_or_default();
-    Ok(match account.error {
-        Some(error) => ModuleResult { changed: account.changed, ..outcome }.fail(&error).with("hint", error.hint),
+    let remotes = remotes(task, parameters.text("group"), parameters.text("unit")).await?;
+    let result = run_change(&remotes, &request, &*run.audience).await;
+    let outcome = result.plans.first().map(outcome).unwrap_or_default();
+    Ok(match result.error {
+        Some(error) => ModuleResult { changed: result.changed, ..outcome }.fail(&error).with("hint", error.hint),
         None => outcome,
     })
 }

@@ -1,6 +1,6 @@
 //! Puts the members among one task's hosts in order.
 
-use quorate_planner::diagnose::stake::Rank;
+use quorate_planner::diagnose::restart_safety::RestartOrder;
 use tokio::sync::watch;
 
 /// Counts by rank the hosts that have not finished the task. A host that has not asked for a slot may yet do so, and
@@ -23,7 +23,7 @@ impl Queue {
     }
 
     /// Returns when no host of a lower rank is left.
-    pub async fn wait_as(&self, rank: Rank) -> QueueSlot<'_> {
+    pub async fn wait_as(&self, rank: RestartOrder) -> QueueSlot<'_> {
         let slot = QueueSlot { queue: self, rank: rank as usize };
         self.shift(0, slot.rank);
         let _ = self.0.subscribe().wait_for(|counts| counts[..slot.rank].iter().all(|&count| count == 0)).await;

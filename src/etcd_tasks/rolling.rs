@@ -5,13 +5,13 @@ use std::sync::atomic::Ordering;
 use std::time::Duration;
 
 use quorate_base::error::{Error, Result};
-use quorate_etcd::conduct::{Account, PATIENCE, Request, conduct};
-use quorate_etcd::execute::Cue;
-use quorate_etcd::site::Sites;
+use quorate_etcd::change::{ChangeResult, Request, WAIT_LIMIT, run_change};
+use quorate_etcd::execute::ExternalStep;
+use quorate_etcd::hosts::ClusterHosts;
 use quorate_fleet::Keywords;
 use quorate_modules::ModuleResult;
-use quorate_planner::diagnose::stake::Rank;
-use quorate_planner::plan::{Intent, Refusal, TaskChange, TaskKind, Terms};
+use quorate_planner::diagnose::restart_safety::RestartOrder;
+use quorate_planner::plan::{Intent, PlanOptions, Refusal, TaskChange, TaskKind};
 use quorate_planner::service::RunState;
 use quorate_playbook::TaskError;
 use quorate_playbook::event::Event;
@@ -41,7 +41,7 @@ impl EtcdServiceCall<'_> {
     pub async fn roll(
         &self,
         survey: &Survey,
-        rank: Rank,
+        rank: RestartOrder,
         mut module: ModuleFuture<'_>,
     ) -> Result<ModuleResult, TaskError> {
         if self.kind == TaskKind::Restart && self.task.is_detached {
@@ -51,15 +51,15 @@ impl EtcdServiceCall<'_> {
         let _slot = self.task.release_fork_while(self.shared.queue.wait_as(rank)).await;
         loop {
             let mut changes = self.wait_for_turn(rank).await;
-            let sites = sites_of_unit(self.task, &self.member.unit).await?;
-            let work = self.run_and_follow(survey, &sites, &mut module);
-            let (account, ran) = self.change(&sites, self.kind, !changes.has_backup, work).await;
+            let remotes = sites_of_unit(self.task, &self.member.unit).await?;
+            let work = self.run_and_follow(survey, &remotes, &mut module);
+            let (result, ran) = self.change(&remotes, self.kind, !changes.has_backup, work).await;
             if let Some(ran) = ran {
                 changes.has_backup = true;
-                return self.conclude(account, ran).await;
+                return self.conclude(result, ran).await;
             }
-            if !self.may_be_spared_later(&account) || rank == Rank::Down {
-                return Err(self.refusal(account).into());
+            if !self.may_be_spared_later(&result) || rank == RestartOrder::Down {
+                return Err(self.refusal(result).into());
             }
         }
     }
@@ -87,11 +87,11 @@ impl EtcdServiceCall<'_> {
     }
 
     /// Returns when no other member is about to come back. A member that is down costs nothing, and need not wait.
-    async fn wait_for_turn(&self, rank: Rank) -> MutexGuard<'_, Changes> {
+    async fn wait_for_turn(&self, rank: RestartOrder) -> MutexGuard<'_, Changes> {
         let (run, host) = (&self.shared.run, self.task.host);
         loop {
             let changes = run.changes.lock().await;
-            if rank == Rank::Down || !run.absences.must_wait(host, &self.member) {
+            if rank == RestartOrder::Down || !run.absences.must_wait(host, &self.member) {
                 return changes;
             }
             drop(changes);
@@ -102,22 +102,26 @@ impl EtcdServiceCall<'_> {
     /// Locks the hosts, observes them, and runs `work` at the task's step if the plan is not refused.
     async fn change<T>(
         &self,
-        sites: &Sites,
+        remotes: &ClusterHosts,
         kind: TaskKind,
         backs_up: bool,
         work: impl Future<Output = T>,
-    ) -> (Account, Option<T>) {
+    ) -> (ChangeResult, Option<T>) {
         let (MemberKey { unit, host }, run) = (&self.member, &self.shared.run);
         let change = TaskChange { host: host.clone(), kind, backs_up, stopped: run.absences.stopped(unit) };
-        let terms = Terms { from: Some(host.clone()), tried: run.absences.not_back(unit), ..Terms::default() };
-        let cue = Arc::new(Cue::default());
-        let request = Request { cue: Some(cue.clone()), ..Request::unattended(Intent::ByTask(change), terms) };
-        cue.attend(conduct(sites, &request, &*run.audience), work).await
+        let plan_options =
+            PlanOptions { from: Some(host.clone()), tried: run.absences.not_back(unit), ..PlanOptions::default() };
+        let external_step = Arc::new(ExternalStep::default());
+        let request = Request {
+            external_step: Some(external_step.clone()),
+            ..Request::unattended(Intent::ByTask(change), plan_options)
+        };
+        external_step.attend(run_change(remotes, &request, &*run.audience), work).await
     }
 
     /// Follows a host that is going down while the lock is held, so that nobody counts on it meanwhile.
-    async fn run_and_follow(&self, survey: &Survey, sites: &Sites, module: &mut ModuleFuture<'_>) -> Ran {
-        let (unit, process) = (&self.member.unit, self.process(survey, sites).await);
+    async fn run_and_follow(&self, survey: &Survey, remotes: &ClusterHosts, module: &mut ModuleFuture<'_>) -> Ran {
+        let (unit, process) = (&self.member.unit, self.process(survey, remotes).await);
         if !matches!(self.kind, TaskKind::Reboot | TaskKind::PowerOff) {
             return Ran { outcome: module.await, process, shutdown: None };
         }
@@ -139,10 +143,10 @@ impl EtcdServiceCall<'_> {
         Ran { outcome, process, shutdown: Some(shutdown) }
     }
 
-    async fn process(&self, survey: &Survey, sites: &Sites) -> Option<RunState> {
-        let (_, node) = survey.nodes().find(|(seen, _)| seen.name == self.member.host)?;
-        let asked = sites.get(&self.member.host)?.run(&node.service.state_script()).await;
-        Some(asked.map_or(node.service.state, |printed| RunState::parse(&printed)))
+    async fn process(&self, survey: &Survey, remotes: &ClusterHosts) -> Option<RunState> {
+        let (_, facts) = survey.inspected().find(|(seen, _)| seen.name == self.member.host)?;
+        let asked = remotes.get(&self.member.host)?.run(&facts.service.state_script()).await;
+        Some(asked.map_or(facts.service.state, |printed| RunState::parse(&printed)))
     }
 
     /// The cluster is reached as the inventory says, which may be by another login than the task's.
@@ -156,17 +160,17 @@ impl EtcdServiceCall<'_> {
     /// Records what the task did to the member, and waits for one that is coming back.
     async fn conclude(
         &self,
-        account: Account,
+        result: ChangeResult,
         Ran { outcome, process, shutdown }: Ran,
     ) -> Result<ModuleResult, TaskError> {
         let may_come = self.is_deferred && outcome.as_ref().is_ok_and(|outcome| outcome.changed);
-        let had_quorum = account.plans.first().is_some_and(|plan| plan.before.has_quorum());
+        let had_quorum = result.plans.first().is_some_and(|plan| plan.before.has_quorum());
         let (host, unit) = (&self.member.host, &self.member.unit);
         let absence = match (self.kind, shutdown) {
-            (TaskKind::Start | TaskKind::Restart, _) => return self.settle(outcome, account.error.map_or(Ok(()), Err)),
+            (TaskKind::Start | TaskKind::Restart, _) => return self.settle(outcome, result.error.map_or(Ok(()), Err)),
             // No member is healthy without a quorum, and this run is not what took it away.
             _ if !had_quorum => return outcome,
-            (_, None) => Absence::Stopped(process.filter(|_| may_come || account.error.is_some())),
+            (_, None) => Absence::Stopped(process.filter(|_| may_come || result.error.is_some())),
             (_, Some(Shutdown::NotBegun)) if !may_come => return outcome,
             (_, Some(Shutdown::NotBegun | Shutdown::Pending)) => {
                 self.task.notifier.warn(&format!("{host} has not gone down yet, so its etcd member counts as stopped"));
@@ -177,7 +181,7 @@ impl EtcdServiceCall<'_> {
                 return self.settle(outcome, Err(silence));
             }
             (_, Some(Shutdown::Down)) => Absence::Stopped(process),
-            (_, Some(Shutdown::Rebooted)) if HostProbe::stays_stopped(self.connection, unit, PATIENCE).await => {
+            (_, Some(Shutdown::Rebooted)) if HostProbe::stays_stopped(self.connection, unit, WAIT_LIMIT).await => {
                 self.task
                     .notifier
                     .warn(&format!("{host} does not start etcd at boot; no other member goes until it is started"));
@@ -190,8 +194,8 @@ impl EtcdServiceCall<'_> {
     }
 
     async fn await_health(&self) -> Result<()> {
-        let sites = sites_of_unit(self.task, &self.member.unit).await?;
-        self.change(&sites, TaskKind::Start, false, async {}).await.0.error.map_or(Ok(()), Err)
+        let remotes = sites_of_unit(self.task, &self.member.unit).await?;
+        self.change(&remotes, TaskKind::Start, false, async {}).await.0.error.map_or(Ok(()), Err)
     }
 
     /// Records whether the member is back, and fails the task if it is not.
@@ -214,8 +218,8 @@ impl EtcdServiceCall<'_> {
     }
 
     /// Whether the refusal was for members that are down, and a host of this run may yet start one of them.
-    fn may_be_spared_later(&self, account: &Account) -> bool {
-        let Some(Refusal::WouldLoseQuorum { down, .. }) = &account.refusal else { return false };
+    fn may_be_spared_later(&self, result: &ChangeResult) -> bool {
+        let Some(Refusal::WouldLoseQuorum { down, .. }) = &result.refusal else { return false };
         let absences = &self.shared.run.absences;
         for host in down {
             absences.record_found_down(MemberKey { unit: self.member.unit.clone(), host: host.clone() });
@@ -223,10 +227,10 @@ impl EtcdServiceCall<'_> {
         absences.must_wait(self.task.host, &self.member)
     }
 
-    fn refusal(&self, account: Account) -> Error {
-        let error = account.error.unwrap_or_else(|| Error::failed("no step was planned"));
+    fn refusal(&self, result: ChangeResult) -> Error {
+        let error = result.error.unwrap_or_else(|| Error::failed("no step was planned"));
         let stopped = self.shared.run.absences.stopped(&self.member.unit);
-        self.not_done(match &account.refusal {
+        self.not_done(match &result.refusal {
             Some(Refusal::WouldLoseQuorum { down, .. }) if down.iter().any(|host| stopped.contains_key(host)) => {
                 error.hint("start each member again before the next is stopped, as a play with `serial: 1` does")
             }

@@ -4,7 +4,7 @@ use std::collections::HashMap;
 use std::sync::Arc;
 use std::sync::atomic::AtomicBool;
 
-use quorate_etcd::conduct::Audience;
+use quorate_etcd::change::Reporter;
 use quorate_planner::observation::Observation;
 use tokio::sync::Mutex;
 
@@ -12,7 +12,7 @@ use super::absences::Absences;
 use super::queue::Queue;
 
 pub struct EtcdRunState {
-    pub audience: Arc<dyn Audience>,
+    pub audience: Arc<dyn Reporter>,
     /// Whether a task that would start etcd outside the cluster joins the host instead.
     pub joins: bool,
     /// Held throughout each change, so that a run makes one at a time.

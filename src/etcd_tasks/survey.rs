@@ -4,9 +4,9 @@ use std::sync::Arc;
 
 use quorate_base::error::Result;
 use quorate_base::words::list;
+use quorate_etcd::hosts::{ClusterHosts, ClusterSelector};
 use quorate_etcd::observe::observe;
-use quorate_etcd::site::{Scope, Sites};
-use quorate_planner::observation::{Focus, Observation};
+use quorate_planner::observation::{GatherOptions, Observation};
 use quorate_playbook::hook::TaskContext;
 
 use super::state::EtcdTaskState;
@@ -23,22 +23,22 @@ pub async fn survey(shared: &EtcdTaskState, task: &TaskContext<'_>, unit: &str) 
     }
     let observation = {
         let _between_changes = shared.run.changes.lock().await;
-        observe(&sites_of_unit(task, unit).await?, &Focus::default()).await
+        observe(&sites_of_unit(task, unit).await?, &GatherOptions::default()).await
     };
-    let unseen: Vec<_> = observation.hosts.iter().filter(|host| host.obstacle().is_some()).collect();
+    let unseen: Vec<_> = observation.hosts.iter().filter(|host| host.access_error().is_some()).collect();
     if !unseen.is_empty() && unit == "etcd" {
         task.notifier.warn(&format!("cannot see whether etcd runs on {}", list(unseen.iter().map(|host| &host.name))));
     }
     Ok(surveys.entry(unit.to_owned()).or_insert(Arc::new(observation)).clone())
 }
 
-pub async fn sites_of_unit(task: &TaskContext<'_>, unit: &str) -> Result<Sites> {
-    sites(task, None, Some(unit).filter(|unit| *unit != "etcd")).await
+pub async fn sites_of_unit(task: &TaskContext<'_>, unit: &str) -> Result<ClusterHosts> {
+    remotes(task, None, Some(unit).filter(|unit| *unit != "etcd")).await
 }
 
 /// Opened anew for each change, since a host may have been rebooted since the last. Live logins are reused.
-pub async fn sites(task: &TaskContext<'_>, group: Option<&str>, unit: Option<&str>) -> Result<Sites> {
+pub async fn remotes(task: &TaskContext<'_>, group: Option<&str>, unit: Option<&str>) -> Result<ClusterHosts> {
     let group = group.map(str::to_owned).or(text_variable(task, "etcd_cluster_hosts")?);
     let as_the_play_would = |host: &str| (task.root_login)(host).ok();
-    Sites::open(task.fleet, &Scope::new(group, unit.map(str::to_owned))?, as_the_play_would).await
+    ClusterHosts::open(task.fleet, &ClusterSelector::new(group, unit.map(str::to_owned))?, as_the_play_would).await
 }

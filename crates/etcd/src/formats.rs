@@ -11,8 +11,8 @@ use quorate_planner::plan::Snapshot;
 use quorate_remote::{Become, Shell};
 
 use crate::api::tests::server::local;
-use crate::journal::Record;
-use crate::{disk, saved};
+use crate::history::Record;
+use crate::{disk, snapshot_file};
 
 const SET_ASIDE: &str = "data/member.quorate-20261227T131524Z";
 
@@ -26,13 +26,13 @@ async fn shell() -> Shell {
 
 async fn fetch(path: &str) -> Snapshot {
     let scratch = tempfile::tempdir().unwrap();
-    saved::fetch(&shell().await, "node1", fixture(path).to_str().unwrap(), scratch.path()).await.unwrap()
+    snapshot_file::fetch(&shell().await, "node1", fixture(path).to_str().unwrap(), scratch.path()).await.unwrap()
 }
 
 #[tokio::test]
 async fn a_saved_snapshot_and_an_automatic_backup() {
     for snapshot in
-        [saved::verify(&fixture("saved.db")).unwrap(), fetch("state/backups/auto-20261227T131522Z.db").await]
+        [snapshot_file::verify(&fixture("saved.db")).unwrap(), fetch("state/backups/auto-20261227T131522Z.db").await]
     {
         assert_eq!((snapshot.contents.keys, snapshot.contents.checksum.is_some()), (1, true));
         let export = snapshot.v2.unwrap().export;

@@ -1,20 +1,20 @@
 //! All I/O of the etcd commands: with hosts over SSH, with etcd's API, and with etcd's files.
 //!
-//! [`site::Sites`] logs in to the cluster's hosts. [`observe::observe`] reads them into the planner's observation, by
+//! [`remote::ClusterHosts`] logs in to the cluster's hosts. [`observe::observe`] reads them into the planner's observation, by
 //! way of an [`api::Client`] for each running etcd and of [`disk`] for each data directory. [`execute`] performs a
-//! plan's steps under the lock, and [`conduct::conduct`] runs the planner's pipeline on those two. Nothing here
+//! plan's steps under the lock, and [`run_change::run_change`] runs the planner's pipeline on those two. Nothing here
 //! decides what to do, and nothing here prints.
 
-mod agreement;
 pub mod api;
-pub mod conduct;
+pub mod change;
 pub mod disk;
 pub mod execute;
 #[cfg(test)]
 mod formats;
-pub mod journal;
+mod hashkv;
+pub mod history;
+pub mod hosts;
 pub mod observe;
 pub mod release;
-pub mod saved;
-pub mod site;
+pub mod snapshot_file;
 pub mod tls;

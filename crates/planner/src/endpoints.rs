@@ -9,7 +9,7 @@ use crate::service::Service;
 use crate::version::Version;
 
 #[derive(Clone, Debug, PartialEq)]
-pub struct Contact {
+pub struct Endpoints {
     pub version: Version,
     /// As dialled from the host itself.
     pub client_url: Url,
@@ -38,7 +38,7 @@ pub struct TlsFiles {
     pub key: Option<String>,
 }
 
-impl Contact {
+impl Endpoints {
     /// For the process that runs now.
     pub fn running(service: &Service) -> Self {
         Self::read(service, |key| service.running(key))
@@ -136,21 +136,21 @@ mod tests {
         assert_eq!(dialled(""), "http://localhost:2379");
     }
 
-    fn contact(settings: &[(&str, &str)]) -> Contact {
-        Contact::configured(&Service::sample(Version::new(3, 5, 30), settings))
+    fn endpoints(settings: &[(&str, &str)]) -> Endpoints {
+        Endpoints::configured(&Service::sample(Version::new(3, 5, 30), settings))
     }
 
     #[test]
     fn certificates_without_urls_mean_https() {
-        assert_eq!(contact(&[]).peer_scheme, "http");
-        assert_eq!(contact(&[("peer-cert-file", "/a")]).peer_scheme, "https");
-        assert_eq!(contact(&[("peer-auto-tls", "1")]).peer_scheme, "https");
-        assert_eq!(contact(&[("peer-cert-file", "/a"), ("listen-peer-urls", "http://a:1")]).peer_scheme, "http");
+        assert_eq!(endpoints(&[]).peer_scheme, "http");
+        assert_eq!(endpoints(&[("peer-cert-file", "/a")]).peer_scheme, "https");
+        assert_eq!(endpoints(&[("peer-auto-tls", "1")]).peer_scheme, "https");
+        assert_eq!(endpoints(&[("peer-cert-file", "/a"), ("listen-peer-urls", "http://a:1")]).peer_scheme, "http");
     }
 
     #[test]
     fn finds_the_second_port_and_the_other_certificates() {
-        let found = contact(&[
+        let found = endpoints(&[
             ("data-dir", "/data"),
             ("listen-client-http-urls", "http://0.0.0.0:2382"),
             ("auto-tls", "true"),

@@ -1,7 +1,7 @@
 //! Decides what to do to an etcd cluster, without any I/O.
 //!
 //! An [`observation::Observation`] is what hosts, disks and etcd said at one moment. [`diagnose`] turns it into a
-//! [`diagnose::Picture`] and a list of [`diagnose::Finding`]s. [`plan::plan`] takes the observation and the operator's
+//! [`diagnose::ClusterStatus`] and a list of [`diagnose::Finding`]s. [`plan::plan`] takes the observation and the operator's
 //! [`plan::Intent`], and gives a [`plan::Plan`] or a [`plan::Refusal`]. [`service::Service`] is how one host starts its
 //! etcd, and composes the edits and scripts of a step.
 //!

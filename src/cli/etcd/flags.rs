@@ -7,12 +7,12 @@ use std::time::Duration;
 
 use clap::Args;
 use quorate_base::error::{Error, Result};
-use quorate_etcd::conduct::{PATIENCE, Request, conduct};
+use quorate_etcd::change::{Request, WAIT_LIMIT, run_change};
+use quorate_etcd::hosts::{ClusterHosts, ClusterSelector};
 use quorate_etcd::observe::observe;
-use quorate_etcd::site::{Scope, Sites};
 use quorate_fleet::Fleet;
-use quorate_planner::observation::{Focus, Observation};
-use quorate_planner::plan::{Intent, Terms};
+use quorate_planner::observation::{GatherOptions, Observation};
+use quorate_planner::plan::{Intent, PlanOptions};
 use tokio::signal::unix::{SignalKind, signal};
 
 use crate::cli::options::{Options, connection};
@@ -49,7 +49,7 @@ pub struct Change {
     #[arg(long, value_name = "DIGEST")]
     expect_plan: Option<String>,
     /// How long a started member may take to answer; more is allowed for a large store
-    #[arg(long, value_name = "SECONDS", default_value_t = PATIENCE.as_secs(), value_parser = clap::value_parser!(u64).range(1..=86_400))]
+    #[arg(long, value_name = "SECONDS", default_value_t = WAIT_LIMIT.as_secs(), value_parser = clap::value_parser!(u64).range(1..=86_400))]
     wait: u64,
     #[arg(skip)]
     fenced: bool,
@@ -86,22 +86,22 @@ pub struct Joining {
 }
 
 impl Cluster {
-    pub async fn sites(&self, options: &Options) -> Result<Sites> {
-        self.told(async { self.open(&whole_fleet(options)?).await }.await)
+    pub async fn remotes(&self, options: &Options) -> Result<ClusterHosts> {
+        self.report_json_error(async { self.open(&whole_fleet(options)?).await }.await)
     }
 
-    pub async fn observe(&self, options: &Options, focus: &Focus) -> Result<Observation> {
-        let sites = self.sites(options).await?;
-        Ok(Wait::during("looking at the hosts", observe(&sites, focus)).await)
+    pub async fn observe(&self, options: &Options, gather: &GatherOptions) -> Result<Observation> {
+        let remotes = self.remotes(options).await?;
+        Ok(Wait::during("looking at the hosts", observe(&remotes, gather)).await)
     }
 
-    async fn open(&self, fleet: &Fleet) -> Result<Sites> {
-        let scope = Scope::new(self.group.clone(), self.unit.clone())?;
-        Wait::during("logging in to the hosts", Sites::open(fleet, &scope, |_| None)).await
+    async fn open(&self, fleet: &Fleet) -> Result<ClusterHosts> {
+        let selector = ClusterSelector::new(self.group.clone(), self.unit.clone())?;
+        Wait::during("logging in to the hosts", ClusterHosts::open(fleet, &selector, |_| None)).await
     }
 
     /// Under `--json`, puts an error on stdout too.
-    pub fn told<T>(&self, outcome: Result<T>) -> Result<T> {
+    pub fn report_json_error<T>(&self, outcome: Result<T>) -> Result<T> {
         outcome.inspect_err(|error| {
             if self.json {
                 report::etcd::failure_json(error);
@@ -143,29 +143,31 @@ impl Change {
         asked: Result<(Fleet, Intent)>,
         joining: Joining,
     ) -> Result<ExitCode> {
-        let (fleet, intent) = self.cluster.told(asked)?;
+        let (fleet, intent) = self.cluster.report_json_error(asked)?;
         let Joining { discard_foreign_data, ca_key } = joining;
-        self.cluster.told(ca_key.iter().try_for_each(|path| quorate_inventory::text::read_bytes(path).map(drop)))?;
+        self.cluster.report_json_error(
+            ca_key.iter().try_for_each(|path| quorate_inventory::text::read_bytes(path).map(drop)),
+        )?;
         let request = Request {
             intent,
-            terms: Terms {
+            plan_options: PlanOptions {
                 from: self.cluster.from.clone(),
                 discard_foreign_data,
                 ca_key,
                 fenced: self.fenced,
-                ..Terms::default()
+                ..PlanOptions::default()
             },
             dry_run: self.dry_run,
             yes: self.yes,
             expected_digest: self.expect_plan.clone(),
-            patience: Duration::from_secs(self.wait),
-            cue: None,
+            start_timeout: Duration::from_secs(self.wait),
+            external_step: None,
         };
         let console = Arc::new(report::etcd::Console::new(self.cluster.json, options.verbose > 0));
-        let sites = self.cluster.told(self.cluster.open(&fleet).await)?;
+        let remotes = self.cluster.report_json_error(self.cluster.open(&fleet).await)?;
         exit_on_signal(console.clone());
-        let account = conduct(&sites, &request, &*console).await;
-        console.conclude(&account);
-        account.error.map_or(Ok(ExitCode::SUCCESS), Err)
+        let result = run_change(&remotes, &request, &*console).await;
+        console.conclude(&result);
+        result.error.map_or(Ok(ExitCode::SUCCESS), Err)
     }
 }

@@ -1,9 +1,11 @@
 //! The etcd commands.
 
 mod flags;
-mod look;
+mod history;
+mod maintenance;
 mod membership;
-mod upkeep;
+mod render;
+mod status;
 
 use std::process::ExitCode;
 
@@ -15,9 +17,9 @@ use super::options::Options;
 #[derive(Subcommand)]
 pub enum Command {
     /// Show each host's member, and how many more failures the cluster survives
-    Status(look::Look),
+    Status(status::Inspect),
     /// Find what is wrong, with the evidence and the command that fixes it
-    Doctor(look::Look),
+    Doctor(status::Inspect),
     /// Start a new, empty cluster
     Bootstrap(membership::Bootstrap),
     /// Join hosts one at a time, even if they hold old data or a cluster of their own
@@ -33,23 +35,23 @@ pub enum Command {
     /// Show what apply would do
     Plan(membership::Apply),
     /// Keep hosts with an empty data directory from starting a new cluster; restarts nothing
-    FixStartScript(upkeep::FixStartScript),
+    FixStartScript(maintenance::FixStartScript),
     /// Print a host's etcd settings as a join would write them
-    Render(look::Render),
+    Render(render::Render),
     /// Keep a v2 discovery entry up to date
     #[command(subcommand)]
-    Discovery(upkeep::Discovery),
+    Discovery(maintenance::Discovery),
     /// Save the data to a file, or restore it from one
     #[command(subcommand)]
-    Snapshot(upkeep::Snapshot),
+    Snapshot(maintenance::Snapshot),
     /// Restart the members one at a time, the leader last
-    Restart(upkeep::Restart),
+    Restart(maintenance::Restart),
     /// Move the members to another version of etcd, one at a time
-    Upgrade(upkeep::Upgrade),
+    Upgrade(maintenance::Upgrade),
     /// Give free space back, one member at a time; also clears a NOSPACE alarm
-    Defrag(upkeep::Defrag),
+    Defrag(maintenance::Defrag),
     /// Show who changed what and when
-    History(look::History),
+    History(history::History),
 }
 
 pub async fn run(options: &Options, command: Command) -> Result<ExitCode> {

@@ -9,12 +9,12 @@ use parking_lot::Mutex;
 use quorate_base::ask::Ask;
 use quorate_base::error::{Error, Kind};
 use quorate_base::words::list;
-use quorate_planner::pipeline::{Account, Audience, Event, Watcher};
+use quorate_planner::pipeline::{ChangeResult, Event, Reporter};
 use quorate_planner::plan::Plan;
 use serde_json::json;
 
 use super::progress::Progress;
-use super::{error_json, plan, tally_text};
+use super::{error_json, plan, quorum_text};
 use crate::report::{self, Terminal};
 
 pub struct Console {
@@ -53,28 +53,28 @@ impl Console {
             writeln!(std::io::stderr(), "\nerror: interrupted; {state}\nhint: run the same command again to finish");
     }
 
-    pub fn conclude(&self, account: &Account) {
+    pub fn conclude(&self, result: &ChangeResult) {
         if self.as_json {
-            let outcome = match &account.error {
+            let outcome = match &result.error {
                 Some(error) if error.kind == Kind::Failed => "failed",
                 Some(_) => "refused",
-                None if account.changed => "done",
-                None if account.plans.iter().all(Plan::is_empty) => "unchanged",
+                None if result.changed => "done",
+                None if result.plans.iter().all(Plan::is_empty) => "unchanged",
                 None => "planned",
             };
-            let mut plans = account.plans.iter().map(plan::json);
+            let mut plans = result.plans.iter().map(plan::json);
             return report::json(&json!({
-                "outcome": outcome, "changed": account.changed, "plan": plans.next(), "later_plans": plans.collect_vec(),
-                "left_stopped": account.left_stopped, "refusal": account.refusal, "error": account.error.as_ref().map(error_json),
+                "outcome": outcome, "changed": result.changed, "plan": plans.next(), "later_plans": plans.collect_vec(),
+                "left_stopped": result.left_stopped, "refusal": result.refusal, "error": result.error.as_ref().map(error_json),
             }));
         }
-        if let Some(last) = account.plans.last().filter(|_| account.changed && account.error.is_none()) {
+        if let Some(last) = result.plans.last().filter(|_| result.changed && result.error.is_none()) {
             report::result(format_args!(
                 "Done in {:.1} s: {}",
                 self.began.elapsed().as_secs_f32(),
-                tally_text(last.after())
+                quorum_text(last.after())
             ));
-            account
+            result
                 .plans
                 .iter()
                 .flat_map(|plan| &plan.advice)
@@ -84,16 +84,14 @@ impl Console {
     }
 }
 
-impl Watcher for Console {
+impl Reporter for Console {
     fn event(&self, event: Event) {
         if let Event::Stopped(hosts) = event {
             self.stopped.lock().clone_from(hosts);
         }
         self.progress.show(event);
     }
-}
 
-impl Audience for Console {
     fn show(&self, plan: &Plan) -> Result<(), Error> {
         if self.as_json {
             report::note(plan::text(plan, self.is_verbose))
@@ -107,7 +105,7 @@ impl Audience for Console {
         Terminal.confirm(question)
     }
 
-    fn setback(&self, error: &Error) {
+    fn will_retry(&self, error: &Error) {
         report::warning(format_args!("{error}\nlooking again for another way"));
     }
 }

@@ -20,14 +20,14 @@ pub fn text(findings: &[Finding]) -> String {
     let mut entries = Vec::new();
     // A fleet shares most of its faults, so hosts with the same one share an entry.
     let alike =
-        findings.iter().into_group_map_by(|finding| (finding.severity, finding.code, &finding.evidence, &finding.cure));
+        findings.iter().into_group_map_by(|finding| (finding.severity, finding.code, &finding.evidence, &finding.fix));
     for (_, group) in
         alike.into_iter().sorted_by_key(|((severity, code, ..), group)| (*severity, *code, group[0].host.clone()))
     {
-        let Finding { evidence, cure, .. } = group[0];
+        let Finding { evidence, fix, .. } = group[0];
         let hosts = list(group.iter().filter_map(|finding| finding.host.as_ref()));
         entries.push(format!(
-            "{}{}{hosts}\n  {evidence}\n  fix: {cure}\n",
+            "{}{}{hosts}\n  {evidence}\n  fix: {fix}\n",
             heading(group[0]),
             if hosts.is_empty() { "" } else { " on " }
         ));

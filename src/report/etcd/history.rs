@@ -2,7 +2,7 @@
 
 use console::style;
 use itertools::Itertools;
-use quorate_etcd::journal::{History, Record};
+use quorate_etcd::history::{History, Record};
 use serde_json::json;
 
 use super::table;

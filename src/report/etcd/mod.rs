@@ -17,7 +17,7 @@ pub use wait::Wait;
 use itertools::Itertools;
 use quorate_base::error::Error;
 use quorate_base::words::count;
-use quorate_planner::diagnose::Tally;
+use quorate_planner::diagnose::QuorumStatus;
 use serde_json::{Value, json};
 use textwrap::{WordSeparator, WordSplitter};
 
@@ -32,14 +32,20 @@ fn error_json(error: &Error) -> Value {
     json!({ "message": error.message, "hint": error.hint })
 }
 
-fn tally_text(tally: Tally) -> String {
-    let margin =
-        tally.survives().map_or("no quorum".to_owned(), |failures| format!("survives {}", count(failures, "failure")));
-    format!("{}, {} up, quorum {}, {margin}", count(tally.voters, "voter"), tally.up, tally.quorum())
+fn quorum_text(quorum_status: QuorumStatus) -> String {
+    let margin = quorum_status
+        .survives()
+        .map_or("no quorum".to_owned(), |failures| format!("survives {}", count(failures, "failure")));
+    format!(
+        "{}, {} up, quorum {}, {margin}",
+        count(quorum_status.voters, "voter"),
+        quorum_status.up,
+        quorum_status.quorum()
+    )
 }
 
-fn tally_json(tally: Tally) -> Value {
-    json!({ "voters": tally.voters, "up": tally.up, "quorum": tally.quorum(), "survives": tally.survives() })
+fn quorum_json(quorum_status: QuorumStatus) -> Value {
+    json!({ "voters": quorum_status.voters, "up": quorum_status.up, "quorum": quorum_status.quorum(), "survives": quorum_status.survives() })
 }
 
 /// Breaks lines only at spaces, so that names, paths and URLs stay whole.

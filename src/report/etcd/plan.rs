@@ -2,16 +2,16 @@
 
 use console::style;
 use itertools::Itertools;
-use quorate_planner::diagnose::Tally;
+use quorate_planner::diagnose::QuorumStatus;
 use quorate_planner::plan::{Action, Plan, Stage, Step};
 use quorate_planner::service::FileEdit;
 use serde_json::{Value, json};
 
-use super::{tally_json, tally_text, wrap};
+use super::{quorum_json, quorum_text, wrap};
 
 /// Notes are quorate's own bookkeeping, which tells the operator nothing about the cluster.
 pub fn is_shown(step: &Step, is_verbose: bool) -> bool {
-    is_verbose || !matches!(step.action, Action::Remember(_) | Action::Forget(_))
+    is_verbose || !matches!(step.action, Action::WriteNotes(_) | Action::DropNotes(_))
 }
 
 pub fn text(plan: &Plan, is_verbose: bool) -> String {
@@ -20,7 +20,7 @@ pub fn text(plan: &Plan, is_verbose: bool) -> String {
         lines.push(format!(
             "Now:  {}{}",
             plan.cluster.map(|id| format!("cluster {id}, ")).unwrap_or_default(),
-            tally_text(plan.before)
+            quorum_text(plan.before)
         ));
     }
     lines.extend(plan.reasons.iter().map(|reason| wrap("      ", reason)));
@@ -44,7 +44,7 @@ pub fn text(plan: &Plan, is_verbose: bool) -> String {
     lines.extend(plan.advice.iter().map(|advice| format!("afterwards: {advice}")));
     match plan.is_empty() {
         true => lines.push("Nothing to do.".to_owned()),
-        false => lines.extend([format!("Then: {}", tally_text(plan.after())), format!("digest: {}", plan.digest())]),
+        false => lines.extend([format!("Then: {}", quorum_text(plan.after())), format!("digest: {}", plan.digest())]),
     }
     lines.join("\n")
 }
@@ -52,7 +52,7 @@ pub fn text(plan: &Plan, is_verbose: bool) -> String {
 struct Steps<'a> {
     is_verbose: bool,
     number: usize,
-    tally: Tally,
+    quorum_status: QuorumStatus,
     widths: (usize, usize, usize),
     /// Diffs already printed, with their step's number: a fleet shares most of them.
     shown: Vec<(&'a FileEdit, usize)>,
@@ -67,7 +67,7 @@ impl<'a> Steps<'a> {
             widest(|step| step.host.chars().count()),
             widest(|step| step.action.name().len()),
         );
-        Self { is_verbose, number: 0, tally: plan.before, widths, shown: Vec::new() }
+        Self { is_verbose, number: 0, quorum_status: plan.before, widths, shown: Vec::new() }
     }
 
     fn write(&mut self, stage: &'a Stage, lines: &mut Vec<String>) {
@@ -89,17 +89,17 @@ impl<'a> Steps<'a> {
                     .flat_map(|edit| self.diff(edit))
                     .map(|line| format!("{indent}{line}").trim_end().to_owned()),
             );
-            if std::mem::replace(&mut self.tally, *after) != *after
+            if std::mem::replace(&mut self.quorum_status, *after) != *after
                 || matches!(action, Action::Add { .. } | Action::Remove { .. })
             {
-                lines.push(format!("{indent}{}", style(format!("=> {}", tally_text(*after))).cyan()));
+                lines.push(format!("{indent}{}", style(format!("=> {}", quorum_text(*after))).cyan()));
             }
         }
         if !stage.rollback.is_empty() {
             let undo = stage
                 .rollback
                 .iter()
-                .filter(|step| !matches!(step.action, Action::Forget(_)))
+                .filter(|step| !matches!(step.action, Action::DropNotes(_)))
                 .map(|step| step.action.name())
                 .join(", ");
             lines.push(format!("{indent}if any of steps {first} to {} fails, roll back: {undo}", self.number));
@@ -131,12 +131,12 @@ pub fn json(plan: &Plan) -> Value {
         };
         json!({
             "host": step.host, "step": step.action.name(), "detail": step.action.detail(),
-            "initial_cluster": initial_cluster, "edits": step.action.edits(), "after": tally_json(step.after),
+            "initial_cluster": initial_cluster, "edits": step.action.edits(), "after": quorum_json(step.after),
         })
     };
     json!({
         "title": plan.title, "summary": plan.summary(), "losses": plan.losses, "cluster": plan.cluster, "digest": plan.digest(),
-        "before": tally_json(plan.before), "after": tally_json(plan.after()),
+        "before": quorum_json(plan.before), "after": quorum_json(plan.after()),
         "reasons": plan.reasons, "warnings": plan.warnings, "advice": plan.advice,
         "steps": plan.steps().map(step).collect_vec(),
     })

@@ -3,15 +3,15 @@
 use console::style;
 use itertools::Itertools;
 use quorate_base::words::{bytes, count, list};
-use quorate_planner::diagnose::{Finding, Holds, Picture, Place, Tally, is_healthy};
+use quorate_planner::diagnose::{ClusterStatus, DataDirState, Finding, HostStatus, QuorumStatus, is_healthy};
 use quorate_planner::member::{ClusterId, Member, MemberId, Url};
-use quorate_planner::observation::Sight;
+use quorate_planner::observation::Reachability;
 use quorate_planner::version::Version;
 use serde::Serialize;
 use serde_json::{Value, json};
 
 use super::findings::{code, summary};
-use super::{WIDTH, table, tally_json, tally_text, wrap};
+use super::{WIDTH, quorum_json, quorum_text, table, wrap};
 use crate::report;
 
 #[derive(Default, Serialize)]
@@ -29,31 +29,31 @@ struct Row {
     peer_urls: Vec<Url>,
 }
 
-pub fn status(picture: &Picture, findings: &[Finding], as_json: bool) {
-    if as_json { report::json(&json(picture, findings)) } else { report::result(text(picture, findings)) }
+pub fn status(status: &ClusterStatus, findings: &[Finding], as_json: bool) {
+    if as_json { report::json(&json(status, findings)) } else { report::result(text(status, findings)) }
 }
 
-pub fn json(picture: &Picture, findings: &[Finding]) -> Value {
+pub fn json(status: &ClusterStatus, findings: &[Finding]) -> Value {
     json!({
-        "healthy": is_healthy(findings), "cluster": picture.cluster(), "leader": picture.leader(),
-        "has_quorum": picture.quorum().answer(), "tally": tally_json(picture.tally()),
-        "unknown_voters": picture.unknown_voters(), "hosts": rows(picture), "findings": findings,
+        "healthy": is_healthy(findings), "cluster": status.cluster(), "leader": status.leader(),
+        "has_quorum": status.quorum().answer(), "tally": quorum_json(status.quorum_status()),
+        "unknown_voters": status.unknown_voters(), "hosts": rows(status), "findings": findings,
     })
 }
 
-pub fn text(picture: &Picture, findings: &[Finding]) -> String {
-    let rows = rows(picture);
+pub fn text(status: &ClusterStatus, findings: &[Finding]) -> String {
+    let rows = rows(status);
     let mut lines = vec![fitted_table(&rows), String::new()];
-    if let Some(cluster) = picture.cluster() {
-        let Tally { voters, up } = picture.tally();
-        let state = match picture.unknown_voters() {
-            0 => tally_text(picture.tally()),
+    if let Some(cluster) = status.cluster() {
+        let QuorumStatus { voters, up } = status.quorum_status();
+        let state = match status.unknown_voters() {
+            0 => quorum_text(status.quorum_status()),
             unknown => format!("{}, {up} up, {unknown} could not be asked", count(voters, "voter")),
         };
         lines.push(format!("Cluster {cluster}: {state}"));
     }
     let elsewhere = rows.iter().filter_map(|row| Some((row.cluster?, row.host.as_ref()?)));
-    let elsewhere = elsewhere.filter(|(cluster, _)| Some(*cluster) != picture.cluster()).into_group_map();
+    let elsewhere = elsewhere.filter(|(cluster, _)| Some(*cluster) != status.cluster()).into_group_map();
     for (cluster, hosts) in elsewhere.into_iter().sorted() {
         lines.push(format!("Another cluster, {cluster}, is on {}", list(hosts)));
     }
@@ -65,9 +65,10 @@ pub fn text(picture: &Picture, findings: &[Finding]) -> String {
     lines.join("\n")
 }
 
-fn rows(picture: &Picture) -> Vec<Row> {
-    let hostless = picture.hostless().map(|member| Row { state: "unseen", ..listed(picture, member) });
-    picture.places.iter().map(|place| row(picture, place)).chain(hostless).collect()
+fn rows(status: &ClusterStatus) -> Vec<Row> {
+    let hostless = status.hostless().map(|member| Row { state: "unseen", ..listed(status, member) });
+    let front = status.replicas().filter_map(|(_, facts)| Some(facts.answer.as_ref()?.status.index)).max();
+    status.hosts.iter().map(|host_status| row(status, host_status, front)).chain(hostless).collect()
 }
 
 /// Where the names are too long to fit, each gets a line of its own.
@@ -83,8 +84,8 @@ fn fitted_table(rows: &[Row]) -> String {
     names.iter().zip(table(&cells).lines()).map(|(name, rest)| format!("{name}\n{rest}")).join("\n")
 }
 
-fn listed(picture: &Picture, member: &Member) -> Row {
-    let role = match (member.is_learner, picture.leader() == Some(member.id)) {
+fn listed(status: &ClusterStatus, member: &Member) -> Row {
+    let role = match (member.is_learner, status.leader() == Some(member.id)) {
         (true, _) => "learner",
         (_, true) => "leader",
         _ => "voter",
@@ -93,44 +94,44 @@ fn listed(picture: &Picture, member: &Member) -> Row {
     Row { member: Some(member.id), name, role: Some(role), peer_urls: member.peer_urls.clone(), ..Row::default() }
 }
 
-fn row(picture: &Picture, place: &Place) -> Row {
-    let mut row = place.entry.as_ref().map(|entry| listed(picture, entry)).unwrap_or_default();
-    row.host = Some(place.name().to_owned());
-    row.state = state(place);
-    let Some(node) = place.host.node() else { return row };
-    let status = node.answer.as_ref().map(|answer| &answer.status);
-    let front = picture.holders().filter_map(|(_, node)| Some(node.answer.as_ref()?.status.index)).max();
+/// `front` is the highest index that any member reports.
+fn row(status: &ClusterStatus, host_status: &HostStatus, front: Option<u64>) -> Row {
+    let mut row = host_status.entry.as_ref().map(|entry| listed(status, entry)).unwrap_or_default();
+    row.host = Some(host_status.name().to_owned());
+    row.state = state(host_status);
+    let Some(facts) = host_status.host.facts() else { return row };
+    let reported = facts.answer.as_ref().map(|answer| &answer.status);
     Row {
-        member: row.member.or(node.identity().map(|identity| identity.member)),
-        role: row.role.or(node.service.is_gateway().then_some("gateway")),
-        cluster: node.identity().map(|identity| identity.cluster),
-        version: Some(status.map_or(node.service.version, |status| status.version)),
-        lag: status
+        member: row.member.or(facts.identity().map(|identity| identity.member)),
+        role: row.role.or(facts.service.is_gateway().then_some("gateway")),
+        cluster: facts.identity().map(|identity| identity.cluster),
+        version: Some(reported.map_or(facts.service.version, |status| status.version)),
+        lag: reported
             .zip(front)
-            .filter(|_| place.holds == Holds::History)
+            .filter(|_| host_status.data_dir == DataDirState::Current)
             .map(|(status, front)| front.saturating_sub(status.applied.unwrap_or(status.index))),
-        size: status.map(|status| status.size),
+        size: reported.map(|status| status.size),
         ..row
     }
 }
 
-fn state(place: &Place) -> &'static str {
-    let node = match &place.host.sight {
-        Sight::Unreachable(_) => return "unreachable",
-        Sight::Unreadable(_) => return "unreadable",
-        Sight::NoEtcd => return "no-etcd",
-        Sight::Seen(node) => node,
+fn state(host_status: &HostStatus) -> &'static str {
+    let facts = match &host_status.host.reachability {
+        Reachability::Unreachable(_) => return "unreachable",
+        Reachability::Unreadable(_) => return "unreadable",
+        Reachability::NoEtcd => return "no-etcd",
+        Reachability::Seen(facts) => facts,
     };
-    match place.holds {
-        Holds::OtherCluster => "stray",
-        Holds::Fork => "diverged",
-        Holds::Removed => "removed",
-        Holds::Duplicate => "duplicate",
-        Holds::Damaged => "damaged",
-        _ if place.serves || (node.service.is_gateway() && node.service.state.is_up()) => "up",
-        Holds::Nothing if !node.service.is_gateway() => "empty",
-        _ if node.is_unasked() => "unreadable",
-        _ if node.service.state.is_up() => "no-quorum",
+    match host_status.data_dir {
+        DataDirState::OtherCluster => "stray",
+        DataDirState::Diverged => "diverged",
+        DataDirState::Removed => "removed",
+        DataDirState::Duplicate => "duplicate",
+        DataDirState::Damaged => "damaged",
+        _ if host_status.serves || (facts.service.is_gateway() && facts.service.state.is_up()) => "up",
+        DataDirState::Nothing if !facts.service.is_gateway() => "empty",
+        _ if facts.is_unasked() => "unreadable",
+        _ if facts.service.state.is_up() => "no-quorum",
         _ => "stopped",
     }
 }

@@ -9,9 +9,9 @@ use itertools::Itertools;
 use parking_lot::Mutex;
 use quorate_base::error::{Error, Result};
 use quorate_planner::member::Member;
-use quorate_planner::observation::{Focus, Observation};
-use quorate_planner::pipeline::{self, Audience, Cluster, Consent, Event, Steps, Watcher};
-use quorate_planner::plan::{Action, Intent, Plan, Refusal, Step, Terms};
+use quorate_planner::observation::{GatherOptions, Observation};
+use quorate_planner::pipeline::{self, Cluster, Consent, Event, Reporter, Steps};
+use quorate_planner::plan::{Action, Intent, Plan, PlanOptions, Refusal, Step};
 
 use super::mishap::Mishap;
 use super::steps::{Halt, Hosts};
@@ -86,19 +86,19 @@ impl Operator {
         let run = Run { operator: self, intent, state: Mutex::new(state) };
         let consent = Consent { yes: self.answers == Answers::YesFlag, ..Consent::default() };
         // Nothing here ever waits, but for a run that has been killed.
-        let account = pipeline::run(&run, intent, &Terms::default(), consent, &run).now_or_never();
+        let result = pipeline::run(&run, intent, &PlanOptions::default(), consent, &run).now_or_never();
         let mut state = run.state.into_inner();
         // Nothing can be started on a host that no longer takes logins. The run must then have said so.
         let is_shut_out =
             |host: &&String| state.world.index_of(host).is_some_and(|host| !state.world.machines[host].takes_logins());
-        state.struck.extend(account.iter().flat_map(|account| &account.left_stopped).filter(is_shut_out).cloned());
+        state.struck.extend(result.iter().flat_map(|result| &result.left_stopped).filter(is_shut_out).cloned());
         *world = state.world;
         world.silence(u8::MAX, None);
         if let Some(cause) = state.violation {
             let steps = state.shown.steps().map(|step| format!("{}: {}", step.host, step.action.name())).join("\n  ");
             return Err(format!("{cause}, in the plan\n  {steps}"));
         }
-        let end = match account.map(|account| (account.refusal, account.error)) {
+        let end = match result.map(|result| (result.refusal, result.error)) {
             None => End::Failed("killed".to_owned()),
             Some((Some(refusal), _)) => End::Refused(refusal),
             Some((_, Some(error))) => End::Failed(error.message),
@@ -221,7 +221,7 @@ impl State {
 }
 
 impl Cluster for Run<'_> {
-    fn observe<'a>(&'a self, _: &'a Focus) -> BoxFuture<'a, Observation> {
+    fn observe<'a>(&'a self, _: &'a GatherOptions) -> BoxFuture<'a, Observation> {
         ready(observe(&self.state.lock().world)).boxed()
     }
 
@@ -242,8 +242,8 @@ impl Steps for &Run<'_> {
         if state.is_over {
             return pending().boxed();
         }
-        let is_checked = step.needs_premise && !self.operator.adds_before_removing;
-        let checked = if is_checked { Hosts { world: &mut state.world }.check_premise(step) } else { Ok(()) };
+        let is_checked = step.needs_precondition && !self.operator.adds_before_removing;
+        let checked = if is_checked { Hosts { world: &mut state.world }.check_precondition(step) } else { Ok(()) };
         ready(checked.map_err(Error::failed)).boxed()
     }
 
@@ -288,11 +288,9 @@ fn harms_a_member(step: &Step, world: &World) -> bool {
     }
 }
 
-impl Watcher for Run<'_> {
+impl Reporter for Run<'_> {
     fn event(&self, _: Event) {}
-}
 
-impl Audience for Run<'_> {
     fn show(&self, plan: &Plan) -> Result<()> {
         let mut state = self.state.lock();
         state.shown = plan.clone();
@@ -319,5 +317,5 @@ impl Audience for Run<'_> {
         Some(is_yes)
     }
 
-    fn setback(&self, _: &Error) {}
+    fn will_retry(&self, _: &Error) {}
 }

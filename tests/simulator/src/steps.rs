@@ -25,8 +25,8 @@ pub struct Hosts<'a> {
 
 impl Hosts<'_> {
     pub fn via(&self, step: &Step) -> Option<usize> {
-        let voters = step.seats.iter().filter(|seat| seat.is_up && !seat.is_learner);
-        self.world.index_of(voters.min_by_key(|seat| seat.label() == step.host)?.label())
+        let voters = step.planned_members.iter().filter(|planned| planned.is_up && !planned.is_learner);
+        self.world.index_of(voters.min_by_key(|planned| planned.label() == step.host)?.label())
     }
 
     fn members(&self, step: &Step) -> Result<(usize, Vec<Member>), String> {
@@ -34,19 +34,19 @@ impl Hosts<'_> {
         Ok((via, self.world.quorum_of(via).ok_or("no quorum")?.members.clone()))
     }
 
-    pub fn check_premise(&self, step: &Step) -> Result<(), String> {
+    pub fn check_precondition(&self, step: &Step) -> Result<(), String> {
         let (_, members) = self.members(step)?;
-        let counted = step.seats.iter().filter(|seat| seat.is_up && !seat.is_learner);
-        let are_up = counted.map(|seat| self.world.index_of(seat.label())).all(|host| {
+        let counted = step.planned_members.iter().filter(|planned| planned.is_up && !planned.is_learner);
+        let are_up = counted.map(|planned| self.world.index_of(planned.label())).all(|host| {
             host.is_some_and(|host| self.world.quorum_of(host).is_some() && self.world.machines[host].can_be_asked())
         });
-        if are_up && step.foresees(&members) { Ok(()) } else { Err("the premise is gone".to_owned()) }
+        if are_up && step.expects_members(&members) { Ok(()) } else { Err("the premise is gone".to_owned()) }
     }
 
     pub fn perform(&mut self, step: &Step) -> Result<(), Halt> {
         let operation = match &step.action {
             Action::Remove { id } => Some(Operation::Remove(*id)),
-            Action::Withdraw { urls } => self
+            Action::MemberRemoveByUrl { urls } => self
                 .members(step)?
                 .1
                 .iter()
@@ -77,8 +77,8 @@ impl Hosts<'_> {
         };
         let paused = Note::Paused { units: Vec::new() };
         match &step.action {
-            Action::Remember(notes) => renote(&[], notes),
-            Action::Forget(notes) => renote(notes, &[]),
+            Action::WriteNotes(notes) => renote(&[], notes),
+            Action::DropNotes(notes) => renote(notes, &[]),
             Action::Finish { .. } => {
                 renote(&[Note::Joining, paused], &[]);
                 machine.is_enabled = true;
@@ -88,10 +88,10 @@ impl Hosts<'_> {
                 renote(&[], &[paused]);
                 machine.is_running = false;
             }
-            Action::SetAside(_) | Action::Swap if machine.is_running => {
+            Action::MoveDataAside(_) | Action::Swap if machine.is_running => {
                 return Err(Halt::Violation(format!("data was moved under etcd on {}", step.host)));
             }
-            Action::SetAside(_) => machine.store = None,
+            Action::MoveDataAside(_) => machine.store = None,
             Action::Swap => machine.store = machine.staged.take().or(machine.store.take()),
             Action::Render { initial_cluster, .. } => machine.initial_cluster.clone_from(initial_cluster),
             Action::Start { with_ticket, .. } => self.start(host, *with_ticket)?,
@@ -101,7 +101,7 @@ impl Hosts<'_> {
                 let is_known = self.world.machines[host].can_be_asked();
                 self.world.quorum_of(host).filter(|_| is_known).ok_or_else(|| "no read goes through it".to_owned())?;
                 if *promote {
-                    self.check_premise(step)?;
+                    self.check_precondition(step)?;
                     return Ok(self.world.machines[host]
                         .store
                         .as_ref()

@@ -5,7 +5,7 @@ use std::cell::Cell;
 use itertools::Itertools;
 use proptest::prelude::*;
 use proptest::test_runner::{Config, RngAlgorithm, TestRng, TestRunner};
-use quorate_planner::diagnose::{Code, Hint, Picture, Severity, diagnose};
+use quorate_planner::diagnose::{ClusterStatus, Code, Severity, SourceChoice, diagnose};
 use quorate_planner::note::Note;
 use quorate_planner::version::Version;
 
@@ -13,7 +13,7 @@ use crate::mishap::Mishap;
 use crate::operator::{Answers, End, Fault, Operator, Outcome};
 use crate::world::{Machine, Silence, World};
 use crate::{store, view};
-use quorate_planner::plan::{Intent, Refusal, Terms, plan};
+use quorate_planner::plan::{Intent, PlanOptions, Refusal, plan};
 
 const VERSIONS: [Version; 6] = [
     Version::new(3, 0, 15),
@@ -87,13 +87,15 @@ fn check_no_worse(outcome: &Outcome, after: &World, intent: &Intent) -> Result<(
     let Some(mut before) = outcome.before.clone() else { return Ok(()) };
     before.silence(u8::MAX, None);
     let (then, now) = (view::observe(&before), view::observe(after));
-    let hint = intent.hint(&Terms::default());
-    let (then, now) = (Picture::new(&then, &hint), Picture::new(&now, &hint));
-    let Some(quorum) = then.witness().and_then(|witness| before.quorum_of(before.index_of(&witness.host.name)?)) else {
+    let choice = intent.source_choice(&PlanOptions::default());
+    let (then, now) = (ClusterStatus::new(&then, &choice), ClusterStatus::new(&now, &choice));
+    let Some(quorum) =
+        then.best_replica().and_then(|best_replica| before.quorum_of(before.index_of(&best_replica.host.name)?))
+    else {
         return Ok(());
     };
     let leaving = usize::from(matches!(intent, Intent::Remove { .. } | Intent::Replace { .. }));
-    let (was, is) = (then.tally(), now.tally());
+    let (was, is) = (then.quorum_status(), now.quorum_status());
     // Before 3.4, a sole member has no quorum from the `member add` of a second until that one starts.
     let is_growing = was.voters <= 1 + leaving && is.voters == 2 && !after.version.has_learners();
     let was_struck_down = !is.has_quorum() && is.voters < 3 && (is_growing || !outcome.struck.is_empty());
@@ -118,14 +120,14 @@ fn recovery(world: &World) -> Intent {
 
 fn check_finished(world: &World, intent: &Intent) -> Result<(), String> {
     let observation = view::observe(world);
-    match plan(&observation, intent, &Terms::default()) {
+    match plan(&observation, intent, &PlanOptions::default()) {
         Ok(plan) if plan.is_empty() || matches!(intent, Intent::Restart) => {}
         // A host that is named to join is never the real side, even once it is the whole cluster beside a stray.
         Err(Refusal::ForeignData { .. })
             if !intent.repeats() && world.quorums.iter().all(|quorum| quorum.hosts.len() == 1) => {}
         other => return Err(format!("a finished command still has something to say: {other:?}")),
     }
-    let findings = diagnose(&Picture::new(&observation, &Hint::default()));
+    let findings = diagnose(&ClusterStatus::new(&observation, &SourceChoice::default()));
     // A second copy that is stopped does no harm, and only the operator can say what its host is for.
     match findings.iter().find(|finding| finding.severity == Severity::Error && finding.code != Code::DuplicateMember) {
         Some(finding) if intent.repeats() => Err(format!("the recovery left {finding:?}")),

@@ -7,10 +7,11 @@ use std::sync::Arc;
 use quorate_base::error::Error;
 use quorate_planner::api::Status;
 use quorate_planner::disk::{Data, Disk};
-use quorate_planner::endpoints::Contact;
+use quorate_planner::endpoints::Endpoints;
 use quorate_planner::member::Url;
 use quorate_planner::observation::{
-    Answer, Asked, Host, InDns, Machine, Network, NoAnswer, Node, Observation, Port, Sight, View,
+    Asked, EndpointStatus, Host, HostFacts, InDns, MemberList, Network, NoAnswer, Observation, Port, Reachability,
+    SystemFacts,
 };
 use quorate_planner::service::{RunState, Service};
 use quorate_planner::version::Version;
@@ -20,7 +21,7 @@ use super::store::Store;
 use super::world::{self, World};
 
 thread_local! {
-    static SERVICES: RefCell<BTreeMap<(Version, u8), (Service, Contact)>> = RefCell::default();
+    static SERVICES: RefCell<BTreeMap<(Version, u8), (Service, Endpoints)>> = RefCell::default();
 }
 
 pub fn observe(world: &World) -> Observation {
@@ -32,10 +33,10 @@ pub fn observe(world: &World) -> Observation {
         address_is_forced: false,
         ssh_address: None,
         in_dns: InDns::default(),
-        sight: if !machine.takes_logins() {
-            Sight::Unreachable(Error::failed("no route to host"))
+        reachability: if !machine.takes_logins() {
+            Reachability::Unreachable(Error::failed("no route to host"))
         } else {
-            Sight::Seen(Box::new(node(world, index)))
+            Reachability::Seen(Box::new(facts(world, index)))
         },
     };
     Observation {
@@ -46,23 +47,23 @@ pub fn observe(world: &World) -> Observation {
     }
 }
 
-fn node(world: &World, host: usize) -> Node {
+fn facts(world: &World, host: usize) -> HostFacts {
     let machine = &world.machines[host];
-    let (mut service, contact) = provisioned(world.version, machine);
+    let (mut service, endpoints) = provisioned(world.version, machine);
     service.enabled = machine.is_enabled;
     service.state = if machine.is_running { RunState::Running { pid: 1 } } else { RunState::Stopped };
     let store = machine.store.as_ref();
-    Node {
+    HostFacts {
         service,
-        contact,
-        machine: Machine {
+        endpoints,
+        system: SystemFacts {
             addresses: Vec::from_iter(machine.url().address()),
             notes: machine.notes.clone(),
             has_leftovers: store.is_some(),
             free_for_data: u64::MAX,
             free_for_backups: u64::MAX,
             free_for_settings: u64::MAX,
-            ..Machine::default()
+            ..SystemFacts::default()
         },
         disk: match store {
             None => Disk::Empty,
@@ -71,9 +72,9 @@ fn node(world: &World, host: usize) -> Node {
             }
             Some(store) => Disk::Data(Data { identity: store.identity, log: Some(store.log()) }),
         },
-        view: store
+        member_list: store
             .filter(|_| machine.is_running)
-            .map(|store| View { cluster: store.identity.cluster, members: store.members() }),
+            .map(|store| MemberList { cluster: store.identity.cluster, members: store.members() }),
         answer: answer(world, host).filter(|_| machine.can_be_asked()),
         no_answer: (machine.is_running && !machine.can_be_asked())
             .then(|| NoAnswer::Unknown("connection refused".to_owned())),
@@ -98,7 +99,7 @@ fn ports(world: &World, store: Option<&Store>) -> BTreeMap<(String, u16), Port> 
     members.into_iter().flat_map(|member| member.peer_urls).map(dial).collect()
 }
 
-fn answer(world: &World, host: usize) -> Option<Answer> {
+fn answer(world: &World, host: usize) -> Option<EndpointStatus> {
     let (quorum, store) = (world.quorum_of(host)?, world.machines[host].store.as_ref()?);
     let is_learner = quorum.members.iter().any(|member| member.id == store.identity.member && member.is_learner);
     let status = Status {
@@ -114,7 +115,7 @@ fn answer(world: &World, host: usize) -> Option<Answer> {
         size_in_use: None,
         is_learner,
     };
-    Some(Answer {
+    Some(EndpointStatus {
         status,
         quorum: !is_learner,
         alarms: Asked::Answered(Vec::new()),
@@ -123,12 +124,12 @@ fn answer(world: &World, host: usize) -> Option<Answer> {
     })
 }
 
-fn provisioned(version: Version, machine: &world::Machine) -> (Service, Contact) {
+fn provisioned(version: Version, machine: &world::Machine) -> (Service, Endpoints) {
     let make = || {
         let mut service = Installation::usual(version, machine.provisioned_at).service();
         service.guard().unwrap();
-        let contact = Contact::configured(&service);
-        (service, contact)
+        let endpoints = Endpoints::configured(&service);
+        (service, endpoints)
     };
     SERVICES.with_borrow_mut(|services| services.entry((version, machine.provisioned_at)).or_insert_with(make).clone())
 }

@@ -28,8 +28,8 @@ use http::Session;
 use transport::Endpoint;
 
 pub use error::ApiError;
-pub use peer::{peer_hash, peer_view};
-pub use transport::{Endpoints, SelfSigned};
+pub use peer::{peer_hash, peer_member_list};
+pub use transport::{KnownEndpoints, SelfSigned};
 
 const DEFAULT_TIMEOUT: Duration = Duration::from_secs(5);
 
@@ -39,7 +39,7 @@ pub struct Access {
     /// The host's name in the inventory.
     pub host: Option<String>,
     /// Weak because the list holds each host's `Access` in turn.
-    pub others: Weak<Endpoints>,
+    pub others: Weak<KnownEndpoints>,
     pub tls: Option<tls::Identity>,
     pub self_signed: Option<Arc<SelfSigned>>,
     /// Any of these may match the server's certificate, besides the URL's host.

@@ -15,7 +15,7 @@ use super::{Access, ApiError, DEFAULT_TIMEOUT, membership};
 use crate::disk::StoredMember;
 
 /// The cluster's ID and members as this member knows them, which may be out of date.
-pub async fn peer_view(
+pub async fn peer_member_list(
     connection: &Connection,
     url: &Url,
     access: &Access,

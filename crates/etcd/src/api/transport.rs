@@ -38,9 +38,9 @@ pub struct Endpoint {
 
 /// The client port of each host that has been dialled, by the host's name. A learner's client logs in at one of these.
 #[derive(Default)]
-pub struct Endpoints(Mutex<BTreeMap<String, Endpoint>>);
+pub struct KnownEndpoints(Mutex<BTreeMap<String, Endpoint>>);
 
-impl Endpoints {
+impl KnownEndpoints {
     pub(super) fn insert(&self, endpoint: Endpoint) {
         self.0.lock().insert(endpoint.host().to_owned(), endpoint);
     }

@@ -14,47 +14,47 @@ use quorate_planner::v2_export::V2Export;
 use tempfile::NamedTempFile;
 use tokio::io::AsyncWriteExt;
 
-use super::task::{Setback, Task, stamp};
+use super::context::{RetryError, StepContext, stamp};
 use super::verify;
 use crate::api::ApiError;
 use crate::disk;
-use crate::saved::{self, v2_path};
-use crate::site::with_values;
+use crate::hosts::with_values;
+use crate::snapshot_file::{self, v2_path};
 
-pub async fn on_host(task: &Task<'_>) -> Result<String> {
-    let directory = format!("{}/backups", task.site()?.variables.state_dir);
+pub async fn on_host(context: &StepContext<'_>) -> Result<String> {
+    let directory = format!("{}/backups", context.remote()?.variables.state_dir);
     let file = format!("{directory}/auto-{}.db", stamp());
     let script = |file: &str, call: &str| {
         with_values(&[("directory", &directory), ("file", file)], &[include_str!("backup.sh"), call].concat())
     };
-    let (client, v2_file) = (task.client().await?, v2_path(Path::new(&file)).display().to_string());
-    if let Some(export) = export_v2(task).await? {
-        task.change_on(task.site()?, &script(&v2_file, "receive"), &json(&export)).await?;
-        task.change(&script(&v2_file, "keep")).await?;
+    let (client, v2_file) = (context.client().await?, v2_path(Path::new(&file)).display().to_string());
+    if let Some(export) = export_v2(context).await? {
+        context.change_on(context.remote()?, &script(&v2_file, "receive"), &json(&export)).await?;
+        context.change(&script(&v2_file, "keep")).await?;
     }
     // The host's own etcdctl spares the data two trips over the operator's link.
     let has_v3 = client.serves_v3().await?;
-    if has_v3 && task.change(&script(&file, &etcdctl_call(task).await?)).await.is_err() {
+    if has_v3 && context.change(&script(&file, &etcdctl_call(context).await?)).await.is_err() {
         let (mut writer, reader) = tokio::io::duplex(1 << 20);
         let receive = script(&file, "receive");
         let send = async {
-            client.snapshot(&mut writer, |done, total| task.transferred(done, total)).await?;
+            client.snapshot(&mut writer, |done, total| context.transferred(done, total)).await?;
             writer.shutdown().await.map_err(Error::failed)
         };
-        tokio::try_join!(send, task.upload(&receive, reader))?;
+        tokio::try_join!(send, context.upload(&receive, reader))?;
     }
-    task.change(&script(&file, if has_v3 { "keep; rotate" } else { "rotate" })).await?;
+    context.change(&script(&file, if has_v3 { "keep; rotate" } else { "rotate" })).await?;
     Ok(format!("saved {}", if has_v3 { file } else { v2_file }))
 }
 
-async fn etcdctl_call(task: &Task<'_>) -> Result<String> {
-    let (site, (contact, _)) = (task.site()?, task.contact(&task.step.host).await?);
-    let files = site.client_files(&contact).await?;
+async fn etcdctl_call(context: &StepContext<'_>) -> Result<String> {
+    let (remote, (endpoints, _)) = (context.remote()?, context.endpoints(&context.step.host).await?);
+    let files = remote.client_files(&endpoints).await?;
     let tls = [("cacert", files.ca), ("cert", files.certificate), ("key", files.key)];
     let flags = tls.into_iter().filter_map(|(flag, path)| Some(format!("--{flag}={}", path?)));
-    let directory = task.service()?.binary.rsplit_once('/').map_or("", |(directory, _)| directory);
-    let words = [directory.to_owned(), format!("--endpoints={}", contact.client_url)].into_iter().chain(flags);
-    let login = site
+    let directory = context.service()?.binary.rsplit_once('/').map_or("", |(directory, _)| directory);
+    let words = [directory.to_owned(), format!("--endpoints={}", endpoints.client_url)].into_iter().chain(flags);
+    let login = remote
         .variables
         .client
         .user
@@ -64,15 +64,15 @@ async fn etcdctl_call(task: &Task<'_>) -> Result<String> {
 }
 
 /// The API lists neither names that start with an underscore nor password hashes, so those come from the disk.
-async fn export_v2(task: &Task<'_>) -> Result<Option<V2Export>> {
-    let client = task.client().await?;
+async fn export_v2(context: &StepContext<'_>) -> Result<Option<V2Export>> {
+    let client = context.client().await?;
     // The settings say what the next start will do, so the running member is asked even if they turn v2 off.
     let listed = match client.v2_export().await {
         Ok(Some(listed)) => listed,
-        Err(cause) if task.service()?.serves_v2() || matches!(cause, ApiError::Auth(_)) => return Err(cause.into()),
+        Err(cause) if context.service()?.serves_v2() || matches!(cause, ApiError::Auth(_)) => return Err(cause.into()),
         Ok(None) | Err(_) => return Ok(None),
     };
-    let on_disk = disk::v2_keys(&task.site()?.login()?.shell, &paths(task.service()?)).await?;
+    let on_disk = disk::v2_keys(&context.remote()?.login()?.shell, &paths(context.service()?)).await?;
     let has_hidden = on_disk.entries.keys().any(|key| memchr::memmem::find(&key.name, b"/_").is_some());
     let export = if has_hidden { client.with_hidden_keys(&on_disk).v2_export().await? } else { Some(listed) };
     // Part of the users or roles could grant more than the whole, so a damaged disk gives none.
@@ -85,15 +85,15 @@ fn json(export: &V2Export) -> Vec<u8> {
     format!("{}\n", serde_json::json!(export)).into_bytes()
 }
 
-pub async fn to_file(task: &Task<'_>, file: &Path) -> Result<String> {
+pub async fn to_file(context: &StepContext<'_>, file: &Path) -> Result<String> {
     let unwritable = |cause: std::io::Error| Error::failed(format!("cannot write {}: {cause}", file.display()));
-    let directory = saved::directory_of(file);
+    let directory = snapshot_file::directory_of(file);
     let snapshot = unfinished(file).map_err(unwritable)?;
     let mut output = tokio::fs::File::from_std(snapshot.reopen().map_err(unwritable)?);
-    let size = task.client().await?.snapshot(&mut output, |done, total| task.transferred(done, total)).await?;
+    let size = context.client().await?.snapshot(&mut output, |done, total| context.transferred(done, total)).await?;
     output.sync_all().await.map_err(unwritable)?;
     let checksum = checksum_of(snapshot.as_file(), size).map_err(unwritable)?;
-    let export = export_v2(task).await?.map(|export| V2Export { snapshot: Some(checksum), ..export });
+    let export = export_v2(context).await?.map(|export| V2Export { snapshot: Some(checksum), ..export });
     let v2_file = v2_path(file);
     match &export {
         Some(export) => {
@@ -129,7 +129,7 @@ pub async fn to_file(task: &Task<'_>, file: &Path) -> Result<String> {
 fn unfinished(file: &Path) -> std::io::Result<NamedTempFile> {
     let mut prefix = file.file_name().unwrap_or_default().to_owned();
     prefix.push(".");
-    tempfile::Builder::new().prefix(&prefix).suffix(".part").tempfile_in(saved::directory_of(file))
+    tempfile::Builder::new().prefix(&prefix).suffix(".part").tempfile_in(snapshot_file::directory_of(file))
 }
 
 fn checksum_of(snapshot: &std::fs::File, size: u64) -> std::io::Result<String> {
@@ -138,15 +138,16 @@ fn checksum_of(snapshot: &std::fs::File, size: u64) -> std::io::Result<String> {
     snapshot.read_exact_at(&mut checksum, start).map(|()| hex::encode(checksum))
 }
 
-pub async fn replay_v2(task: &Task<'_>, export: &V2Export) -> Result<()> {
-    let client = task.client().await?;
+pub async fn replay_v2(context: &StepContext<'_>, export: &V2Export) -> Result<()> {
+    let client = context.client().await?;
     // A cluster that has just started may hold another election. The import is safe to repeat.
-    task.wait("the cluster to take the keys", verify::patience(task), || async {
-        task.check_lock(&task.step.host).await.map_err(Setback::Fatal)?;
-        match client.v2_import(export).await {
-            Err(cause) if !cause.is_transient() => Err(Setback::Fatal(cause.into())),
-            ended => Ok(ended?),
-        }
-    })
-    .await
+    context
+        .wait("the cluster to take the keys", verify::start_timeout(context), || async {
+            context.check_lock(&context.step.host).await.map_err(RetryError::Fatal)?;
+            match client.v2_import(export).await {
+                Err(cause) if !cause.is_transient() => Err(RetryError::Fatal(cause.into())),
+                ended => Ok(ended?),
+            }
+        })
+        .await
 }

@@ -4,28 +4,28 @@ use quorate_base::error::{Error, Result};
 use quorate_planner::plan::{Issue, KeySource};
 use zeroize::Zeroizing;
 
-use super::task::Task;
-use crate::site::with_values;
+use super::context::StepContext;
+use crate::hosts::with_values;
 use crate::tls::Authority;
 
-pub async fn issue(task: &Task<'_>, issue: &Issue) -> Result<()> {
+pub async fn issue(context: &StepContext<'_>, issue: &Issue) -> Result<()> {
     let ca_key = Zeroizing::new(match &issue.ca_key {
         KeySource::Local(path) => {
             std::fs::read(path).map_err(|cause| Error::failed(format!("cannot read {}: {cause}", path.display())))?
         }
-        KeySource::Host { host, path } => task
-            .site_of(host)?
+        KeySource::Host { host, path } => context
+            .remote_of(host)?
             .file(Some(path))
             .await?
             .ok_or_else(|| Error::failed(format!("{path} on {host} is gone")))?,
     });
-    let (site, service) = (task.site()?, task.service()?);
+    let (remote, service) = (context.remote()?, context.service()?);
     // A certificate at a path that the settings did not name yet may be the site's own, or an earlier run's.
-    if site.file(issue.files.certificate.as_deref()).await?.is_some() {
+    if remote.file(issue.files.certificate.as_deref()).await?.is_some() {
         return Ok(());
     }
     let issued = Authority::new(&issue.ca_pem, &ca_key)?.issue(&issue.common_name, &issue.names)?;
-    let has_ca = site.file(issue.files.ca.as_deref()).await?.is_some();
+    let has_ca = remote.file(issue.files.ca.as_deref()).await?.is_some();
     // The certificate goes last, since its presence says that the rest is there.
     let files = [
         (issue.files.ca.as_ref().filter(|_| !has_ca), issue.ca_pem.as_slice(), "644"),
@@ -39,9 +39,9 @@ pub async fn issue(task: &Task<'_>, issue: &Issue) -> Result<()> {
             ("mode", mode),
             ("user", &service.user),
             ("group", &service.group),
-            ("stamp", &super::task::stamp()),
+            ("stamp", &super::context::stamp()),
         ];
-        task.change_on(site, &with_values(&values, include_str!("install.sh")), content).await?;
+        context.change_on(remote, &with_values(&values, include_str!("install.sh")), content).await?;
     }
     Ok(())
 }

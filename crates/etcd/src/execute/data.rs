@@ -6,18 +6,18 @@ use itertools::Itertools;
 use quorate_base::error::{Error, Result};
 use quorate_base::words::{list, sample};
 use quorate_planner::disk::{Disk, Paths};
-use quorate_planner::observation::history::is_client_key;
+use quorate_planner::observation::divergence::is_client_key;
 use quorate_planner::observation::paths;
 use quorate_planner::plan::Expected;
 use quorate_planner::service::{RunState, Service};
 
-use super::task::{Task, stamp};
+use super::context::{StepContext, stamp};
 use crate::disk;
-use crate::site::with_values;
+use crate::hosts::with_values;
 
 /// `call` names a function of data.sh.
-pub fn script(task: &Task, call: &str) -> Result<String> {
-    let service = task.service()?;
+pub fn script(context: &StepContext, call: &str) -> Result<String> {
+    let service = context.service()?;
     let values = [
         ("data", &*service.data_dir()),
         ("wal", &service.wal_dir()),
@@ -39,27 +39,27 @@ pub fn staged(service: &Service) -> Paths {
     }
 }
 
-pub fn chown_script(task: &Task) -> Result<String> {
-    script(task, "own")
+pub fn chown_script(context: &StepContext) -> Result<String> {
+    script(context, "own")
 }
 
-pub async fn chown(task: &Task<'_>) -> Result<()> {
-    task.change(&chown_script(task)?).await.map(drop)
+pub async fn chown(context: &StepContext<'_>) -> Result<()> {
+    context.change(&chown_script(context)?).await.map(drop)
 }
 
-pub async fn check_stopped(task: &Task<'_>, host: &str) -> Result<()> {
-    match RunState::parse(&task.site_of(host)?.run(&task.node_of(host)?.service.state_script()).await?) {
+pub async fn check_stopped(context: &StepContext<'_>, host: &str) -> Result<()> {
+    match RunState::parse(&context.remote_of(host)?.run(&context.facts_of(host)?.service.state_script()).await?) {
         RunState::Stopped => Ok(()),
         _ => Err(Error::failed(format!("etcd on {host} has been started again")).hint("find what starts it")),
     }
 }
 
 /// The data directory holds what it did when the plan was made, as far as client keys go.
-pub async fn check_unchanged(task: &Task<'_>, expected: &Expected) -> Result<()> {
-    check_stopped(task, &task.step.host).await?;
+pub async fn check_unchanged(context: &StepContext<'_>, expected: &Expected) -> Result<()> {
+    check_stopped(context, &context.step.host).await?;
     let Expected::Disk { identity, keys } = expected else { return Ok(()) };
-    let (shell, paths) = (&task.site()?.login()?.shell, paths(task.service()?));
-    let was_empty = task.node_of(&task.step.host)?.disk == Disk::Empty;
+    let (shell, paths) = (&context.remote()?.login()?.shell, paths(context.service()?));
+    let was_empty = context.facts_of(&context.step.host)?.disk == Disk::Empty;
     let known = match disk::identify(shell, &paths).await? {
         Disk::Data(data) if identity.is_some_and(|known| known != data.identity) => {
             return Err(Error::failed("the data directory holds another member than when the plan was made"));
@@ -78,12 +78,12 @@ pub async fn check_unchanged(task: &Task<'_>, expected: &Expected) -> Result<()>
     }
 }
 
-pub async fn set_aside(task: &Task<'_>) -> Result<Option<String>> {
-    Ok(kept_in(&task.change(&script(task, "set_aside")?).await?))
+pub async fn set_aside(context: &StepContext<'_>) -> Result<Option<String>> {
+    Ok(kept_in(&context.change(&script(context, "set_aside")?).await?))
 }
 
-pub async fn swap(task: &Task<'_>) -> Result<Option<String>> {
-    Ok(kept_in(&task.change(&script(task, "swap")?).await?))
+pub async fn swap(context: &StepContext<'_>) -> Result<Option<String>> {
+    Ok(kept_in(&context.change(&script(context, "swap")?).await?))
 }
 
 fn kept_in(paths: &str) -> Option<String> {

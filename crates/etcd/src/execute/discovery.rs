@@ -4,14 +4,14 @@ use quorate_base::error::Result;
 use quorate_base::words::count;
 use quorate_planner::plan::discovery_entries;
 
-use super::task::Task;
+use super::context::StepContext;
 use crate::api::discovery::Entry;
 
-pub async fn sync(task: &Task<'_>, url: &str) -> Result<String> {
-    let wanted = discovery_entries(&task.client().await?.members().await?);
-    let entry = Entry::new(task.site()?.login()?.connection.clone(), url)?;
+pub async fn sync(context: &StepContext<'_>, url: &str) -> Result<String> {
+    let wanted = discovery_entries(&context.client().await?.members().await?);
+    let entry = Entry::new(context.remote()?.login()?.connection.clone(), url)?;
     let listing = entry.read().await?;
-    task.check_lock(&task.step.host).await?;
+    context.check_lock(&context.step.host).await?;
     // Never fewer entries than the size meanwhile, or a host that asks would think that it is to found the cluster.
     for (key, value) in wanted.iter().filter(|(key, value)| listing.members.get(*key) != Some(value)) {
         entry.put(key, value).await?;

@@ -8,11 +8,11 @@ use quorate_base::error::{Error, Result};
 use tokio::io::{AsyncBufReadExt, AsyncRead, AsyncWrite, AsyncWriteExt, BufReader};
 use tokio::task::JoinSet;
 
-use crate::site::{Site, Sites, with_values};
+use crate::hosts::{ClusterHosts, HostConnection, with_values};
 
 const HEARTBEAT: Duration = Duration::from_secs(5);
 /// The script's own two waits, and some to spare.
-const PATIENCE: Duration = Duration::from_secs(40);
+const WAIT_LIMIT: Duration = Duration::from_secs(40);
 /// What a fenced script exits with if the lock is no longer ours.
 pub const LOST: i32 = 97;
 
@@ -30,11 +30,11 @@ struct Holder<'a> {
 
 impl Lock {
     /// Takes the hosts in the order of their names, so that two runs cannot each hold what the other waits for.
-    pub async fn take(sites: &Sites, holder: &str) -> Result<Self> {
+    pub async fn take(remotes: &ClusterHosts, holder: &str) -> Result<Self> {
         let token = hex::encode(rand::random::<[u8; 16]>());
-        let in_order = sites.reachable().sorted_by_key(|site| &site.name);
+        let in_order = remotes.reachable().sorted_by_key(|remote| &remote.name);
         let mut heartbeats = JoinSet::new();
-        for started in join_all(in_order.map(|site| Holder::start(site, &token, holder))).await {
+        for started in join_all(in_order.map(|remote| Holder::start(remote, &token, holder))).await {
             let mut holder = started?;
             holder.lock().await.map_err(|error| error.within(holder.host))?;
             heartbeats.spawn(beat(holder.input, holder.output));
@@ -44,7 +44,7 @@ impl Lock {
 
     /// Wraps `script` so that it runs only while the lock is ours, and so that the next holder waits for it to end.
     /// The script itself does not get the descriptor, so no daemon that it starts can inherit it.
-    pub fn fence(&self, site: &Site, script: &str) -> String {
+    pub fn fence(&self, remote: &HostConnection, script: &str) -> String {
         let fenced = format!(
             r#"command exec 8>>"$quorate_run/step" && flock -s 8 && read -r quorate_holder <"$quorate_run/holder" &&
 [ "$quorate_holder" = {token} ] && ! flock -n "$quorate_run/lock" true || exit {LOST}
@@ -54,19 +54,23 @@ impl Lock {
 exit"#,
             token = self.token
         );
-        with_values(&[("quorate_run", &site.variables.service.run_dir)], &fenced)
+        with_values(&[("quorate_run", &remote.variables.service.run_dir)], &fenced)
     }
 }
 
 impl<'a> Holder<'a> {
-    async fn start(site: &'a Site, token: &str, holder: &str) -> Result<Self> {
-        let service = &site.variables.service;
+    async fn start(remote: &'a HostConnection, token: &str, holder: &str) -> Result<Self> {
+        let service = &remote.variables.service;
         let unit = service.unit.as_deref().map_or("etcd", |unit| unit.trim_end_matches(".service"));
         let values = [("run_dir", &*service.run_dir), ("token", token), ("holder", holder), ("service", unit)];
-        let login = site.login()?;
+        let login = remote.login()?;
         let process = login.connection.spawn(&login.identity, &with_values(&values, include_str!("lock.sh"))).await;
-        let process = process.map_err(|error| error.within(&site.name))?;
-        Ok(Self { host: &site.name, input: Box::new(process.stdin), output: BufReader::new(Box::new(process.stdout)) })
+        let process = process.map_err(|error| error.within(&remote.name))?;
+        Ok(Self {
+            host: &remote.name,
+            input: Box::new(process.stdin),
+            output: BufReader::new(Box::new(process.stdout)),
+        })
     }
 
     async fn lock(&mut self) -> Result<()> {
@@ -90,7 +94,7 @@ impl<'a> Holder<'a> {
 
     async fn line(&mut self) -> Result<String> {
         let mut line = String::new();
-        match tokio::time::timeout(PATIENCE, self.output.read_line(&mut line)).await {
+        match tokio::time::timeout(WAIT_LIMIT, self.output.read_line(&mut line)).await {
             Ok(Ok(_)) => Ok(line.trim_end().to_owned()),
             Ok(Err(cause)) => Err(Error::refused(format!("cannot take the lock: {cause}"))),
             Err(_) => Err(Error::refused("cannot take the lock: the host stopped answering")),

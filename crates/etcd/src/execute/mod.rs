@@ -3,17 +3,17 @@
 mod backup;
 mod certificates;
 mod compare;
-mod cue;
+mod context;
 mod data;
 mod discovery;
+mod external_step;
 mod lock;
+mod maintenance;
 mod membership;
 mod programs;
 mod rebuild;
 mod restore;
 mod service;
-mod task;
-mod upkeep;
 mod upload;
 mod verify;
 
@@ -24,40 +24,40 @@ use std::time::{Duration, Instant};
 use futures::future::BoxFuture;
 use tokio::sync::Mutex;
 
-pub use cue::Cue;
+pub use external_step::ExternalStep;
 pub use lock::Lock;
 
 use quorate_base::error::{Error, Result};
-use quorate_planner::endpoints::Contact;
+use quorate_planner::endpoints::Endpoints;
 use quorate_planner::observation::Observation;
-use quorate_planner::pipeline::{Steps, Watcher};
+use quorate_planner::pipeline::{Reporter, Steps};
 use quorate_planner::plan::{Action, Step};
 
 use crate::api::Client;
-use crate::journal::Author;
-use crate::site::Sites;
-use task::Task;
+use crate::history::Author;
+use crate::hosts::ClusterHosts;
+use context::StepContext;
 
 /// With five times the start time-out, the longest that a step may go without ending or moving data.
 const STALL: Duration = Duration::from_secs(300);
 
 pub struct Executor<'a> {
-    pub sites: &'a Sites,
+    pub remotes: &'a ClusterHosts,
     pub observation: &'a Observation,
     /// `None` for a plan that changes no host.
     pub lock: Option<&'a Lock>,
     pub author: &'a Author,
-    pub watcher: &'a dyn Watcher,
-    pub cue: Option<&'a Cue>,
+    pub reporter: &'a dyn Reporter,
+    pub external_step: Option<&'a ExternalStep>,
     /// How long a member that was started may take to answer.
-    pub patience: Duration,
+    pub start_timeout: Duration,
 }
 
 /// One execution of one plan.
 pub struct Run<'a> {
     executor: Executor<'a>,
     title: &'a str,
-    clients: Mutex<BTreeMap<String, (Contact, Client)>>,
+    clients: Mutex<BTreeMap<String, (Endpoints, Client)>>,
     lost_lock: AtomicBool,
     /// When this run last began to start a member.
     last_start: Mutex<Option<Instant>>,
@@ -80,16 +80,17 @@ impl<'a> Run<'a> {
 
 impl Steps for Run<'_> {
     fn check<'a>(&'a self, step: &'a Step, number: usize) -> BoxFuture<'a, Result<()>> {
-        Box::pin(async move { check(&Task { run: self, step, number }).await })
+        Box::pin(async move { check(&StepContext { run: self, step, number }).await })
     }
 
     fn perform<'a>(&'a self, step: &'a Step, number: usize) -> BoxFuture<'a, Result<Option<String>>> {
         Box::pin(async move {
-            let task = Task { run: self, step, number };
-            task.logged(async {
-                tokio::select! { ended = perform(&task) => ended, error = stall(&task) => Err(error) }
-            })
-            .await
+            let context = StepContext { run: self, step, number };
+            context
+                .logged(async {
+                    tokio::select! { ended = perform(&context) => ended, error = stall(&context) => Err(error) }
+                })
+                .await
         })
     }
 
@@ -98,73 +99,75 @@ impl Steps for Run<'_> {
     }
 }
 
-async fn check(task: &Task<'_>) -> Result<()> {
-    if task.step.needs_premise {
-        membership::check_premise(task).await?;
+async fn check(context: &StepContext<'_>) -> Result<()> {
+    if context.step.needs_precondition {
+        membership::check_precondition(context).await?;
     }
-    match &task.step.action {
-        Action::SetAside(expected) => data::check_unchanged(task, expected).await,
-        Action::Swap => data::check_stopped(task, &task.step.host).await,
-        Action::Start { with_ticket, .. } => service::check_data(task, *with_ticket).await,
-        Action::Resume { .. } => service::check_data(task, false).await,
+    match &context.step.action {
+        Action::MoveDataAside(expected) => data::check_unchanged(context, expected).await,
+        Action::Swap => data::check_stopped(context, &context.step.host).await,
+        Action::Start { with_ticket, .. } => service::check_data(context, *with_ticket).await,
+        Action::Resume { .. } => service::check_data(context, false).await,
         _ => Ok(()),
     }
 }
 
 /// Returns when the step seems stuck, as on a disk that hangs.
-async fn stall(task: &Task<'_>) -> Error {
-    if matches!(task.step.action, Action::Task(..) | Action::Compact { .. } | Action::Defragment { .. }) {
+async fn stall(context: &StepContext<'_>) -> Error {
+    if matches!(context.step.action, Action::RestartByTask(..) | Action::Compact { .. } | Action::Defragment { .. }) {
         // These have time-outs of their own.
         return std::future::pending().await;
     }
-    let limit = STALL + 5 * verify::patience(task);
+    let limit = STALL + 5 * verify::start_timeout(context);
     loop {
-        let transfers = task.run.transfers.load(Ordering::Relaxed);
+        let transfers = context.run.transfers.load(Ordering::Relaxed);
         tokio::time::sleep(limit).await;
-        if transfers == task.run.transfers.load(Ordering::Relaxed) {
+        if transfers == context.run.transfers.load(Ordering::Relaxed) {
             return Error::failed(format!("the step made no progress for {} s", limit.as_secs()))
                 .hint("look there for a disk that hangs");
         }
     }
 }
 
-async fn perform(task: &Task<'_>) -> Result<Option<String>> {
+async fn perform(context: &StepContext<'_>) -> Result<Option<String>> {
     let silent = |()| None;
-    match &task.step.action {
-        Action::Backup => backup::on_host(task).await.map(Some),
-        Action::Remember(notes) => service::remember(task, notes).await.map(silent),
-        Action::Forget(notes) => service::forget(task, notes).await.map(silent),
-        Action::Edit { edits, .. } => service::edit(task, edits).await.map(silent),
-        Action::Issue(issue) => certificates::issue(task, issue).await.map(silent),
-        Action::HandOver { heirs } => membership::hand_over(task, heirs).await,
-        Action::Stop { dependents, leaves_note, .. } => service::stop(task, dependents, *leaves_note).await.map(silent),
-        Action::Resume { dependents } => service::resume(task, dependents).await.map(silent),
-        Action::Remove { id } => membership::remove(task, |member| member.id == *id).await.map(|_| None),
-        Action::Withdraw { urls } => membership::remove(task, |member| member.peer_urls == *urls).await,
-        Action::SetAside(_) => data::set_aside(task).await,
-        Action::Chown { .. } => data::chown(task).await.map(silent),
-        Action::Add { urls, as_learner } => membership::add(task, urls, *as_learner).await.map(Some),
-        Action::Update { id, urls } => membership::update(task, *id, urls).await.map(silent),
-        Action::Render { edits, .. } => service::render(task, edits).await.map(silent),
-        Action::Start { with_ticket, contact } => service::start(task, *with_ticket, contact).await.map(silent),
-        Action::Task(step) => cue::by_task(task, step).await.map(silent),
-        Action::Verify { cluster, promote } => verify::member(task, *cluster, *promote).await,
-        Action::VerifyGateway => verify::gateway(task).await.map(silent),
-        Action::Finish { dependents } => service::finish(task, dependents).await.map(silent),
-        Action::Disable => task.change(&task.service()?.disable_script()).await.map(|_| None),
-        Action::Rebuild(rebuild) => rebuild::stage(task, rebuild).await.map(silent),
-        Action::Swap => data::swap(task).await,
-        Action::SyncDiscovery { url } => discovery::sync(task, url).await.map(Some),
-        Action::Disarm(alarm) => upkeep::disarm(task, alarm).await.map(silent),
-        Action::Compact { revision } => upkeep::compact(task, *revision).await.map(silent),
-        Action::Defragment { quota } => upkeep::defragment(task, *quota).await.map(Some),
-        Action::Save { file } => backup::to_file(task, file).await.map(Some),
-        Action::Restore(restore) => restore::restore(task, restore).await.map(silent),
-        Action::ReplayV2(saved) => backup::replay_v2(task, &saved.export).await.map(silent),
-        Action::Upload { programs, version } => programs::upload(task, programs, *version).await.map(silent),
-        Action::Switch { programs, version, from } => {
-            programs::switch(task, programs, *version, *from).await.map(silent)
+    match &context.step.action {
+        Action::Backup => backup::on_host(context).await.map(Some),
+        Action::WriteNotes(notes) => service::write_notes(context, notes).await.map(silent),
+        Action::DropNotes(notes) => service::drop_notes(context, notes).await.map(silent),
+        Action::Edit { edits, .. } => service::edit(context, edits).await.map(silent),
+        Action::IssueCertificate(issue) => certificates::issue(context, issue).await.map(silent),
+        Action::MoveLeader { transferees } => membership::move_leader(context, transferees).await,
+        Action::Stop { dependents, leaves_note, .. } => {
+            service::stop(context, dependents, *leaves_note).await.map(silent)
         }
-        Action::AwaitVersion(version) => verify::cluster_version(task, *version).await.map(silent),
+        Action::Resume { dependents } => service::resume(context, dependents).await.map(silent),
+        Action::Remove { id } => membership::remove(context, |member| member.id == *id).await.map(|_| None),
+        Action::MemberRemoveByUrl { urls } => membership::remove(context, |member| member.peer_urls == *urls).await,
+        Action::MoveDataAside(_) => data::set_aside(context).await,
+        Action::Chown { .. } => data::chown(context).await.map(silent),
+        Action::Add { urls, as_learner } => membership::add(context, urls, *as_learner).await.map(Some),
+        Action::Update { id, urls } => membership::update(context, *id, urls).await.map(silent),
+        Action::Render { edits, .. } => service::render(context, edits).await.map(silent),
+        Action::Start { with_ticket, endpoints } => service::start(context, *with_ticket, endpoints).await.map(silent),
+        Action::RestartByTask(step) => external_step::by_task(context, step).await.map(silent),
+        Action::Verify { cluster, promote } => verify::member(context, *cluster, *promote).await,
+        Action::VerifyGateway => verify::gateway(context).await.map(silent),
+        Action::Finish { dependents } => service::finish(context, dependents).await.map(silent),
+        Action::Disable => context.change(&context.service()?.disable_script()).await.map(|_| None),
+        Action::Rebuild(rebuild) => rebuild::stage(context, rebuild).await.map(silent),
+        Action::Swap => data::swap(context).await,
+        Action::SyncDiscovery { url } => discovery::sync(context, url).await.map(Some),
+        Action::Disarm(alarm) => maintenance::disarm(context, alarm).await.map(silent),
+        Action::Compact { revision } => maintenance::compact(context, *revision).await.map(silent),
+        Action::Defragment { quota } => maintenance::defragment(context, *quota).await.map(Some),
+        Action::Save { file } => backup::to_file(context, file).await.map(Some),
+        Action::Restore(restore) => restore::restore(context, restore).await.map(silent),
+        Action::ReplayV2(saved) => backup::replay_v2(context, &saved.export).await.map(silent),
+        Action::Upload { programs, version } => programs::upload(context, programs, *version).await.map(silent),
+        Action::Switch { programs, version, from } => {
+            programs::switch(context, programs, *version, *from).await.map(silent)
+        }
+        Action::AwaitVersion(version) => verify::cluster_version(context, *version).await.map(silent),
     }
 }

@@ -9,23 +9,23 @@ use quorate_planner::plan::Program;
 use quorate_planner::service::GO_ARCH;
 use quorate_planner::version::Version;
 
-use super::task::Task;
+use super::context::StepContext;
 use super::upload;
-use crate::site::with_values;
+use crate::hosts::with_values;
 
 fn script(version: Version, call: &str) -> String {
     with_values(&[("version", &version.to_string())], &[include_str!("programs.sh"), call].concat())
 }
 
-pub async fn upload(task: &Task<'_>, programs: &BTreeMap<String, Program>, version: Version) -> Result<()> {
+pub async fn upload(context: &StepContext<'_>, programs: &BTreeMap<String, Program>, version: Version) -> Result<()> {
     for (path, Program { file, sha256 }) in programs {
         let size = std::fs::metadata(file).map_err(|cause| Error::failed(cause).within(file.display()))?.len();
-        upload::verified(task, &script(version, &format!("receive {}", quote(path))), file, sha256).await?;
-        task.change(&script(version, &format!("keep {} {size}", quote(path)))).await?;
+        upload::verified(context, &script(version, &format!("receive {}", quote(path))), file, sha256).await?;
+        context.change(&script(version, &format!("keep {} {size}", quote(path)))).await?;
     }
-    let uploaded = format!("{}.quorate-{version}", task.service()?.binary);
-    let said = task
-        .site()?
+    let uploaded = format!("{}.quorate-{version}", context.service()?.binary);
+    let said = context
+        .remote()?
         .run(&format!("{GO_ARCH}ETCD_UNSUPPORTED_ARCH=$(go_arch {0}) {0} --version", quote(&uploaded)))
         .await
         .map_err(|error| error.within("the new etcd does not run there"))?;
@@ -38,9 +38,9 @@ pub async fn upload(task: &Task<'_>, programs: &BTreeMap<String, Program>, versi
     }
 }
 
-pub async fn switch(task: &Task<'_>, programs: &[String], version: Version, from: Version) -> Result<()> {
+pub async fn switch(context: &StepContext<'_>, programs: &[String], version: Version, from: Version) -> Result<()> {
     // etcd itself goes last, since its version is how a later run tells whether this step was done.
-    let binary = &task.service()?.binary;
+    let binary = &context.service()?.binary;
     let paths = programs.iter().sorted_by_key(|path| *path == binary).map(|path| quote(path)).join(" ");
-    task.change(&script(version, &format!("switch {from} {paths}"))).await.map(drop)
+    context.change(&script(version, &format!("switch {from} {paths}"))).await.map(drop)
 }

@@ -9,53 +9,53 @@ use quorate_planner::plan::Rebuild;
 use quorate_planner::service::GO_ARCH;
 use tokio::io::{AsyncBufReadExt, AsyncWriteExt, BufReader};
 
-use super::task::Task;
+use super::context::StepContext;
 use super::{data, verify};
 use crate::api::{Access, Client};
 use crate::disk;
-use crate::site::with_values;
+use crate::hosts::with_values;
 use crate::tls::{self, Identity};
 
-pub async fn stage(task: &Task<'_>, rebuild: &Rebuild) -> Result<()> {
+pub async fn stage(context: &StepContext<'_>, rebuild: &Rebuild) -> Result<()> {
     let checks = rebuild.logs.iter().map(|(host, last)| async move {
-        data::check_stopped(task, host).await?;
-        match end_of_log(task, host).await? {
+        data::check_stopped(context, host).await?;
+        match end_of_log(context, host).await? {
             end if end == *last => Ok(()),
             _ => Err(Error::failed(format!("the log on {host} has changed since the survivor was chosen"))),
         }
     });
     try_join_all(checks).await?;
-    let (host, staged) = (&task.step.host, data::staged(task.service()?));
-    data::check_stopped(task, host).await?;
+    let (host, staged) = (&context.step.host, data::staged(context.service()?));
+    data::check_stopped(context, host).await?;
     for other in &rebuild.not_ahead {
-        if end_of_log(task, other).await? > end_of_log(task, host).await? {
+        if end_of_log(context, other).await? > end_of_log(context, host).await? {
             return Err(Error::failed(format!(
                 "{other} took writes that did not reach {host} before the members stopped"
             )));
         }
     }
-    task.change(&data::script(task, "stage_copy")?).await?;
-    if let Some(patch) = disk::commit_tail(&task.site()?.login()?.shell, &staged).await? {
-        task.change(&patch.script()).await?;
+    context.change(&data::script(context, "stage_copy")?).await?;
+    if let Some(patch) = disk::commit_tail(&context.remote()?.login()?.shell, &staged).await? {
+        context.change(&patch.script()).await?;
     }
-    if let Err(error) = force(task, rebuild, &staged).await {
+    if let Err(error) = force(context, rebuild, &staged).await {
         let tail = with_values(&[("data", &staged.data_dir)], r#"tail -n 12 -- "$data/log""#);
-        return Err(verify::quoting(error, &task.site()?.run(&tail).await.unwrap_or_default()));
+        return Err(verify::quoting(error, &context.remote()?.run(&tail).await.unwrap_or_default()));
     }
-    match log(task, host, &staged).await?.members_at_end.as_slice() {
+    match log(context, host, &staged).await?.members_at_end.as_slice() {
         [only] if only.id == rebuild.member && only.peer_urls == rebuild.urls => {
-            task.change(&data::script(task, "seal")?).await.map(drop)
+            context.change(&data::script(context, "seal")?).await.map(drop)
         }
         _ => Err(Error::failed(format!("the copy in {} did not become a one-member cluster", staged.data_dir))),
     }
 }
 
-async fn end_of_log(task: &Task<'_>, host: &str) -> Result<Position> {
-    Ok(log(task, host, &paths(&task.node_of(host)?.service)).await?.last)
+async fn end_of_log(context: &StepContext<'_>, host: &str) -> Result<Position> {
+    Ok(log(context, host, &paths(&context.facts_of(host)?.service)).await?.last)
 }
 
-async fn log(task: &Task<'_>, host: &str, paths: &Paths) -> Result<Log> {
-    match disk::read(&task.site_of(host)?.login()?.shell, paths).await? {
+async fn log(context: &StepContext<'_>, host: &str, paths: &Paths) -> Result<Log> {
+    match disk::read(&context.remote_of(host)?.login()?.shell, paths).await? {
         Disk::Data(Data { log: Some(log), .. }) => Ok(log),
         Disk::Damaged { problem, .. } => Err(Error::failed(problem).within(host)),
         _ => Err(Error::failed(format!("{} on {host} holds no log", paths.data_dir))),
@@ -63,10 +63,10 @@ async fn log(task: &Task<'_>, host: &str, paths: &Paths) -> Result<Log> {
 }
 
 /// The force setting is given to this one process, and never enters the service's settings.
-async fn force(task: &Task<'_>, rebuild: &Rebuild, staged: &Paths) -> Result<()> {
-    let (site, service) = (task.site()?, task.service()?);
+async fn force(context: &StepContext<'_>, rebuild: &Rebuild, staged: &Paths) -> Result<()> {
+    let (remote, service) = (context.remote()?, context.service()?);
     let [ca, pair] = ["ca.pem", "root.pem"].map(|file| format!("{}/{file}", staged.data_dir));
-    let identity = install_certificates(task, &ca, &pair).await?;
+    let identity = install_certificates(context, &ca, &pair).await?;
     let values = [
         ("binary", &*service.binary),
         ("name", &service.name()),
@@ -81,19 +81,19 @@ async fn force(task: &Task<'_>, rebuild: &Rebuild, staged: &Paths) -> Result<()>
         ("ca", &ca),
         ("pair", &pair),
     ];
-    let login = site.login()?;
-    let script = task.fenced(site, &with_values(&values, &[GO_ARCH, include_str!("one_off.sh")].concat()))?;
+    let login = remote.login()?;
+    let script = context.fenced(remote, &with_values(&values, &[GO_ARCH, include_str!("one_off.sh")].concat()))?;
     let mut process = login.connection.spawn(&login.identity, &script).await?;
     let mut lines = BufReader::new(process.stdout).lines();
     let port = lines.next_line().await.ok().flatten().and_then(|line| line.trim().parse().ok());
     let port = port.ok_or_else(|| Error::failed("the one-off etcd did not start"))?;
     let url = Url { scheme: "https".to_owned(), host: "127.0.0.1".to_owned(), port };
     // Before 3.2 a certificate names no user, so the password may still be needed.
-    let user = site.variables.client.user.clone();
-    let access = Access { host: Some(site.name.clone()), tls: Some(identity), user, ..Access::default() };
+    let user = remote.variables.client.user.clone();
+    let access = Access { host: Some(remote.name.clone()), tls: Some(identity), user, ..Access::default() };
     let client = Client::new(login.connection.clone(), url, service.version, access);
     tokio::select! {
-        settled = settle(task, rebuild, &client) => settled?,
+        settled = settle(context, rebuild, &client) => settled?,
         _ = lines.next_line() => return Err(Error::failed("the one-off etcd died")),
     }
     drop(client);
@@ -108,27 +108,28 @@ async fn force(task: &Task<'_>, rebuild: &Rebuild, staged: &Paths) -> Result<()>
 
 /// The one-off etcd serves the cluster's keys, so both its ports demand a certificate that only root can read. That
 /// certificate names the user `root`, whom every cluster with authentication has.
-async fn install_certificates(task: &Task<'_>, ca_path: &str, pair_path: &str) -> Result<Identity> {
+async fn install_certificates(context: &StepContext<'_>, ca_path: &str, pair_path: &str) -> Result<Identity> {
     let (ca, issued) = tls::single_use("root")?;
     let pair = [issued.certificate.as_bytes(), issued.key.as_bytes()].concat();
     let values = [("ca_pem", &*ca), ("ca", ca_path), ("pair", pair_path)];
     let script = with_values(&values, r#"umask 077 && printf %s "$ca_pem" >"$ca" && cat >"$pair""#);
-    task.change_on(task.site()?, &script, &pair).await?;
+    context.change_on(context.remote()?, &script, &pair).await?;
     Ok(Identity { ca: Some(ca.into()), certificate: Some(issued.certificate.into()), key: Some(pair) })
 }
 
-async fn settle(task: &Task<'_>, rebuild: &Rebuild, client: &Client) -> Result<()> {
-    task.wait("the one-off etcd to take up the log", verify::patience(task), || async {
-        client.read_with_quorum().await?;
-        for member in client.members().await? {
-            if member.id != rebuild.member {
-                // Some versions leave learners behind.
-                client.member_remove(member.id).await?;
-            } else if member.peer_urls != rebuild.urls {
-                client.member_update(member.id, &rebuild.urls).await?;
+async fn settle(context: &StepContext<'_>, rebuild: &Rebuild, client: &Client) -> Result<()> {
+    context
+        .wait("the one-off etcd to take up the log", verify::start_timeout(context), || async {
+            client.read_with_quorum().await?;
+            for member in client.members().await? {
+                if member.id != rebuild.member {
+                    // Some versions leave learners behind.
+                    client.member_remove(member.id).await?;
+                } else if member.peer_urls != rebuild.urls {
+                    client.member_update(member.id, &rebuild.urls).await?;
+                }
             }
-        }
-        Ok(())
-    })
-    .await
+            Ok(())
+        })
+        .await
 }

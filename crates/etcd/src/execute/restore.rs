@@ -7,14 +7,14 @@ use quorate_base::quote::quote;
 use quorate_planner::plan::Restore;
 use quorate_planner::v2_export::V2Export;
 
+use super::context::StepContext;
 use super::data::{script, staged};
-use super::task::Task;
 use super::upload;
 use crate::disk::{self, V2Node};
-use crate::site::with_values;
+use crate::hosts::with_values;
 
-pub async fn restore(task: &Task<'_>, restore: &Restore) -> Result<()> {
-    upload::verified(task, &script(task, "receive_snapshot")?, &restore.file, &restore.sha256).await?;
+pub async fn restore(context: &StepContext<'_>, restore: &Restore) -> Result<()> {
+    upload::verified(context, &script(context, "receive_snapshot")?, &restore.file, &restore.sha256).await?;
     let mut words = vec![
         restore.tool.path.clone(),
         format!("--name={}", restore.name),
@@ -29,24 +29,24 @@ pub async fn restore(task: &Task<'_>, restore: &Restore) -> Result<()> {
         words.push("--skip-hash-check".to_owned());
     }
     let call = format!("stage_snapshot {}", words.iter().map(|word| quote(word)).join(" "));
-    task.change(&script(task, &call)?).await?;
+    context.change(&script(context, &call)?).await?;
     match &restore.v2 {
-        Some((saved, now)) => seed_v2(task, &saved.export, *now).await.map_err(|error| error.within(&saved.name)),
+        Some((saved, now)) => seed_v2(context, &saved.export, *now).await.map_err(|error| error.within(&saved.name)),
         None => Ok(()),
     }
 }
 
 /// Puts the v2 keys, users and roles into the raft snapshot that the restore tool wrote. TTLs count from `now`.
-async fn seed_v2(task: &Task<'_>, export: &V2Export, now: Timestamp) -> Result<()> {
-    let directory = format!("{}/member/snap", staged(task.service()?).data_dir);
+async fn seed_v2(context: &StepContext<'_>, export: &V2Export, now: Timestamp) -> Result<()> {
+    let directory = format!("{}/member/snap", staged(context.service()?).data_dir);
     let script = |call: &str| with_values(&[("directory", &directory)], &[include_str!("restore.sh"), call].concat());
-    let (site, mut file) = (task.site()?, Vec::new());
-    site.login()?.shell.download(&script("send"), &mut file).await?;
+    let (remote, mut file) = (context.remote()?, Vec::new());
+    remote.login()?.shell.download(&script("send"), &mut file).await?;
     let nodes = export.nodes.iter().map(|node| V2Node {
         key: &node.key,
         value: node.value.as_deref(),
         expires: node.ttl.and_then(|ttl| now.checked_add(SignedDuration::from_secs(ttl.try_into().ok()?)).ok()),
     });
     let seeded = disk::seed_v2(file.into(), &export.auth, nodes)?;
-    task.change_on(site, &script(&format!("receive {}", seeded.len())), &seeded).await.map(drop)
+    context.change_on(remote, &script(&format!("receive {}", seeded.len())), &seeded).await.map(drop)
 }

@@ -7,19 +7,19 @@ use sha2::{Digest, Sha256};
 use tokio::io::BufReader;
 use tokio_util::io::InspectReader;
 
-use super::task::Task;
+use super::context::StepContext;
 
 /// Streams `path` to `script`. What that receives must not be put to use unless this succeeds.
-pub async fn verified(task: &Task<'_>, script: &str, path: &Path, sha256: &str) -> Result<()> {
+pub async fn verified(context: &StepContext<'_>, script: &str, path: &Path, sha256: &str) -> Result<()> {
     let unreadable = |cause| Error::failed(format!("cannot read {}: {cause}", path.display()));
     let file = tokio::fs::File::open(path).await.map_err(unreadable)?;
     let (total, mut done, mut hasher) = (file.metadata().await.map_err(unreadable)?.len(), 0, Sha256::new());
     let watched = InspectReader::new(BufReader::with_capacity(1 << 20, file), |chunk: &[u8]| {
         hasher.update(chunk);
         done += chunk.len() as u64;
-        task.transferred(done, total);
+        context.transferred(done, total);
     });
-    task.upload(script, watched).await?;
+    context.upload(script, watched).await?;
     if hex::encode(hasher.finalize()) != sha256 {
         return Err(Error::failed(format!("{} has changed since it was checked", path.display()))
             .hint("see that it is the file that you mean"));

@@ -11,8 +11,8 @@ use quorate_planner::service::RunState;
 use quorate_planner::version::Version;
 
 use super::compare;
-use super::membership::{check_premise, promote};
-use super::task::{Setback, Task};
+use super::context::{RetryError, StepContext};
+use super::membership::{check_precondition, promote};
 use crate::api::Client;
 
 /// How long a start may sit in the service manager's queue.
@@ -22,67 +22,79 @@ const BYTES_A_SECOND: u64 = 2 << 20;
 const LOG_LINES: usize = 12;
 
 /// Promotes a learner too. The outcome names any check that could not be made.
-pub async fn member(task: &Task<'_>, cluster: Option<ClusterId>, is_learner: bool) -> Result<Option<String>> {
-    while_it_runs(task, async {
-        let (client, limit) = (task.client().await?, patience(task));
-        let status = task.wait("etcd to answer", limit, || async { Ok(client.status().await?) }).await?;
+pub async fn member(context: &StepContext<'_>, cluster: Option<ClusterId>, is_learner: bool) -> Result<Option<String>> {
+    while_it_runs(context, async {
+        let (client, limit) = (context.client().await?, start_timeout(context));
+        let status = context.wait("etcd to answer", limit, || async { Ok(client.status().await?) }).await?;
         if cluster.is_some_and(|cluster| cluster != status.cluster) {
             return Err(Error::failed(format!("it came up in another cluster, {}", status.cluster)));
         }
         let mut gaps = Vec::new();
         if is_learner {
-            catch_up(task, &client, limit).await?;
-            gaps.extend(compare::learners_keys(task, &client, limit).await?);
-            check_premise(task).await?;
-            promote(task, status.member).await?;
+            catch_up(context, &client, limit).await?;
+            gaps.extend(compare::learners_keys(context, &client, limit).await?);
+            check_precondition(context).await?;
+            promote(context, status.member).await?;
         }
-        task.wait("a linearizable read through it", limit, || async { Ok(client.read_with_quorum().await?) }).await?;
-        gaps.extend(compare::member_lists(task, &client, status.member, limit).await?);
+        context
+            .wait("a linearizable read through it", limit, || async { Ok(client.read_with_quorum().await?) })
+            .await?;
+        gaps.extend(compare::member_lists(context, &client, status.member, limit).await?);
         if !is_learner || !gaps.is_empty() {
-            gaps.extend(compare::voters_keys(task, &client, limit).await?);
+            gaps.extend(compare::voters_keys(context, &client, limit).await?);
         }
         Ok((!gaps.is_empty()).then(|| gaps.iter().join("; ")))
     })
     .await
 }
 
-pub async fn gateway(task: &Task<'_>) -> Result<()> {
-    while_it_runs(task, async {
-        let client = task.client().await?;
-        task.wait("a read through the gateway", patience(task), || async { Ok(client.read_with_quorum().await?) }).await
+pub async fn gateway(context: &StepContext<'_>) -> Result<()> {
+    while_it_runs(context, async {
+        let client = context.client().await?;
+        context
+            .wait("a read through the gateway", start_timeout(context), || async {
+                Ok(client.read_with_quorum().await?)
+            })
+            .await
     })
     .await
 }
 
 /// The leader raises the cluster's version a few seconds after the last member has been upgraded.
-pub async fn cluster_version(task: &Task<'_>, version: Version) -> Result<()> {
-    let client = task.client().await?;
-    task.wait("the members to agree on the new version", patience(task), || async {
-        match client.cluster_version().await? {
-            Some(series) if series == version.series() => Ok(()),
-            _ => Err(Setback::NotYet("it is still the old one".to_owned())),
-        }
-    })
-    .await
+pub async fn cluster_version(context: &StepContext<'_>, version: Version) -> Result<()> {
+    let client = context.client().await?;
+    context
+        .wait("the members to agree on the new version", start_timeout(context), || async {
+            match client.cluster_version().await? {
+                Some(series) if series == version.series() => Ok(()),
+                _ => Err(RetryError::NotYet("it is still the old one".to_owned())),
+            }
+        })
+        .await
 }
 
-pub fn patience(task: &Task) -> Duration {
-    let size =
-        task.run.executor.observation.nodes().map(|(_, node)| node.machine.data_bytes.saturating_sub(LOG_SPACE)).max();
-    task.run.executor.patience + Duration::from_secs(size.unwrap_or(0) / BYTES_A_SECOND)
+pub fn start_timeout(context: &StepContext) -> Duration {
+    let size = context
+        .run
+        .executor
+        .observation
+        .inspected()
+        .map(|(_, facts)| facts.system.data_bytes.saturating_sub(LOG_SPACE))
+        .max();
+    context.run.executor.start_timeout + Duration::from_secs(size.unwrap_or(0) / BYTES_A_SECOND)
 }
 
 /// Gives up on `work` as soon as the process is seen to die, and adds etcd's last log lines to any failure.
-async fn while_it_runs<T>(task: &Task<'_>, work: impl Future<Output = Result<T>>) -> Result<T> {
-    let ended = tokio::select! { ended = work => ended, error = death(task) => Err(error) };
+async fn while_it_runs<T>(context: &StepContext<'_>, work: impl Future<Output = Result<T>>) -> Result<T> {
+    let ended = tokio::select! { ended = work => ended, error = death(context) => Err(error) };
     match ended {
         Ok(value) => Ok(value),
-        Err(error) => Err(with_log(task, error).await),
+        Err(error) => Err(with_log(context, error).await),
     }
 }
 
-pub async fn with_log(task: &Task<'_>, error: Error) -> Error {
-    let read = async { task.site()?.run(&task.service()?.log_script(LOG_LINES)).await };
+pub async fn with_log(context: &StepContext<'_>, error: Error) -> Error {
+    let read = async { context.remote()?.run(&context.service()?.log_script(LOG_LINES)).await };
     match tokio::time::timeout(Duration::from_secs(5), read).await {
         Ok(Ok(log)) => quoting(error, &log),
         _ => error,
@@ -97,12 +109,13 @@ pub fn quoting(mut error: Error, log: &str) -> Error {
     error
 }
 
-async fn death(task: &Task<'_>) -> Error {
+async fn death(context: &StepContext<'_>) -> Error {
     let (began, mut processes) = (Instant::now(), BTreeSet::new());
     loop {
         tokio::time::sleep(Duration::from_millis(500)).await;
-        let state =
-            async { Ok::<_, Error>(RunState::parse(&task.site()?.run(&task.service()?.state_script()).await?)) };
+        let state = async {
+            Ok::<_, Error>(RunState::parse(&context.remote()?.run(&context.service()?.state_script()).await?))
+        };
         match state.await {
             Ok(RunState::Running { pid } | RunState::Starting { pid }) => drop(processes.insert(pid)),
             Ok(_) if began.elapsed() > QUEUEING => return Error::failed("etcd did not stay up"),
@@ -116,19 +129,20 @@ async fn death(task: &Task<'_>) -> Error {
 }
 
 /// etcd itself calls a learner ready at nine tenths of the log, which on an old cluster is far behind.
-async fn catch_up(task: &Task<'_>, learner: &Client, limit: Duration) -> Result<()> {
-    let goal = task.client_of(task.via()).await?.status().await?.index;
-    task.wait("it to catch up", limit, || async {
-        let status = learner.status().await?;
-        match status.applied.unwrap_or(status.index) {
-            reached if reached >= goal => Ok(()),
-            reached => Err(Setback::NotYet(format!("it has {reached} of {goal} log entries"))),
-        }
-    })
-    .await
+async fn catch_up(context: &StepContext<'_>, learner: &Client, limit: Duration) -> Result<()> {
+    let goal = context.client_of(context.via()).await?.status().await?.index;
+    context
+        .wait("it to catch up", limit, || async {
+            let status = learner.status().await?;
+            match status.applied.unwrap_or(status.index) {
+                reached if reached >= goal => Ok(()),
+                reached => Err(RetryError::NotYet(format!("it has {reached} of {goal} log entries"))),
+            }
+        })
+        .await
 }
 
 /// The member list of each other voter that answers.
-pub async fn fellows_lists<'a>(task: &Task<'a>) -> Vec<(&'a str, Vec<Member>)> {
-    compare::lists(task).await.into_iter().filter_map(|(host, list)| Some((host, list.ok()?))).collect()
+pub async fn peers_lists<'a>(context: &StepContext<'a>) -> Vec<(&'a str, Vec<Member>)> {
+    compare::lists(context).await.into_iter().filter_map(|(host, list)| Some((host, list.ok()?))).collect()
 }

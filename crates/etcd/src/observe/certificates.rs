@@ -8,21 +8,21 @@ use itertools::Itertools;
 use jiff::{SignedDuration, Timestamp};
 use quorate_base::error::Result;
 use quorate_planner::certificate::Certificate;
-use quorate_planner::endpoints::Contact;
+use quorate_planner::endpoints::Endpoints;
 use quorate_planner::observation::{CertificateFile, Host, Purpose, TlsFacts};
 
-use crate::site::{Site, Sites, with_values};
+use crate::hosts::{ClusterHosts, HostConnection, with_values};
 
 const SCRIPT: &str = include_str!("certificates.sh");
 
-pub async fn read(site: &Site, contact: &Contact) -> Result<Vec<CertificateFile>> {
-    let mut wanted = vec![(Purpose::Client, &contact.client_files), (Purpose::Peer, &contact.peer_files)];
-    wanted.extend(contact.peer_client_files.iter().map(|files| (Purpose::PeerClient, files)));
+pub async fn read(remote: &HostConnection, endpoints: &Endpoints) -> Result<Vec<CertificateFile>> {
+    let mut wanted = vec![(Purpose::Client, &endpoints.client_files), (Purpose::Peer, &endpoints.peer_files)];
+    wanted.extend(endpoints.peer_client_files.iter().map(|files| (Purpose::PeerClient, files)));
     let mut found = Vec::new();
     for (purpose, files) in wanted {
         if let Some(path) = &files.certificate {
-            let parsed = site.file(Some(path)).await?.map(|pem| Certificate::parse(&pem));
-            let ca_pem = site.file(files.ca.as_deref()).await?;
+            let parsed = remote.file(Some(path)).await?.map(|pem| Certificate::parse(&pem));
+            let ca_pem = remote.file(files.ca.as_deref()).await?;
             found.push(CertificateFile { purpose, path: path.clone(), parsed, ca_pem });
         }
     }
@@ -30,30 +30,30 @@ pub async fn read(site: &Site, contact: &Contact) -> Result<Vec<CertificateFile>
 }
 
 /// Fills in each host's [`TlsFacts`], if any host has a certificate.
-pub async fn survey(sites: &Sites, hosts: &mut [Host]) {
-    if hosts.iter().filter_map(Host::node).all(|node| node.certificates.is_empty()) {
+pub async fn survey(remotes: &ClusterHosts, hosts: &mut [Host]) {
+    if hosts.iter().filter_map(Host::facts).all(|facts| facts.certificates.is_empty()) {
         return;
     }
     let destinations = destinations(hosts).iter().map(|address| format!("route get {address}")).join("\n");
     let routes = with_values(&[("routes", &destinations)], &[SCRIPT, "clock_and_routes"].concat());
-    on_each(sites, hosts, &routes, |facts, report| *facts = parse_routes(report, Timestamp::now())).await;
+    on_each(remotes, hosts, &routes, |facts, report| *facts = parse_routes(report, Timestamp::now())).await;
 
     let unlisted: Vec<(IpAddr, Certificate)> = hosts.iter().flat_map(unlisted_sources).collect();
     if !unlisted.is_empty() {
         let addresses = unlisted.iter().map(|(source, _)| source).unique().join("\n");
         let names = unlisted.iter().flat_map(|(_, certificate)| certificate.dns_names()).unique().join("\n");
         let script = with_values(&[("addresses", &addresses), ("names", &names)], &[SCRIPT, "look_up"].concat());
-        on_each(sites, hosts, &script, |facts, report| facts.resolved_sources = parse_names(report, &unlisted)).await;
+        on_each(remotes, hosts, &script, |facts, report| facts.resolved_sources = parse_names(report, &unlisted)).await;
     }
 }
 
 /// A host that does not answer keeps the facts that it had. Its silence is reported by the other probes.
-async fn on_each(sites: &Sites, hosts: &mut [Host], script: &str, store: impl Fn(&mut TlsFacts, &str)) {
+async fn on_each(remotes: &ClusterHosts, hosts: &mut [Host], script: &str, store: impl Fn(&mut TlsFacts, &str)) {
     let store = &store;
     let each = hosts.iter_mut().map(|host| async move {
-        let (Some(site), Some(node)) = (sites.get(&host.name), host.node_mut()) else { return };
-        if let Ok(report) = site.run(script).await {
-            store(&mut node.network.tls, &report);
+        let (Some(remote), Some(facts)) = (remotes.get(&host.name), host.facts_mut()) else { return };
+        if let Ok(report) = remote.run(script).await {
+            store(&mut facts.network.tls, &report);
         }
     });
     join_all(each).await;
@@ -61,17 +61,18 @@ async fn on_each(sites: &Sites, hosts: &mut [Host], script: &str, store: impl Fn
 
 /// The addresses that peer URLs have or may get.
 fn destinations(hosts: &[Host]) -> BTreeSet<IpAddr> {
-    let nodes = || hosts.iter().filter_map(Host::node);
-    let members = nodes().filter_map(|node| node.view.as_ref()).flat_map(|view| &view.members);
+    let inspected = || hosts.iter().filter_map(Host::facts);
+    let members =
+        inspected().filter_map(|facts| facts.member_list.as_ref()).flat_map(|member_list| &member_list.members);
     let listed = members.flat_map(|member| &member.peer_urls).filter_map(|url| url.address());
-    let resolved = nodes().flat_map(|node| node.network.names.values().flatten().copied());
+    let resolved = inspected().flat_map(|facts| facts.network.names.values().flatten().copied());
     listed.chain(resolved).chain(hosts.iter().filter_map(|host| host.address.as_ref()?.parse().ok())).collect()
 }
 
 fn unlisted_sources(host: &Host) -> Vec<(IpAddr, Certificate)> {
-    let Some(node) = host.node() else { return Vec::new() };
-    let Some(certificate) = node.dialling_file().and_then(CertificateFile::certificate) else { return Vec::new() };
-    let sources = node.network.tls.sources.values().unique().filter(|source| !certificate.covers(&source.to_string()));
+    let Some(facts) = host.facts() else { return Vec::new() };
+    let Some(certificate) = facts.dialling_file().and_then(CertificateFile::certificate) else { return Vec::new() };
+    let sources = facts.network.tls.sources.values().unique().filter(|source| !certificate.covers(&source.to_string()));
     sources.map(|&source| (source, certificate.clone())).collect()
 }
 

@@ -2,9 +2,9 @@
 
 use quorate_base::error::Result;
 use quorate_planner::disk::Disk;
-use quorate_planner::observation::Node;
+use quorate_planner::observation::HostFacts;
 
-use crate::site::Site;
+use crate::hosts::HostConnection;
 
 /// A Go panic prints every goroutine after its message.
 const LOG_LINES: usize = 600;
@@ -24,13 +24,13 @@ const DAMAGE: [&str; 9] = [
 ];
 
 /// Only for a member that this run has just started, since older lines may be about data that was since repaired.
-pub async fn read(site: &Site, node: &mut Node) -> Result<()> {
-    if node.is_in_quorum().is_no()
-        && let Disk::Data(data) = &node.disk
-        && let Some(words) = damage(&site.run(&node.service.log_script(LOG_LINES)).await?)
+pub async fn read(remote: &HostConnection, facts: &mut HostFacts) -> Result<()> {
+    if facts.is_in_quorum().is_no()
+        && let Disk::Data(data) = &facts.disk
+        && let Some(words) = damage(&remote.run(&facts.service.log_script(LOG_LINES)).await?)
     {
         let problem = format!("etcd does not start on its data, and says \"{words}\"");
-        node.disk = Disk::Damaged { identity: Some(data.identity), problem };
+        facts.disk = Disk::Damaged { identity: Some(data.identity), problem };
     }
     Ok(())
 }

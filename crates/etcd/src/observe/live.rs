@@ -3,13 +3,13 @@
 use std::time::Duration;
 
 use quorate_base::error::{Error, Result};
-use quorate_planner::endpoints::Contact;
+use quorate_planner::endpoints::Endpoints;
 use quorate_planner::member::Url;
-use quorate_planner::observation::{Answer, Asked, NoAnswer, Node, View};
+use quorate_planner::observation::{Asked, EndpointStatus, HostFacts, MemberList, NoAnswer};
 use quorate_planner::service::{RunState, Service};
 
 use crate::api::{self, ApiError, Client};
-use crate::site::Site;
+use crate::hosts::HostConnection;
 
 pub const REQUEST_TIMEOUT: Duration = Duration::from_secs(3);
 /// A member that has never found its quorum accepts connections and then says nothing.
@@ -19,42 +19,44 @@ const TIME_TO_CRASH: Duration = Duration::from_secs(1);
 
 #[derive(Default)]
 pub struct Live {
-    pub view: Option<View>,
-    pub answer: Option<Answer>,
+    pub member_list: Option<MemberList>,
+    pub answer: Option<EndpointStatus>,
     pub no_answer: Option<NoAnswer>,
 }
 
 /// Replaces what its etcd said.
-pub async fn ask_again(site: &Site, node: &mut Node) -> Result<()> {
-    Live { view: node.view, answer: node.answer, no_answer: node.no_answer } =
-        ask(site, &node.service, &node.contact).await?;
+pub async fn ask_again(remote: &HostConnection, facts: &mut HostFacts) -> Result<()> {
+    Live { member_list: facts.member_list, answer: facts.answer, no_answer: facts.no_answer } =
+        ask(remote, &facts.service, &facts.endpoints).await?;
     Ok(())
 }
 
-pub async fn ask(site: &Site, service: &Service, contact: &Contact) -> Result<Live> {
+pub async fn ask(remote: &HostConnection, service: &Service, endpoints: &Endpoints) -> Result<Live> {
     if !service.state.is_up() || service.is_gateway() {
         return Ok(Live::default());
     }
-    let client = site.client(contact).await?.with_timeout(REQUEST_TIMEOUT);
+    let client = remote.client(endpoints).await?.with_timeout(REQUEST_TIMEOUT);
     let is_starting = matches!(service.state, RunState::Starting { .. });
     let first_timeout = if is_starting { TIMEOUT_WHILE_STARTING } else { REQUEST_TIMEOUT };
-    let peer_access = site.peer_access(contact).await?;
-    let from_peer_port = api::peer_view(&site.login()?.connection, &contact.peer_url, &peer_access);
+    let peer_access = remote.peer_access(endpoints).await?;
+    let from_peer_port = api::peer_member_list(&remote.login()?.connection, &endpoints.peer_url, &peer_access);
     let (from_peer_port, answered) = tokio::join!(from_peer_port, answer(&client, first_timeout));
-    let peer_view = from_peer_port.map(|(cluster, members)| View { cluster, members });
-    let answered = answered.and_then(|(answer, view)| match view {
+    let peer_member_list = from_peer_port.map(|(cluster, members)| MemberList { cluster, members });
+    let answered = answered.and_then(|(answer, member_list)| match member_list {
         // A quorum without its member list would be taken for a cluster of nobody.
-        Some(view) => view.or_else(|cause| peer_view.clone().map_err(|_| cause)).map(|view| (answer, Some(view))),
-        None => Ok((answer, peer_view.clone().ok())),
+        Some(member_list) => member_list
+            .or_else(|cause| peer_member_list.clone().map_err(|_| cause))
+            .map(|member_list| (answer, Some(member_list))),
+        None => Ok((answer, peer_member_list.clone().ok())),
     });
     let mut live = match answered {
-        Ok((answer, view)) => Live { view, answer: Some(answer), no_answer: None },
+        Ok((answer, member_list)) => Live { member_list, answer: Some(answer), no_answer: None },
         Err(cause) => {
-            let no_answer = explain(site, service, contact, &cause, peer_view.as_ref().err()).await?;
-            Live { view: peer_view.ok(), answer: None, no_answer: Some(no_answer) }
+            let no_answer = explain(remote, service, endpoints, &cause, peer_member_list.as_ref().err()).await?;
+            Live { member_list: peer_member_list.ok(), answer: None, no_answer: Some(no_answer) }
         }
     };
-    live.view.iter_mut().for_each(|view| view.members.sort());
+    live.member_list.iter_mut().for_each(|member_list| member_list.members.sort());
     Ok(live)
 }
 
@@ -62,11 +64,11 @@ pub async fn ask(site: &Site, service: &Service, contact: &Contact) -> Result<Li
 async fn answer(
     client: &Client,
     first_timeout: Duration,
-) -> Result<(Answer, Option<Result<View, ApiError>>), ApiError> {
+) -> Result<(EndpointStatus, Option<Result<MemberList, ApiError>>), ApiError> {
     let status = client.with_timeout(first_timeout).status().await?;
     let no_quorum = || "the member has no quorum".to_owned();
     let (alarms, auth_enabled) = (Asked::Unanswered(no_quorum()), Asked::Unanswered(no_quorum()));
-    let answer = Answer { status, quorum: false, alarms, auth_enabled, hash: None };
+    let answer = EndpointStatus { status, quorum: false, alarms, auth_enabled, hash: None };
     if answer.status.leader.is_none() || answer.status.is_learner {
         return Ok((answer, None));
     }
@@ -77,15 +79,18 @@ async fn answer(
         Err(cause) => return Err(cause),
     }
     let (members, alarms, auth_enabled) = tokio::join!(client.members(), client.alarms(), client.auth_enabled());
-    let view = members.map(|members| View { cluster: answer.status.cluster, members });
-    Ok((Answer { quorum: true, alarms: alarms.into(), auth_enabled: auth_enabled.into(), ..answer }, Some(view)))
+    let member_list = members.map(|members| MemberList { cluster: answer.status.cluster, members });
+    Ok((
+        EndpointStatus { quorum: true, alarms: alarms.into(), auth_enabled: auth_enabled.into(), ..answer },
+        Some(member_list),
+    ))
 }
 
 /// Silence counts against a member only if its service manager, its process or its peer port says the same.
 async fn explain(
-    site: &Site,
+    remote: &HostConnection,
     service: &Service,
-    contact: &Contact,
+    endpoints: &Endpoints,
     cause: &ApiError,
     at_peer_port: Option<&ApiError>,
 ) -> Result<NoAnswer> {
@@ -96,37 +101,37 @@ async fn explain(
     let is_not_serving = match (cause, at_peer_port) {
         (ApiError::LoginNeedsQuorum | ApiError::NoLeader, _) => true,
         // etcd serves its peer port from the start, and its client port once it has been in a quorum.
-        (ApiError::TimedOut, None) => !service.reports_readiness() && accepts(site, &contact.client_url).await,
+        (ApiError::TimedOut, None) => !service.reports_readiness() && accepts(remote, &endpoints.client_url).await,
         // The kernel accepts connections for a process that hangs.
         (ApiError::TimedOut, Some(ApiError::TimedOut)) => {
-            accepts(site, &contact.client_url).await && accepts(site, &contact.peer_url).await
+            accepts(remote, &endpoints.client_url).await && accepts(remote, &endpoints.peer_url).await
         }
         _ => false,
     };
-    if is_not_serving || has_lost_its_addresses(site, contact).await? || has_ended(site, pid).await? {
+    if is_not_serving || has_lost_its_addresses(remote, endpoints).await? || has_ended(remote, pid).await? {
         return Ok(NoAnswer::NotServing);
     }
-    Ok(NoAnswer::Unknown(format!("etcd runs, but {} gives no answer on its own host: {cause}", contact.client_url)))
+    Ok(NoAnswer::Unknown(format!("etcd runs, but {} gives no answer on its own host: {cause}", endpoints.client_url)))
 }
 
-async fn accepts(site: &Site, url: &Url) -> bool {
-    let dial = async { site.login()?.connection.dial(&url.host, url.port).await };
+async fn accepts(remote: &HostConnection, url: &Url) -> bool {
+    let dial = async { remote.login()?.connection.dial(&url.host, url.port).await };
     matches!(tokio::time::timeout(REQUEST_TIMEOUT, dial).await, Ok(Ok(_)))
 }
 
 /// After a change of address, etcd goes on listening where neither a client nor a peer can arrive.
-async fn has_lost_its_addresses(site: &Site, contact: &Contact) -> Result<bool> {
-    let (Some(client), Some(peer)) = (contact.client_url.address(), contact.peer_url.address()) else {
+async fn has_lost_its_addresses(remote: &HostConnection, endpoints: &Endpoints) -> Result<bool> {
+    let (Some(client), Some(peer)) = (endpoints.client_url.address(), endpoints.peer_url.address()) else {
         return Ok(false);
     };
     let script = format!("ip -o address show to {client} && ip -o address show to {peer}");
-    let owned = site.login()?.shell.run(&script).await?;
+    let owned = remote.login()?.shell.run(&script).await?;
     Ok(!client.is_loopback() && !peer.is_loopback() && owned.success() && owned.stdout.is_empty())
 }
 
-async fn has_ended(site: &Site, pid: u32) -> Result<bool> {
+async fn has_ended(remote: &HostConnection, pid: u32) -> Result<bool> {
     tokio::time::sleep(TIME_TO_CRASH).await;
-    Ok(!site.login()?.shell.run(&format!("[ -e /proc/{pid}/fd/1 ] || [ -e /proc/{pid}/exe ]")).await?.success())
+    Ok(!remote.login()?.shell.run(&format!("[ -e /proc/{pid}/fd/1 ] || [ -e /proc/{pid}/exe ]")).await?.success())
 }
 
 fn denial(cause: &ApiError) -> Option<Error> {

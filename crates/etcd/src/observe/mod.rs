@@ -3,12 +3,12 @@
 mod certificates;
 mod crash;
 mod election;
-mod evidence;
 mod host;
 mod live;
-mod machine;
+mod logs_and_keys;
 mod network;
 mod remotely;
+mod system;
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::time::Duration;
@@ -17,32 +17,34 @@ use futures::future::{BoxFuture, join_all};
 use jiff::Timestamp;
 use quorate_base::error::{Error, Result};
 use quorate_planner::api::Listing;
-use quorate_planner::observation::{Answer, Discovery, Focus, Host, Node, Observation, Sight};
+use quorate_planner::observation::{
+    Discovery, EndpointStatus, GatherOptions, Host, HostFacts, Observation, Reachability,
+};
 
 use crate::api::discovery::Entry;
-use crate::site::{Site, Sites};
+use crate::hosts::{ClusterHosts, HostConnection};
 
 /// The longest that a host may take over one look. A disk that hangs would otherwise hold up the whole command.
 const HOST_TIMEOUT: Duration = Duration::from_secs(60);
 
-pub async fn observe(sites: &Sites, focus: &Focus) -> Observation {
-    let mut hosts = join_all(sites.all.iter().map(|site| host::look(site))).await;
-    hosts.retain(|host| sites.listed || focus.names(host) || !matches!(host.sight, Sight::NoEtcd));
-    election::wait_out(sites, &mut hosts).await;
+pub async fn observe(remotes: &ClusterHosts, gather: &GatherOptions) -> Observation {
+    let mut hosts = join_all(remotes.all.iter().map(|remote| host::look(remote))).await;
+    hosts.retain(|host| remotes.listed || gather.names(host) || !matches!(host.reachability, Reachability::NoEtcd));
+    election::wait_out(remotes, &mut hosts).await;
     forget_gone_leaders(&mut hosts);
-    evidence::read_logs(sites, &mut hosts, focus.wants_logs).await;
-    update(sites, &mut hosts, &focus.failed_starts, |site, node| Box::pin(crash::read(site, node))).await;
-    if focus.thorough {
-        evidence::hash_keys(sites, &mut hosts).await;
+    logs_and_keys::read_logs(remotes, &mut hosts, gather.wants_logs).await;
+    update(remotes, &mut hosts, &gather.failed_starts, |remote, facts| Box::pin(crash::read(remote, facts))).await;
+    if gather.thorough {
+        logs_and_keys::hash_keys(remotes, &mut hosts).await;
     }
-    if focus.thorough || network::is_needed(&hosts) {
-        network::survey(sites, &mut hosts, focus).await;
-        certificates::survey(sites, &mut hosts).await;
+    if gather.thorough || network::is_needed(&hosts) {
+        network::survey(remotes, &mut hosts, gather).await;
+        certificates::survey(remotes, &mut hosts).await;
     }
-    evidence::list_keys(sites, &mut hosts, focus.wants_keys).await;
-    let discovery = discovery(sites, &hosts, focus).await;
+    logs_and_keys::list_keys(remotes, &mut hosts, gather.wants_keys).await;
+    let discovery = discovery(remotes, &hosts, gather).await;
     let observation = Observation { hosts, taken: Timestamp::now(), discovery, asked_remotely: BTreeMap::new() };
-    Observation { asked_remotely: remotely::ask(sites, &observation).await, ..observation }
+    Observation { asked_remotely: remotely::ask(remotes, &observation).await, ..observation }
 }
 
 async fn in_time<T>(look: impl Future<Output = Result<T>>) -> Result<T> {
@@ -53,15 +55,15 @@ async fn in_time<T>(look: impl Future<Output = Result<T>>) -> Result<T> {
 }
 
 /// Runs `read` on the chosen hosts at once. What cannot be read counts as unseen.
-async fn update<F>(sites: &Sites, hosts: &mut [Host], chosen: &BTreeSet<String>, read: F)
+async fn update<F>(remotes: &ClusterHosts, hosts: &mut [Host], chosen: &BTreeSet<String>, read: F)
 where
-    F: for<'a> Fn(&'a Site, &'a mut Node) -> BoxFuture<'a, Result<()>>,
+    F: for<'a> Fn(&'a HostConnection, &'a mut HostFacts) -> BoxFuture<'a, Result<()>>,
 {
     let read = &read;
     let each = hosts.iter_mut().filter(|host| chosen.contains(&host.name)).map(|host| async move {
-        let (Some(site), Some(node)) = (sites.get(&host.name), host.node_mut()) else { return };
-        if let Err(error) = read(site, node).await {
-            host.sight = Sight::Unreadable(error);
+        let (Some(remote), Some(facts)) = (remotes.get(&host.name), host.facts_mut()) else { return };
+        if let Err(error) = read(remote, facts).await {
+            host.reachability = Reachability::Unreadable(error);
         }
     });
     join_all(each).await;
@@ -69,21 +71,23 @@ where
 
 /// A learner holds no elections, so it goes on naming a leader that is long gone.
 fn forget_gone_leaders(hosts: &mut [Host]) {
-    let answers = hosts.iter().filter_map(|host| host.node()?.answer.as_ref());
+    let answers = hosts.iter().filter_map(|host| host.facts()?.answer.as_ref());
     let led: Vec<_> = answers.filter(|answer| answer.quorum).map(|answer| answer.status.cluster).collect();
-    for Answer { status, .. } in hosts.iter_mut().filter_map(|host| host.node_mut()?.answer.as_mut()) {
+    for EndpointStatus { status, .. } in hosts.iter_mut().filter_map(|host| host.facts_mut()?.answer.as_mut()) {
         status.leader.take_if(|_| status.is_learner && !led.contains(&status.cluster));
     }
 }
 
-async fn discovery(sites: &Sites, hosts: &[Host], focus: &Focus) -> Option<Discovery> {
-    let mut nodes: Vec<_> = hosts.iter().filter_map(|host| Some((host, host.node()?))).collect();
+async fn discovery(remotes: &ClusterHosts, hosts: &[Host], gather: &GatherOptions) -> Option<Discovery> {
+    let mut inspected: Vec<_> = hosts.iter().filter_map(|host| Some((host, host.facts()?))).collect();
     // A host that is to join may have been cloned from another cluster's, so the members' own setting comes first.
-    nodes.sort_by_key(|(host, node)| (focus.names(host), !node.has_quorum()));
-    let configured = nodes.iter().find_map(|(_, node)| node.service.get("discovery").filter(|url| !url.is_empty()));
-    let url = focus.discovery.as_deref().or(configured.filter(|_| focus.for_change))?;
-    let via = &nodes.first()?.0.name;
-    let site = sites.get(via)?;
-    let listing: Result<Listing> = async { Ok(Entry::new(site.login()?.connection.clone(), url)?.read().await?) }.await;
+    inspected.sort_by_key(|(host, facts)| (gather.names(host), !facts.has_quorum()));
+    let configured =
+        inspected.iter().find_map(|(_, facts)| facts.service.get("discovery").filter(|url| !url.is_empty()));
+    let url = gather.discovery.as_deref().or(configured.filter(|_| gather.for_change))?;
+    let via = &inspected.first()?.0.name;
+    let remote = remotes.get(via)?;
+    let listing: Result<Listing> =
+        async { Ok(Entry::new(remote.login()?.connection.clone(), url)?.read().await?) }.await;
     Some(Discovery { url: url.to_owned(), via: via.clone(), listing })
 }

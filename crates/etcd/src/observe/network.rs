@@ -8,49 +8,55 @@ use itertools::Itertools;
 use quorate_base::error::Result;
 use quorate_planner::disk::Disk;
 use quorate_planner::member::{Member, Url};
-use quorate_planner::observation::{ClientList, Focus, Host, Network, Node, Port, RestoreTool, Sight};
+use quorate_planner::observation::{
+    ClientList, GatherOptions, Host, HostFacts, Network, Port, Reachability, RestoreTool,
+};
 
 use super::in_time;
-use crate::site::{Site, Sites, with_values};
+use crate::hosts::{ClusterHosts, HostConnection, with_values};
 
 const KNOCK: &str = include_str!("knock.sh");
 
 /// Whether some member can be judged only by what its peers see: it was not found, could not be asked, or is listed at
 /// an address that its host does not have.
 pub fn is_needed(hosts: &[Host]) -> bool {
-    let nodes = || hosts.iter().filter_map(|host| Some((host, host.node()?)));
+    let inspected = || hosts.iter().filter_map(|host| Some((host, host.facts()?)));
     let found: BTreeMap<_, _> =
-        nodes().filter_map(|(host, node)| Some((node.identity()?.member, (host, node)))).collect();
+        inspected().filter_map(|(host, facts)| Some((facts.identity()?.member, (host, facts)))).collect();
     let is_plain = |member: &Member| {
-        found.get(&member.id).is_some_and(|(host, node)| {
-            !node.is_unasked() && member.peer_urls.iter().all(|url| url.is_loopback() || host.is_called(&url.host))
+        found.get(&member.id).is_some_and(|(host, facts)| {
+            !facts.is_unasked() && member.peer_urls.iter().all(|url| url.is_loopback() || host.is_called(&url.host))
         })
     };
-    !nodes().flat_map(|(_, node)| node.listed_members()).all(is_plain)
+    !inspected().flat_map(|(_, facts)| facts.listed_members()).all(is_plain)
 }
 
-pub async fn survey(sites: &Sites, hosts: &mut [Host], focus: &Focus) {
+pub async fn survey(remotes: &ClusterHosts, hosts: &mut [Host], gather: &GatherOptions) {
     let seen: &[Host] = hosts;
-    let involved =
-        |host: &Host, node: &Node| node.disk != Disk::Empty || node.view.is_some() || focus.may_join(host, node);
-    let nodes: Vec<_> = seen.iter().filter_map(|host| Some((host, host.node()?))).collect();
-    let peers: Vec<_> = nodes.iter().copied().filter(|(host, node)| involved(host, node)).collect();
-    let listed: BTreeSet<Url> =
-        peers.iter().flat_map(|(_, node)| node.listed_members()).flat_map(|member| member.peer_urls.clone()).collect();
+    let involved = |host: &Host, facts: &HostFacts| {
+        facts.disk != Disk::Empty || facts.member_list.is_some() || gather.may_join(host, facts)
+    };
+    let inspected: Vec<_> = seen.iter().filter_map(|host| Some((host, host.facts()?))).collect();
+    let peers: Vec<_> = inspected.iter().copied().filter(|(host, facts)| involved(host, facts)).collect();
+    let listed: BTreeSet<Url> = peers
+        .iter()
+        .flat_map(|(_, facts)| facts.listed_members())
+        .flat_map(|member| member.peer_urls.clone())
+        .collect();
     let mut names = peer_names(&peers, &listed);
-    let unseen = seen.iter().filter(|host| host.obstacle().is_some()).flat_map(Host::inventory_names);
+    let unseen = seen.iter().filter(|host| host.access_error().is_some()).flat_map(Host::inventory_names);
     names.extend(unseen.filter(|name| name.parse::<IpAddr>().is_err()).cloned());
-    let probes = nodes.iter().filter_map(|&(host, node)| {
-        let site = sites.get(&host.name)?;
-        let ports = if involved(host, node) { doubtful_ports(host, node, &peers, &listed) } else { BTreeSet::new() };
+    let probes = inspected.iter().filter_map(|&(host, facts)| {
+        let remote = remotes.get(&host.name)?;
+        let ports = if involved(host, facts) { doubtful_ports(host, facts, &peers, &listed) } else { BTreeSet::new() };
         let names = &names;
-        Some(async move { (host.name.clone(), in_time(probe(site, node, names, &ports, focus)).await) })
+        Some(async move { (host.name.clone(), in_time(probe(remote, facts, names, &ports, gather)).await) })
     });
     for (name, network) in join_all(probes).await {
         let Some(host) = hosts.iter_mut().find(|host| host.name == name) else { continue };
-        match (network, host.node_mut()) {
-            (Ok(network), Some(node)) => node.network = network,
-            (Err(error), _) => host.sight = Sight::Unreadable(error),
+        match (network, host.facts_mut()) {
+            (Ok(network), Some(facts)) => facts.network = network,
+            (Err(error), _) => host.reachability = Reachability::Unreadable(error),
             (Ok(_), None) => {}
         }
     }
@@ -60,12 +66,12 @@ pub async fn survey(sites: &Sites, hosts: &mut [Host], focus: &Focus) {
 /// Tells each host what the others resolve.
 fn share_lookups(hosts: &mut [Host]) {
     let mut resolved: BTreeMap<String, BTreeSet<IpAddr>> = BTreeMap::new();
-    for (name, addresses) in hosts.iter().filter_map(Host::node).flat_map(|node| &node.network.names) {
+    for (name, addresses) in hosts.iter().filter_map(Host::facts).flat_map(|facts| &facts.network.names) {
         resolved.entry(name.clone()).or_default().extend(addresses.iter().filter(|address| !address.is_loopback()));
     }
     resolved.retain(|_, addresses| !addresses.is_empty());
     for host in hosts {
-        if host.node().is_none() {
+        if host.facts().is_none() {
             host.in_dns.addresses =
                 host.inventory_names().filter_map(|name| resolved.get(name)).flatten().copied().collect();
         }
@@ -76,11 +82,11 @@ fn share_lookups(hosts: &mut [Host]) {
 }
 
 /// Every name that a peer URL has or may get.
-fn peer_names(peers: &[(&Host, &Node)], listed: &BTreeSet<Url>) -> BTreeSet<String> {
+fn peer_names(peers: &[(&Host, &HostFacts)], listed: &BTreeSet<Url>) -> BTreeSet<String> {
     let urls = listed
         .iter()
         .cloned()
-        .chain(peers.iter().flat_map(|(_, node)| node.configured_urls("initial-advertise-peer-urls")));
+        .chain(peers.iter().flat_map(|(_, facts)| facts.configured_urls("initial-advertise-peer-urls")));
     let mut names: BTreeSet<_> = urls.filter(|url| url.address().is_none()).map(|url| url.host).collect();
     names.remove("localhost");
     if !names.is_empty() {
@@ -92,51 +98,52 @@ fn peer_names(peers: &[(&Host, &Node)], listed: &BTreeSet<Url>) -> BTreeSet<Stri
 /// The peer ports to knock on. Two members that share a quorum have proved theirs.
 fn doubtful_ports(
     host: &Host,
-    node: &Node,
-    peers: &[(&Host, &Node)],
+    facts: &HostFacts,
+    peers: &[(&Host, &HostFacts)],
     listed: &BTreeSet<Url>,
 ) -> BTreeSet<(String, u16)> {
-    let (fellows, strangers): (Vec<_>, Vec<_>) = peers.iter().partition(|(other_host, other)| {
-        other_host.name == host.name || (node.is_serving() && other.is_serving() && node.view == other.view)
+    let (in_its_cluster, strangers): (Vec<_>, Vec<_>) = peers.iter().partition(|(other_host, other)| {
+        other_host.name == host.name
+            || (facts.is_serving() && other.is_serving() && facts.member_list == other.member_list)
     });
     let proved = |url: &Url| {
         // Several members may share a machine, so the URL must be that very member's.
-        let is_own = |(fellow, node): &&(&Host, &Node)| {
-            let own = node.identity().map(|identity| identity.member);
+        let is_own = |(peer, facts): &&(&Host, &HostFacts)| {
+            let own = facts.identity().map(|identity| identity.member);
             let is_listed =
-                node.listed_members().any(|member| Some(member.id) == own && member.peer_urls.contains(url));
-            fellow.is_called(&url.host) && (is_listed || node.contact.peer_url.port == url.port)
+                facts.listed_members().any(|member| Some(member.id) == own && member.peer_urls.contains(url));
+            peer.is_called(&url.host) && (is_listed || facts.endpoints.peer_url.port == url.port)
         };
-        fellows.iter().any(is_own)
+        in_its_cluster.iter().any(is_own)
     };
     let by_url = listed.iter().filter(|url| !proved(url)).map(|url| (url.host.clone(), url.port));
     let by_address =
-        strangers.iter().filter_map(|(host, node)| Some((host.address.clone()?, node.contact.peer_url.port)));
+        strangers.iter().filter_map(|(host, facts)| Some((host.address.clone()?, facts.endpoints.peer_url.port)));
     by_url.chain(by_address).collect()
 }
 
 async fn probe(
-    site: &Site,
-    node: &Node,
+    remote: &HostConnection,
+    facts: &HostFacts,
     names: &BTreeSet<String>,
     ports: &BTreeSet<(String, u16)>,
-    focus: &Focus,
+    gather: &GatherOptions,
 ) -> Result<Network> {
     let flag = |set| if set { "yes" } else { "" };
     let values = [
         ("names", &*names.iter().join("\n")),
         ("ports", &ports.iter().map(|(host, port)| format!("{host} {port}")).join("\n")),
         ("knock_with_bash", KNOCK),
-        ("hosts_file", &site.variables.hosts_file),
-        ("binary", &node.service.binary),
+        ("hosts_file", &remote.variables.hosts_file),
+        ("binary", &facts.service.binary),
         (
             "ca_file",
-            node.contact.peer_files.ca.as_ref().or(node.contact.client_files.ca.as_ref()).map_or("", |path| path),
+            facts.endpoints.peer_files.ca.as_ref().or(facts.endpoints.client_files.ca.as_ref()).map_or("", |path| path),
         ),
-        ("for_change", flag(focus.for_change)),
-        ("for_restore", flag(focus.for_restore)),
+        ("for_change", flag(gather.for_change)),
+        ("for_restore", flag(gather.for_restore)),
     ];
-    Ok(parse(&site.run(&with_values(&values, include_str!("network.sh"))).await?))
+    Ok(parse(&remote.run(&with_values(&values, include_str!("network.sh"))).await?))
 }
 
 fn parse(report: &str) -> Network {
@@ -148,8 +155,8 @@ fn parse(report: &str) -> Network {
                 network.names.insert((*name).to_owned(), addresses.iter().flat_map(|text| text.parse()).collect());
             }
             ("port", [host, port, said @ ..]) => {
-                let place = port.parse().ok().map(|port| ((*host).to_owned(), port));
-                network.ports.extend(place.zip(port_state(&said.join(" "))));
+                let host_status = port.parse().ok().map(|port| ((*host).to_owned(), port));
+                network.ports.extend(host_status.zip(port_state(&said.join(" "))));
             }
             ("list", _) => network.client_lists.extend(client_list(value)),
             ("ca-key", _) => network.ca_key = Some(value.to_owned()),

@@ -1,49 +1,49 @@
 //! Which host a peer URL leads to, and which peer URLs a host should have.
 
 use crate::member::{Member, Url};
-use crate::observation::{Host, Node, Observation, Port};
+use crate::observation::{Host, HostFacts, Observation, Port};
 
 pub fn is_loopback(url: &Url) -> bool {
     url.is_loopback()
 }
 
 pub fn leads_to(url: &Url, host: &Host, observation: &Observation) -> bool {
-    let resolved = || observation.nodes().filter_map(|(_, node)| node.network.names.get(&url.host)).flatten();
+    let resolved = || observation.inspected().filter_map(|(_, facts)| facts.network.names.get(&url.host)).flatten();
     let is_named_otherwise =
         || observation.hosts.iter().any(|other| other.name != host.name && other.is_called(&url.host));
     // A host that cannot be asked is known by what the others resolve its name to.
     let by_others =
-        || host.node().is_none() && !is_named_otherwise() && resolved().any(|&address| host.has_address(address));
-    (host.is_called(&url.host) || by_others()) && host.node().is_none_or(|node| has_port(node, url.port))
+        || host.facts().is_none() && !is_named_otherwise() && resolved().any(|&address| host.has_address(address));
+    (host.is_called(&url.host) || by_others()) && host.facts().is_none_or(|facts| has_port(facts, url.port))
 }
 
 /// Several members may share a machine. A host whose settings name no port will take the cluster's.
-fn has_port(node: &Node, port: u16) -> bool {
-    let urls = ["initial-advertise-peer-urls", "listen-peer-urls"].map(|key| node.configured_urls(key)).concat();
+fn has_port(facts: &HostFacts, port: u16) -> bool {
+    let urls = ["initial-advertise-peer-urls", "listen-peer-urls"].map(|key| facts.configured_urls(key)).concat();
     urls.is_empty() || urls.iter().any(|url| url.port == port)
 }
 
 /// Whether an address that the host does not have is translated to it, as a cloud's public address is.
-fn is_translated(url: &Url, host: &Host, node: &Node, observation: &Observation) -> bool {
+fn is_translated(url: &Url, host: &Host, facts: &HostFacts, observation: &Observation) -> bool {
     let is_anothers = observation.hosts.iter().any(|other| other.is_called(&url.host));
-    if host.address_is_forced || is_anothers || !node.configured_urls("initial-advertise-peer-urls").contains(url) {
+    if host.address_is_forced || is_anothers || !facts.configured_urls("initial-advertise-peer-urls").contains(url) {
         return false;
     }
     // Settings that are merely out of date would listen on the old address, or on all.
-    let listens_on_another = node
+    let listens_on_another = facts
         .configured_urls("listen-peer-urls")
         .iter()
         .filter_map(Url::address)
-        .any(|address| !address.is_loopback() && node.machine.addresses.contains(&address));
+        .any(|address| !address.is_loopback() && facts.system.addresses.contains(&address));
     let is_found = |state| observation.dials(url).any(|(_, port)| port == state);
-    let runs = node.service.state.is_up();
+    let runs = facts.service.state.is_up();
     if is_found(Port::Open) { runs } else { listens_on_another || (is_found(Port::Closed) && !runs) }
 }
 
 /// `own` is the entry of the member whose history the host holds.
 pub fn peer_urls(host: &Host, own: Option<&Member>, members: &[Member], observation: &Observation) -> Vec<Url> {
-    let Some(node) = host.node() else { return Vec::new() };
-    let configured = node.configured_urls("initial-advertise-peer-urls");
+    let Some(facts) = host.facts() else { return Vec::new() };
+    let configured = facts.configured_urls("initial-advertise-peer-urls");
     let is_own = |url: &Url| match (url.address(), &host.address) {
         (Some(_), Some(forced)) if host.address_is_forced => url.host == *forced,
         _ => host.is_called(&url.host),
@@ -54,7 +54,7 @@ pub fn peer_urls(host: &Host, own: Option<&Member>, members: &[Member], observat
             _ if host.is_called(&url.host) => false,
             // A lone member on etcd's default URL stays there until it is given one that others could use.
             _ if is_loopback(url) => members.len() > 1 || configured_is_own || host.address_is_forced,
-            Some(_) => !is_translated(url, host, node, observation),
+            Some(_) => !is_translated(url, host, facts, observation),
             None => configured_is_own || observation.hosts.iter().any(|other| other.is_called(&url.host)),
         };
         if !entry.peer_urls.iter().all(is_elsewhere) {
@@ -71,15 +71,15 @@ pub fn peer_urls(host: &Host, own: Option<&Member>, members: &[Member], observat
     if configured_is_own && model.is_none_or(|model| configured.iter().all(|url| has_form_of(model, url))) {
         return configured;
     }
-    let listener = &node.contact.peer_url;
-    let is_listener_set = node.service.get("listen-peer-urls").is_some();
+    let listener = &facts.endpoints.peer_url;
+    let is_listener_set = facts.service.get("listen-peer-urls").is_some();
     let port = model.filter(|_| !is_listener_set).unwrap_or(listener).port;
-    let place = match model {
+    let host_status = match model {
         Some(model) if model.address().is_none() && !is_loopback(model) => Some(name_like(model, host, observation)),
         _ => host.address.clone(),
     };
-    let scheme = model.map_or(&node.contact.peer_scheme, |model| &model.scheme);
-    place.map(|host| Url { scheme: scheme.clone(), host, port }).into_iter().collect()
+    let scheme = model.map_or(&facts.endpoints.peer_scheme, |model| &model.scheme);
+    host_status.map(|host| Url { scheme: scheme.clone(), host, port }).into_iter().collect()
 }
 
 /// The host's inventory name, with the domain that the model's name adds to its own host's.

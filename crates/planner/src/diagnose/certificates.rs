@@ -6,18 +6,18 @@ use itertools::Itertools;
 use jiff::{SignedDuration, Timestamp};
 use quorate_base::words::list;
 
-use super::{Code, Finding, Picture, Place};
+use super::{ClusterStatus, Code, Finding, HostStatus};
 use crate::certificate::{Certificate, Lapse};
 use crate::endpoints::is_true;
 use crate::member::Url;
-use crate::observation::{CertificateFile, Node, Purpose};
+use crate::observation::{CertificateFile, HostFacts, Purpose};
 
 const CERTIFICATE_NOTICE: SignedDuration = SignedDuration::from_hours(30 * 24);
 const RENEW: &str = "renew it under the same CA, then quorate restart";
 
-pub fn findings(picture: &Picture, place: &Place, node: &Node) -> Vec<Finding> {
-    let (host, now) = (place.name(), node.clock(picture.observation.taken));
-    let findings = node.certificates.iter().filter_map(|file| {
+pub fn findings(status: &ClusterStatus, host_status: &HostStatus, facts: &HostFacts) -> Vec<Finding> {
+    let (host, now) = (host_status.name(), facts.clock(status.observation.taken));
+    let findings = facts.certificates.iter().filter_map(|file| {
         let path = &file.path;
         let found = |code: Code, evidence, lapse: &Lapse| code.on(host, evidence, fix_for(lapse));
         match &file.parsed {
@@ -52,16 +52,16 @@ pub fn lapse(file: &CertificateFile, now: Timestamp) -> Option<Lapse> {
 }
 
 /// If too few voters have peer certificates that are in date to make a quorum, says so and names the others.
-pub fn quorum_cause(picture: &Picture) -> Option<String> {
-    let voters = picture.holders().filter(|(place, _)| !place.is_learner());
-    let voters = voters.filter(|(place, _)| place.urls.iter().any(Url::is_tls)).collect_vec();
-    let faults = voters.iter().filter_map(|(place, node)| {
-        let now = node.clock(picture.observation.taken);
-        let mut files = node.certificates.iter().filter(|file| file.purpose != Purpose::Client);
-        files.find_map(|file| Some((place.name(), lapse(file, now)?.explain(&file.path))))
+pub fn quorum_cause(status: &ClusterStatus) -> Option<String> {
+    let voters = status.replicas().filter(|(host_status, _)| !host_status.is_learner());
+    let voters = voters.filter(|(host_status, _)| host_status.urls.iter().any(Url::is_tls)).collect_vec();
+    let faults = voters.iter().filter_map(|(host_status, facts)| {
+        let now = facts.clock(status.observation.taken);
+        let mut files = facts.certificates.iter().filter(|file| file.purpose != Purpose::Client);
+        files.find_map(|file| Some((host_status.name(), lapse(file, now)?.explain(&file.path))))
     });
     let faults = faults.collect_vec();
-    let (host, example) = faults.first().filter(|_| voters.len() - faults.len() < picture.tally().quorum())?;
+    let (host, example) = faults.first().filter(|_| voters.len() - faults.len() < status.quorum_status().quorum())?;
     let hosts = list(faults.iter().map(|(host, _)| host));
     Some(format!("the members refuse the peer certificates of {hosts} (on {host}, {example})"))
 }
@@ -73,9 +73,9 @@ pub struct AllowedNames {
 }
 
 impl AllowedNames {
-    pub fn of(node: &Node) -> Self {
+    pub fn of(facts: &HostFacts) -> Self {
         let names = |key| {
-            let names = node.service.running(key).unwrap_or_default().split(',');
+            let names = facts.service.running(key).unwrap_or_default().split(',');
             names.filter(|name| !name.is_empty()).map(str::to_owned).collect()
         };
         Self { common_names: names("peer-cert-allowed-cn"), hostnames: names("peer-cert-allowed-hostname") }
@@ -95,17 +95,17 @@ impl AllowedNames {
 }
 
 /// A host, with what was seen on it.
-pub type Peer<'a> = (&'a Place<'a>, &'a Node);
+pub type Peer<'a> = (&'a HostStatus<'a>, &'a HostFacts);
 
 /// etcd asks for a peer's certificate whenever it has a CA file.
-fn checks_callers(node: &Node) -> bool {
-    node.certificate_file(Purpose::Peer).is_some_and(|file| file.ca_pem.is_some())
+fn checks_callers(facts: &HostFacts) -> bool {
+    facts.certificate_file(Purpose::Peer).is_some_and(|file| file.ca_pem.is_some())
 }
 
 /// Why `judge` would refuse the peer certificates of `host`, whichever of them dials.
-pub fn objection((place, node): Peer, (judges_place, judge): Peer, taken: Timestamp) -> Option<String> {
-    let (url, judges_name) = (place.urls.iter().find(|url| url.is_tls())?, judges_place.name());
-    let (serving, dialling) = (node.certificate_file(Purpose::Peer)?, node.dialling_file()?);
+pub fn objection((host_status, facts): Peer, (judges_place, judge): Peer, taken: Timestamp) -> Option<String> {
+    let (url, judges_name) = (host_status.urls.iter().find(|url| url.is_tls())?, judges_place.name());
+    let (serving, dialling) = (facts.certificate_file(Purpose::Peer)?, facts.dialling_file()?);
     let ca = judge.certificate_file(Purpose::Peer).and_then(|file| file.ca_pem.as_deref());
     for (path, certificate) in
         [serving, dialling].into_iter().filter_map(|file| Some((&file.path, file.certificate()?)))
@@ -145,32 +145,32 @@ pub fn objection((place, node): Peer, (judges_place, judge): Peer, taken: Timest
 }
 
 /// The addresses that connections from `node` to the other host leave from.
-pub fn sources<'a>(node: &'a Node, other: &'a Place) -> impl Iterator<Item = IpAddr> + 'a {
+pub fn sources<'a>(facts: &'a HostFacts, other: &'a HostStatus) -> impl Iterator<Item = IpAddr> + 'a {
     let addresses = other.urls.iter().flat_map(|url| {
-        let resolved = node.network.names.get(&url.host).filter(|found| !found.is_empty()).cloned();
+        let resolved = facts.network.names.get(&url.host).filter(|found| !found.is_empty()).cloned();
         let given = || other.host.address.iter().flat_map(|address| address.parse()).collect();
         url.address().map(|address| vec![address]).or(resolved).unwrap_or_else(given)
     });
-    addresses.filter_map(|address| node.network.tls.sources.get(&address).copied())
+    addresses.filter_map(|address| facts.network.tls.sources.get(&address).copied())
 }
 
 /// From 3.2, etcd refuses a peer whose certificate has names, unless one of them stands for the address that the
 /// connection comes from.
-pub fn source_objection((place, node): Peer, (judges_place, judge): Peer) -> Option<String> {
+pub fn source_objection((host_status, facts): Peer, (judges_place, judge): Peer) -> Option<String> {
     const SKIPS: [&str; 2] = ["peer-skip-client-san-verification", "experimental-peer-skip-client-san-verification"];
     let is_skipped = SKIPS.into_iter().any(|key| is_true(judge.service.running(key)));
-    let url = place.urls.iter().find(|url| url.is_tls())?;
-    let own: Option<IpAddr> = url.address().or_else(|| place.host.address.as_ref()?.parse().ok());
+    let url = host_status.urls.iter().find(|url| url.is_tls())?;
+    let own: Option<IpAddr> = url.address().or_else(|| host_status.host.address.as_ref()?.parse().ok());
     // Behind NAT, the other host does not see the source address that the routing table gives.
-    let is_behind_nat = own.is_some_and(|own| !node.machine.addresses.contains(&own));
+    let is_behind_nat = own.is_some_and(|own| !facts.system.addresses.contains(&own));
     if !checks_callers(judge) || is_skipped || is_behind_nat || judge.service.version.series() < (3, 2) {
         return None;
     }
-    let file = node.dialling_file()?;
+    let file = facts.dialling_file()?;
     let certificate = file.certificate().filter(|certificate| !certificate.names.is_empty())?;
     // A join makes the name in the peer URL resolve to the host's own address.
     let will_resolve = |source| Some(source) == own && certificate.covers(&url.host);
-    let source = sources(node, judges_place)
+    let source = sources(facts, judges_place)
         .find(|&source| !will_resolve(source) && judge.network.tls.resolved_sources.get(&source) == Some(&false))?;
     Some(format!(
         "its connections to {} come from {source}, but the certificate {} is only for {}",

@@ -3,43 +3,47 @@
 use itertools::Itertools;
 use quorate_base::words::{count, list, sample};
 
-use super::{Code, Finding, MOST_VOTERS, Picture, Place, RECOVER};
+use super::{ClusterStatus, Code, Finding, HostStatus, MOST_VOTERS, RECOVER};
 use crate::api::AlarmKind;
 use crate::member::Member;
-use crate::observation::{Asked, Node};
+use crate::observation::{Asked, HostFacts};
 
-pub fn findings(picture: &Picture) -> Vec<Finding> {
+pub fn findings(status: &ClusterStatus) -> Vec<Finding> {
     let mut found = Vec::new();
-    if super::restore::unfinished(picture.observation).is_some() {
+    if super::restore::unfinished(status.observation).is_some() {
         found.push(Code::UnfinishedRestore.found("a snapshot restore was cut short", "quorate snapshot restore FILE"));
     }
-    if picture.real.is_none() {
-        found.push(no_cluster(picture));
+    if status.authoritative.is_none() {
+        found.push(no_cluster(status));
         return found;
     }
-    if !picture.rivals.is_empty() {
-        let sides = picture.rivals.iter().map(|side| format!("{} on {}", side.cluster, list(side.names()))).join("; ");
-        let evidence = format!("nothing shows which of these histories is the real one: {sides}");
+    if !status.rivals.is_empty() {
+        let clusters = status
+            .rivals
+            .iter()
+            .map(|candidate| format!("{} on {}", candidate.cluster, list(candidate.names())))
+            .join("; ");
+        let evidence = format!("nothing shows which of these histories is the real one: {clusters}");
         found
             .push(Code::RivalClusters.found(evidence, format!("{RECOVER} --from HOST, naming a host of the real one")));
     }
-    found.extend(quorum(picture));
-    found.extend(picture.disagreement().map(|lists| Code::MemberListsDisagree.found(lists, RECOVER)));
-    found.extend(picture.hostless().map(|member| hostless(picture, member)));
-    found.extend(picture.holders().flat_map(|(place, node)| unanswered(place, node)));
-    found.extend(alarms(picture));
-    found.extend(shape(picture));
+    found.extend(quorum(status));
+    found.extend(status.disagreement().map(|lists| Code::MemberListsDisagree.found(lists, RECOVER)));
+    found.extend(status.hostless().map(|member| hostless(status, member)));
+    found.extend(status.replicas().flat_map(|(host_status, facts)| unanswered(host_status, facts)));
+    found.extend(alarms(status));
+    found.extend(shape(status));
     found
 }
 
-fn no_cluster(picture: &Picture) -> Finding {
-    let hosts = &picture.observation.hosts;
-    let copies = picture.copies();
-    let (evidence, fix) = if hosts.iter().any(|host| host.obstacle().is_some()) {
+fn no_cluster(status: &ClusterStatus) -> Finding {
+    let hosts = &status.observation.hosts;
+    let copies = status.copies();
+    let (evidence, fix) = if hosts.iter().any(|host| host.access_error().is_some()) {
         ("no host that could be read holds usable etcd data", "make the other hosts reachable")
-    } else if picture.seen().next().is_none() {
+    } else if status.seen().next().is_none() {
         ("no host in the inventory has etcd installed", "check -i and --group, or install etcd")
-    } else if picture.is_blank() {
+    } else if status.is_blank() {
         ("no host holds any etcd data", "quorate snapshot restore FILE, or quorate bootstrap for a new, empty cluster")
     } else {
         ("no host holds data that etcd can start on", "quorate snapshot restore FILE, or HOST:PATH of a copy on a host")
@@ -50,8 +54,8 @@ fn no_cluster(picture: &Picture) -> Finding {
     }
 }
 
-fn quorum(picture: &Picture) -> Option<Finding> {
-    match picture.quorum() {
+fn quorum(status: &ClusterStatus) -> Option<Finding> {
+    match status.quorum() {
         Asked::Answered(true) => return None,
         Asked::Answered(false) => {}
         Asked::Unanswered(_) => {
@@ -61,33 +65,38 @@ fn quorum(picture: &Picture) -> Option<Finding> {
             );
         }
     }
-    if picture.holders().next().is_none() {
-        return Some(no_cluster(picture));
+    if status.replicas().next().is_none() {
+        return Some(no_cluster(status));
     }
-    let tally = picture.tally();
-    let running = picture.holders().filter(|(place, node)| !place.is_learner() && node.service.state.is_up()).count();
+    let quorum_status = status.quorum_status();
+    let running = status
+        .replicas()
+        .filter(|(host_status, facts)| !host_status.is_learner() && facts.service.state.is_up())
+        .count();
     let evidence = format!(
         "no read succeeds: {running} of {} run with their data, and {} must agree",
-        count(tally.voters, "voter"),
-        tally.quorum()
+        count(quorum_status.voters, "voter"),
+        quorum_status.quorum()
     );
-    let is_unseen = |member: &&Member| picture.place_of(member.id).is_none_or(|place| place.host.obstacle().is_some());
-    let unseen: Vec<_> = picture.members.iter().filter(is_unseen).map(|member| picture.label(member)).collect();
-    let cure = match tally.voters.saturating_sub(unseen.len()) < tally.quorum() {
+    let is_unseen = |member: &&Member| {
+        status.host_of(member.id).is_none_or(|host_status| host_status.host.access_error().is_some())
+    };
+    let unseen: Vec<_> = status.members.iter().filter(is_unseen).map(|member| status.label(member)).collect();
+    let fix = match quorum_status.voters.saturating_sub(unseen.len()) < quorum_status.quorum() {
         true => format!("bring back {}; or, if gone for good, {RECOVER} --lost {}", list(&unseen), unseen.join(",")),
         false => RECOVER.to_owned(),
     };
-    Some(match super::certificates::quorum_cause(picture) {
+    Some(match super::certificates::quorum_cause(status) {
         Some(cause) => {
-            Code::NoQuorum.found(format!("{evidence}; {cause}"), format!("renew those certificates, then {cure}"))
+            Code::NoQuorum.found(format!("{evidence}; {cause}"), format!("renew those certificates, then {fix}"))
         }
-        None => Code::NoQuorum.found(evidence, cure),
+        None => Code::NoQuorum.found(evidence, fix),
     })
 }
 
 /// The checks that a member in a quorum gave no answer to.
-fn unanswered(place: &Place, node: &Node) -> Vec<Finding> {
-    let Some(answer) = node.answer.as_ref().filter(|answer| answer.quorum) else { return Vec::new() };
+fn unanswered(host_status: &HostStatus, facts: &HostFacts) -> Vec<Finding> {
+    let Some(answer) = facts.answer.as_ref().filter(|answer| answer.quorum) else { return Vec::new() };
     let fix = match answer.auth_enabled.is_no() {
         true => "run this again; if it stays so, read etcd's log there",
         false => "set etcd_auth_user and etcd_auth_password to a user with etcd's root role",
@@ -98,10 +107,10 @@ fn unanswered(place: &Place, node: &Node) -> Vec<Finding> {
         ("its keys could not be compared with the other members'", answer.hash.as_ref().and_then(Asked::cause)),
     ];
     let failed = checks.into_iter().filter_map(|(check, cause)| Some(format!("{check}: {}", cause?)));
-    failed.map(|evidence| Code::NotChecked.on(place.name(), evidence, fix)).collect()
+    failed.map(|evidence| Code::NotChecked.on(host_status.name(), evidence, fix)).collect()
 }
 
-fn hostless(picture: &Picture, member: &Member) -> Finding {
+fn hostless(status: &ClusterStatus, member: &Member) -> Finding {
     let urls = member.peer_urls.iter().join(",");
     if !member.has_started() {
         return Code::UnstartedMember.found(
@@ -111,7 +120,7 @@ fn hostless(picture: &Picture, member: &Member) -> Finding {
     }
     let who = format!("{} ({}) at {urls} is no host in the inventory", member.name, member.id);
     let fix = "put its host in the inventory";
-    match picture.is_up(member) {
+    match status.is_up(member) {
         Asked::Answered(true) if !member.is_learner => {
             Code::NotInspected.found(format!("{who}. It serves, but its disk and settings were not read"), fix)
         }
@@ -127,9 +136,10 @@ fn hostless(picture: &Picture, member: &Member) -> Finding {
     }
 }
 
-fn alarms(picture: &Picture) -> impl Iterator<Item = Finding> {
-    picture.alarms().iter().map(|alarm| {
-        let raiser = picture.place_of(alarm.member).map_or(alarm.member.to_string(), |place| place.name().to_owned());
+fn alarms(status: &ClusterStatus) -> impl Iterator<Item = Finding> {
+    status.alarms().iter().map(|alarm| {
+        let raiser =
+            status.host_of(alarm.member).map_or(alarm.member.to_string(), |host_status| host_status.name().to_owned());
         match alarm.kind {
             AlarmKind::NoSpace => Code::Alarm.found(
                 format!("NOSPACE on {raiser}: the store is full, and takes no writes"),
@@ -140,9 +150,9 @@ fn alarms(picture: &Picture) -> impl Iterator<Item = Finding> {
     })
 }
 
-fn shape(picture: &Picture) -> Vec<Finding> {
+fn shape(status: &ClusterStatus) -> Vec<Finding> {
     let mut found = Vec::new();
-    let voters = picture.tally().voters;
+    let voters = status.quorum_status().voters;
     if voters > MOST_VOTERS {
         let evidence = format!("{voters} voters slow every write; etcd advises {MOST_VOTERS} at most");
         found.push(
@@ -155,7 +165,7 @@ fn shape(picture: &Picture) -> Vec<Finding> {
         let evidence = format!("{voters} voters survive no more failures than {}", voters - 1);
         found.push(Code::EvenSize.found(evidence, "quorate add HOST, or quorate remove HOST"));
     }
-    let versions: Vec<_> = picture.versions().sorted().dedup().collect();
+    let versions: Vec<_> = status.versions().sorted().dedup().collect();
     if versions.iter().map(|version| version.series()).dedup().count() > 1 {
         found.push(Code::MixedVersions.found(format!("the members run {}", list(&versions)), "quorate upgrade FILE"));
     }

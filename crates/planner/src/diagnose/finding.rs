@@ -8,7 +8,8 @@ pub struct Finding {
     pub severity: Severity,
     pub host: Option<String>,
     pub evidence: String,
-    pub cure: String,
+    #[serde(rename = "cure")]
+    pub fix: String,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize)]
@@ -112,12 +113,12 @@ impl Code {
         }
     }
 
-    pub fn on(self, host: &str, evidence: impl Into<String>, cure: impl Into<String>) -> Finding {
-        Finding { host: Some(host.to_owned()), ..self.found(evidence, cure) }
+    pub fn on(self, host: &str, evidence: impl Into<String>, fix: impl Into<String>) -> Finding {
+        Finding { host: Some(host.to_owned()), ..self.found(evidence, fix) }
     }
 
-    pub fn found(self, evidence: impl Into<String>, cure: impl Into<String>) -> Finding {
-        Finding { code: self, severity: self.severity(), host: None, evidence: evidence.into(), cure: cure.into() }
+    pub fn found(self, evidence: impl Into<String>, fix: impl Into<String>) -> Finding {
+        Finding { code: self, severity: self.severity(), host: None, evidence: evidence.into(), fix: fix.into() }
     }
 }
 

@@ -1,31 +1,32 @@
 //! Finds the client keys that a host holds and the real cluster lacks.
 
-use super::{Holds, Picture, Place};
+use super::{ClusterStatus, DataDirState, HostStatus};
 use crate::disk::{Api, Key, Keys, Log, Stamp};
 use crate::note::Note;
-use crate::observation::Node;
-use crate::observation::history::{is_client_key, parting, sides};
+use crate::observation::HostFacts;
+use crate::observation::divergence::{candidate_clusters, divergence_point, is_client_key};
 
 type Test<'a> = Box<dyn Fn(&Key, &Stamp) -> bool + 'a>;
 
 /// The keys that setting this host's data aside would take out of service.
-pub fn foreign_keys(picture: &Picture, place: &Place) -> Vec<Key> {
-    let real = picture.real.iter().flat_map(|side| &side.holders);
-    let keeper = real.filter(|holder| holder.node.keys.is_some() && holder.host.name != place.host.name);
-    let keeper = keeper.max_by_key(|holder| (holder.node.has_quorum(), holder.node.log().map(|log| log.last)));
-    lacking(picture, place, keeper.map(|holder| holder.node))
+pub fn foreign_keys(status: &ClusterStatus, host_status: &HostStatus) -> Vec<Key> {
+    let authoritative = status.authoritative.iter().flat_map(|candidate| &candidate.replicas);
+    let keeper =
+        authoritative.filter(|replica| replica.facts.keys.is_some() && replica.host.name != host_status.host.name);
+    let keeper = keeper.max_by_key(|replica| (replica.facts.has_quorum(), replica.facts.log().map(|log| log.last)));
+    lacking(status, host_status, keeper.map(|replica| replica.facts))
 }
 
 /// The same, where `keeper`'s history is to become the cluster's.
-pub fn lacking(picture: &Picture, place: &Place, keeper: Option<&Node>) -> Vec<Key> {
-    let Some((node, keys)) = place.host.node().zip(keys_of(picture, place)) else { return Vec::new() };
+pub fn lacking(status: &ClusterStatus, host_status: &HostStatus, keeper: Option<&HostFacts>) -> Vec<Key> {
+    let Some((facts, keys)) = host_status.host.facts().zip(keys_of(status, host_status)) else { return Vec::new() };
     let kept = keeper.and_then(|keeper| keeper.keys.as_deref());
     let differs = |key: &Key, stamp: &Stamp| {
         kept.and_then(|kept| kept.entries.get(key)).is_none_or(|own| own.digest != stamp.digest)
     };
-    let is_new: Test = match place.holds {
-        Holds::Damaged => Box::new(newer_than(kept.filter(|kept| shares_a_write(keys, kept)))),
-        _ => match shared_until(picture, place, node, keeper) {
+    let is_new: Test = match host_status.data_dir {
+        DataDirState::Damaged => Box::new(newer_than(kept.filter(|kept| shares_a_write(keys, kept)))),
+        _ => match shared_until(status, host_status, facts, keeper) {
             // A mere beginning of the real history: whatever the cluster lacks of it, clients have deleted.
             None => return Vec::new(),
             Some(shared) => Box::new(move |_, stamp| {
@@ -39,37 +40,49 @@ pub fn lacking(picture: &Picture, place: &Place, keeper: Option<&Node>) -> Vec<K
 }
 
 /// The host's own keys, or those of the member that was read for its whole quorum.
-pub fn keys_of<'a>(picture: &Picture<'a>, place: &Place<'a>) -> Option<&'a Keys> {
-    let fellows = || sides(&picture.observation.hosts).into_iter().find(|side| side.includes(place.name()));
-    let own = place.host.node()?.keys.as_deref();
-    own.or_else(|| fellows()?.holders.iter().find_map(|holder| holder.node.keys.as_deref()))
+pub fn keys_of<'a>(status: &ClusterStatus<'a>, host_status: &HostStatus<'a>) -> Option<&'a Keys> {
+    let peers = || {
+        candidate_clusters(&status.observation.hosts)
+            .into_iter()
+            .find(|candidate| candidate.includes(host_status.name()))
+    };
+    let own = host_status.host.facts()?.keys.as_deref();
+    own.or_else(|| peers()?.replicas.iter().find_map(|replica| replica.facts.keys.as_deref()))
 }
 
 /// The last log index that the host shares with the real history, or `None` if it shares all that it has.
-fn shared_until(picture: &Picture, place: &Place, node: &Node, keeper: Option<&Node>) -> Option<u64> {
-    let real_logs = || picture.real.iter().flat_map(|side| side.logs());
-    let parted = node.log().and_then(|log| real_logs().find_map(|real| parting(log, real)));
-    let beyond = |log: &Log, real: &Log| (log.last > real.last).then_some(real.commit.min(log.commit));
-    match place.holds {
-        Holds::OtherCluster | Holds::Fork => Some(parted.unwrap_or(0)),
-        Holds::History => beyond(node.log()?, keeper?.log()?),
-        Holds::Removed => {
-            let member = node.identity()?.member;
-            let rebuilds = picture.observation.notes().filter_map(|note| match note {
+fn shared_until(
+    status: &ClusterStatus,
+    host_status: &HostStatus,
+    facts: &HostFacts,
+    keeper: Option<&HostFacts>,
+) -> Option<u64> {
+    let authoritative_logs = || status.authoritative.iter().flat_map(|candidate| candidate.logs());
+    let diverged =
+        facts.log().and_then(|log| authoritative_logs().find_map(|authoritative| divergence_point(log, authoritative)));
+    let beyond = |log: &Log, authoritative: &Log| {
+        (log.last > authoritative.last).then_some(authoritative.commit.min(log.commit))
+    };
+    match host_status.data_dir {
+        DataDirState::OtherCluster | DataDirState::Diverged => Some(diverged.unwrap_or(0)),
+        DataDirState::Current => beyond(facts.log()?, keeper?.log()?),
+        DataDirState::Removed => {
+            let member = facts.identity()?.member;
+            let rebuilds = status.observation.notes().filter_map(|note| match note {
                 Note::Rebuilt(rebuild) => Some((rebuild.index, *rebuild.evicted.get(&member)?)),
                 _ => None,
             });
             match rebuilds.min() {
-                Some((_, last)) if last.is_some() && last == node.log().map(|log| log.last) => None,
+                Some((_, last)) if last.is_some() && last == facts.log().map(|log| log.last) => None,
                 Some((index, _)) => Some(index),
-                None if node.has_quorum() || node.is_unasked() => Some(parted.unwrap_or(0)),
-                None => parted.or_else(|| {
-                    let reach = real_logs().map(|log| log.last.index).max()?;
-                    (node.log()?.commit > reach).then_some(reach)
+                None if facts.has_quorum() || facts.is_unasked() => Some(diverged.unwrap_or(0)),
+                None => diverged.or_else(|| {
+                    let reach = authoritative_logs().map(|log| log.last.index).max()?;
+                    (facts.log()?.commit > reach).then_some(reach)
                 }),
             }
         }
-        Holds::Unknown | Holds::Nothing | Holds::Damaged | Holds::Duplicate => None,
+        DataDirState::Unknown | DataDirState::Nothing | DataDirState::Damaged | DataDirState::Duplicate => None,
     }
 }
 

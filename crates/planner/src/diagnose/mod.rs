@@ -2,30 +2,30 @@
 
 pub mod addressing;
 pub mod certificates;
+mod choose_cluster;
 mod cluster;
+pub mod configuration;
 mod finding;
 pub mod foreign;
+mod member;
 pub mod names;
-mod picture;
-mod real;
+pub mod restart_safety;
 pub mod restore;
-pub mod setup;
-pub mod stake;
-mod standing;
+mod status;
 
 use std::collections::{BTreeMap, BTreeSet};
 
 use itertools::Itertools;
 
+pub use choose_cluster::SourceChoice;
 pub use finding::{Code, Finding, Severity, is_healthy};
-pub use picture::{Holds, Picture, Place, Tally};
-pub use real::Hint;
+pub use status::{ClusterStatus, DataDirState, HostStatus, QuorumStatus};
 
 use quorate_base::words::list;
 
 use crate::disk::Disk;
 use crate::member::{Member, Url};
-use crate::observation::Node;
+use crate::observation::HostFacts;
 use crate::service::Service;
 
 /// etcd's own advice.
@@ -34,56 +34,65 @@ const RECOVER: &str = "quorate recover-cluster";
 pub const UNANSWERED_FIX: &str =
     "let the host itself reach that port: look at its firewall, and at what sshd may forward";
 
-pub fn diagnose(picture: &Picture) -> Vec<Finding> {
-    let mut findings = cluster::findings(picture);
-    findings.extend(picture.places.iter().filter_map(|place| standing::finding(picture, place)));
-    findings.extend(picture.seen().flat_map(|(place, node)| setup::findings(picture, place, node)));
+pub fn diagnose(status: &ClusterStatus) -> Vec<Finding> {
+    let mut findings = cluster::findings(status);
+    findings.extend(status.hosts.iter().filter_map(|host_status| member::finding(status, host_status)));
+    findings.extend(status.seen().flat_map(|(host_status, facts)| configuration::findings(status, host_status, facts)));
     findings.sort_by_key(|finding| (finding.severity, finding.code));
     findings
 }
 
-impl Picture<'_> {
+impl ClusterStatus<'_> {
     /// What to call a member so that the commands accept it: its host, else its name, else its ID.
     pub fn label(&self, member: &Member) -> String {
-        match self.place_of(member.id) {
-            Some(place) => place.name().to_owned(),
+        match self.host_of(member.id) {
+            Some(host_status) => host_status.name().to_owned(),
             // A host that was made anew, on another address, has the name and is not the member.
-            None if member.has_started() && self.place(&member.name).is_none() => member.name.clone(),
+            None if member.has_started() && self.host(&member.name).is_none() => member.name.clone(),
             None => member.id.to_string(),
         }
     }
 
     /// The automatic snapshots and the databases that hosts keep, each as `HOST:PATH`.
     pub fn copies(&self) -> Vec<String> {
-        let of_host = |(place, node): (&Place, &Node)| {
+        let of_host = |(host_status, facts): (&HostStatus, &HostFacts)| {
             // A start that failed leaves an empty database.
-            let empty = (node.disk == Disk::Empty).then(|| format!("{}/member/snap/db", node.service.data_dir()));
-            let databases = node.machine.databases.iter().filter(|path| Some(*path) != empty.as_ref());
-            node.machine.backups.iter().chain(databases).map(|path| format!("{}:{path}", place.name())).collect_vec()
+            let empty = (facts.disk == Disk::Empty).then(|| format!("{}/member/snap/db", facts.service.data_dir()));
+            let databases = facts.system.databases.iter().filter(|path| Some(*path) != empty.as_ref());
+            facts
+                .system
+                .backups
+                .iter()
+                .chain(databases)
+                .map(|path| format!("{}:{path}", host_status.name()))
+                .collect_vec()
         };
         self.seen().flat_map(of_host).collect()
     }
 
     /// Whether every host was read and none holds anything. Only then may a new cluster be suggested.
     pub fn is_blank(&self) -> bool {
-        let is_blank = |place: &Place| {
-            place.host.obstacle().is_none() && place.host.node().is_none_or(|node| node.disk == Disk::Empty)
+        let is_blank = |host_status: &HostStatus| {
+            host_status.host.access_error().is_none()
+                && host_status.host.facts().is_none_or(|facts| facts.disk == Disk::Empty)
         };
-        self.places.iter().all(is_blank) && self.copies().is_empty()
+        self.hosts.iter().all(is_blank) && self.copies().is_empty()
     }
 
     /// If the running members hold different member lists: each list, and who holds it.
     pub fn disagreement(&self) -> Option<String> {
         let mut lists: BTreeMap<Vec<String>, Vec<&str>> = BTreeMap::new();
-        let running = self.seen().filter(|(place, node)| match place.holds {
-            Holds::History => true,
-            Holds::Removed | Holds::Fork if node.has_quorum() => true,
-            _ => place.serves,
+        let running = self.seen().filter(|(host_status, facts)| match host_status.data_dir {
+            DataDirState::Current => true,
+            DataDirState::Removed | DataDirState::Diverged if facts.has_quorum() => true,
+            _ => host_status.serves,
         });
-        for (place, view) in running.filter_map(|(place, node)| Some((place, node.view.as_ref()?))) {
+        for (host_status, member_list) in
+            running.filter_map(|(host_status, facts)| Some((host_status, facts.member_list.as_ref()?)))
+        {
             let entries =
-                view.members.iter().map(|member| format!("{}={}", member.id, member.peer_urls.iter().join("+")));
-            lists.entry(entries.collect()).or_default().push(place.name());
+                member_list.members.iter().map(|member| format!("{}={}", member.id, member.peer_urls.iter().join("+")));
+            lists.entry(entries.collect()).or_default().push(host_status.name());
         }
         (lists.len() > 1).then(|| {
             lists.iter().map(|(members, hosts)| format!("{} on {}", members.join(", "), list(hosts))).join("; but ")

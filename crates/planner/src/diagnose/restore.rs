@@ -2,7 +2,7 @@
 
 use crate::disk::Disk;
 use crate::note::Note;
-use crate::observation::{Node, Observation};
+use crate::observation::{HostFacts, Observation};
 
 /// The hosts of a restore that may have swapped some members' data, and has not finished.
 ///
@@ -10,21 +10,21 @@ use crate::observation::{Node, Observation};
 /// if another host that it names has data, and no note that names the first host. That restore never got as far as the
 /// data, or it was finished or given up, perhaps without the first host.
 pub fn unfinished(observation: &Observation) -> Option<&[String]> {
-    let nodes: Vec<_> = observation.nodes().map(|(host, node)| (&host.name, noted(node), node)).collect();
+    let inspected: Vec<_> = observation.inspected().map(|(host, facts)| (&host.name, noted(facts), facts)).collect();
     let is_current = |own: &String, hosts: &[String]| {
-        let mut holders =
-            nodes.iter().filter(|(name, _, node)| hosts.contains(name) && matches!(node.disk, Disk::Data(_)));
-        holders.all(|(_, noted, _)| noted.is_some_and(|hosts| hosts.contains(own)))
+        let mut replicas =
+            inspected.iter().filter(|(name, _, facts)| hosts.contains(name) && matches!(facts.disk, Disk::Data(_)));
+        replicas.all(|(_, noted, _)| noted.is_some_and(|hosts| hosts.contains(own)))
     };
     // A rerun with `--lost` rewrites the notes with fewer hosts, so the shortest is the latest.
-    nodes
+    inspected
         .iter()
         .filter_map(|(name, noted, _)| noted.filter(|hosts| is_current(name, hosts)))
         .min_by_key(|hosts| hosts.len())
 }
 
-fn noted(node: &Node) -> Option<&[String]> {
-    node.machine.notes.iter().find_map(|note| match note {
+fn noted(facts: &HostFacts) -> Option<&[String]> {
+    facts.system.notes.iter().find_map(|note| match note {
         Note::Restoring { hosts } => Some(hosts.as_slice()),
         _ => None,
     })

@@ -6,7 +6,7 @@ use std::net::IpAddr;
 use jiff::{SignedDuration, Timestamp};
 use quorate_base::error::Error;
 
-use super::Node;
+use super::HostFacts;
 use crate::certificate::Certificate;
 
 #[derive(Clone, Debug)]
@@ -46,7 +46,7 @@ impl CertificateFile {
     }
 }
 
-impl Node {
+impl HostFacts {
     pub fn certificate_file(&self, purpose: Purpose) -> Option<&CertificateFile> {
         self.certificates.iter().find(|file| file.purpose == purpose)
     }

@@ -2,7 +2,7 @@
 
 mod asked;
 mod certificates;
-pub mod history;
+pub mod divergence;
 mod options;
 
 use std::collections::{BTreeMap, BTreeSet};
@@ -14,14 +14,14 @@ use serde::{Deserialize, Serialize};
 
 pub use asked::Asked;
 pub use certificates::{CertificateFile, Purpose, TlsFacts};
-pub use options::{Focus, Newcomers};
+pub use options::{GatherOptions, NewMembers};
 
 use crate::disk;
 use quorate_base::error::Error;
 
 use crate::api::{Alarm, KvHash, Listing, Status};
 use crate::disk::{Api, Disk, Key, Keys, Log};
-use crate::endpoints::Contact;
+use crate::endpoints::Endpoints;
 use crate::member::{ClusterId, Member, Url};
 use crate::note::{Departure, Note};
 use crate::service::Service;
@@ -46,7 +46,7 @@ pub struct Host {
     pub address_is_forced: bool,
     pub ssh_address: Option<String>,
     pub in_dns: InDns,
-    pub sight: Sight,
+    pub reachability: Reachability,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, clap::ValueEnum)]
@@ -68,23 +68,23 @@ pub struct InDns {
 }
 
 #[derive(Clone, Debug)]
-pub enum Sight {
+pub enum Reachability {
     Unreachable(Error),
     /// It answered, but would not let us in or could not be understood.
     Unreadable(Error),
     NoEtcd,
-    Seen(Box<Node>),
+    Seen(Box<HostFacts>),
 }
 
 #[derive(Clone, Debug)]
-pub struct Node {
+pub struct HostFacts {
     pub service: Service,
-    pub contact: Contact,
-    pub machine: Machine,
+    pub endpoints: Endpoints,
+    pub system: SystemFacts,
     pub disk: Disk,
     /// The member list that its running etcd holds.
-    pub view: Option<View>,
-    pub answer: Option<Answer>,
+    pub member_list: Option<MemberList>,
+    pub answer: Option<EndpointStatus>,
     /// Why there is no answer from an etcd that runs.
     pub no_answer: Option<NoAnswer>,
     /// Read when hosts disagree about history, or when a command wants them and there is no quorum.
@@ -106,7 +106,7 @@ pub enum NoAnswer {
 }
 
 #[derive(Clone, Debug, Default)]
-pub struct Machine {
+pub struct SystemFacts {
     pub hostname: String,
     pub addresses: Vec<IpAddr>,
     pub default_address: Option<IpAddr>,
@@ -138,7 +138,7 @@ pub struct Machine {
 /// Less than this is no room for even a few small files.
 const SMALL_FILES: u64 = 64 << 10;
 
-impl Machine {
+impl SystemFacts {
     pub fn has_room_for_notes(&self) -> bool {
         self.free_for_backups >= SMALL_FILES
     }
@@ -149,13 +149,13 @@ impl Machine {
 }
 
 #[derive(Clone, Debug, PartialEq)]
-pub struct View {
+pub struct MemberList {
     pub cluster: ClusterId,
     pub members: Vec<Member>,
 }
 
 #[derive(Clone, Debug)]
-pub struct Answer {
+pub struct EndpointStatus {
     pub status: Status,
     /// A linearizable read went through it.
     pub quorum: bool,
@@ -208,12 +208,12 @@ pub struct Discovery {
 }
 
 impl Observation {
-    pub fn nodes(&self) -> impl Iterator<Item = (&Host, &Node)> {
-        self.hosts.iter().filter_map(|host| Some((host, host.node()?)))
+    pub fn inspected(&self) -> impl Iterator<Item = (&Host, &HostFacts)> {
+        self.hosts.iter().filter_map(|host| Some((host, host.facts()?)))
     }
 
     pub fn notes(&self) -> impl Iterator<Item = &Note> {
-        self.nodes().flat_map(|(_, node)| &node.machine.notes)
+        self.inspected().flat_map(|(_, facts)| &facts.system.notes)
     }
 
     pub fn departures(&self) -> impl Iterator<Item = &Departure> {
@@ -226,7 +226,7 @@ impl Observation {
     /// How each host that dialled `url` fared.
     pub fn dials(&self, url: &Url) -> impl Iterator<Item = (&Host, Port)> {
         let port = (url.host.clone(), url.port);
-        self.nodes().filter_map(move |(host, node)| Some((host, *node.network.ports.get(&port)?)))
+        self.inspected().filter_map(move |(host, facts)| Some((host, *facts.network.ports.get(&port)?)))
     }
 
     /// A host that found something listening at `url`.
@@ -236,25 +236,25 @@ impl Observation {
 }
 
 impl Host {
-    pub fn node(&self) -> Option<&Node> {
-        match &self.sight {
-            Sight::Seen(node) => Some(node),
+    pub fn facts(&self) -> Option<&HostFacts> {
+        match &self.reachability {
+            Reachability::Seen(facts) => Some(facts),
             _ => None,
         }
     }
 
-    pub fn node_mut(&mut self) -> Option<&mut Node> {
-        match &mut self.sight {
-            Sight::Seen(node) => Some(node),
+    pub fn facts_mut(&mut self) -> Option<&mut HostFacts> {
+        match &mut self.reachability {
+            Reachability::Seen(facts) => Some(facts),
             _ => None,
         }
     }
 
     /// Why it could not be looked at.
-    pub fn obstacle(&self) -> Option<&Error> {
-        match &self.sight {
-            Sight::Unreachable(error) | Sight::Unreadable(error) => Some(error),
-            Sight::NoEtcd | Sight::Seen(_) => None,
+    pub fn access_error(&self) -> Option<&Error> {
+        match &self.reachability {
+            Reachability::Unreachable(error) | Reachability::Unreadable(error) => Some(error),
+            Reachability::NoEtcd | Reachability::Seen(_) => None,
         }
     }
 
@@ -265,7 +265,7 @@ impl Host {
 
     /// Whether peers that dial `address` arrive here.
     pub fn has_address(&self, address: IpAddr) -> bool {
-        let owned = self.node().map_or(&self.in_dns.addresses, |node| &node.machine.addresses).contains(&address);
+        let owned = self.facts().map_or(&self.in_dns.addresses, |facts| &facts.system.addresses).contains(&address);
         // Every host owns the loopback addresses, so only the inventory can say whose one is.
         (owned && !address.is_loopback()) || self.inventory_names().any(|name| name.parse() == Ok(address))
     }
@@ -275,8 +275,8 @@ impl Host {
         if let Ok(address) = name.parse() {
             return self.has_address(address);
         }
-        let known = || self.inventory_names().chain(self.node().map(|node| &node.machine.hostname));
-        let resolved = self.node().and_then(|node| node.network.names.get(name));
+        let known = || self.inventory_names().chain(self.facts().map(|facts| &facts.system.hostname));
+        let resolved = self.facts().and_then(|facts| facts.network.names.get(name));
         if known().any(|known| known.eq_ignore_ascii_case(name))
             || resolved.is_some_and(|addresses| addresses.iter().any(|&address| self.has_address(address)))
         {
@@ -293,7 +293,7 @@ fn first_label(name: &str) -> &str {
     name.split_once('.').map_or(name, |(label, _)| label)
 }
 
-impl Node {
+impl HostFacts {
     /// Those that were read.
     pub fn v2_keys(&self) -> impl Iterator<Item = &Key> {
         let read = self.keys.as_deref().or(self.only_v2_keys.as_deref());
@@ -325,7 +325,8 @@ impl Node {
 
     /// Whether it follows a leader. A learner cannot prove that with a read.
     pub fn is_serving(&self) -> bool {
-        let follows = |answer: &Answer| answer.quorum || (answer.status.is_learner && answer.status.leader.is_some());
+        let follows =
+            |answer: &EndpointStatus| answer.quorum || (answer.status.is_learner && answer.status.leader.is_some());
         self.answer.as_ref().is_some_and(follows)
     }
 
@@ -357,7 +358,7 @@ impl Node {
 
     /// Every member that its etcd or its log lists.
     pub fn listed_members(&self) -> impl Iterator<Item = &Member> {
-        let viewed = self.view.iter().flat_map(|view| &view.members);
+        let viewed = self.member_list.iter().flat_map(|member_list| &member_list.members);
         viewed.chain(self.log().into_iter().flat_map(|log| log.members.iter().chain(&log.members_at_end)))
     }
 
@@ -367,12 +368,12 @@ impl Node {
     }
 
     pub fn has_note(&self, note: &Note) -> bool {
-        self.machine.notes.contains(note)
+        self.system.notes.contains(note)
     }
 
     /// The units that went down when quorate stopped etcd here, if it did and has not finished.
     pub fn paused(&self) -> Option<&[String]> {
-        self.machine.notes.iter().find_map(|note| match note {
+        self.system.notes.iter().find_map(|note| match note {
             Note::Paused { units } => Some(units.as_slice()),
             _ => None,
         })

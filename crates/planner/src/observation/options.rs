@@ -2,12 +2,12 @@
 
 use std::collections::BTreeSet;
 
-use super::{Host, Node, Role};
+use super::{Host, HostFacts, Role};
 use crate::note::Note;
 
 /// How closely to look. The default is a glance, which asks no host about another.
 #[derive(Clone, Default)]
-pub struct Focus {
+pub struct GatherOptions {
     /// Also test names and peer ports, and compare the members' keys.
     pub thorough: bool,
     pub for_change: bool,
@@ -18,30 +18,30 @@ pub struct Focus {
     pub wants_logs: bool,
     /// Hosts on which this run started etcd in vain. Their logs may say why.
     pub failed_starts: BTreeSet<String>,
-    pub newcomers: Newcomers,
+    pub new_members: NewMembers,
     pub discovery: Option<String>,
 }
 
 /// The hosts, besides those with data, whose way to the members matters.
 #[derive(Clone, Default)]
-pub enum Newcomers {
+pub enum NewMembers {
     #[default]
     None,
     Named(Vec<String>),
     All,
 }
 
-impl Focus {
+impl GatherOptions {
     pub fn names(&self, host: &Host) -> bool {
-        matches!(&self.newcomers, Newcomers::Named(names) if names.contains(&host.name))
+        matches!(&self.new_members, NewMembers::Named(names) if names.contains(&host.name))
     }
 
-    pub fn may_join(&self, host: &Host, node: &Node) -> bool {
-        let under_way = node.has_note(&Note::Joining);
-        match &self.newcomers {
-            Newcomers::None => under_way,
-            Newcomers::Named(names) => under_way || names.contains(&host.name),
-            Newcomers::All => under_way || host.role != Some(Role::Gateway),
+    pub fn may_join(&self, host: &Host, facts: &HostFacts) -> bool {
+        let under_way = facts.has_note(&Note::Joining);
+        match &self.new_members {
+            NewMembers::None => under_way,
+            NewMembers::Named(names) => under_way || names.contains(&host.name),
+            NewMembers::All => under_way || host.role != Some(Role::Gateway),
         }
     }
 }

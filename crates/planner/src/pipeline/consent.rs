@@ -5,7 +5,7 @@ use std::collections::BTreeSet;
 use quorate_base::error::{Error, Result};
 use quorate_base::words::list;
 
-use super::Audience;
+use super::Reporter;
 use crate::plan::{Intent, Plan};
 
 /// What the command line says about carrying a plan out.
@@ -49,7 +49,7 @@ fn destructive_steps(plan: &Plan) -> impl Iterator<Item = String> {
     steps.filter(|step| step.is_destructive()).map(|step| format!("{} {}", step.host, step.action.effect()))
 }
 
-pub fn ask(intent: &Intent, plan: &Plan, is_later: bool, audience: &dyn Audience) -> Result<()> {
+pub fn ask(intent: &Intent, plan: &Plan, is_later: bool, reporter: &dyn Reporter) -> Result<()> {
     let mut question = String::new();
     if is_later {
         question.push_str("This plan goes further than the one that you approved. ");
@@ -64,7 +64,7 @@ pub fn ask(intent: &Intent, plan: &Plan, is_later: bool, audience: &dyn Audience
         ),
         _ => "Carry out the plan?".to_owned(),
     };
-    match audience.confirm(&question) {
+    match reporter.confirm(&question) {
         Some(true) => Ok(()),
         Some(false) => Err(Error::refused("the plan was declined")),
         None => Err(Error::refused("there is no terminal to confirm the plan on").hint("pass --yes to carry it out")),

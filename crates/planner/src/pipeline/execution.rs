@@ -8,8 +8,8 @@ use parking_lot::Mutex;
 use quorate_base::error::{Error, Kind};
 
 use super::rollback::{self, Undo};
-use super::{Audience, Cluster, Event, Steps};
-use crate::observation::{Focus, Observation};
+use super::{Cluster, Event, Reporter, Steps};
+use crate::observation::{GatherOptions, Observation};
 use crate::plan::{Action, Plan, Stage, Step};
 
 pub struct Failure {
@@ -22,7 +22,7 @@ pub struct Execution<'a> {
     cluster: &'a dyn Cluster,
     steps: Box<dyn Steps + 'a>,
     plan: &'a Plan,
-    audience: &'a dyn Audience,
+    reporter: &'a dyn Reporter,
     /// The steps that got past their check, in order. One that then failed may have had its effect.
     ran: Mutex<Vec<Step>>,
     stopped: Mutex<BTreeSet<String>>,
@@ -37,11 +37,11 @@ impl<'a> Execution<'a> {
         cluster: &'a dyn Cluster,
         plan: &'a Plan,
         observation: &'a Observation,
-        audience: &'a dyn Audience,
+        reporter: &'a dyn Reporter,
         stopped: &BTreeSet<String>,
     ) -> Self {
         let steps = cluster.begin(plan, observation);
-        Self { cluster, steps, plan, audience, ran: Mutex::default(), stopped: Mutex::new(stopped.clone()) }
+        Self { cluster, steps, plan, reporter, ran: Mutex::default(), stopped: Mutex::new(stopped.clone()) }
     }
 
     pub fn stopped(&self) -> BTreeSet<String> {
@@ -49,7 +49,7 @@ impl<'a> Execution<'a> {
     }
 
     pub async fn run(&self) -> Result<(), Failure> {
-        self.audience.event(Event::Steps(&self.plan.steps().collect_vec()));
+        self.reporter.event(Event::Steps(&self.plan.steps().collect_vec()));
         let mut done = 0;
         for stage in &self.plan.stages {
             let numbered = stage.steps.iter().zip(done + 1..).collect_vec();
@@ -72,10 +72,10 @@ impl<'a> Execution<'a> {
 
     async fn in_order<'s>(&self, steps: Vec<(&'s Step, usize)>) -> Result<(), Failed<'s>> {
         for (step, number) in steps {
-            self.audience.event(Event::Began { number, step });
+            self.reporter.event(Event::Began { number, step });
             let ended = self.take(step, number).await;
             let outcome = ended.as_ref().ok().and_then(Option::as_deref);
-            self.audience.event(Event::Ended { number, step, outcome });
+            self.reporter.event(Event::Ended { number, step, outcome });
             ended.map_err(|error| (step, error.within(step.action.name()).within(&step.host)))?;
         }
         Ok(())
@@ -97,7 +97,7 @@ impl<'a> Execution<'a> {
     fn note_stopped(&self, change: impl FnOnce(&mut BTreeSet<String>) -> bool) {
         let mut hosts = self.stopped.lock();
         if change(&mut hosts) {
-            self.audience.event(Event::Stopped(&hosts));
+            self.reporter.event(Event::Stopped(&hosts));
         }
     }
 
@@ -135,7 +135,7 @@ impl<'a> Execution<'a> {
     ) -> Result<&'static str, String> {
         let ran = self.ran.lock().split_at(earlier).1.to_vec();
         let now = match rollback::needs_a_look(stage, &ran, failed) {
-            true => Some(self.cluster.observe(&Focus::default()).await),
+            true => Some(self.cluster.observe(&GatherOptions::default()).await),
             false => None,
         };
         let steps = match rollback::choose(stage, &ran, &self.stopped(), now.as_ref()) {
@@ -143,8 +143,8 @@ impl<'a> Execution<'a> {
             Undo::Steps(steps) => steps,
             Undo::Unsafe(reason) => return Err(format!("that was not rolled back, because {reason}")),
         };
-        self.audience.event(Event::RollingBack { cause });
-        self.audience.event(Event::Steps(&steps));
+        self.reporter.event(Event::RollingBack { cause });
+        self.reporter.event(Event::Steps(&steps));
         match self.in_order(steps.into_iter().zip(1..).collect()).await {
             Ok(()) => Ok("that was rolled back"),
             Err((_, second)) => Err(format!("the rollback then stopped at {second}")),
@@ -157,7 +157,7 @@ impl<'a> Execution<'a> {
         if self.steps.has_lost_lock() {
             return;
         }
-        self.audience.event(Event::Steps(&starts.iter().collect_vec()));
+        self.reporter.event(Event::Steps(&starts.iter().collect_vec()));
         let ends = starts.iter().zip(1..).map(|numbered| self.in_order(vec![numbered]));
         for (_, second) in join_all(ends).await.into_iter().filter_map(Result::err) {
             error.message.push_str(&format!("\nstarting etcd again failed at {second}"));

@@ -12,13 +12,13 @@ use std::collections::BTreeSet;
 use futures::future::{BoxFuture, join};
 
 pub use consent::Consent;
-pub use reporter::{Audience, Event, Watcher};
+pub use reporter::{Event, Reporter};
 
 use quorate_base::error::{Error, Kind, Result};
 use quorate_base::words::list;
 
-use crate::observation::{Focus, Observation};
-use crate::plan::{Action, Intent, Plan, Refusal, Step, Terms, plan};
+use crate::observation::{GatherOptions, Observation};
+use crate::plan::{Action, Intent, Plan, PlanOptions, Refusal, Step, plan};
 use consent::Approved;
 use execution::Execution;
 
@@ -27,7 +27,7 @@ const MOST_ROUNDS: usize = 6;
 
 /// The hosts that a change is made on.
 pub trait Cluster: Sync {
-    fn observe<'a>(&'a self, focus: &'a Focus) -> BoxFuture<'a, Observation>;
+    fn observe<'a>(&'a self, gather: &'a GatherOptions) -> BoxFuture<'a, Observation>;
 
     /// Hosts that could not be reached as the run began, and now answer. They are neither observed nor locked.
     fn hosts_that_came_back(&self) -> BoxFuture<'_, Vec<String>>;
@@ -49,7 +49,7 @@ pub trait Steps: Send + Sync {
 
 /// How a change went.
 #[derive(Default)]
-pub struct Account {
+pub struct ChangeResult {
     /// The plan that was shown, then any that a recovery went on to.
     pub plans: Vec<Plan>,
     /// Whether any step was begun.
@@ -63,35 +63,42 @@ pub struct Account {
 pub async fn run(
     cluster: &dyn Cluster,
     intent: &Intent,
-    terms: &Terms,
+    plan_options: &PlanOptions,
     consent: Consent<'_>,
-    audience: &dyn Audience,
-) -> Account {
-    let focus = intent.focus(terms);
-    let mut change =
-        Change { cluster, intent, terms: terms.clone(), focus, consent, audience, account: Account::default() };
+    reporter: &dyn Reporter,
+) -> ChangeResult {
+    let gather = intent.gather_options(plan_options);
+    let mut change = Change {
+        cluster,
+        intent,
+        plan_options: plan_options.clone(),
+        gather,
+        consent,
+        reporter,
+        result: ChangeResult::default(),
+    };
     let ended = change.rounds().await;
-    let mut account = change.account;
-    account.error = ended.err().map(|mut error| {
-        if account.changed {
+    let mut result = change.result;
+    result.error = ended.err().map(|mut error| {
+        if result.changed {
             error.kind = Kind::Failed;
         }
-        if !account.left_stopped.is_empty() {
-            error.message.push_str(&format!("\netcd was left stopped on {}", list(&account.left_stopped)));
+        if !result.left_stopped.is_empty() {
+            error.message.push_str(&format!("\netcd was left stopped on {}", list(&result.left_stopped)));
         }
         error
     });
-    account
+    result
 }
 
 struct Change<'a> {
     cluster: &'a dyn Cluster,
     intent: &'a Intent,
-    terms: Terms,
-    focus: Focus,
+    plan_options: PlanOptions,
+    gather: GatherOptions,
     consent: Consent<'a>,
-    audience: &'a dyn Audience,
-    account: Account,
+    reporter: &'a dyn Reporter,
+    result: ChangeResult,
 }
 
 impl Change<'_> {
@@ -99,35 +106,34 @@ impl Change<'_> {
         let mut approved = Approved::default();
         let mut last_failure: Option<(Error, Vec<String>)> = None;
         for round in 0..MOST_ROUNDS {
-            self.audience.event(Event::Busy(Some("looking at the hosts")));
-            let mut observation = self.cluster.observe(&self.focus).await;
-            self.audience.event(Event::Busy(None));
+            self.reporter.event(Event::Busy(Some("looking at the hosts")));
+            let mut observation = self.cluster.observe(&self.gather).await;
+            self.reporter.event(Event::Busy(None));
             let mut plan = self.plan(&observation)?;
             if round > 0 && plan.is_empty() {
                 return Ok(());
             }
             if let Some((error, _)) = last_failure.take().filter(|(_, hosts)| only_tries_again(&plan, hosts)) {
-                return Err(with_way_on(error));
+                return Err(with_advice(error));
             }
             // A playbook's task says itself what is done.
             if !matches!(self.intent, Intent::ByTask(_)) {
-                self.audience.show(&plan)?;
+                self.reporter.show(&plan)?;
             }
-            self.account.plans.push(plan.clone());
+            self.result.plans.push(plan.clone());
             self.consent.check_digest(&plan)?;
             if self.consent.dry_run || plan.is_empty() {
                 return Ok(());
             }
             if self.intent.changes_hosts() && !self.consent.yes && (round == 0 || !approved.covers(&plan)) {
-                consent::ask(self.intent, &plan, round > 0, self.audience)?;
+                consent::ask(self.intent, &plan, round > 0, self.reporter)?;
                 (observation, plan) = self.plan_again(&plan).await?;
             }
             approved.add(&plan);
-            self.account.changed = true;
-            let execution =
-                Execution::new(self.cluster, &plan, &observation, self.audience, &self.account.left_stopped);
+            self.result.changed = true;
+            let execution = Execution::new(self.cluster, &plan, &observation, self.reporter, &self.result.left_stopped);
             let ended = execution.run().await;
-            self.account.left_stopped = execution.stopped();
+            self.result.left_stopped = execution.stopped();
             match ended {
                 Ok(()) if self.intent.repeats() => {}
                 Ok(()) => return Ok(()),
@@ -139,33 +145,33 @@ impl Change<'_> {
     }
 
     fn plan(&mut self, observation: &Observation) -> Result<Plan> {
-        plan(observation, self.intent, &self.terms)
-            .map_err(|refusal| Error::from(&*self.account.refusal.insert(refusal)))
+        plan(observation, self.intent, &self.plan_options)
+            .map_err(|refusal| Error::from(&*self.result.refusal.insert(refusal)))
     }
 
     /// The answer may have taken minutes, and it covers only the plan that was shown.
     async fn plan_again(&mut self, shown: &Plan) -> Result<(Observation, Plan)> {
-        self.audience.event(Event::Busy(Some("looking at the hosts")));
-        let (observation, back) = join(self.cluster.observe(&self.focus), self.cluster.hosts_that_came_back()).await;
-        self.audience.event(Event::Busy(None));
+        self.reporter.event(Event::Busy(Some("looking at the hosts")));
+        let (observation, back) = join(self.cluster.observe(&self.gather), self.cluster.hosts_that_came_back()).await;
+        self.reporter.event(Event::Busy(None));
         let plan = self.plan(&observation).map_err(|error| error.within("things changed while the question waited"))?;
         if back.is_empty() && plan.digest() == shown.digest() {
             return Ok((observation, plan));
         }
-        Err(Error::from(&*self.account.refusal.insert(Refusal::PlanChanged { hosts_back: back })))
+        Err(Error::from(&*self.result.refusal.insert(Refusal::PlanChanged { hosts_back: back })))
     }
 
     /// Prepares the next round of a recovery, or gives the error that ends the run.
     fn look_for_another_way(&mut self, failure: execution::Failure) -> Result<(Error, Vec<String>)> {
         let execution::Failure { error, fallback: hosts } = failure;
-        if !self.intent.repeats() || hosts.iter().all(|host| self.focus.failed_starts.contains(host)) {
+        if !self.intent.repeats() || hosts.iter().all(|host| self.gather.failed_starts.contains(host)) {
             return Err(error);
         }
-        self.audience.setback(&Error { hint: None, ..error.clone() });
-        self.focus.failed_starts.extend(hosts.iter().cloned());
+        self.reporter.will_retry(&Error { hint: None, ..error.clone() });
+        self.gather.failed_starts.extend(hosts.iter().cloned());
         // A failed start is no evidence against a member's data. Only an operator who is asked may give that data up.
         if !self.consent.yes {
-            self.terms.tried.extend(hosts.iter().cloned());
+            self.plan_options.tried.extend(hosts.iter().cloned());
         }
         Ok((error, hosts))
     }
@@ -182,7 +188,7 @@ fn only_tries_again(plan: &Plan, hosts: &[String]) -> bool {
     })
 }
 
-fn with_way_on(error: Error) -> Error {
+fn with_advice(error: Error) -> Error {
     error.hint(
         "nothing shows that its data is at fault, so the data was kept. Fix the cause and run this again; \
          without --yes, you are then offered a repair that moves the data aside",

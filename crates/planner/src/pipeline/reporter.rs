@@ -38,12 +38,10 @@ pub enum Event<'a> {
     },
 }
 
-pub trait Watcher: Send + Sync {
-    fn event(&self, event: Event);
-}
-
 /// The operator's side of a change.
-pub trait Audience: Watcher {
+pub trait Reporter: Send + Sync {
+    fn event(&self, event: Event);
+
     /// Fails if the plan could not be written, since nobody can then have approved it.
     fn show(&self, plan: &Plan) -> Result<()>;
 
@@ -51,5 +49,5 @@ pub trait Audience: Watcher {
     fn confirm(&self, question: &str) -> Option<bool>;
 
     /// A plan failed, and another will be tried.
-    fn setback(&self, error: &Error);
+    fn will_retry(&self, error: &Error);
 }

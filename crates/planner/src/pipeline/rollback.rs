@@ -2,7 +2,7 @@
 
 use std::collections::BTreeSet;
 
-use crate::diagnose::{Hint, Picture};
+use crate::diagnose::{ClusterStatus, SourceChoice};
 use crate::observation::Observation;
 use crate::plan::{Action, Stage, Step};
 
@@ -28,21 +28,22 @@ pub fn needs_a_look(stage: &Stage, ran: &[Step], failed: &[&Step]) -> bool {
 /// `ran` has the steps of this stage that got past their check, and `now` is given if [`needs_a_look`] asked for it.
 pub fn choose<'a>(stage: &'a Stage, ran: &[Step], stopped: &BTreeSet<String>, now: Option<&Observation>) -> Undo<'a> {
     let only_notes =
-        || Undo::Steps(stage.rollback.iter().filter(|step| matches!(step.action, Action::Forget(_))).collect());
+        || Undo::Steps(stage.rollback.iter().filter(|step| matches!(step.action, Action::DropNotes(_))).collect());
     if let Some(add @ Step { action: Action::Add { urls, .. }, .. }) = stage.steps.iter().find(|step| is_add(step)) {
         if !ran.iter().any(is_add) {
             return only_notes();
         }
         if let Some(now) = now {
-            let voter = add.seats.iter().filter(|seat| seat.is_up).find_map(|seat| seat.host.clone());
-            let picture = Picture::new(now, &Hint { from: voter, newcomers: Vec::new() });
-            if picture.real.is_none() || picture.quorum().cause().is_some() {
+            let voter =
+                add.planned_members.iter().filter(|planned| planned.is_up).find_map(|planned| planned.host.clone());
+            let status = ClusterStatus::new(now, &SourceChoice { from: voter, new_members: Vec::new() });
+            if status.authoritative.is_none() || status.quorum().cause().is_some() {
                 return Undo::Unsafe("the members could not be asked how things stand");
             }
-            if picture.members.iter().all(|member| member.peer_urls != *urls) {
+            if status.members.iter().all(|member| member.peer_urls != *urls) {
                 return only_notes();
             }
-            if rebuilds(stage) && picture.quorum().is_yes() {
+            if rebuilds(stage) && status.quorum().is_yes() {
                 return Undo::Unsafe("the cluster has a quorum with its new member, and the rollback is a rebuild");
             }
         }
@@ -67,8 +68,8 @@ fn is_for_a_step_that_did_not_run(undo: &Step, stage: &Stage, ran: &[Step]) -> b
         step.host == undo.host
             && matches!(
                 (&undo.action, &step.action),
-                (Action::Withdraw { .. }, Action::Add { .. } | Action::Start { .. })
-                    | (Action::Stop { .. } | Action::SetAside(_), Action::Start { .. })
+                (Action::MemberRemoveByUrl { .. }, Action::Add { .. } | Action::Start { .. })
+                    | (Action::Stop { .. } | Action::MoveDataAside(_), Action::Start { .. })
                     | (Action::Edit { .. }, Action::Edit { .. } | Action::Render { .. })
                     | (Action::Switch { .. }, Action::Switch { .. })
             )
@@ -84,11 +85,11 @@ pub fn restarts(ran: &[Step], stopped: &BTreeSet<String>) -> Vec<Step> {
         let forbids = |step: &Step| match step.action {
             // From then on, old data on any other host could form a second cluster.
             Action::Swap => true,
-            Action::Remove { .. } | Action::SetAside(_) => step.host == *host,
+            Action::Remove { .. } | Action::MoveDataAside(_) => step.host == *host,
             _ => false,
         };
         let action = Action::Resume { dependents: dependents.clone() };
-        (!ran[stop..].iter().any(forbids)).then(|| Step { action, needs_premise: false, ..ran[stop].clone() })
+        (!ran[stop..].iter().any(forbids)).then(|| Step { action, needs_precondition: false, ..ran[stop].clone() })
     };
     stopped.iter().filter_map(restart).collect()
 }

@@ -4,12 +4,12 @@ use std::path::PathBuf;
 
 use itertools::Itertools;
 
-use super::draft::{Draft, Target};
+use super::builder::{EtcdHost, PlanBuilder};
 use super::settings::{self, Changes};
 use super::{Action, Refusal};
-use crate::diagnose::Holds;
+use crate::diagnose::DataDirState;
 use crate::diagnose::certificates::{AllowedNames, lapse, objection, source_objection, sources};
-use crate::endpoints::{Contact, TlsFiles};
+use crate::endpoints::{Endpoints, TlsFiles};
 use crate::member::Url;
 use crate::observation::Purpose;
 
@@ -28,14 +28,14 @@ pub enum KeySource {
     Host { host: String, path: String },
 }
 
-fn refuse<T>(target: Target, cause: String) -> Result<T, Refusal> {
+fn refuse<T>(target: EtcdHost, cause: String) -> Result<T, Refusal> {
     Err(Refusal::Certificate { host: target.name().to_owned(), cause })
 }
 
 /// The certificates that the host has can be read, and are valid by its own clock.
-pub fn in_date(draft: &Draft, target: Target) -> Result<(), Refusal> {
-    let now = target.node.clock(draft.picture.observation.taken);
-    for file in &target.node.certificates {
+pub fn in_date(builder: &PlanBuilder, target: EtcdHost) -> Result<(), Refusal> {
+    let now = target.facts.clock(builder.status.observation.taken);
+    for file in &target.facts.certificates {
         if let Some(Err(error)) = &file.parsed {
             return refuse(target, format!("{}: {error}", file.path));
         }
@@ -47,45 +47,44 @@ pub fn in_date(draft: &Draft, target: Target) -> Result<(), Refusal> {
 }
 
 /// The host and `fellow` will accept each other as peers.
-pub fn check(draft: &Draft, target: Target, fellow: Target) -> Result<(), Refusal> {
+pub fn check(builder: &PlanBuilder, target: EtcdHost, peer: EtcdHost) -> Result<(), Refusal> {
     settings::check_scheme(target)?;
-    in_date(draft, target)?;
-    let missing = target.node.certificates.iter().find(|file| file.parsed.is_none());
-    if let Some(file) = missing.filter(|_| draft.picture.real.is_none()) {
+    in_date(builder, target)?;
+    let missing = target.facts.certificates.iter().find(|file| file.parsed.is_none());
+    if let Some(file) = missing.filter(|_| builder.status.authoritative.is_none()) {
         return refuse(
             target,
             format!("the certificate {} is missing, and there is no cluster whose CA could issue it", file.path),
         );
     }
-    if !target.place.urls.iter().any(Url::is_tls) {
+    if !target.host_status.urls.iter().any(Url::is_tls) {
         return Ok(());
     }
-    if fellow.node.contact.peer_self_signed.is_some() && target.node.certificate_file(Purpose::Peer).is_some() {
-        let cause = format!("it has peer-cert-file, and would refuse the self-signed certificate of {}", fellow.name());
-        let way_out = Some("set peer-auto-tls in its place, as on the members".to_owned());
-        return Err(Refusal::Unchangeable { host: target.name().to_owned(), cause, way_out });
+    if peer.facts.endpoints.peer_self_signed.is_some() && target.facts.certificate_file(Purpose::Peer).is_some() {
+        let cause = format!("it has peer-cert-file, and would refuse the self-signed certificate of {}", peer.name());
+        let advice = Some("set peer-auto-tls in its place, as on the members".to_owned());
+        return Err(Refusal::Unchangeable { host: target.name().to_owned(), cause, advice });
     }
     let (own, theirs, taken) =
-        ((target.place, target.node), (fellow.place, fellow.node), draft.picture.observation.taken);
+        ((target.host_status, target.facts), (peer.host_status, peer.facts), builder.status.observation.taken);
     // A member whose calls are refused still works over its peers' calls to it, so this stops only new ones.
-    let is_new = target.place.holds != Holds::History || target.place.has_moved();
-    let cause =
-        objection(own, theirs, taken).or_else(|| source_objection(own, theirs).filter(|_| is_new)).or_else(|| {
-            objection(theirs, own, taken).map(|cause| format!("it would not accept {}: {cause}", fellow.name()))
-        });
+    let is_new = target.host_status.data_dir != DataDirState::Current || target.host_status.has_moved();
+    let cause = objection(own, theirs, taken)
+        .or_else(|| source_objection(own, theirs).filter(|_| is_new))
+        .or_else(|| objection(theirs, own, taken).map(|cause| format!("it would not accept {}: {cause}", peer.name())));
     cause.map_or(Ok(()), |cause| refuse(target, cause))
 }
 
 /// Issues what a new member lacks: where its settings expect it, or else where `model` keeps its own.
-pub fn provide(draft: &mut Draft, target: Target, model: Target) -> Result<(), Refusal> {
-    let (own, theirs) = (Contact::configured(draft.service(target)), &model.node.contact);
+pub fn provide(builder: &mut PlanBuilder, target: EtcdHost, model: EtcdHost) -> Result<(), Refusal> {
+    let (own, theirs) = (Endpoints::configured(builder.service(target)), &model.facts.endpoints);
     let mut wanted = vec![(Purpose::Peer, own.peer_files, theirs.peer_files.clone())];
     wanted.extend(own.peer_client_files.map(|files| (Purpose::PeerClient, files, TlsFiles::default())));
     wanted.push((Purpose::Client, own.client_files, theirs.client_files.clone()));
     let mut issued: Vec<TlsFiles> = Vec::new();
     for (purpose, own, theirs) in wanted {
         let is_set_up = own.certificate.is_some();
-        if target.node.certificate_file(purpose).is_some_and(|file| file.parsed.is_some())
+        if target.facts.certificate_file(purpose).is_some_and(|file| file.parsed.is_some())
             || (!is_set_up && theirs.certificate.is_none())
         {
             continue;
@@ -98,33 +97,33 @@ pub fn provide(draft: &mut Draft, target: Target, model: Target) -> Result<(), R
             TlsFiles { ca: theirs.ca.clone(), certificate: renamed(&theirs.certificate), key: renamed(&theirs.key) }
         };
         if !issued.iter().any(|other| other.certificate == files.certificate) {
-            let issue = issue(draft, target, model, purpose, files.clone())?;
-            draft.step(target.name(), Action::Issue(Box::new(issue)));
+            let issue = issue(builder, target, model, purpose, files.clone())?;
+            builder.step(target.name(), Action::IssueCertificate(Box::new(issue)));
         }
         if !is_set_up {
-            let changes = settings_like(draft, target, model, purpose, &files);
-            draft.edit(target, "use TLS as the members do", |service| service.configure(&changes))?;
+            let changes = settings_like(builder, target, model, purpose, &files);
+            builder.edit(target, "use TLS as the members do", |service| service.configure(&changes))?;
         }
         issued.push(files);
     }
-    let changes = auto_tls_like(draft, target, theirs);
-    draft.edit(target, "use TLS as the members do", |service| service.configure(&changes)).map(drop)
+    let changes = auto_tls_like(builder, target, theirs);
+    builder.edit(target, "use TLS as the members do", |service| service.configure(&changes)).map(drop)
 }
 
-fn auto_tls_like(draft: &Draft, target: Target, model: &Contact) -> Changes {
-    let (own, mut changes) = (Contact::configured(draft.service(target)), Changes::new());
+fn auto_tls_like(builder: &PlanBuilder, target: EtcdHost, model: &Endpoints) -> Changes {
+    let (own, mut changes) = (Endpoints::configured(builder.service(target)), Changes::new());
     if model.peer_self_signed.is_some() && own.peer_self_signed.is_none() && own.peer_files.certificate.is_none() {
         changes.push(("peer-auto-tls", Some("true".to_owned())));
     }
     if model.client_self_signed.is_some() && model.is_client_tls() && !own.has_client_certificate() {
         changes.push(("auto-tls", Some("true".to_owned())));
-        changes.extend(client_urls_with_tls(draft, target));
+        changes.extend(client_urls_with_tls(builder, target));
     }
     changes
 }
 
-fn client_urls_with_tls(draft: &Draft, target: Target) -> Changes {
-    let secured = |key| Some((key, Some(draft.service(target).get(key)?.replace("http://", "https://"))));
+fn client_urls_with_tls(builder: &PlanBuilder, target: EtcdHost) -> Changes {
+    let secured = |key| Some((key, Some(builder.service(target).get(key)?.replace("http://", "https://"))));
     ["listen-client-urls", "listen-client-http-urls", "advertise-client-urls"].into_iter().filter_map(secured).collect()
 }
 
@@ -134,12 +133,18 @@ fn with_host_name(path: &str, old: &str, new: &str) -> String {
         .map_or_else(|| path.to_owned(), |(directory, file)| format!("{directory}/{}", file.replacen(old, new, 1)))
 }
 
-fn issue(draft: &Draft, target: Target, model: Target, purpose: Purpose, files: TlsFiles) -> Result<Issue, Refusal> {
-    let models_file = model.node.certificate_file(if purpose == Purpose::Client { purpose } else { Purpose::Peer });
-    let on_member = draft.picture.holders().find_map(|(place, node)| {
-        Some(KeySource::Host { host: place.name().to_owned(), path: node.network.ca_key.clone()? })
+fn issue(
+    builder: &PlanBuilder,
+    target: EtcdHost,
+    model: EtcdHost,
+    purpose: Purpose,
+    files: TlsFiles,
+) -> Result<Issue, Refusal> {
+    let models_file = model.facts.certificate_file(if purpose == Purpose::Client { purpose } else { Purpose::Peer });
+    let on_member = builder.status.replicas().find_map(|(host_status, facts)| {
+        Some(KeySource::Host { host: host_status.name().to_owned(), path: facts.network.ca_key.clone()? })
     });
-    let ca_key = draft.terms.ca_key.clone().map(KeySource::Local).or(on_member);
+    let ca_key = builder.plan_options.ca_key.clone().map(KeySource::Local).or(on_member);
     let (Some(ca_pem), Some(ca_key)) = (models_file.and_then(|file| file.ca_pem.clone()), ca_key) else {
         let path = files.certificate.unwrap_or_default();
         return refuse(
@@ -148,17 +153,17 @@ fn issue(draft: &Draft, target: Target, model: Target, purpose: Purpose, files: 
         );
     };
     let advertised =
-        Url::list(draft.service(target).get("advertise-client-urls").unwrap_or_default()).unwrap_or_default();
-    let clients = advertised.into_iter().filter(|url| target.place.host.is_called(&url.host));
-    let in_urls = target.place.urls.iter().cloned().chain(clients).map(|url| url.host);
-    let others = draft.picture.places.iter().filter(|place| place.name() != target.name());
-    let sources = others.flat_map(|place| sources(target.node, place)).map(|address| address.to_string());
+        Url::list(builder.service(target).get("advertise-client-urls").unwrap_or_default()).unwrap_or_default();
+    let clients = advertised.into_iter().filter(|url| target.host_status.host.is_called(&url.host));
+    let in_urls = target.host_status.urls.iter().cloned().chain(clients).map(|url| url.host);
+    let others = builder.status.hosts.iter().filter(|host_status| host_status.name() != target.name());
+    let sources = others.flat_map(|host_status| sources(target.facts, host_status)).map(|address| address.to_string());
     let mut names = vec![target.member_name(), target.name().to_owned()];
-    names.extend(in_urls.chain(target.place.host.address.clone()).chain(sources));
+    names.extend(in_urls.chain(target.host_status.host.address.clone()).chain(sources));
     names.extend(["localhost", "127.0.0.1"].map(str::to_owned));
     let mut common_name = target.name().to_owned();
     if purpose != Purpose::Client {
-        for (_, member) in draft.picture.holders() {
+        for (_, member) in builder.status.replicas() {
             let allowed = AllowedNames::of(member);
             common_name = choose(target, "peer-cert-allowed-cn", &allowed.common_names, &names)?.unwrap_or(common_name);
             names.extend(choose(target, "peer-cert-allowed-hostname", &allowed.hostnames, &names)?);
@@ -169,7 +174,7 @@ fn issue(draft: &Draft, target: Target, model: Target, purpose: Purpose, files: 
 
 /// The allowed name that the host's certificate should carry. A single name is one that all members share, but in a
 /// longer list each name belongs to one host.
-fn choose(target: Target, setting: &str, allowed: &[String], own: &[String]) -> Result<Option<String>, Refusal> {
+fn choose(target: EtcdHost, setting: &str, allowed: &[String], own: &[String]) -> Result<Option<String>, Refusal> {
     match (allowed, allowed.iter().find(|name| own.contains(name))) {
         ([], _) => Ok(None),
         (_, Some(name)) | ([name], None) => Ok(Some(name.clone())),
@@ -179,7 +184,13 @@ fn choose(target: Target, setting: &str, allowed: &[String], own: &[String]) -> 
     }
 }
 
-fn settings_like(draft: &Draft, target: Target, model: Target, purpose: Purpose, files: &TlsFiles) -> Changes {
+fn settings_like(
+    builder: &PlanBuilder,
+    target: EtcdHost,
+    model: EtcdHost,
+    purpose: Purpose,
+    files: &TlsFiles,
+) -> Changes {
     let ([ca, certificate, key], demands) = match purpose {
         Purpose::Client => (["trusted-ca-file", "cert-file", "key-file"], &["client-cert-auth"][..]),
         Purpose::Peer | Purpose::PeerClient => (
@@ -188,9 +199,9 @@ fn settings_like(draft: &Draft, target: Target, model: Target, purpose: Purpose,
         ),
     };
     let mut changes = vec![(ca, files.ca.clone()), (certificate, files.certificate.clone()), (key, files.key.clone())];
-    changes.extend(demands.iter().filter_map(|&key| Some((key, Some(model.node.service.get(key)?.to_owned())))));
+    changes.extend(demands.iter().filter_map(|&key| Some((key, Some(model.facts.service.get(key)?.to_owned())))));
     if purpose == Purpose::Client {
-        changes.extend(client_urls_with_tls(draft, target));
+        changes.extend(client_urls_with_tls(builder, target));
     }
     changes
 }

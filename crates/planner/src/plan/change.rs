@@ -2,20 +2,20 @@
 
 use itertools::Itertools;
 
-use super::draft::{Draft, Target};
-use super::leave::{self, Leaver};
-use super::{Action, Refusal, aftermath, certificates, checks, gateway, join, prepare, revive};
-use crate::diagnose::setup::is_forced;
-use crate::diagnose::{Holds, MOST_VOTERS};
+use super::builder::{EtcdHost, PlanBuilder};
+use super::remove::{self, Removal};
+use super::{Action, Refusal, advice, certificates, checks, discovery, gateway, join, prepare, restart_stopped};
+use crate::diagnose::configuration::is_forced;
+use crate::diagnose::{DataDirState, MOST_VOTERS};
 use crate::note::Note;
-use crate::service::{Manager, Service};
+use crate::service::{Service, Supervisor};
 
 #[derive(Clone, Default)]
 pub struct Change<'a> {
     /// Hosts that are to end as working voters, whatever they are now.
-    pub voters: Vec<Target<'a>>,
-    pub gateways: Vec<Target<'a>>,
-    pub leavers: Vec<Leaver<'a>>,
+    pub voters: Vec<EtcdHost<'a>>,
+    pub gateways: Vec<EtcdHost<'a>>,
+    pub removals: Vec<Removal<'a>>,
     /// Hosts that the operator says are powered off.
     pub gone: Vec<String>,
     /// Whether members that are up leave before the joins, and not after.
@@ -28,7 +28,7 @@ pub struct Change<'a> {
 
 /// How a host becomes a working voter, from the gentlest way down.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Way {
+pub enum JoinMethod {
     /// It is one.
     Stay,
     Restart,
@@ -40,218 +40,245 @@ pub enum Way {
     Afresh,
 }
 
-pub fn way(draft: &Draft, target: Target) -> Way {
-    let place = target.place;
-    let Some((seat, entry)) = draft.seat(target.name()).zip(place.entry.as_ref()) else { return Way::Afresh };
-    match place.holds {
-        Holds::History if seat.is_up && !seat.is_learner && seat.urls == place.urls => Way::Stay,
-        _ if draft.terms.tried.contains(target.name()) => Way::Afresh,
-        // Updating a learner's URL promotes it in most versions.
-        Holds::History if place.has_moved() && seat.is_learner => Way::Afresh,
-        Holds::History if place.has_moved() => Way::Relocate,
-        Holds::History if seat.is_learner || (!entry.has_started() && draft.picture.has_quorum()) => Way::Resume,
-        Holds::History => Way::Restart,
-        Holds::Nothing | Holds::OtherCluster | Holds::Removed
-            if !entry.has_started() && entry.peer_urls == place.urls =>
-        {
-            Way::Adopt
+pub fn method(builder: &PlanBuilder, target: EtcdHost) -> JoinMethod {
+    let host_status = target.host_status;
+    let Some((planned, entry)) = builder.planned_member(target.name()).zip(host_status.entry.as_ref()) else {
+        return JoinMethod::Afresh;
+    };
+    match host_status.data_dir {
+        DataDirState::Current if planned.is_up && !planned.is_learner && planned.urls == host_status.urls => {
+            JoinMethod::Stay
         }
-        _ => Way::Afresh,
+        _ if builder.plan_options.tried.contains(target.name()) => JoinMethod::Afresh,
+        // Updating a learner's URL promotes it in most versions.
+        DataDirState::Current if host_status.has_moved() && planned.is_learner => JoinMethod::Afresh,
+        DataDirState::Current if host_status.has_moved() => JoinMethod::Relocate,
+        DataDirState::Current if planned.is_learner || (!entry.has_started() && builder.status.has_quorum()) => {
+            JoinMethod::Resume
+        }
+        DataDirState::Current => JoinMethod::Restart,
+        DataDirState::Nothing | DataDirState::OtherCluster | DataDirState::Removed
+            if !entry.has_started() && entry.peer_urls == host_status.urls =>
+        {
+            JoinMethod::Adopt
+        }
+        _ => JoinMethod::Afresh,
     }
 }
 
-struct Ways<'a>(Vec<(Way, Target<'a>)>);
+struct JoinMethods<'a>(Vec<(JoinMethod, EtcdHost<'a>)>);
 
-impl<'a> Ways<'a> {
-    fn by(&self, ways: &[Way]) -> Vec<Target<'a>> {
-        ways.iter()
-            .flat_map(|wanted| self.0.iter().filter(move |(way, _)| way == wanted))
+impl<'a> JoinMethods<'a> {
+    fn by(&self, methods: &[JoinMethod]) -> Vec<EtcdHost<'a>> {
+        methods
+            .iter()
+            .flat_map(|wanted| self.0.iter().filter(move |(method, _)| method == wanted))
             .map(|(_, target)| *target)
             .collect()
     }
 
-    fn changing(&self) -> Vec<Target<'a>> {
-        self.by(&[Way::Restart, Way::Relocate, Way::Resume, Way::Adopt, Way::Afresh])
+    fn changing(&self) -> Vec<EtcdHost<'a>> {
+        self.by(&[JoinMethod::Restart, JoinMethod::Relocate, JoinMethod::Resume, JoinMethod::Adopt, JoinMethod::Afresh])
     }
 }
 
 impl<'a> Change<'a> {
-    pub fn carry_out(mut self, draft: &mut Draft<'a>) -> Result<(), Refusal> {
-        self.leavers.retain(Leaver::has_work);
-        let ways = Ways(self.voters.iter().map(|&target| (way(draft, target), target)).collect());
-        let converts = self.gateways.iter().filter(|target| target.place.entry.is_some()).map(Target::name);
+    pub fn carry_out(mut self, builder: &mut PlanBuilder<'a>) -> Result<(), Refusal> {
+        self.removals.retain(Removal::has_work);
+        let methods = JoinMethods(self.voters.iter().map(|&target| (method(builder, target), target)).collect());
+        let converts = self.gateways.iter().filter(|target| target.host_status.entry.is_some()).map(EtcdHost::name);
         let leaving: Vec<&str> =
-            self.leavers.iter().map(Leaver::label).chain(converts.map(|name| name as &str)).collect();
-        if !ways.changing().is_empty() || !leaving.is_empty() {
+            self.removals.iter().map(Removal::label).chain(converts.map(|name| name as &str)).collect();
+        if !methods.changing().is_empty() || !leaving.is_empty() {
             if !self.is_prepared {
-                self.check(draft, &ways)?;
-                prepare::backup(draft, &leaving)?;
-                self.prepare(draft, &ways)?;
+                self.check(builder, &methods)?;
+                prepare::backup(builder, &leaving)?;
+                self.prepare(builder, &methods)?;
             }
-            self.reorder(draft, &ways, &leaving)?;
+            self.reorder(builder, &methods, &leaving)?;
         }
-        gateway::provide(draft, &self.gateways, &leaving)?;
-        draft.stage_at_once("Tidy up");
-        ways.by(&[Way::Stay]).into_iter().try_for_each(|target| tidy(draft, target))?;
-        aftermath::discovery(draft);
-        aftermath::advice(draft);
-        if draft.tally().voters > MOST_VOTERS.max(draft.plan.before.voters) {
-            draft.plan.warnings.push(format!(
+        gateway::provide(builder, &self.gateways, &leaving)?;
+        builder.stage_at_once("Tidy up");
+        methods.by(&[JoinMethod::Stay]).into_iter().try_for_each(|target| tidy(builder, target))?;
+        discovery::follow_change(builder);
+        advice::stale_lists(builder);
+        if builder.quorum_status().voters > MOST_VOTERS.max(builder.plan.before.voters) {
+            builder.plan.warnings.push(format!(
                 "{} voters slow every write, and etcd advises {MOST_VOTERS} at most; `quorate add --as gateway` gives a host a local endpoint without a vote",
-                draft.tally().voters
+                builder.quorum_status().voters
             ));
         }
         Ok(())
     }
 
     /// The seen members that stay, and are not among the hosts being changed.
-    fn fellows(&self, draft: &Draft<'a>, changing: &[Target]) -> Vec<Target<'a>> {
-        let stays = |target: &Target| {
-            !self.leavers.iter().any(|leaver| leaver.label() == target.name()) && !target.is_among(changing)
+    fn peers(&self, builder: &PlanBuilder<'a>, changing: &[EtcdHost]) -> Vec<EtcdHost<'a>> {
+        let stays = |target: &EtcdHost| {
+            !self.removals.iter().any(|removal| removal.label() == target.name()) && !target.is_among(changing)
         };
-        draft.targets().filter(|target| target.place.holds == Holds::History).filter(stays).collect()
+        builder.targets().filter(|target| target.host_status.data_dir == DataDirState::Current).filter(stays).collect()
     }
 
-    fn check(&self, draft: &mut Draft<'a>, ways: &Ways<'a>) -> Result<(), Refusal> {
-        let arriving = ways.by(&[Way::Relocate, Way::Adopt, Way::Afresh]);
-        let fellows = self.fellows(draft, &arriving);
-        for target in ways.by(&[Way::Restart, Way::Resume]) {
+    fn check(&self, builder: &mut PlanBuilder<'a>, methods: &JoinMethods<'a>) -> Result<(), Refusal> {
+        let arriving = methods.by(&[JoinMethod::Relocate, JoinMethod::Adopt, JoinMethod::Afresh]);
+        let peers = self.peers(builder, &arriving);
+        for target in methods.by(&[JoinMethod::Restart, JoinMethod::Resume]) {
             checks::startable(target)?;
             // No restart cures a firewall or a certificate.
-            certificates::in_date(draft, target)?;
-            for &fellow in fellows.iter().filter(|fellow| fellow.name() != target.name() && draft.is_running(target)) {
-                checks::reachable(target, fellow).and(checks::reachable(fellow, target))?;
+            certificates::in_date(builder, target)?;
+            for &peer in peers.iter().filter(|peer| peer.name() != target.name() && builder.is_running(target)) {
+                checks::reachable(target, peer).and(checks::reachable(peer, target))?;
             }
         }
         for &target in &arriving {
-            checks::version(draft.picture, target)?;
-            fellows.iter().try_for_each(|&fellow| certificates::check(draft, target, fellow))?;
+            checks::version(builder.status, target)?;
+            peers.iter().try_for_each(|&peer| certificates::check(builder, target, peer))?;
         }
-        checks::newcomers(draft, &arriving, &fellows)?;
-        ways.by(&[Way::Afresh]).into_iter().try_for_each(|target| checks::room_to_join(draft, target))?;
-        ways.by(&[Way::Relocate]).into_iter().try_for_each(|target| revive::check_move(draft, target, &self.gone))?;
-        ways.by(&[Way::Adopt, Way::Afresh]).into_iter().try_for_each(|target| checks::dispensable(draft, target))?;
+        checks::new_members(builder, &arriving, &peers)?;
+        methods.by(&[JoinMethod::Afresh]).into_iter().try_for_each(|target| checks::room_to_join(builder, target))?;
+        methods
+            .by(&[JoinMethod::Relocate])
+            .into_iter()
+            .try_for_each(|target| restart_stopped::check_move(builder, target, &self.gone))?;
+        methods
+            .by(&[JoinMethod::Adopt, JoinMethod::Afresh])
+            .into_iter()
+            .try_for_each(|target| checks::has_no_unique_keys(builder, target))?;
         // Whatever runs those containers has its own idea of the member list.
         let contained =
-            fellows.iter().filter(|fellow| matches!(fellow.node.service.manager, Manager::Container { .. }));
+            peers.iter().filter(|peer| matches!(peer.facts.service.supervisor, Supervisor::Container { .. }));
         contained.copied().try_for_each(checks::manageable)
     }
 
-    fn prepare(&self, draft: &mut Draft<'a>, ways: &Ways<'a>) -> Result<(), Refusal> {
-        let (changing, joining) = (ways.changing(), ways.by(&[Way::Resume, Way::Adopt, Way::Afresh]));
-        let fellows = self.fellows(draft, &changing);
-        let everyone = [fellows.as_slice(), &changing].concat();
-        draft.stage_at_once("Prepare the hosts");
+    fn prepare(&self, builder: &mut PlanBuilder<'a>, methods: &JoinMethods<'a>) -> Result<(), Refusal> {
+        let (changing, joining) =
+            (methods.changing(), methods.by(&[JoinMethod::Resume, JoinMethod::Adopt, JoinMethod::Afresh]));
+        let peers = self.peers(builder, &changing);
+        let everyone = [peers.as_slice(), &changing].concat();
+        builder.stage_at_once("Prepare the hosts");
         if !changing.is_empty() {
-            prepare::peer_names(draft, &everyone)?;
+            prepare::peer_names(builder, &everyone)?;
         }
-        let departures = self.leavers.iter().filter_map(Leaver::note).collect_vec();
-        for target in everyone.into_iter().chain(self.leavers.iter().filter_map(|leaver| leaver.target)) {
+        let departures = self.removals.iter().filter_map(Removal::note).collect_vec();
+        for target in everyone.into_iter().chain(self.removals.iter().filter_map(|removal| removal.target)) {
             let inherited = if target.is_among(&joining) {
-                [draft.shared_notes(), vec![Note::Joining]].concat()
+                [builder.shared_notes(), vec![Note::Joining]].concat()
             } else {
                 Vec::new()
             };
-            draft.remember(target, departures.iter().cloned().chain(inherited));
+            builder.write_notes(target, departures.iter().cloned().chain(inherited));
         }
-        match ways.by(&[Way::Adopt, Way::Afresh]).as_slice() {
+        match methods.by(&[JoinMethod::Adopt, JoinMethod::Afresh]).as_slice() {
             // etcd makes the second join wait for five seconds, in which the guards cost no time.
-            all @ [first, _, ..] if all.len() == changing.len() && draft.tally().has_quorum() => draft.mend(*first)?,
-            _ => self.guard(draft, ways)?,
+            all @ [first, _, ..] if all.len() == changing.len() && builder.quorum_status().has_quorum() => {
+                builder.fix(*first)?
+            }
+            _ => self.guard(builder, methods)?,
         }
-        if let Some(&model) = fellows.first() {
-            ways.by(&[Way::Adopt, Way::Afresh])
+        if let Some(&model) = peers.first() {
+            methods
+                .by(&[JoinMethod::Adopt, JoinMethod::Afresh])
                 .into_iter()
-                .try_for_each(|target| certificates::provide(draft, target, model))?;
+                .try_for_each(|target| certificates::provide(builder, target, model))?;
         }
         Ok(())
     }
 
-    fn guard(&self, draft: &mut Draft<'a>, ways: &Ways<'a>) -> Result<(), Refusal> {
-        let changing = ways.changing();
-        let mut guessing = self
-            .fellows(draft, &changing)
-            .into_iter()
-            .filter(|fellow| fellow.node.service.guesses().is_some() && fellow.node.machine.has_room_for_settings());
-        guessing.try_for_each(|fellow| draft.guard(fellow))?;
-        changing.into_iter().try_for_each(|target| draft.guard_early(target))
+    fn guard(&self, builder: &mut PlanBuilder<'a>, methods: &JoinMethods<'a>) -> Result<(), Refusal> {
+        let changing = methods.changing();
+        let mut guessing = self.peers(builder, &changing).into_iter().filter(|peer| {
+            peer.facts.service.picks_cluster_state().is_some() && peer.facts.system.has_room_for_settings()
+        });
+        guessing.try_for_each(|peer| builder.guard(peer))?;
+        changing.into_iter().try_for_each(|target| builder.guard_early(target))
     }
 
-    fn reorder(&self, draft: &mut Draft<'a>, ways: &Ways<'a>, leaving: &[&str]) -> Result<(), Refusal> {
-        let (mut adopted, afresh) = (ways.by(&[Way::Adopt]), ways.by(&[Way::Afresh]));
+    fn reorder(
+        &self,
+        builder: &mut PlanBuilder<'a>,
+        methods: &JoinMethods<'a>,
+        leaving: &[&str],
+    ) -> Result<(), Refusal> {
+        let (mut adopted, afresh) = (methods.by(&[JoinMethod::Adopt]), methods.by(&[JoinMethod::Afresh]));
         // First, so that no host with another history has a say when the members come back.
-        draft.stage_at_once("Stop the hosts that are to join");
+        builder.stage_at_once("Stop the hosts that are to join");
         for &target in adopted.iter().chain(&afresh) {
-            join::halt(draft, target);
-            draft.edit(target, "be a member, not a gateway", Service::become_member)?;
-            draft.forget(target, |note| *note == Note::Gateway);
+            join::halt(builder, target);
+            builder.edit(target, "be a member, not a gateway", Service::become_member)?;
+            builder.drop_notes(target, |note| *note == Note::Gateway);
         }
-        let mut restarted = ways.by(&[Way::Restart]);
-        if !draft.tally().has_quorum() {
-            restarted.extend(adopted.extract_if(.., |target| !target.place.is_learner()));
-            if restarted.iter().any(|&target| !draft.is_running(target)) {
+        let mut restarted = methods.by(&[JoinMethod::Restart]);
+        if !builder.quorum_status().has_quorum() {
+            restarted.extend(adopted.extract_if(.., |target| !target.host_status.is_learner()));
+            if restarted.iter().any(|&target| !builder.is_running(target)) {
                 // These run, and only wait for the others, as a sole member does once a second voter has been added.
-                let mut waiting = self.fellows(draft, &ways.changing());
-                waiting.retain(|&fellow| {
-                    way(draft, fellow) == Way::Restart && draft.is_running(fellow) && !fellow.place.is_unasked()
+                let mut waiting = self.peers(builder, &methods.changing());
+                waiting.retain(|&peer| {
+                    method(builder, peer) == JoinMethod::Restart
+                        && builder.is_running(peer)
+                        && !peer.host_status.is_unasked()
                 });
                 restarted.extend(waiting);
             }
         }
-        revive::start_all(draft, &restarted)?;
-        draft.require_quorum()?;
-        if !leaving.is_empty() || ways.changing().len() > restarted.len() {
-            prepare::backup(draft, leaving)?;
+        restart_stopped::start_all(builder, &restarted)?;
+        builder.require_quorum()?;
+        if !leaving.is_empty() || methods.changing().len() > restarted.len() {
+            prepare::backup(builder, leaving)?;
         }
 
         // Members that are down leave first: each one that goes makes the quorum safer for the rest.
-        let (live, dead): (Vec<_>, Vec<_>) = self.leavers.iter().partition(|leaver| leaver.is_up());
-        let (unsound, stale): (Vec<Target>, Vec<Target>) = afresh.iter().partition(|target| draft.is_serving(**target));
-        dead.into_iter().try_for_each(|leaver| leave::leave(draft, leaver, leaving))?;
-        draft.stage("Remove stale entries");
-        stale.into_iter().try_for_each(|target| leave::clear_entry(draft, target))?;
-        revive::relocate(draft, &ways.by(&[Way::Relocate]))?;
-        draft.stage("Remove unsound members");
-        unsound.into_iter().try_for_each(|target| leave::clear_entry(draft, target))?;
+        let (live, dead): (Vec<_>, Vec<_>) = self.removals.iter().partition(|removal| removal.is_up());
+        let (unsound, stale): (Vec<EtcdHost>, Vec<EtcdHost>) =
+            afresh.iter().partition(|target| builder.is_serving(**target));
+        dead.into_iter().try_for_each(|removal| remove::leave(builder, removal, leaving))?;
+        builder.stage("Remove stale entries");
+        stale.into_iter().try_for_each(|target| remove::clear_entry(builder, target))?;
+        restart_stopped::relocate(builder, &methods.by(&[JoinMethod::Relocate]))?;
+        builder.stage("Remove unsound members");
+        unsound.into_iter().try_for_each(|target| remove::clear_entry(builder, target))?;
         // A sole voter cannot leave first.
-        let (early, late) =
-            if self.leave_first && draft.tally().voters > 1 { (live, Vec::new()) } else { (Vec::new(), live) };
-        early.into_iter().try_for_each(|leaver| leave::leave(draft, leaver, leaving))?;
+        let (early, late) = if self.leave_first && builder.quorum_status().voters > 1 {
+            (live, Vec::new())
+        } else {
+            (Vec::new(), live)
+        };
+        early.into_iter().try_for_each(|removal| remove::leave(builder, removal, leaving))?;
 
-        let resumed = ways.by(&[Way::Resume]);
+        let resumed = methods.by(&[JoinMethod::Resume]);
         if !adopted.is_empty() || !afresh.is_empty() {
-            checks::all_up(draft, &[adopted.as_slice(), &resumed].concat())?;
-            checks::all_where_listed(draft)?;
+            checks::all_up(builder, &[adopted.as_slice(), &resumed].concat())?;
+            checks::all_where_listed(builder)?;
         }
-        resumed.into_iter().try_for_each(|target| join::resume(draft, target))?;
+        resumed.into_iter().try_for_each(|target| join::resume(builder, target))?;
         for target in adopted.into_iter().chain(afresh) {
-            join::join(draft, target, self.keeps_trying)?;
-            draft.stage_at_once("Guard the other hosts");
-            self.guard(draft, ways)?;
+            join::join(builder, target, self.keeps_trying)?;
+            builder.stage_at_once("Guard the other hosts");
+            self.guard(builder, methods)?;
         }
-        late.into_iter().try_for_each(|leaver| leave::leave(draft, leaver, leaving))
+        late.into_iter().try_for_each(|removal| remove::leave(builder, removal, leaving))
     }
 }
 
 /// Does for a working member what a cut-short run left undone, or what its next start would trip on.
-fn tidy(draft: &mut Draft, target: Target) -> Result<(), Refusal> {
-    let (node, service) = (target.node, &target.node.service);
+fn tidy(builder: &mut PlanBuilder, target: EtcdHost) -> Result<(), Refusal> {
+    let (facts, service) = (target.facts, &target.facts.service);
     if checks::manageable(target).is_err()
-        || draft.has_step(target.name(), |action| matches!(action, Action::Finish { .. }))
+        || builder.has_step(target.name(), |action| matches!(action, Action::Finish { .. }))
     {
         return Ok(());
     }
     if is_forced(service) {
-        draft.edit(target, "drop force-new-cluster", |service| service.configure(&[("force-new-cluster", None)]))?;
+        builder.edit(target, "drop force-new-cluster", |service| service.configure(&[("force-new-cluster", None)]))?;
     }
-    let is_unfinished = node.has_note(&Note::Joining) || node.paused().is_some();
+    let is_unfinished = facts.has_note(&Note::Joining) || facts.paused().is_some();
     if is_unfinished {
-        draft.verify(target);
-        draft.guard(target)?;
+        builder.verify(target);
+        builder.guard(target)?;
     }
-    let is_disabled = !service.enabled && matches!(service.manager, Manager::Systemd { .. });
-    if is_unfinished || is_disabled || (node.machine.misowned.is_some() && service.user != "root") {
-        draft.finish_host(target);
+    let is_disabled = !service.enabled && matches!(service.supervisor, Supervisor::Systemd { .. });
+    if is_unfinished || is_disabled || (facts.system.misowned.is_some() && service.user != "root") {
+        builder.finish_host(target);
     }
     Ok(())
 }

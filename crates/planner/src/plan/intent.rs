@@ -4,8 +4,8 @@ use std::collections::BTreeSet;
 use std::path::PathBuf;
 
 use super::{Release, Snapshot, TaskChange, Waivers};
-use crate::diagnose::Hint;
-use crate::observation::{Focus, Newcomers, Role};
+use crate::diagnose::SourceChoice;
+use crate::observation::{GatherOptions, NewMembers, Role};
 
 #[derive(Clone, Debug)]
 pub enum Intent {
@@ -52,7 +52,7 @@ pub enum Intent {
 
 /// What the operator allows or knows, whatever the intent.
 #[derive(Clone, Debug, Default)]
-pub struct Terms {
+pub struct PlanOptions {
     pub from: Option<String>,
     pub discard_foreign_data: bool,
     pub ca_key: Option<PathBuf>,
@@ -63,7 +63,7 @@ pub struct Terms {
 }
 
 impl Intent {
-    fn newcomers(&self) -> Vec<String> {
+    fn new_members(&self) -> Vec<String> {
         match self {
             Self::Add { hosts, .. } => hosts.clone(),
             Self::Replace { new, .. } => vec![new.clone()],
@@ -71,31 +71,37 @@ impl Intent {
         }
     }
 
-    pub fn hint(&self, terms: &Terms) -> Hint {
-        Hint { from: terms.from.clone(), newcomers: self.newcomers() }
+    pub fn source_choice(&self, plan_options: &PlanOptions) -> SourceChoice {
+        SourceChoice { from: plan_options.from.clone(), new_members: self.new_members() }
     }
 
     /// How closely the hosts must be looked at to plan this.
-    pub fn focus(&self, terms: &Terms) -> Focus {
-        let change = Focus { thorough: true, for_change: true, ..Focus::default() };
+    pub fn gather_options(&self, plan_options: &PlanOptions) -> GatherOptions {
+        let change = GatherOptions { thorough: true, for_change: true, ..GatherOptions::default() };
         match self {
             Self::Add { .. } | Self::Replace { .. } => {
-                Focus { newcomers: Newcomers::Named(self.newcomers()), ..change }
+                GatherOptions { new_members: NewMembers::Named(self.new_members()), ..change }
             }
-            Self::Bootstrap | Self::Apply { .. } => Focus { newcomers: Newcomers::All, ..change },
+            Self::Bootstrap | Self::Apply { .. } => GatherOptions { new_members: NewMembers::All, ..change },
             // A choice between members that all serve ends in a rebuild, which needs their logs.
-            Self::Recover { .. } => Focus { newcomers: Newcomers::All, wants_logs: terms.from.is_some(), ..change },
-            Self::Remove { .. } => change,
-            Self::Restore { .. } => {
-                Focus { for_change: false, wants_keys: true, for_restore: true, newcomers: Newcomers::All, ..change }
+            Self::Recover { .. } => {
+                GatherOptions { new_members: NewMembers::All, wants_logs: plan_options.from.is_some(), ..change }
             }
-            Self::SyncDiscovery { url } => Focus { discovery: Some(url.clone()), ..Focus::default() },
-            Self::Upgrade(release) => release.focus(),
+            Self::Remove { .. } => change,
+            Self::Restore { .. } => GatherOptions {
+                for_change: false,
+                wants_keys: true,
+                for_restore: true,
+                new_members: NewMembers::All,
+                ..change
+            },
+            Self::SyncDiscovery { url } => GatherOptions { discovery: Some(url.clone()), ..GatherOptions::default() },
+            Self::Upgrade(release) => release.gather_options(),
             Self::FixStartScript { .. }
             | Self::Save { .. }
             | Self::Restart
             | Self::ByTask(_)
-            | Self::Defragment { .. } => Focus::default(),
+            | Self::Defragment { .. } => GatherOptions::default(),
         }
     }
 

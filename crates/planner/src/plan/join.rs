@@ -1,117 +1,127 @@
 //! The steps that bring one host into the cluster, and back out if it does not come up.
 
-use super::draft::{Draft, Target};
-use super::{Action, Expected, Refusal, force, settings};
-use crate::diagnose::Holds;
+use super::builder::{EtcdHost, PlanBuilder};
+use super::{Action, Expected, Refusal, force_new_cluster, settings};
+use crate::diagnose::DataDirState;
 use crate::diagnose::foreign::keys_of;
 use crate::note::Note;
 use crate::service::{FileEdit, RunState};
 
 /// Stops a host that takes no part in the quorum, even between two of its service manager's retries.
-pub fn halt(draft: &mut Draft, target: Target) {
-    let is_retrying = target.node.service.state == RunState::Restarting
-        && !draft.has_step(target.name(), |action| matches!(action, Action::Stop { .. }));
-    if !draft.is_serving(target) && (draft.is_running(target) || is_retrying) {
-        draft.stop(target);
+pub fn halt(builder: &mut PlanBuilder, target: EtcdHost) {
+    let is_retrying = target.facts.service.state == RunState::Restarting
+        && !builder.has_step(target.name(), |action| matches!(action, Action::Stop { .. }));
+    if !builder.is_serving(target) && (builder.is_running(target) || is_retrying) {
+        builder.stop(target);
     }
 }
 
-pub fn set_aside(draft: &mut Draft, target: Target) {
-    if !target.node.machine.has_leftovers {
+pub fn set_aside(builder: &mut PlanBuilder, target: EtcdHost) {
+    if !target.facts.system.has_leftovers {
         return;
     }
-    let is_stranger = matches!(target.place.holds, Holds::OtherCluster | Holds::Fork | Holds::Removed);
-    let may_take_writes =
-        is_stranger && target.node.service.state.is_up() && !target.place.serves && !draft.terms.discard_foreign_data;
-    let keys = keys_of(draft.picture, target.place).filter(|_| may_take_writes).map(|keys| keys.clone().into());
-    draft.step(target.name(), Action::SetAside(Expected::Disk { identity: target.node.identity(), keys }));
+    let is_stranger = matches!(
+        target.host_status.data_dir,
+        DataDirState::OtherCluster | DataDirState::Diverged | DataDirState::Removed
+    );
+    let may_take_writes = is_stranger
+        && target.facts.service.state.is_up()
+        && !target.host_status.serves
+        && !builder.plan_options.discard_foreign_data;
+    let keys = keys_of(builder.status, target.host_status).filter(|_| may_take_writes).map(|keys| keys.clone().into());
+    builder.step(target.name(), Action::MoveDataAside(Expected::Disk { identity: target.facts.identity(), keys }));
 }
 
 /// Joins a stopped host as a new member, or under the unstarted entry that it already has.
-pub fn join(draft: &mut Draft, target: Target, keeps_trying: bool) -> Result<(), Refusal> {
-    let is_adopted = draft.seat(target.name()).is_some();
-    draft.stage(format!("Join {}", target.name()));
-    set_aside(draft, target);
-    draft.chown(target);
+pub fn join(builder: &mut PlanBuilder, target: EtcdHost, keeps_trying: bool) -> Result<(), Refusal> {
+    let is_adopted = builder.planned_member(target.name()).is_some();
+    builder.stage(format!("Join {}", target.name()));
+    set_aside(builder, target);
+    builder.chown(target);
     // A rollback sets aside what the join wrote, so it must not begin before the old data is out of the way.
-    draft.stage("");
+    builder.stage("");
     if is_adopted {
-        draft.allow_fallback();
+        builder.allow_fallback();
     } else {
-        add(draft, target)?;
+        add(builder, target)?;
     }
-    let edits = render(draft, target)?;
-    draft.start(target, true);
-    roll_back(draft, target, &edits, keeps_trying)?;
-    conclude(draft, target)
+    let edits = render(builder, target)?;
+    builder.start(target, true);
+    roll_back(builder, target, &edits, keeps_trying)?;
+    conclude(builder, target)
 }
 
 /// Finishes the join of a host that holds its member's log, and is still a learner or has not announced itself.
 /// It has no rollback, since this run did not make the entry or the data.
-pub fn resume(draft: &mut Draft, target: Target) -> Result<(), Refusal> {
-    draft.stage(format!("Finish joining {}", target.name()));
-    draft.allow_fallback();
-    if !draft.is_running(target) {
-        draft.chown(target);
-        draft.start(target, false);
+pub fn resume(builder: &mut PlanBuilder, target: EtcdHost) -> Result<(), Refusal> {
+    builder.stage(format!("Finish joining {}", target.name()));
+    builder.allow_fallback();
+    if !builder.is_running(target) {
+        builder.chown(target);
+        builder.start(target, false);
     }
-    conclude(draft, target)
+    conclude(builder, target)
 }
 
-fn add(draft: &mut Draft, target: Target) -> Result<(), Refusal> {
-    if let Some(learner) = draft.seats.iter().find(|seat| seat.is_learner) {
+fn add(builder: &mut PlanBuilder, target: EtcdHost) -> Result<(), Refusal> {
+    if let Some(learner) = builder.planned_members.iter().find(|planned| planned.is_learner) {
         return Err(Refusal::LearnerInTheWay { member: learner.label().to_owned() });
     }
-    let as_learner = draft.picture.versions().all(|version| version.has_learners());
-    if !as_learner && draft.tally().voters == 1 {
-        draft.plan.warnings.push(format!(
+    let as_learner = builder.status.versions().all(|version| version.has_learners());
+    if !as_learner && builder.quorum_status().voters == 1 {
+        builder.plan.warnings.push(format!(
             "etcd before 3.4 has no learners, so there is no quorum from adding {} until it starts; if it does not, the rollback is a rebuild",
             target.name()
         ));
     }
-    draft.step(target.name(), Action::Add { urls: target.place.urls.clone(), as_learner });
+    builder.step(target.name(), Action::Add { urls: target.host_status.urls.clone(), as_learner });
     Ok(())
 }
 
-pub fn render(draft: &mut Draft, target: Target) -> Result<Vec<FileEdit>, Refusal> {
-    if let Some(seat) = draft.seats.iter_mut().find(|seat| seat.label() == target.name()) {
-        seat.name = target.member_name();
+pub fn render(builder: &mut PlanBuilder, target: EtcdHost) -> Result<Vec<FileEdit>, Refusal> {
+    if let Some(planned) = builder.planned_members.iter_mut().find(|planned| planned.label() == target.name()) {
+        planned.name = target.member_name();
     }
-    let changes = settings::for_start(draft, target, "existing");
-    let edits = draft.change(target, |service| service.configure(&changes))?;
-    draft.step(target.name(), Action::Render { initial_cluster: draft.initial_cluster(), edits: edits.clone() });
+    let changes = settings::for_start(builder, target, "existing");
+    let edits = builder.change(target, |service| service.configure(&changes))?;
+    builder.step(target.name(), Action::Render { initial_cluster: builder.initial_cluster(), edits: edits.clone() });
     Ok(edits)
 }
 
-fn conclude(draft: &mut Draft, target: Target) -> Result<(), Refusal> {
-    draft.verify(target);
+fn conclude(builder: &mut PlanBuilder, target: EtcdHost) -> Result<(), Refusal> {
+    builder.verify(target);
     // The host is a voter now, so a failure of what is left is no reason to take it out again.
-    draft.stage("");
-    draft.guard(target)?;
-    draft.forget(target, |note| matches!(note, Note::Restoring { .. }));
-    draft.finish_host(target);
+    builder.stage("");
+    builder.guard(target)?;
+    builder.drop_notes(target, |note| matches!(note, Note::Restoring { .. }));
+    builder.finish_host(target);
     Ok(())
 }
 
-fn roll_back(draft: &mut Draft, target: Target, edits: &[FileEdit], keeps_trying: bool) -> Result<(), Refusal> {
-    let others: Vec<_> = draft.serving().into_iter().filter(|other| other.name() != target.name()).collect();
-    let voters = draft.tally().voters;
-    let votes = draft.seat(target.name()).is_some_and(|seat| !seat.is_learner);
-    draft.rollback(|draft| {
+fn roll_back(
+    builder: &mut PlanBuilder,
+    target: EtcdHost,
+    edits: &[FileEdit],
+    keeps_trying: bool,
+) -> Result<(), Refusal> {
+    let others: Vec<_> = builder.serving().into_iter().filter(|other| other.name() != target.name()).collect();
+    let voters = builder.quorum_status().voters;
+    let votes = builder.planned_member(target.name()).is_some_and(|planned| !planned.is_learner);
+    builder.rollback(|builder| {
         match others.as_slice() {
-            [first] if votes && voters == 2 => force::without(draft, *first, target)?,
+            [first] if votes && voters == 2 => force_new_cluster::without(builder, *first, target)?,
             // With no quorum to remove the entry, it stays for a later run to adopt.
             _ if votes && others.len() <= voters / 2 => return Ok(()),
             _ => {
-                draft.step(target.name(), Action::Withdraw { urls: target.place.urls.clone() });
-                draft.stop(target);
+                builder.step(target.name(), Action::MemberRemoveByUrl { urls: target.host_status.urls.clone() });
+                builder.stop(target);
             }
         }
-        draft.step(target.name(), Action::SetAside(Expected::Anything));
-        draft.undo(target, edits);
-        draft.guard_early(target)?;
+        builder.step(target.name(), Action::MoveDataAside(Expected::Anything));
+        builder.undo(target, edits);
+        builder.guard_early(target)?;
         if !keeps_trying {
-            draft.forget(target, |note| *note == Note::Joining);
+            builder.drop_notes(target, |note| *note == Note::Joining);
         }
         Ok(())
     })

@@ -3,109 +3,117 @@
 use itertools::Itertools;
 use quorate_base::words::list;
 
+use super::builder::{EtcdHost, PlanBuilder};
 use super::change::Change;
-use super::draft::{Draft, Target};
-use super::leave::{self, Leaver};
+use super::remove::{self, Removal};
 use super::{Plan, Refusal, checks, gateway};
-use crate::diagnose::Holds;
+use crate::diagnose::DataDirState;
 use crate::member::Url;
 use crate::note::Note;
 use crate::observation::Role;
 
-fn named<'a>(draft: &Draft<'a>, host: &str) -> Result<Target<'a>, Refusal> {
-    checks::seen(checks::place(draft.picture, host)?)
+fn named<'a>(builder: &PlanBuilder<'a>, host: &str) -> Result<EtcdHost<'a>, Refusal> {
+    checks::seen(checks::host_status(builder.status, host)?)
 }
 
-pub fn add(mut draft: Draft, hosts: &[String], role: Option<Role>) -> Result<Plan, Refusal> {
-    let targets: Vec<_> = hosts.iter().unique().map(|host| named(&draft, host)).try_collect()?;
-    checks::cluster(&draft)?;
-    let (gateways, mut voters): (Vec<Target>, Vec<_>) =
-        targets.iter().partition(|target| role.or(target.place.host.role) == Some(Role::Gateway));
+pub fn add(mut builder: PlanBuilder, hosts: &[String], role: Option<Role>) -> Result<Plan, Refusal> {
+    let targets: Vec<_> = hosts.iter().unique().map(|host| named(&builder, host)).try_collect()?;
+    checks::cluster(&builder)?;
+    let (gateways, mut voters): (Vec<EtcdHost>, Vec<_>) =
+        targets.iter().partition(|target| role.or(target.host_status.host.role) == Some(Role::Gateway));
     // A lone member on `localhost` must first get the URL at which the new members will reach it.
-    let is_on_loopback = |target: &Target| {
-        target.place.has_moved() && target.place.entry.iter().flat_map(|entry| &entry.peer_urls).all(Url::is_loopback)
+    let is_on_loopback = |target: &EtcdHost| {
+        target.host_status.has_moved()
+            && target.host_status.entry.iter().flat_map(|entry| &entry.peer_urls).all(Url::is_loopback)
     };
-    voters.extend(draft.targets().filter(|target| is_on_loopback(target) && !target.is_among(&targets)));
-    draft.stage_at_once("Note the roles");
-    for &target in gateways.iter().filter(|target| target.place.host.role.is_none()) {
-        draft.remember(target, [Note::Gateway]);
+    voters.extend(builder.targets().filter(|target| is_on_loopback(target) && !target.is_among(&targets)));
+    builder.stage_at_once("Note the roles");
+    for &target in gateways.iter().filter(|target| target.host_status.host.role.is_none()) {
+        builder.write_notes(target, [Note::Gateway]);
     }
-    Change { voters, gateways, ..Change::default() }.carry_out(&mut draft)?;
-    Ok(draft.finish(format!("add {}", list(targets.iter().map(Target::name)))))
+    Change { voters, gateways, ..Change::default() }.carry_out(&mut builder)?;
+    Ok(builder.finish(format!("add {}", list(targets.iter().map(EtcdHost::name)))))
 }
 
-pub fn remove(mut draft: Draft, members: &[String]) -> Result<Plan, Refusal> {
-    checks::cluster(&draft)?;
-    let leavers: Vec<_> = members.iter().map(|word| Leaver::named(&draft, word, true)).try_collect()?;
-    leave::check_matched(&draft, members, &leavers)?;
-    let leavers = leavers.into_iter().unique_by(|leaver| leaver.label().to_owned()).collect();
-    Change { leavers, ..Change::default() }.carry_out(&mut draft)?;
-    Ok(draft.finish(format!("remove {}", list(members))))
+pub fn remove(mut builder: PlanBuilder, members: &[String]) -> Result<Plan, Refusal> {
+    checks::cluster(&builder)?;
+    let removals: Vec<_> = members.iter().map(|word| Removal::named(&builder, word, true)).try_collect()?;
+    remove::check_matched(&builder, members, &removals)?;
+    let removals = removals.into_iter().unique_by(|removal| removal.label().to_owned()).collect();
+    Change { removals, ..Change::default() }.carry_out(&mut builder)?;
+    Ok(builder.finish(format!("remove {}", list(members))))
 }
 
-pub fn replace(mut draft: Draft, old: &str, new: &str) -> Result<Plan, Refusal> {
-    let newcomer = named(&draft, new)?;
-    checks::cluster(&draft)?;
-    let leaver = match Leaver::named(&draft, old, true) {
+pub fn replace(mut builder: PlanBuilder, old: &str, new: &str) -> Result<Plan, Refusal> {
+    let new_member = named(&builder, new)?;
+    checks::cluster(&builder)?;
+    let removal = match Removal::named(&builder, old, true) {
         // A member that moved to its new host has lost its old name, and left no note of leaving.
         Err(Refusal::UnknownMember { candidates, .. })
-            if newcomer.place.holds == Holds::History && candidates.is_empty() =>
+            if new_member.host_status.data_dir == DataDirState::Current && candidates.is_empty() =>
         {
             None
         }
         // The new host has the member's place already, or its data.
-        Ok(leaver) if leaver.label() == new => None,
+        Ok(removal) if removal.label() == new => None,
         other => Some(other?),
     };
-    if !newcomer.place.has_moved() {
-        leave::check_matched(&draft, &[old.to_owned()], leaver.as_slice())?;
+    if !new_member.host_status.has_moved() {
+        remove::check_matched(&builder, &[old.to_owned()], removal.as_slice())?;
     } else {
-        draft
+        builder
             .plan
             .reasons
             .push(format!("{new} holds a member's data, so that member keeps its ID and only its URL changes."));
-        draft.plan.warnings.push(format!("{old} must never run etcd on its old data again"));
+        builder.plan.warnings.push(format!("{old} must never run etcd on its old data again"));
     }
     let change = Change {
-        voters: vec![newcomer],
-        leavers: Vec::from_iter(leaver),
+        voters: vec![new_member],
+        removals: Vec::from_iter(removal),
         gone: vec![old.to_owned()],
         leave_first: true,
         ..Change::default()
     };
-    change.carry_out(&mut draft)?;
-    Ok(draft.finish(format!("replace {old} with {new}")))
+    change.carry_out(&mut builder)?;
+    Ok(builder.finish(format!("replace {old} with {new}")))
 }
 
-pub fn apply(mut draft: Draft, prune: bool) -> Result<Plan, Refusal> {
-    checks::cluster(&draft)?;
+pub fn apply(mut builder: PlanBuilder, prune: bool) -> Result<Plan, Refusal> {
+    checks::cluster(&builder)?;
     let mut change = Change::default();
-    for place in &draft.picture.places {
-        match checks::seen(place) {
+    for host_status in &builder.status.hosts {
+        match checks::seen(host_status) {
             Ok(target) if gateway::is_wanted(target) => change.gateways.push(target),
             Ok(target) => change.voters.push(target),
             Err(refusal @ Refusal::Unseen { .. }) => {
-                draft.plan.warnings.push(format!("{refusal}; it is left as it is"))
+                builder.plan.warnings.push(format!("{refusal}; it is left as it is"))
             }
             Err(refusal) => return Err(refusal),
         }
     }
-    let unlisted: Vec<_> =
-        draft.seats.iter().filter(|seat| seat.host.is_none()).map(|seat| Leaver::of(&draft, seat, true)).collect();
-    let may_be_members =
-        draft.picture.places.iter().filter(|place| place.host.obstacle().is_some() && place.entry.is_none());
-    let hosts = may_be_members.map(|place| place.name().to_owned()).collect_vec();
+    let unlisted: Vec<_> = builder
+        .planned_members
+        .iter()
+        .filter(|planned| planned.host.is_none())
+        .map(|planned| Removal::of(&builder, planned, true))
+        .collect();
+    let may_be_members = builder
+        .status
+        .hosts
+        .iter()
+        .filter(|host_status| host_status.host.access_error().is_some() && host_status.entry.is_none());
+    let hosts = may_be_members.map(|host_status| host_status.name().to_owned()).collect_vec();
     if prune && !unlisted.is_empty() && !hosts.is_empty() {
-        let members = unlisted.iter().map(|leaver| leaver.label().to_owned()).collect();
+        let members = unlisted.iter().map(|removal| removal.label().to_owned()).collect();
         return Err(Refusal::MayBeInInventory { members, hosts });
     } else if prune {
-        change.leavers = unlisted;
+        change.removals = unlisted;
     } else if !unlisted.is_empty() {
-        draft.plan.warnings.push(format!(
+        builder.plan.warnings.push(format!(
             "the inventory lacks {}; only --prune removes members",
-            list(unlisted.iter().map(Leaver::label))
+            list(unlisted.iter().map(Removal::label))
         ));
     }
-    change.carry_out(&mut draft)?;
-    Ok(draft.finish("bring the membership to the inventory"))
+    change.carry_out(&mut builder)?;
+    Ok(builder.finish("bring the membership to the inventory"))
 }

@@ -5,7 +5,7 @@ use quorate_base::words::{bytes, count, flags_and_variables, list, sample};
 use serde::Serialize;
 
 use crate::diagnose::UNANSWERED_FIX;
-use crate::diagnose::setup::scheme_fix;
+use crate::diagnose::configuration::scheme_fix;
 use crate::member::{MemberId, Url};
 use crate::version::Version;
 
@@ -46,7 +46,7 @@ pub enum Refusal {
         host: String,
         cause: String,
         #[serde(skip)]
-        way_in: Option<String>,
+        advice: Option<String>,
     },
     #[error("{host} cannot be seen: {cause}")]
     Unseen { host: String, cause: String },
@@ -55,7 +55,7 @@ pub enum Refusal {
         host: String,
         cause: String,
         #[serde(skip)]
-        way_out: Option<String>,
+        advice: Option<String>,
     },
     #[error("no host that can be seen holds usable etcd data{}", listed("copy found:", snapshots))]
     NoData {
@@ -64,8 +64,11 @@ pub enum Refusal {
         #[serde(skip)]
         is_blank: bool,
     },
-    #[error("it is unclear which is the real cluster: the one on {}", sides.iter().map(list).collect::<Vec<_>>().join(", or the one on "))]
-    UnclearSide { sides: Vec<Vec<String>> },
+    #[error("it is unclear which is the real cluster: the one on {}", clusters.iter().map(list).collect::<Vec<_>>().join(", or the one on "))]
+    UnclearSide {
+        #[serde(rename = "sides")]
+        clusters: Vec<Vec<String>>,
+    },
     #[error("--from {host}: that host holds no usable data of a member")]
     BadSource { host: String },
     #[error("a snapshot restore was cut short")]
@@ -140,7 +143,7 @@ fn listed(label: &str, items: &[String]) -> String {
 
 impl Refusal {
     pub fn unchangeable(host: &str, error: Error) -> Self {
-        Self::Unchangeable { host: host.to_owned(), cause: error.message, way_out: error.hint }
+        Self::Unchangeable { host: host.to_owned(), cause: error.message, advice: error.hint }
     }
 
     fn hint(&self) -> Option<String> {
@@ -157,7 +160,7 @@ impl Refusal {
             Self::NotFenced { .. } => "fix the login, or power it off; if it is cut off from the other members and from all clients, pass --fenced".to_owned(),
             Self::ForeignDiscovery => "check the URL; if the entry is this cluster's, delete its members and run this again".to_owned(),
             Self::NoEtcd { .. } => "install the cluster's version of etcd there first; it need not be started".to_owned(),
-            Self::Unreadable { way_in: hint, .. } | Self::Unchangeable { way_out: hint, .. } => return hint.clone(),
+            Self::Unreadable { advice: hint, .. } | Self::Unchangeable { advice: hint, .. } => return hint.clone(),
             Self::Unseen { .. } => "bring the host back, or check its address in the inventory".to_owned(),
             Self::NoData { is_blank: false, .. } => "run `quorate snapshot restore FILE`, or give it the HOST:PATH of a copy on a host".to_owned(),
             Self::NoData { .. } => "run `quorate snapshot restore FILE`, or `quorate bootstrap` for a new, empty cluster".to_owned(),

@@ -7,9 +7,9 @@ use itertools::{Either, Itertools};
 use jiff::Timestamp;
 use quorate_base::words::{bytes, count, list};
 
-use super::draft::{Draft, Target};
-use super::leave::Leaver;
-use super::{Action, Plan, Refusal, Seat, checks, found, gateway, prepare, restore_checks};
+use super::builder::{EtcdHost, PlanBuilder};
+use super::remove::Removal;
+use super::{Action, Plan, PlannedMember, Refusal, bootstrap, checks, gateway, prepare, restore_checks};
 use crate::diagnose::restore::unfinished;
 use crate::disk::{Disk, SnapshotFile};
 use crate::member::Url;
@@ -67,70 +67,75 @@ pub struct Restore {
     pub revision_bump: Option<i64>,
 }
 
-pub fn restore(mut draft: Draft, snapshot: &Snapshot, lost: &[String], waivers: Waivers) -> Result<Plan, Refusal> {
-    let hosts = hosts(&draft, lost)?;
+pub fn restore(
+    mut builder: PlanBuilder,
+    snapshot: &Snapshot,
+    lost: &[String],
+    waivers: Waivers,
+) -> Result<Plan, Refusal> {
+    let hosts = hosts(&builder, lost)?;
     let SnapshotFile { size, revision, keys, sha256, .. } = &snapshot.contents;
     let keys = count(usize::try_from(*keys).unwrap_or(usize::MAX), "key");
-    draft.plan.reasons.push(format!("The snapshot has {keys} at revision {revision}, in {}.", bytes(*size)));
-    draft.plan.inputs.push(format!("snapshot {sha256}"));
-    draft.plan.inputs.extend(snapshot.v2.iter().map(|v2| format!("v2 export {}", v2.sha256)));
-    draft.plan.warn_of_loss(
+    builder.plan.reasons.push(format!("The snapshot has {keys} at revision {revision}, in {}.", bytes(*size)));
+    builder.plan.inputs.push(format!("snapshot {sha256}"));
+    builder.plan.inputs.extend(snapshot.v2.iter().map(|v2| format!("v2 export {}", v2.sha256)));
+    builder.plan.warn_of_loss(
         "every write since the snapshot leaves service; the present data is moved aside on each host".to_owned(),
     );
-    let v2 = restore_checks::check(&mut draft, &hosts, snapshot, waivers)?;
+    let v2 = restore_checks::check(&mut builder, &hosts, snapshot, waivers)?;
     // Users cannot be replayed through the API, and then the keys go with them, so that no password is needed.
     let seeded = v2.filter(|v2| !v2.export.auth.is_unused() && v2.export.auth.is_complete());
 
-    back_up(&mut draft, snapshot)?;
-    let (token, present) = (found::fresh_token(&hosts), draft.plan.cluster);
-    let seats = stage(&mut draft, &hosts, snapshot, seeded, &token)?;
-    let restored = std::mem::replace(&mut draft.plan.cluster, present);
-    draft.plan.reasons.extend(restored.map(|id| format!("The restored cluster will have the ID {id}.")));
-    stop_all(&mut draft, &hosts)?;
+    back_up(&mut builder, snapshot)?;
+    let (token, present) = (bootstrap::fresh_token(&hosts), builder.plan.cluster);
+    let planned_members = stage(&mut builder, &hosts, snapshot, seeded, &token)?;
+    let restored = std::mem::replace(&mut builder.plan.cluster, present);
+    builder.plan.reasons.extend(restored.map(|id| format!("The restored cluster will have the ID {id}.")));
+    stop_all(&mut builder, &hosts)?;
     // The steps that verify the members take the cluster's ID from the plan, which otherwise shows today's.
-    draft.plan.cluster = restored;
-    swap_in(&mut draft, &hosts, seats, &token)?;
-    draft.plan.cluster = present;
+    builder.plan.cluster = restored;
+    swap_in(&mut builder, &hosts, planned_members, &token)?;
+    builder.plan.cluster = present;
     if let Some((first, v2)) = hosts.first().zip(v2).filter(|(_, v2)| !v2.export.is_empty()) {
         if seeded.is_none() {
-            draft.stage("Bring back the v2 keys");
-            draft.step(first.name(), Action::ReplayV2(v2.clone()));
+            builder.stage("Bring back the v2 keys");
+            builder.step(first.name(), Action::ReplayV2(v2.clone()));
         }
-        draft.plan.advice.push("restart clients that watch v2 keys, whose indexes have started again".to_owned());
+        builder.plan.advice.push("restart clients that watch v2 keys, whose indexes have started again".to_owned());
     }
     // These start after the replay, because Calico would act on an empty v2 store.
-    draft.stage_at_once("Start what stopped with etcd");
+    builder.stage_at_once("Start what stopped with etcd");
     for &target in &hosts {
-        draft.guard(target)?;
-        draft.finish_host(target);
+        builder.guard(target)?;
+        builder.finish_host(target);
     }
-    draft.stage_at_once("");
-    draft.targets().for_each(|target| draft.forget(target, |note| matches!(note, Note::Restoring { .. })));
-    Ok(draft.finish(format!("restore {} on {}", snapshot.name, list(hosts.iter().map(Target::name)))))
+    builder.stage_at_once("");
+    builder.targets().for_each(|target| builder.drop_notes(target, |note| matches!(note, Note::Restoring { .. })));
+    Ok(builder.finish(format!("restore {} on {}", snapshot.name, list(hosts.iter().map(EtcdHost::name)))))
 }
 
 /// A backup rotates the older ones out, and a rerun may need the one that is being restored. So its host takes none.
-fn back_up(draft: &mut Draft, snapshot: &Snapshot) -> Result<(), Refusal> {
+fn back_up(builder: &mut PlanBuilder, snapshot: &Snapshot) -> Result<(), Refusal> {
     let source = snapshot.host.as_deref();
-    let mut attempt = draft.clone();
+    let mut attempt = builder.clone();
     prepare::backup(&mut attempt, source.as_slice())?;
     if source.is_none_or(|host| !attempt.has_step(host, |action| matches!(action, Action::Backup))) {
-        *draft = attempt;
+        *builder = attempt;
     }
     Ok(())
 }
 
 /// Restores beside the data while the old cluster still runs, and gives the new cluster's seats.
 fn stage(
-    draft: &mut Draft,
-    hosts: &[Target],
+    builder: &mut PlanBuilder,
+    hosts: &[EtcdHost],
     snapshot: &Snapshot,
     v2: Option<&SavedV2>,
     token: &str,
-) -> Result<Vec<Seat>, Refusal> {
-    let tool = |target: &Target| {
+) -> Result<Vec<PlannedMember>, Refusal> {
+    let tool = |target: &EtcdHost| {
         target
-            .node
+            .facts
             .network
             .restore_tool
             .clone()
@@ -138,28 +143,28 @@ fn stage(
     };
     let tools: Vec<_> = hosts.iter().map(tool).try_collect()?;
     // Members that disagreed on the revision would be corrupt, so all bump it or none does.
-    let revision_bump = tools.iter().all(|tool| tool.bumps_revision).then(|| revision_bump(draft, snapshot));
+    let revision_bump = tools.iter().all(|tool| tool.bumps_revision).then(|| revision_bump(builder, snapshot));
     if revision_bump.is_none() {
-        draft.plan.warnings.push(
+        builder.plan.warnings.push(
             "these tools cannot bump the revision, so it goes back: restart clients that watch or cache keys"
                 .to_owned(),
         );
     }
-    let old_seats = draft.seats.clone();
-    found::seat(draft, hosts, token)?;
-    let initial_cluster = draft.initial_cluster();
-    let seats = std::mem::replace(&mut draft.seats, old_seats);
-    draft.stage_at_once("Restore beside the present data");
-    prepare::peer_names(draft, hosts)?;
-    for ((&target, seat), tool) in hosts.iter().zip(&seats).zip(tools) {
+    let old_members = builder.planned_members.clone();
+    bootstrap::plan_members(builder, hosts, token)?;
+    let initial_cluster = builder.initial_cluster();
+    let planned_members = std::mem::replace(&mut builder.planned_members, old_members);
+    builder.stage_at_once("Restore beside the present data");
+    prepare::peer_names(builder, hosts)?;
+    for ((&target, planned), tool) in hosts.iter().zip(&planned_members).zip(tools) {
         checks::space(target, "the snapshot and its restored copy", 2 * snapshot.contents.size + checks::LOG_SPACE)?;
-        let (file, name, urls) = (snapshot.file.clone(), seat.name.clone(), seat.urls.clone());
+        let (file, name, urls) = (snapshot.file.clone(), planned.name.clone(), planned.urls.clone());
         let restore = Restore {
             source: snapshot.name.clone(),
             file,
             sha256: snapshot.contents.sha256.clone(),
             has_checksum: snapshot.contents.checksum.is_some(),
-            v2: v2.map(|v2| (v2.clone(), draft.picture.observation.taken)),
+            v2: v2.map(|v2| (v2.clone(), builder.status.observation.taken)),
             tool,
             name,
             urls,
@@ -167,87 +172,92 @@ fn stage(
             token: token.to_owned(),
             revision_bump,
         };
-        draft.step(target.name(), Action::Restore(Box::new(restore)));
-        draft.guard_early(target)?;
+        builder.step(target.name(), Action::Restore(Box::new(restore)));
+        builder.guard_early(target)?;
     }
-    Ok(seats)
+    Ok(planned_members)
 }
 
-fn stop_all(draft: &mut Draft, hosts: &[Target]) -> Result<(), Refusal> {
+fn stop_all(builder: &mut PlanBuilder, hosts: &[EtcdHost]) -> Result<(), Refusal> {
     let note = Note::Restoring { hosts: hosts.iter().map(|target| target.name().to_owned()).collect() };
-    draft.stage_at_once("Stop every member");
+    builder.stage_at_once("Stop every member");
     for &target in hosts {
-        draft.remember(target, [note.clone()]);
-        if target.node.service.state != RunState::Stopped {
-            draft.stop(target);
+        builder.write_notes(target, [note.clone()]);
+        if target.facts.service.state != RunState::Stopped {
+            builder.stop(target);
         }
     }
-    let is_rerun = unfinished(draft.picture.observation).is_some();
+    let is_rerun = unfinished(builder.status.observation).is_some();
     // No data has moved yet, so what ran before can run again.
-    draft.rollback(|draft| {
-        let ran = |target: &&Target| target.node.service.state.is_up() && matches!(target.node.disk, Disk::Data(_));
-        hosts.iter().filter(ran).for_each(|&target| draft.start(target, false));
+    builder.rollback(|builder| {
+        let ran = |target: &&EtcdHost| target.facts.service.state.is_up() && matches!(target.facts.disk, Disk::Data(_));
+        hosts.iter().filter(ran).for_each(|&target| builder.start(target, false));
         // The notes of an earlier run stay, since that may have swapped data, and so do the units that it stopped.
         for &target in hosts.iter().filter(|_| !is_rerun) {
-            draft.forget(target, |note| matches!(note, Note::Restoring { .. }));
+            builder.drop_notes(target, |note| matches!(note, Note::Restoring { .. }));
             if ran(&&target) {
-                draft.finish_host(target);
+                builder.finish_host(target);
             }
         }
         Ok(())
     })
 }
 
-fn swap_in(draft: &mut Draft, hosts: &[Target], seats: Vec<Seat>, token: &str) -> Result<(), Refusal> {
-    draft.seats = seats;
-    draft.stage_at_once("Start the restored cluster");
+fn swap_in(
+    builder: &mut PlanBuilder,
+    hosts: &[EtcdHost],
+    planned_members: Vec<PlannedMember>,
+    token: &str,
+) -> Result<(), Refusal> {
+    builder.planned_members = planned_members;
+    builder.stage_at_once("Start the restored cluster");
     for &target in hosts {
-        draft.step(target.name(), Action::Swap);
-        found::configure(draft, target, token)?;
-        draft.chown(target);
-        draft.start(target, false);
+        builder.step(target.name(), Action::Swap);
+        bootstrap::configure(builder, target, token)?;
+        builder.chown(target);
+        builder.start(target, false);
     }
-    draft.stage_at_once("");
-    hosts.iter().for_each(|&target| draft.verify(target));
+    builder.stage_at_once("");
+    hosts.iter().for_each(|&target| builder.verify(target));
     Ok(())
 }
 
 /// The members' hosts; or those of a cut-short restore; or, with no cluster left, every host that is to vote.
-fn hosts<'a>(draft: &Draft<'a>, lost: &[String]) -> Result<Vec<Target<'a>>, Refusal> {
-    let picture = draft.picture;
-    let mut names = match unfinished(picture.observation) {
+fn hosts<'a>(builder: &PlanBuilder<'a>, lost: &[String]) -> Result<Vec<EtcdHost<'a>>, Refusal> {
+    let status = builder.status;
+    let mut names = match unfinished(status.observation) {
         Some(hosts) => hosts.to_vec(),
-        None if picture.holders().next().is_none() => {
-            let stays_out = |target: Target| {
-                gateway::is_wanted(target) || target.node.service.is_gateway() || picture.is_retired(target.place)
+        None if status.replicas().next().is_none() => {
+            let stays_out = |target: EtcdHost| {
+                gateway::is_wanted(target) || target.facts.service.is_gateway() || status.is_retired(target.host_status)
             };
-            picture
-                .places
+            status
+                .hosts
                 .iter()
-                .filter(|place| !Target::of(place).is_some_and(stays_out))
-                .map(|place| place.name().to_owned())
+                .filter(|host_status| !EtcdHost::of(host_status).is_some_and(stays_out))
+                .map(|host_status| host_status.name().to_owned())
                 .collect()
         }
         None => {
-            checks::cluster(draft)?;
-            draft.seats.iter().map(|seat| seat.label().to_owned()).collect()
+            checks::cluster(builder)?;
+            builder.planned_members.iter().map(|planned| planned.label().to_owned()).collect()
         }
     };
     for word in lost {
-        let leaver = Leaver::lost(draft, word)?;
-        names.retain(|name| name != word && name != leaver.label());
+        let removal = Removal::lost(builder, word)?;
+        names.retain(|name| name != word && name != removal.label());
     }
     let (seen, unseen): (Vec<_>, Vec<_>) =
-        names.into_iter().partition_map(|name| draft.target(&name).map_or(Either::Right(name), Either::Left));
+        names.into_iter().partition_map(|name| builder.target(&name).map_or(Either::Right(name), Either::Left));
     if unseen.is_empty() { Ok(seen) } else { Err(Refusal::VotersUnaccounted { members: unseen }) }
 }
 
 /// Goes well past any revision that the cluster has reached. It is in whole billions, so that writes do not change the plan.
-fn revision_bump(draft: &Draft, snapshot: &Snapshot) -> i64 {
-    let nodes = || draft.targets().map(|target| target.node);
-    let live = nodes().filter_map(|node| node.answer.as_ref()).map(|answer| answer.status.revision);
-    let stored = nodes()
-        .filter_map(|node| node.keys.as_deref())
+fn revision_bump(builder: &PlanBuilder, snapshot: &Snapshot) -> i64 {
+    let inspected = || builder.targets().map(|target| target.facts);
+    let live = inspected().filter_map(|facts| facts.answer.as_ref()).map(|answer| answer.status.revision);
+    let stored = inspected()
+        .filter_map(|facts| facts.keys.as_deref())
         .flat_map(|keys| keys.entries.values())
         .map(|stamp| stamp.revision);
     let ahead = live.chain(stored).max().unwrap_or(0).saturating_sub(snapshot.contents.revision).max(0);

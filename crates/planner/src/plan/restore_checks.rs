@@ -1,15 +1,15 @@
 //! What a restore must not lose or break without the operator's consent.
 
-use super::draft::{Draft, Target};
+use super::builder::{EtcdHost, PlanBuilder};
 use super::snapshot::require_v3;
 use super::{Refusal, SavedV2, Snapshot, Waivers};
 use crate::disk::Keys;
-use crate::observation::history::is_client_key;
+use crate::observation::divergence::is_client_key;
 
 /// Gives the export of v2 keys, if there is one and the hosts can take it.
 pub fn check<'s>(
-    draft: &mut Draft,
-    hosts: &[Target],
+    builder: &mut PlanBuilder,
+    hosts: &[EtcdHost],
     snapshot: &'s Snapshot,
     waivers: Waivers,
 ) -> Result<Option<&'s SavedV2>, Refusal> {
@@ -18,32 +18,35 @@ pub fn check<'s>(
         if !waivers.checksum {
             return Err(Refusal::NoChecksum { file: snapshot.name.clone() });
         }
-        draft.plan.warn_of_loss(format!(
+        builder.plan.warn_of_loss(format!(
             "{} is a copy of a member's database: writes that were only in its log are missing, and with no checksum a damaged value would go unnoticed",
             snapshot.name
         ));
     }
-    let v2 = snapshot.v2.as_ref().filter(|_| hosts.iter().all(|target| target.node.service.serves_v2()));
-    waive(draft, waivers.v2_keys, lost_v2_keys(hosts, snapshot, v2))?;
+    let v2 = snapshot.v2.as_ref().filter(|_| hosts.iter().all(|target| target.facts.service.serves_v2()));
+    waive(builder, waivers.v2_keys, lost_v2_keys(hosts, snapshot, v2))?;
     for loss in [lost_v2_auth(hosts, v2), lost_v3_auth(hosts, snapshot)] {
         if let Some(Refusal::WouldDropAuth { api, .. }) = &loss {
-            draft.plan.advice.push(format!("create the {api} users and roles, and enable {api} authentication again"));
+            builder
+                .plan
+                .advice
+                .push(format!("create the {api} users and roles, and enable {api} authentication again"));
         }
-        waive(draft, waivers.auth, loss)?;
+        waive(builder, waivers.auth, loss)?;
     }
     if snapshot.contents.has_authentication
         || v2.is_some_and(|v2| v2.export.auth.enabled && v2.export.auth.is_complete())
     {
         let warning = "authentication will be on, with the users and passwords of the time of the snapshot";
-        draft.plan.warnings.push(warning.to_owned());
+        builder.plan.warnings.push(warning.to_owned());
     }
     Ok(v2)
 }
 
 /// From 3.6 etcd does not start on newer data, and earlier versions start on it without a check.
-fn version(target: Target, snapshot: &Snapshot) -> Result<(), Refusal> {
+fn version(target: EtcdHost, snapshot: &Snapshot) -> Result<(), Refusal> {
     require_v3(target, "snapshots")?;
-    let has = target.node.service.version;
+    let has = target.facts.service.version;
     match snapshot.contents.version.filter(|version| version.series() > has.series()) {
         Some(version) => Err(Refusal::SnapshotTooNew {
             file: snapshot.name.clone(),
@@ -56,21 +59,21 @@ fn version(target: Target, snapshot: &Snapshot) -> Result<(), Refusal> {
 }
 
 /// Refuses a loss, or warns of it if the operator has agreed.
-fn waive(draft: &mut Draft, is_waived: bool, loss: Option<Refusal>) -> Result<(), Refusal> {
+fn waive(builder: &mut PlanBuilder, is_waived: bool, loss: Option<Refusal>) -> Result<(), Refusal> {
     match loss {
         Some(refusal) if !is_waived => return Err(refusal),
-        Some(refusal) => draft.plan.warn_of_loss(refusal.to_string()),
+        Some(refusal) => builder.plan.warn_of_loss(refusal.to_string()),
         None => {}
     }
     Ok(())
 }
 
-fn keys_read<'a>(target: &Target<'a>) -> Option<&'a Keys> {
-    target.node.keys.as_deref().or(target.node.only_v2_keys.as_deref())
+fn keys_read<'a>(target: &EtcdHost<'a>) -> Option<&'a Keys> {
+    target.facts.keys.as_deref().or(target.facts.only_v2_keys.as_deref())
 }
 
-fn lost_v2_keys(hosts: &[Target], snapshot: &Snapshot, usable: Option<&SavedV2>) -> Option<Refusal> {
-    let held = hosts.iter().map(|target| target.node.v2_keys().filter(|key| is_client_key(key)).count());
+fn lost_v2_keys(hosts: &[EtcdHost], snapshot: &Snapshot, usable: Option<&SavedV2>) -> Option<Refusal> {
+    let held = hosts.iter().map(|target| target.facts.v2_keys().filter(|key| is_client_key(key)).count());
     let (keys, cause) = match &snapshot.v2 {
         None => (held.max()?, "a snapshot omits them, and no export of them lies beside this one"),
         Some(saved) if usable.is_none() => (saved.export.len(), "the hosts do not serve the v2 API"),
@@ -79,8 +82,8 @@ fn lost_v2_keys(hosts: &[Target], snapshot: &Snapshot, usable: Option<&SavedV2>)
     (keys > 0).then_some(Refusal::WouldDropV2 { keys, cause })
 }
 
-fn lost_v2_auth(hosts: &[Target], usable: Option<&SavedV2>) -> Option<Refusal> {
-    let serving = hosts.iter().filter(|target| target.node.service.serves_v2());
+fn lost_v2_auth(hosts: &[EtcdHost], usable: Option<&SavedV2>) -> Option<Refusal> {
+    let serving = hosts.iter().filter(|target| target.facts.service.serves_v2());
     let is_on = serving.filter_map(keys_read).any(|keys| keys.v2_auth.enabled);
     let cause = match usable.map(|saved| &saved.export.auth) {
         Some(auth) if !auth.is_complete() => "its users and roles could not be read when the snapshot was saved",
@@ -92,9 +95,9 @@ fn lost_v2_auth(hosts: &[Target], usable: Option<&SavedV2>) -> Option<Refusal> {
     Some(Refusal::WouldDropAuth { api: "v2", cause })
 }
 
-fn lost_v3_auth(hosts: &[Target], snapshot: &Snapshot) -> Option<Refusal> {
+fn lost_v3_auth(hosts: &[EtcdHost], snapshot: &Snapshot) -> Option<Refusal> {
     // Without a quorum nobody can be asked, but then the backends have been read.
-    let answers = || hosts.iter().filter_map(|target| target.node.answer.as_ref()).filter(|answer| answer.quorum);
+    let answers = || hosts.iter().filter_map(|target| target.facts.answer.as_ref()).filter(|answer| answer.quorum);
     let is_on_disk = hosts.iter().filter_map(keys_read).any(|keys| keys.has_v3_auth);
     let cause = if is_on_disk || answers().any(|answer| answer.auth_enabled.is_yes()) {
         "it is on now, and was off when the snapshot was saved"

@@ -3,13 +3,13 @@
 use itertools::Itertools;
 
 use super::Refusal;
-use super::draft::{Draft, Target};
-use crate::diagnose::Holds;
+use super::builder::{EtcdHost, PlanBuilder};
+use crate::diagnose::DataDirState;
 use crate::diagnose::addressing::is_loopback;
-use crate::diagnose::setup::is_forced;
-use crate::endpoints::Contact;
+use crate::diagnose::configuration::is_forced;
+use crate::endpoints::Endpoints;
 use crate::member::Url;
-use crate::observation::Node;
+use crate::observation::HostFacts;
 use crate::service::Service;
 
 pub type Changes = Vec<(&'static str, Option<String>)>;
@@ -29,16 +29,16 @@ const DISCOVERY_SETTINGS: [&str; 8] = [
 ];
 
 /// The settings with which an empty host starts as one of the members that the draft has at this point.
-pub fn for_start(draft: &Draft, target: Target, state: &str) -> Changes {
-    let service = draft.service(target);
-    let mut changes = for_urls(draft, target);
+pub fn for_start(builder: &PlanBuilder, target: EtcdHost, state: &str) -> Changes {
+    let service = builder.service(target);
+    let mut changes = for_urls(builder, target);
     let name = target.member_name();
     if name != service.name() {
         // The default data directory follows the name.
         changes.extend([("data-dir", Some(service.data_dir())), ("name", Some(name))]);
     }
     changes.extend([
-        ("initial-cluster", Some(draft.initial_cluster())),
+        ("initial-cluster", Some(builder.initial_cluster())),
         ("initial-cluster-state", Some(state.to_owned())),
     ]);
     changes.extend(DISCOVERY_SETTINGS.map(|key| (key, None)));
@@ -46,38 +46,41 @@ pub fn for_start(draft: &Draft, target: Target, state: &str) -> Changes {
 }
 
 /// For a member that starts with its data: changes only what no longer fits its host.
-pub fn fit_to_host(draft: &mut Draft, target: Target) -> Result<(), Refusal> {
-    let service = draft.service(target);
+pub fn fit_to_host(builder: &mut PlanBuilder, target: EtcdHost) -> Result<(), Refusal> {
+    let service = builder.service(target);
     let mut changes = Changes::new();
-    if target.place.has_moved() {
+    if target.host_status.has_moved() {
         check_scheme(target)?;
-        changes = for_urls(draft, target);
+        changes = for_urls(builder, target);
         changes.push(("initial-cluster", moved_in_list(service, target)));
     }
     let changes = only_new(service, target, changes);
-    draft.edit(target, "fit the settings to this host", |service| service.configure(&changes)).map(drop)
+    builder.edit(target, "fit the settings to this host", |service| service.configure(&changes)).map(drop)
 }
 
 /// Refuses a host that is set up for TLS between peers, if its peer URL would be plain HTTP.
-pub fn check_scheme(target: Target) -> Result<(), Refusal> {
+pub fn check_scheme(target: EtcdHost) -> Result<(), Refusal> {
     let Some(url) = would_lose_tls(target) else { return Ok(()) };
     Err(Refusal::Unchangeable {
         host: target.name().to_owned(),
         cause: format!("its settings ask for TLS between peers, but in this cluster its peer URL would be {url}"),
-        way_out: Some(
+        advice: Some(
             "quorate never turns https into http: move the members to https first, or give this host http peer URLs"
                 .to_owned(),
         ),
     })
 }
 
-fn would_lose_tls<'a>(target: Target<'a>) -> Option<&'a Url> {
-    let (service, wanted) = (&target.node.service, &target.place.urls);
+fn would_lose_tls<'a>(target: EtcdHost<'a>) -> Option<&'a Url> {
+    let (service, wanted) = (&target.facts.service, &target.host_status.urls);
     let plain = wanted.first().filter(|_| !wanted.iter().any(Url::is_tls))?;
     let (advertised, listeners) = (urls(service, "initial-advertise-peer-urls"), urls(service, "listen-peer-urls"));
     let asks_for_tls = match (advertised.as_slice(), listeners.as_slice()) {
         // A member with certificates and no URLs already runs without TLS.
-        ([], []) => target.place.holds != Holds::History && Contact::configured(service).peer_scheme == "https",
+        ([], []) => {
+            target.host_status.data_dir != DataDirState::Current
+                && Endpoints::configured(service).peer_scheme == "https"
+        }
         _ => {
             let keeps_listeners = listeners.iter().any(|url| serves_peers(url, plain));
             advertised.iter().any(Url::is_tls) || (listeners.iter().any(Url::is_tls) && !keeps_listeners)
@@ -92,7 +95,7 @@ fn serves_peers(listener: &Url, peer: &Url) -> bool {
 
 /// Adds the changes that every start needs, and drops those that change nothing. Of two changes to one setting, the
 /// first counts.
-fn only_new(service: &Service, target: Target, mut changes: Changes) -> Changes {
+fn only_new(service: &Service, target: EtcdHost, mut changes: Changes) -> Changes {
     for key in ["listen-peer-urls", "listen-client-urls", "listen-client-http-urls"] {
         let old = urls(service, key);
         let new: Vec<_> = old.iter().map(|url| rebind(target, url)).collect();
@@ -107,11 +110,11 @@ fn only_new(service: &Service, target: Target, mut changes: Changes) -> Changes 
 }
 
 /// The saved peer list with this member's new URLs.
-fn moved_in_list(service: &Service, target: Target) -> Option<String> {
+fn moved_in_list(service: &Service, target: EtcdHost) -> Option<String> {
     let own = format!("{}=", service.name());
     let others =
         service.get("initial-cluster")?.split(',').filter(|entry| !entry.is_empty() && !entry.starts_with(&own));
-    Some(others.map(str::to_owned).chain(target.place.urls.iter().map(|url| format!("{own}{url}"))).join(","))
+    Some(others.map(str::to_owned).chain(target.host_status.urls.iter().map(|url| format!("{own}{url}"))).join(","))
 }
 
 fn urls(service: &Service, key: &str) -> Vec<Url> {
@@ -123,16 +126,16 @@ fn text(urls: impl IntoIterator<Item = Url>) -> Option<String> {
 }
 
 /// The host's own peer address, or any if that is not on one of its interfaces.
-fn bindable(target: Target) -> String {
-    let in_url = target.place.urls.iter().filter_map(Url::address);
-    let mut addresses = in_url.chain(target.place.host.address.iter().flat_map(|text| text.parse()));
-    let owned = addresses.find(|address| address.is_loopback() || target.node.machine.addresses.contains(address));
+fn bindable(target: EtcdHost) -> String {
+    let in_url = target.host_status.urls.iter().filter_map(Url::address);
+    let mut addresses = in_url.chain(target.host_status.host.address.iter().flat_map(|text| text.parse()));
+    let owned = addresses.find(|address| address.is_loopback() || target.facts.system.addresses.contains(address));
     owned.map_or_else(|| ANY_ADDRESS.to_owned(), |address| address.to_string())
 }
 
 /// Moves a listener off an address that the host no longer has.
-fn rebind(target: Target, url: &Url) -> Url {
-    let addresses = &target.node.machine.addresses;
+fn rebind(target: EtcdHost, url: &Url) -> Url {
+    let addresses = &target.facts.system.addresses;
     let is_gone = |address| !addresses.is_empty() && !addresses.contains(&address);
     match url.address() {
         Some(address) if !address.is_unspecified() && !address.is_loopback() && is_gone(address) => {
@@ -143,17 +146,17 @@ fn rebind(target: Target, url: &Url) -> Url {
 }
 
 /// Makes the host listen at its peer URLs, and serve clients as the other members do.
-fn for_urls(draft: &Draft, target: Target) -> Changes {
-    let service = draft.service(target);
+fn for_urls(builder: &PlanBuilder, target: EtcdHost) -> Changes {
+    let service = builder.service(target);
     // The checks refuse such a host. This keeps the settings safe where there are none, as in `render`.
-    let Some(peer) = target.place.urls.first().filter(|_| would_lose_tls(target).is_none()) else {
+    let Some(peer) = target.host_status.urls.first().filter(|_| would_lose_tls(target).is_none()) else {
         return Changes::new();
     };
-    let mut changes = vec![("initial-advertise-peer-urls", text(target.place.urls.clone()))];
+    let mut changes = vec![("initial-advertise-peer-urls", text(target.host_status.urls.clone()))];
     if !urls(service, "listen-peer-urls").iter().any(|url| serves_peers(url, peer)) {
         changes.push(("listen-peer-urls", text([peer.with_host(bindable(target))])));
     }
-    let usual = client_url_form(draft, service, peer);
+    let usual = client_url_form(builder, service, peer);
     if service.get("listen-client-urls").is_none() {
         let listeners = |form: &Url| {
             let on_loopback =
@@ -161,22 +164,22 @@ fn for_urls(draft: &Draft, target: Target) -> Changes {
             text([form.with_host(bindable(target))].into_iter().chain(on_loopback))
         };
         changes.push(("listen-client-urls", listeners(&usual)));
-        let http = draft.picture.holders().find_map(|(_, node)| node.contact.http_url.as_ref());
+        let http = builder.status.replicas().find_map(|(_, facts)| facts.endpoints.http_url.as_ref());
         if let Some(http) =
             http.filter(|http| http.port != usual.port && service.get("listen-client-http-urls").is_none())
         {
             // A member's own HTTP port may be on loopback alone, and then stays so.
             let form = Url { scheme: usual.scheme.clone(), ..http.clone() };
             let is_private =
-                |(_, node): (_, &Node)| urls(&node.service, "listen-client-http-urls").iter().all(is_loopback);
-            let value = if draft.picture.holders().all(is_private) { text([form]) } else { listeners(&form) };
+                |(_, facts): (_, &HostFacts)| urls(&facts.service, "listen-client-http-urls").iter().all(is_loopback);
+            let value = if builder.status.replicas().all(is_private) { text([form]) } else { listeners(&form) };
             changes.push(("listen-client-http-urls", value));
         }
     }
     let advertised = urls(service, "advertise-client-urls");
-    let is_own = |url: &Url| is_loopback(url) || target.place.host.is_called(&url.host);
+    let is_own = |url: &Url| is_loopback(url) || target.host_status.host.is_called(&url.host);
     let was_its_peer_host =
-        |url: &Url| target.place.entry.iter().flat_map(|entry| &entry.peer_urls).any(|old| old.host == url.host);
+        |url: &Url| target.host_status.entry.iter().flat_map(|entry| &entry.peer_urls).any(|old| old.host == url.host);
     let is_stale = |url: &Url| !is_own(url) && (url.address().is_some() || was_its_peer_host(url));
     if advertised.is_empty() {
         changes.push(("advertise-client-urls", text([usual.with_host(&peer.host)])));
@@ -189,7 +192,7 @@ fn for_urls(draft: &Draft, target: Target) -> Changes {
 
 /// The scheme and port for the client URLs that the settings lack: those of the client URLs that they have, or else
 /// those of the other members. A host with a certificate gets https unless its own URLs say otherwise.
-fn client_url_form(draft: &Draft, service: &Service, peer: &Url) -> Url {
+fn client_url_form(builder: &PlanBuilder, service: &Service, peer: &Url) -> Url {
     let is_public = |url: &Url| !is_loopback(url) || is_loopback(peer);
     let own = ["advertise-client-urls", "listen-client-urls"].into_iter().flat_map(|key| urls(service, key));
     if let Some(url) =
@@ -197,9 +200,9 @@ fn client_url_form(draft: &Draft, service: &Service, peer: &Url) -> Url {
     {
         return url;
     }
-    let others = draft.picture.members.iter().flat_map(|member| &member.client_urls).find(|url| is_public(url));
+    let others = builder.status.members.iter().flat_map(|member| &member.client_urls).find(|url| is_public(url));
     let mut form = others.cloned().unwrap_or(Url { scheme: "http".to_owned(), host: String::new(), port: 2379 });
-    if Contact::configured(service).has_client_certificate() {
+    if Endpoints::configured(service).has_client_certificate() {
         "https".clone_into(&mut form.scheme);
     }
     form

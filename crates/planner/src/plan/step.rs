@@ -9,9 +9,9 @@ use sha2::{Digest, Sha256};
 
 use super::{Issue, Program, Restore, SavedV2};
 use crate::api::Alarm;
-use crate::diagnose::Tally;
+use crate::diagnose::QuorumStatus;
 use crate::disk::{Identity, Keys, Position};
-use crate::endpoints::Contact;
+use crate::endpoints::Endpoints;
 use crate::member::{ClusterId, Member, MemberId, Url};
 use crate::note::Note;
 use crate::service::FileEdit;
@@ -22,7 +22,7 @@ use crate::version::Version;
 pub struct Plan {
     pub title: String,
     pub cluster: Option<ClusterId>,
-    pub before: Tally,
+    pub before: QuorumStatus,
     /// Why this way and not a gentler one.
     pub reasons: Vec<String>,
     pub warnings: Vec<String>,
@@ -54,15 +54,15 @@ pub struct Step {
     pub host: String,
     pub action: Action,
     /// The member list as it should stand before the step.
-    pub seats: Arc<[Seat]>,
+    pub planned_members: Arc<[PlannedMember]>,
     /// Whether the step is safe only if a quorum still has that list, and all who are up in it still are.
-    pub needs_premise: bool,
-    pub after: Tally,
+    pub needs_precondition: bool,
+    pub after: QuorumStatus,
 }
 
 /// An entry of the member list, present or foreseen.
 #[derive(Clone, Debug, PartialEq)]
-pub struct Seat {
+pub struct PlannedMember {
     /// Not known for a member that the plan itself adds.
     pub id: Option<MemberId>,
     pub name: String,
@@ -75,16 +75,16 @@ pub struct Seat {
 #[derive(Clone, Debug)]
 pub enum Action {
     Backup,
-    Remember(Vec<Note>),
-    Forget(Vec<Note>),
+    WriteNotes(Vec<Note>),
+    DropNotes(Vec<Note>),
     Edit {
         purpose: &'static str,
         edits: Vec<FileEdit>,
     },
-    Issue(Box<Issue>),
+    IssueCertificate(Box<Issue>),
     /// If the host leads, passes leadership to the first of these that takes it.
-    HandOver {
-        heirs: Vec<String>,
+    MoveLeader {
+        transferees: Vec<String>,
     },
     /// Notes the dependents first, so that any later run starts them again.
     Stop {
@@ -102,10 +102,10 @@ pub enum Action {
         id: MemberId,
     },
     /// Removes whatever entry has these URLs, if there is one.
-    Withdraw {
+    MemberRemoveByUrl {
         urls: Vec<Url>,
     },
-    SetAside(Expected),
+    MoveDataAside(Expected),
     Chown {
         user: String,
     },
@@ -123,10 +123,10 @@ pub enum Action {
     },
     Start {
         with_ticket: bool,
-        contact: Box<Contact>,
+        endpoints: Box<Endpoints>,
     },
     /// Lets a playbook's task start, stop or restart etcd, or take its host down.
-    Task(Box<super::TaskStep>),
+    RestartByTask(Box<super::TaskStep>),
     Verify {
         cluster: Option<ClusterId>,
         promote: bool,
@@ -210,7 +210,7 @@ impl Plan {
         self.steps().any(|step| matches!(step.action, Action::Rebuild(_)))
     }
 
-    pub fn after(&self) -> Tally {
+    pub fn after(&self) -> QuorumStatus {
         self.steps().last().map_or(self.before, |step| step.after)
     }
 
@@ -228,11 +228,11 @@ impl Action {
     /// What it does, as text that is only ever hashed or compared. It may hold secrets.
     pub fn effect(&self) -> String {
         let what = match self {
-            Self::Remember(notes) | Self::Forget(notes) => {
+            Self::WriteNotes(notes) | Self::DropNotes(notes) => {
                 notes.iter().map(Note::file_name).filter(|name| !name.starts_with("rebuilt-")).join(" ")
             }
             Self::Edit { edits, .. } => format!("{edits:?}"),
-            Self::SetAside(Expected::Disk { identity, .. }) => format!("{identity:?}"),
+            Self::MoveDataAside(Expected::Disk { identity, .. }) => format!("{identity:?}"),
             Self::Rebuild(rebuild) => format!("{} {:?}", rebuild.member, rebuild.urls),
             // The local files are in a temporary directory, and their checksums are among the plan's inputs.
             Self::Upload { programs, version } => format!("{version} {:?}", programs.keys()),
@@ -252,31 +252,32 @@ impl Step {
     pub fn is_destructive(&self) -> bool {
         match &self.action {
             Action::Remove { .. } | Action::Rebuild(_) | Action::Swap => true,
-            Action::SetAside(Expected::Disk { identity, .. }) => identity.is_some(),
-            Action::Stop { .. } => {
-                self.seats.iter().any(|seat| seat.label() == self.host && seat.is_up && seat.id.is_some())
-            }
+            Action::MoveDataAside(Expected::Disk { identity, .. }) => identity.is_some(),
+            Action::Stop { .. } => self
+                .planned_members
+                .iter()
+                .any(|planned| planned.label() == self.host && planned.is_up && planned.id.is_some()),
             _ => false,
         }
     }
 
     /// Whether `members` is the list that the step was planned for.
-    pub fn foresees(&self, members: &[Member]) -> bool {
-        let fits = |seat: &Seat, member: &Member| {
-            let is_same = seat.id.is_none_or(|id| id == member.id) && seat.is_learner == member.is_learner;
-            is_same && seat.urls.iter().sorted().eq(member.peer_urls.iter().sorted())
+    pub fn expects_members(&self, members: &[Member]) -> bool {
+        let fits = |planned: &PlannedMember, member: &Member| {
+            let is_same = planned.id.is_none_or(|id| id == member.id) && planned.is_learner == member.is_learner;
+            is_same && planned.urls.iter().sorted().eq(member.peer_urls.iter().sorted())
         };
-        members.len() == self.seats.len()
-            && self.seats.iter().all(|seat| members.iter().any(|member| fits(seat, member)))
+        members.len() == self.planned_members.len()
+            && self.planned_members.iter().all(|planned| members.iter().any(|member| fits(planned, member)))
     }
 }
 
-pub fn tally(seats: &[Seat]) -> Tally {
-    let voters = || seats.iter().filter(|seat| !seat.is_learner);
-    Tally { voters: voters().count(), up: voters().filter(|seat| seat.is_up).count() }
+pub fn quorum_status(planned_members: &[PlannedMember]) -> QuorumStatus {
+    let voters = || planned_members.iter().filter(|planned| !planned.is_learner);
+    QuorumStatus { voters: voters().count(), up: voters().filter(|planned| planned.is_up).count() }
 }
 
-impl Seat {
+impl PlannedMember {
     pub fn label(&self) -> &str {
         self.host.as_deref().unwrap_or(&self.name)
     }

@@ -48,7 +48,7 @@ impl Plan {
             losses => format!("What could be lost: {}.", losses.join("; ")),
         };
         let moves_data = |action: &Action| {
-            matches!(action, Action::Swap | Action::SetAside(Expected::Disk { identity: Some(_), .. }))
+            matches!(action, Action::Swap | Action::MoveDataAside(Expected::Disk { identity: Some(_), .. }))
         };
         match self.hosts(moves_data).as_slice() {
             [] => loss,

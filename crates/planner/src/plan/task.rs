@@ -4,10 +4,10 @@ use std::collections::BTreeMap;
 
 use itertools::Itertools;
 
-use super::draft::{Draft, Target};
+use super::builder::{EtcdHost, PlanBuilder};
 use super::{Action, Plan, Refusal, checks, prepare};
-use crate::diagnose::{Hint, Holds, Picture, Tally, stake};
-use crate::endpoints::Contact;
+use crate::diagnose::{ClusterStatus, DataDirState, QuorumStatus, SourceChoice, restart_safety};
+use crate::endpoints::Endpoints;
 use crate::observation::Observation;
 use crate::service::RunState;
 
@@ -37,7 +37,7 @@ pub struct TaskChange {
 pub struct TaskStep {
     pub kind: TaskKind,
     /// Where etcd listens once it has started again.
-    pub contact: Contact,
+    pub endpoints: Endpoints,
 }
 
 impl TaskKind {
@@ -59,67 +59,73 @@ impl TaskKind {
 
 /// The number of voters in the host's cluster, if the host holds one of them, with or without quorum.
 pub fn voters_with(observation: &Observation, host: &str) -> Option<usize> {
-    let picture = Picture::new(observation, &Hint { from: Some(host.to_owned()), ..Hint::default() });
-    let place = picture.place(host)?;
-    (place.holds == Holds::History && !place.is_learner()).then(|| picture.tally().voters)
+    let status =
+        ClusterStatus::new(observation, &SourceChoice { from: Some(host.to_owned()), ..SourceChoice::default() });
+    let host_status = status.host(host)?;
+    (host_status.data_dir == DataDirState::Current && !host_status.is_learner()).then(|| status.quorum_status().voters)
 }
 
 /// `terms.tried` has the members that did not come back from an earlier task.
-pub fn by_task(mut draft: Draft, change: &TaskChange) -> Result<Plan, Refusal> {
+pub fn by_task(mut builder: PlanBuilder, change: &TaskChange) -> Result<Plan, Refusal> {
     let (host, kind) = (change.host.as_str(), change.kind);
-    checks::cluster(&draft)?;
-    let target = checks::seen(checks::place(draft.picture, host)?)?;
+    checks::cluster(&builder)?;
+    let target = checks::seen(checks::host_status(builder.status, host)?)?;
     if kind != TaskKind::Start {
-        check_can_be_spared(&draft, target, change)?;
+        check_can_be_spared(&builder, target, change)?;
         if change.backs_up {
-            prepare::backup(&mut draft, &[host])?;
+            prepare::backup(&mut builder, &[host])?;
         }
     }
-    draft.stage(format!("Let the task {} {host}", kind.name()));
+    builder.stage(format!("Let the task {} {host}", kind.name()));
     if kind != TaskKind::Start {
-        draft.hand_over(target, |other| !change.stopped.contains_key(other));
+        builder.move_leader(target, |other| !change.stopped.contains_key(other));
     }
-    draft.step(host, Action::Task(Box::new(TaskStep { kind, contact: Contact::configured(&target.node.service) })));
-    if kind == TaskKind::Start || (kind == TaskKind::Restart && draft.tally().has_quorum()) {
-        draft.verify(target);
+    builder.step(
+        host,
+        Action::RestartByTask(Box::new(TaskStep { kind, endpoints: Endpoints::configured(&target.facts.service) })),
+    );
+    if kind == TaskKind::Start || (kind == TaskKind::Restart && builder.quorum_status().has_quorum()) {
+        builder.verify(target);
     }
-    Ok(draft.finish(format!("{} {host} from a playbook", kind.name())))
+    Ok(builder.finish(format!("{} {host} from a playbook", kind.name())))
 }
 
-fn check_can_be_spared(draft: &Draft, target: Target, change: &TaskChange) -> Result<(), Refusal> {
+fn check_can_be_spared(builder: &PlanBuilder, target: EtcdHost, change: &TaskChange) -> Result<(), Refusal> {
     let host = target.name();
-    let rank = stake::rank(draft.picture.observation, host).map_err(|error| Refusal::unchangeable(host, error))?;
-    let fallen = draft.down().into_iter().filter(|member| draft.terms.tried.contains(member)).collect_vec();
-    if !fallen.is_empty() && !draft.terms.tried.contains(host) {
+    let rank = restart_safety::restart_order(builder.status.observation, host)
+        .map_err(|error| Refusal::unchangeable(host, error))?;
+    let fallen = builder.down().into_iter().filter(|member| builder.plan_options.tried.contains(member)).collect_vec();
+    if !fallen.is_empty() && !builder.plan_options.tried.contains(host) {
         return Err(Refusal::Fallen { members: fallen });
     }
     // A running member may go without a quorum only if there is known to be none, and the run's own stops are not why.
-    let has_stopped_others = change.stopped.keys().any(|other| other != host && draft.seat(other).is_some());
-    if draft.is_running(target) && (rank.is_some() || has_stopped_others) {
-        draft.require_quorum()?;
+    let has_stopped_others =
+        change.stopped.keys().any(|other| other != host && builder.planned_member(other).is_some());
+    if builder.is_running(target) && (rank.is_some() || has_stopped_others) {
+        builder.require_quorum()?;
     }
-    if !draft.is_serving(target) {
+    if !builder.is_serving(target) {
         return Ok(());
     }
-    let is_about_to_stop = |other: &Target| {
-        other.name() != host && change.stopped.get(other.name()) == Some(&Some(other.node.service.state))
+    let is_about_to_stop = |other: &EtcdHost| {
+        other.name() != host && change.stopped.get(other.name()) == Some(&Some(other.facts.service.state))
     };
-    let stopping = draft.serving().into_iter().filter(is_about_to_stop).map(|other| other.name().to_owned());
-    let (stopping, tally) = (stopping.collect_vec(), draft.tally());
-    let (voters, up) = (tally.voters, tally.up.saturating_sub(1 + stopping.len()));
+    let stopping = builder.serving().into_iter().filter(is_about_to_stop).map(|other| other.name().to_owned());
+    let (stopping, quorum_status) = (stopping.collect_vec(), builder.quorum_status());
+    let (voters, up) = (quorum_status.voters, quorum_status.up.saturating_sub(1 + stopping.len()));
     let comes_back = matches!(change.kind, TaskKind::Restart | TaskKind::Reboot);
     match voters {
-        _ if (Tally { up, ..tally }).has_quorum() => Ok(()),
+        _ if (QuorumStatus { up, ..quorum_status }).has_quorum() => Ok(()),
         // So small a cluster cannot be restarted without an outage.
         1 => Ok(()),
         2 if comes_back && stopping.is_empty() => Ok(()),
         2 => Err(Refusal::Unchangeable {
             host: host.to_owned(),
             cause: "its cluster has two voters, and there is no quorum without both".to_owned(),
-            way_out: Some("add a third member first".to_owned()),
+            advice: Some("add a third member first".to_owned()),
         }),
         _ => {
-            let down = [draft.down(), stopping].concat();
+            let down = [builder.down(), stopping].concat();
             Err(Refusal::WouldLoseQuorum { member: host.to_owned(), voters, up, down })
         }
     }

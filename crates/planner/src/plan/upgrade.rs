@@ -6,12 +6,12 @@ use std::path::PathBuf;
 use itertools::Itertools;
 use quorate_base::words::list;
 
-use super::draft::{Draft, Target};
+use super::builder::{EtcdHost, PlanBuilder};
 use super::rolling::{self, running};
 use super::{Action, Plan, Refusal, checks, prepare};
-use crate::diagnose::Place;
+use crate::diagnose::HostStatus;
 use crate::disk::Legacy;
-use crate::observation::Focus;
+use crate::observation::GatherOptions;
 use crate::version::Version;
 
 /// The lowest patch of a series from which etcd supports going to the next.
@@ -34,134 +34,139 @@ pub struct Program {
 
 impl Release {
     /// What must be read on the hosts to tell whether they can go to this release.
-    pub fn focus(&self) -> Focus {
+    pub fn gather_options(&self) -> GatherOptions {
         let series = self.version.series();
-        Focus { wants_keys: series == (3, 6), wants_logs: STRICTER_ABOUT_DATA.contains(&series), ..Focus::default() }
+        GatherOptions {
+            wants_keys: series == (3, 6),
+            wants_logs: STRICTER_ABOUT_DATA.contains(&series),
+            ..GatherOptions::default()
+        }
     }
 }
 
-pub fn upgrade(mut draft: Draft, release: &Release) -> Result<Plan, Refusal> {
+pub fn upgrade(mut builder: PlanBuilder, release: &Release) -> Result<Plan, Refusal> {
     let to = release.version;
-    let members = rolling::order(&draft)?;
-    let is_due =
-        |target: &Target| running(*target) != to || target.node.service.version != to || target.node.paused().is_some();
-    let gateways = draft.targets().filter(|target| target.node.service.is_gateway());
+    let members = rolling::order(&builder)?;
+    let is_due = |target: &EtcdHost| {
+        running(*target) != to || target.facts.service.version != to || target.facts.paused().is_some()
+    };
+    let gateways = builder.targets().filter(|target| target.facts.service.is_gateway());
     let due = members.iter().copied().chain(gateways).filter(is_due).collect_vec();
     let title = format!("upgrade to etcd {to}");
-    let Some(first) = members.first().filter(|_| !due.is_empty()) else { return Ok(draft.finish(title)) };
-    members.iter().try_for_each(|&target| gate(&draft, running(target), to))?;
+    let Some(first) = members.first().filter(|_| !due.is_empty()) else { return Ok(builder.finish(title)) };
+    members.iter().try_for_each(|&target| gate(&builder, running(target), to))?;
     members.iter().try_for_each(|&target| data_gate(target, to))?;
-    draft.plan.inputs.extend(release.programs.iter().map(|(name, program)| format!("{name} {}", program.sha256)));
+    builder.plan.inputs.extend(release.programs.iter().map(|(name, program)| format!("{name} {}", program.sha256)));
     due.iter().try_for_each(|&target| checks::manageable(target))?;
-    rolling::warn_of_outage(&mut draft);
-    advise(&mut draft, &members, release);
+    rolling::warn_of_outage(&mut builder);
+    advise(&mut builder, &members, release);
     let oldest = members.iter().map(|&target| running(target)).min().unwrap_or(to);
 
-    prepare::backup(&mut draft, &[])?;
-    draft.stage_at_once("Upload");
-    for &target in due.iter().filter(|target| target.node.service.version != to) {
-        draft.step(target.name(), Action::Upload { programs: programs(target, release), version: to });
+    prepare::backup(&mut builder, &[])?;
+    builder.stage_at_once("Upload");
+    for &target in due.iter().filter(|target| target.facts.service.version != to) {
+        builder.step(target.name(), Action::Upload { programs: programs(target, release), version: to });
     }
     for (turn, &target) in due.iter().enumerate() {
-        draft.stage(format!("Upgrade {}", target.name()));
-        rolling::make_ready(&mut draft, target)?;
-        rolling::hand_over(&mut draft, target, &due[..turn]);
-        draft.stop(target);
+        builder.stage(format!("Upgrade {}", target.name()));
+        rolling::make_ready(&mut builder, target)?;
+        rolling::move_leader(&mut builder, target, &due[..turn]);
+        builder.stop(target);
         // A run that was cut short may have switched this binary already. The other members then show the old version.
         let from = if running(target) == to { oldest } else { running(target) };
-        let stays_old = |other: &Target| running(*other).series() != to.series() && !other.is_among(&due[..=turn]);
+        let stays_old = |other: &EtcdHost| running(*other).series() != to.series() && !other.is_among(&due[..=turn]);
         // Once every member is new the cluster's version rises, and the old binary refuses to start.
         let can_go_back = from.series() == to.series()
             || members.iter().any(stays_old)
             || members.len() == 1
             || !target.is_among(&members);
-        switch(&mut draft, target, release, from, can_go_back)?;
+        switch(&mut builder, target, release, from, can_go_back)?;
     }
-    draft.stage("");
-    draft.step(first.name(), Action::AwaitVersion(to));
-    Ok(draft.finish(title))
+    builder.stage("");
+    builder.step(first.name(), Action::AwaitVersion(to));
+    Ok(builder.finish(title))
 }
 
 /// Names what stays on the old version.
-fn advise(draft: &mut Draft, members: &[Target], release: &Release) {
+fn advise(builder: &mut PlanBuilder, members: &[EtcdHost], release: &Release) {
     let to = release.version;
-    let is_left = |place: &&Place| match Target::of(place) {
+    let is_left = |host_status: &&HostStatus| match EtcdHost::of(host_status) {
         Some(target) => {
-            let service = &target.node.service;
+            let service = &target.facts.service;
             !target.is_among(members) && !service.is_gateway() && service.version != to
         }
-        None => place.host.obstacle().is_some(),
+        None => host_status.host.access_error().is_some(),
     };
-    let left = draft.picture.places.iter().filter(is_left).map(Place::name).collect_vec();
+    let left = builder.status.hosts.iter().filter(is_left).map(HostStatus::name).collect_vec();
     if !left.is_empty() {
-        draft.plan.advice.push(format!("install etcd {to} on {}, which this leaves out", list(left)));
+        builder.plan.advice.push(format!("install etcd {to} on {}, which this leaves out", list(left)));
     }
     if !release.programs.contains_key("etcdctl") {
-        draft.plan.advice.push(format!("install the tools of etcd {to} too, since a restore uses the hosts' own"));
+        builder.plan.advice.push(format!("install the tools of etcd {to} too, since a restore uses the hosts' own"));
     }
 }
 
 /// Where each program goes on the host: etcd where the service has it, and its tools beside it.
-fn programs(target: Target, release: &Release) -> BTreeMap<String, Program> {
-    let binary = &target.node.service.binary;
+fn programs(target: EtcdHost, release: &Release) -> BTreeMap<String, Program> {
+    let binary = &target.facts.service.binary;
     let directory = binary.rsplit_once('/').map_or("", |(directory, _)| directory);
-    let place = |name: &str| if name == "etcd" { binary.clone() } else { format!("{directory}/{name}") };
-    release.programs.iter().map(|(name, program)| (place(name), program.clone())).collect()
+    let host_status = |name: &str| if name == "etcd" { binary.clone() } else { format!("{directory}/{name}") };
+    release.programs.iter().map(|(name, program)| (host_status(name), program.clone())).collect()
 }
 
 /// Starts a stopped host on the new version, or on the old one if that fails.
 fn switch(
-    draft: &mut Draft,
-    target: Target,
+    builder: &mut PlanBuilder,
+    target: EtcdHost,
     release: &Release,
     from: Version,
     can_go_back: bool,
 ) -> Result<(), Refusal> {
-    let (installed, to) = (target.node.service.version, release.version);
+    let (installed, to) = (target.facts.service.version, release.version);
     let programs = programs(target, release).into_keys().collect_vec();
-    draft.stage("");
-    let edits = draft.edit(target, "fit the settings to the new version", |service| {
+    builder.stage("");
+    let edits = builder.edit(target, "fit the settings to the new version", |service| {
         // The settings were written for the version that ran, whichever is installed by now.
         service.version = from;
         service.prepare_upgrade(to)
     })?;
     if installed != to {
-        draft.step(target.name(), Action::Switch { programs: programs.clone(), version: to, from: installed });
+        builder.step(target.name(), Action::Switch { programs: programs.clone(), version: to, from: installed });
     }
     if can_go_back && from != to {
-        draft.rollback(|draft| {
-            draft.stop(target);
-            draft.step(target.name(), Action::Switch { programs, version: from, from: to });
-            draft.undo(target, &edits);
-            bring_up(draft, target);
-            draft.finish_host(target);
+        builder.rollback(|builder| {
+            builder.stop(target);
+            builder.step(target.name(), Action::Switch { programs, version: from, from: to });
+            builder.undo(target, &edits);
+            bring_up(builder, target);
+            builder.finish_host(target);
             Ok(())
         })?;
     }
-    bring_up(draft, target);
-    draft.stage("");
-    draft.finish_host(target);
+    bring_up(builder, target);
+    builder.stage("");
+    builder.finish_host(target);
     Ok(())
 }
 
-fn bring_up(draft: &mut Draft, target: Target) {
-    draft.start(target, false);
-    if target.node.service.is_gateway() {
-        draft.step(target.name(), Action::VerifyGateway);
+fn bring_up(builder: &mut PlanBuilder, target: EtcdHost) {
+    builder.start(target, false);
+    if target.facts.service.is_gateway() {
+        builder.step(target.name(), Action::VerifyGateway);
     } else {
-        draft.verify(target);
+        builder.verify(target);
     }
 }
 
-fn gate(draft: &Draft, from: Version, to: Version) -> Result<(), Refusal> {
-    let nodes = || draft.targets().map(|target| target.node);
-    let has_auth = nodes().any(|node| node.answer.as_ref().is_some_and(|answer| !answer.auth_enabled.is_no()));
-    let has_v2_keys = nodes().flat_map(|node| node.v2_keys()).next().is_some();
+fn gate(builder: &PlanBuilder, from: Version, to: Version) -> Result<(), Refusal> {
+    let inspected = || builder.targets().map(|target| target.facts);
+    let has_auth = inspected().any(|facts| facts.answer.as_ref().is_some_and(|answer| !answer.auth_enabled.is_no()));
+    let has_v2_keys = inspected().flat_map(|facts| facts.v2_keys()).next().is_some();
     obstacle(from, to, has_auth, has_v2_keys).map_or(Ok(()), |cause| Err(Refusal::UpgradeGate { from, to, cause }))
 }
 
-fn data_gate(target: Target, to: Version) -> Result<(), Refusal> {
-    let (from, legacy) = (running(target), target.node.log().map(|log| log.legacy));
+fn data_gate(target: EtcdHost, to: Version) -> Result<(), Refusal> {
+    let (from, legacy) = (running(target), target.facts.log().map(|log| log.legacy));
     data_obstacle(target.name(), from, to, legacy).map_or(Ok(()), |cause| Err(Refusal::UpgradeGate { from, to, cause }))
 }
 

@@ -5,10 +5,10 @@
 
 use quorate_base::error::{Error, Result};
 
+use super::config::variable_name;
 use super::host::SETTINGS_DROP_IN;
-use super::setup::variable_name;
-use super::spelling::Style;
-use super::syntax::traced::{Place, Traced};
+use super::quoting::Style;
+use super::syntax::spanned::{Span, Spanned};
 use super::syntax::yaml;
 use super::{FileEdit, Service, text};
 
@@ -34,11 +34,11 @@ impl Service {
     }
 
     pub(super) fn change(&mut self, key: &str, value: Option<&str>) -> Result<()> {
-        if self.get(key) == value && !self.setup.computed.contains_key(key) {
+        if self.get(key) == value && !self.config.computed.contains_key(key) {
             return Ok(());
         }
         self.check_changeable(key)?;
-        let changed = match (&self.setup.config_file, value) {
+        let changed = match (&self.config.config_file, value) {
             (_, Some(value)) if value.contains(char::is_control) => None,
             (Some(path), _) => {
                 let edited = yaml::edit(self.host.text(path).unwrap_or_default(), key, value);
@@ -52,17 +52,17 @@ impl Service {
     }
 
     fn check_changeable(&self, key: &str) -> Result<()> {
-        if self.setup.launch.is_none() {
+        if self.config.command_line.is_none() {
             return Err(Error::refused("cannot tell where etcd's settings are kept")
                 .hint("set `etcd_env_file` or `etcd_config_file` for this host in the inventory"));
         }
-        let (what, place) = match (self.setup.computed.get(key), &self.setup.opaque) {
-            (Some(place), _) => (key, place.as_ref()),
-            (None, Some(place)) => ("etcd's settings", Some(place)),
+        let (what, span) = match (self.config.computed.get(key), &self.config.opaque) {
+            (Some(span), _) => (key, span.as_ref()),
+            (None, Some(span)) => ("etcd's settings", Some(span)),
             (None, None) => return Ok(()),
         };
         let error = Error::refused(format!("this works out {what} at each start, so {key} cannot be changed"));
-        Err(self.locate(error, place).hint(match self.guesses() {
+        Err(self.locate(error, span).hint(match self.picks_cluster_state() {
             Some(_) if key == "initial-cluster-state" => "run `quorate fix-start-script`",
             _ => "give it a fixed value there, or move it to an environment file",
         }))
@@ -72,24 +72,24 @@ impl Service {
         let change = value.map_or(format!("remove {key}"), |value| format!("set {key} to {value:?}"));
         let error =
             Error::refused(format!("found no safe way to {change}")).hint("do that by hand, and run this again");
-        match &self.setup.config_file {
+        match &self.config.config_file {
             Some(path) => error.within(path),
-            None => self.locate(error, self.definition(key).or(self.setup.exec_start.as_ref())),
+            None => self.locate(error, self.definition(key).or(self.config.exec_start.as_ref())),
         }
     }
 
-    pub(super) fn locate(&self, error: Error, place: Option<&Place>) -> Error {
-        match place {
-            Some(place) => error.within(self.host.describe(place)),
+    pub(super) fn locate(&self, error: Error, span: Option<&Span>) -> Error {
+        match span {
+            Some(span) => error.within(self.host.describe(span)),
             None => error,
         }
     }
 
     /// Where the flag or variable that counts is written.
-    pub(super) fn definition(&self, key: &str) -> Option<&Place> {
-        match self.setup.flag(key) {
+    pub(super) fn definition(&self, key: &str) -> Option<&Span> {
+        match self.config.flag(key) {
             Some(flag) => flag.written.as_ref(),
-            None => self.setup.variable(key)?.written.as_ref(),
+            None => self.config.variable(key)?.written.as_ref(),
         }
     }
 
@@ -100,11 +100,11 @@ impl Service {
                 .first_that(service.replacements(key, value), key, is_set)
                 .or_else(|| service.first_that(service.additions(key, value), key, is_set))
         };
-        let as_flag = || in_place(&self.with_own_exec_start().filter(|_| !self.setup.flags.is_empty())?);
+        let as_flag = || in_place(&self.with_own_exec_start().filter(|_| !self.config.flags.is_empty())?);
         let as_variable = || self.first_that(self.drop_in_variable(key, value), key, is_set);
         // A flag's hidden twin would disagree with its new value.
         let without_twin = || {
-            self.setup.duplicates().get(key)?;
+            self.config.duplicates().get(key)?;
             self.without_variable(key)?.with_setting(key, value)
         };
         in_place(self).or_else(as_flag).or_else(as_variable).or_else(without_twin)
@@ -115,9 +115,9 @@ impl Service {
     }
 
     pub(super) fn without_flag(&self, key: &str) -> Option<Self> {
-        let count = |service: &Self| service.setup.flags.iter().filter(|flag| flag.key == key).count();
+        let count = |service: &Self| service.config.flags.iter().filter(|flag| flag.key == key).count();
         let remove = |service: &Self| {
-            let removal = service.removal(service.setup.flag(key)?.written.as_ref());
+            let removal = service.removal(service.config.flag(key)?.written.as_ref());
             service.first_that(removal, key, |next| count(next) < count(service))
         };
         (0..count(self))
@@ -127,14 +127,14 @@ impl Service {
     pub(super) fn without_variable(&self, key: &str) -> Option<Self> {
         let mut service = self.clone();
         for _ in 0..MOST_DEFINITIONS {
-            let Some(variable) = service.setup.variable(key).filter(|variable| !variable.value.text().is_empty())
+            let Some(variable) = service.config.variable(key).filter(|variable| !variable.value.text().is_empty())
             else {
                 return Some(service);
             };
             let mut candidates = service.removal(variable.written.as_ref());
             // A vendor's variable cannot be removed, but etcd ignores an empty one.
             candidates.extend(service.drop_in_variable(key, ""));
-            let is_empty = |next: &Self| next.setup.variable(key).is_none_or(|left| left.value.text().is_empty());
+            let is_empty = |next: &Self| next.config.variable(key).is_none_or(|left| left.value.text().is_empty());
             let file = variable.written.as_ref()?.file.clone();
             let shrank = |next: &Self| next.host.text(&file).map(str::len) < service.host.text(&file).map(str::len);
             service = service.first_that(candidates, key, |next| is_empty(next) || shrank(next))?;
@@ -147,10 +147,11 @@ impl Service {
         let conflicts = self.conflicts();
         let is_harmless = |next: &Self| {
             let is_other = |setting: &(&String, &String)| setting.0 != key;
-            let binary = |service: &Self| service.setup.launch.as_ref().map(|launch| launch.binary.clone());
-            next.setup.settings.iter().filter(is_other).eq(self.setup.settings.iter().filter(is_other))
-                && next.setup.computed.keys().eq(self.setup.computed.keys())
-                && next.setup.opaque.is_some() == self.setup.opaque.is_some()
+            let binary =
+                |service: &Self| service.config.command_line.as_ref().map(|command_line| command_line.binary.clone());
+            next.config.settings.iter().filter(is_other).eq(self.config.settings.iter().filter(is_other))
+                && next.config.computed.keys().eq(self.config.computed.keys())
+                && next.config.opaque.is_some() == self.config.opaque.is_some()
                 && binary(next) == binary(self)
                 && next.conflicts().iter().all(|conflict| conflicts.contains(conflict))
         };
@@ -163,65 +164,66 @@ impl Service {
         self.host.text(path).filter(|_| !self.unit.as_ref().is_some_and(|unit| unit.is_vendor_file(path)))
     }
 
-    fn style(&self, place: &Place) -> Style {
-        let in_unit = self.unit.as_ref().is_some_and(|unit| unit.has_file(&place.file));
-        Style::of(self.host.text(&place.file).map_or("", |text| &text[place.range.clone()]), in_unit)
+    fn style(&self, span: &Span) -> Style {
+        let in_unit = self.unit.as_ref().is_some_and(|unit| unit.has_file(&span.file));
+        Style::of(self.host.text(&span.file).map_or("", |text| &text[span.range.clone()]), in_unit)
     }
 
-    fn replace(&self, place: &Place, replacement: &str) -> Option<Candidate> {
-        Some((place.file.to_string(), text::splice(self.editable(&place.file)?, place.range.clone(), replacement)))
+    fn replace(&self, span: &Span, replacement: &str) -> Option<Candidate> {
+        Some((span.file.to_string(), text::splice(self.editable(&span.file)?, span.range.clone(), replacement)))
     }
 
-    fn removal(&self, place: Option<&Place>) -> Vec<Candidate> {
-        let remove = |place: &Place| {
-            Some((place.file.to_string(), text::remove_word(self.editable(&place.file)?, place.range.clone())))
+    fn removal(&self, span: Option<&Span>) -> Vec<Candidate> {
+        let remove = |span: &Span| {
+            Some((span.file.to_string(), text::remove_word(self.editable(&span.file)?, span.range.clone())))
         };
-        place.and_then(remove).into_iter().collect()
+        span.and_then(remove).into_iter().collect()
     }
 
     /// Ways to change the definition that counts: just its value, or else all of it.
     fn replacements(&self, key: &str, value: &str) -> Vec<Candidate> {
-        let rewrite = |name: String, old: &Traced, written: &Option<Place>| {
-            let places = if text::is_plain(value) { old.places() } else { Vec::new() };
-            let values = places.iter().rev().filter_map(|place| self.replace(place, value));
-            let wholes = written.iter().flat_map(|place| {
-                self.style(place).spell(&name, value).into_iter().filter_map(|word| self.replace(place, &word))
+        let rewrite = |name: String, old: &Spanned, written: &Option<Span>| {
+            let spans = if text::is_plain(value) { old.spans() } else { Vec::new() };
+            let values = spans.iter().rev().filter_map(|span| self.replace(span, value));
+            let wholes = written.iter().flat_map(|span| {
+                self.style(span).spell(&name, value).into_iter().filter_map(|word| self.replace(span, &word))
             });
             values.chain(wholes).collect::<Vec<_>>()
         };
-        let variable = self.setup.variable(key).map(|old| rewrite(variable_name(key), &old.value, &old.written));
-        let flag = self.setup.flag(key).map(|old| rewrite(format!("--{key}"), &old.value, &old.written));
+        let variable = self.config.variable(key).map(|old| rewrite(variable_name(key), &old.value, &old.written));
+        let flag = self.config.flag(key).map(|old| rewrite(format!("--{key}"), &old.value, &old.written));
         // CentOS passes each variable on as a flag, so the variable is the place to start.
         variable.into_iter().chain(flag).flatten().collect()
     }
 
     /// Ways to add a definition: after the setting whose name is most alike, or else wherever settings could go.
     fn additions(&self, key: &str, value: &str) -> Vec<Candidate> {
-        let neighbour = (self.setup.settings.keys())
+        let neighbour = (self.config.settings.keys())
             .filter_map(|other| Some((other, self.definition(other)?)))
-            .filter(|(other, place)| *other != key && self.editable(&place.file).is_some())
-            .max_by_key(|(other, place)| (text::common_prefix(other, key), place.range.start));
+            .filter(|(other, span)| *other != key && self.editable(&span.file).is_some())
+            .max_by_key(|(other, span)| (text::common_prefix(other, key), span.range.start));
         let (flag, variable) = (format!("--{key}"), variable_name(key));
         let mut candidates = match neighbour {
-            Some((other, place)) if self.setup.flag(other).is_some() => self.beside(place, &flag, value),
-            Some((_, place)) => self.beside(place, &variable, value),
+            Some((other, span)) if self.config.flag(other).is_some() => self.beside(span, &flag, value),
+            Some((_, span)) => self.beside(span, &variable, value),
             None => Vec::new(),
         };
-        for path in self.setup.env_files.iter().rev() {
+        for path in self.config.env_files.iter().rev() {
             let file = self.host.text(path).unwrap_or_default();
             let lines = Style::default().spell(&variable, value);
             candidates.extend(lines.iter().map(|line| (path.clone(), text::append(file, line))));
         }
-        if let Some(program) = self.setup.launch.as_ref().and_then(|launch| launch.written.as_ref()) {
+        if let Some(program) = self.config.command_line.as_ref().and_then(|command_line| command_line.written.as_ref())
+        {
             candidates.extend(self.beside(program, &flag, value));
         }
         candidates
     }
 
     /// Ways to write `name=value` after a word, and in its manner.
-    fn beside(&self, neighbour: &Place, name: &str, value: &str) -> Vec<Candidate> {
+    fn beside(&self, neighbour: &Span, name: &str, value: &str) -> Vec<Candidate> {
         let Some(file) = self.editable(&neighbour.file) else { return Vec::new() };
-        let Place { range, .. } = neighbour;
+        let Span { range, .. } = neighbour;
         let lead = text::own_line_lead(file, range);
         let gap = Some(text::gap_before(file, range.start)).filter(|gap| gap.contains('\n')).unwrap_or(" ");
         let mut edited = Vec::new();
@@ -249,8 +251,8 @@ impl Service {
 
     /// The same service with a vendor's `ExecStart=` copied to a drop-in, where it can be edited.
     fn with_own_exec_start(&self) -> Option<Self> {
-        let place = self.setup.exec_start.as_ref().filter(|place| self.editable(&place.file).is_none())?;
-        let command = &self.host.text(&place.file)?[place.range.clone()];
+        let span = self.config.exec_start.as_ref().filter(|span| self.editable(&span.file).is_none())?;
+        let command = &self.host.text(&span.file)?[span.range.clone()];
         let (path, text) = self.drop_in(&format!("ExecStart=\nExecStart={command}"))?;
         self.with_file(&path, &text).ok()
     }

@@ -4,7 +4,7 @@ use itertools::Itertools;
 use quorate_base::quote::quote;
 
 use super::host::{file_name, property};
-use super::{Manager, Service};
+use super::{Service, Supervisor};
 
 /// The kernel keeps this much of a program's name.
 const COMMAND_NAME_LENGTH: usize = 15;
@@ -43,20 +43,20 @@ impl RunState {
 impl Service {
     /// Starts etcd without waiting until it is ready. A ticket gets one start on an empty directory past the guard.
     pub fn start_script(&self, ticket: bool) -> String {
-        match self.manager {
-            Manager::Systemd { .. } if ticket => self.control("leave_ticket; start_unit"),
-            Manager::Systemd { .. } => self.control("start_unit"),
-            Manager::Commands { .. } => self.control("start_process"),
-            Manager::Container { .. } | Manager::Unmanaged => self.refusing_script(),
+        match self.supervisor {
+            Supervisor::Systemd { .. } if ticket => self.control("leave_ticket; start_unit"),
+            Supervisor::Systemd { .. } => self.control("start_unit"),
+            Supervisor::Commands { .. } => self.control("start_process"),
+            Supervisor::Container { .. } | Supervisor::Unmanaged => self.refusing_script(),
         }
     }
 
     /// Stops etcd, and fails unless it stays stopped.
     pub fn stop_script(&self) -> String {
-        match self.manager {
-            Manager::Systemd { .. } => self.control("drop_ticket; stop_unit"),
-            Manager::Commands { .. } => self.control("stop_process"),
-            Manager::Container { .. } | Manager::Unmanaged => self.refusing_script(),
+        match self.supervisor {
+            Supervisor::Systemd { .. } => self.control("drop_ticket; stop_unit"),
+            Supervisor::Commands { .. } => self.control("stop_process"),
+            Supervisor::Container { .. } | Supervisor::Unmanaged => self.refusing_script(),
         }
     }
 
@@ -110,8 +110,8 @@ impl Service {
     }
 
     fn systemctl(&self, verb: &str) -> String {
-        match &self.manager {
-            Manager::Systemd { unit } => format!("systemctl -q {verb} -- {}", quote(unit)),
+        match &self.supervisor {
+            Supervisor::Systemd { unit } => format!("systemctl -q {verb} -- {}", quote(unit)),
             _ => ":".to_owned(),
         }
     }
@@ -142,7 +142,7 @@ impl Service {
 
     /// Arguments and variables that show a process to be this etcd before it has opened its data.
     fn marks(&self) -> Vec<String> {
-        let (flag, variable, path) = match &self.setup.config_file {
+        let (flag, variable, path) = match &self.config.config_file {
             Some(path) => ("config-file", "ETCD_CONFIG_FILE", path.clone()),
             None => {
                 let written = self.get("data-dir").filter(|path| path.starts_with('/'));

@@ -8,7 +8,7 @@ use itertools::Itertools;
 use quorate_base::error::{Error, Result};
 
 use super::host::{GATEWAY_DROP_IN, GATEWAY_SCRIPT};
-use super::spelling::unit_argument;
+use super::quoting::unit_argument;
 use super::{FileEdit, Service};
 use crate::member::Url;
 
@@ -17,7 +17,7 @@ const RETRY_DELAY: &str = "--retry-delay=5s";
 
 impl Service {
     pub fn is_gateway(&self) -> bool {
-        self.gateway_drop_in().is_some() || self.setup.is_proxy()
+        self.gateway_drop_in().is_some() || self.config.is_proxy()
     }
 
     /// The members that the gateway is configured with, each as `host:port`.
@@ -90,9 +90,13 @@ impl Service {
     }
 
     fn check_role_can_change(&self) -> Result<()> {
-        let Some(launch) = self.setup.launch.as_ref().filter(|_| self.setup.is_proxy()) else { return Ok(()) };
+        let Some(command_line) = self.config.command_line.as_ref().filter(|_| self.config.is_proxy()) else {
+            return Ok(());
+        };
         let error = Error::refused("this starts a gateway that quorate did not set up");
-        Err(self.locate(error, launch.written.as_ref()).hint("make it start etcd as a server, and run this again"))
+        Err(self
+            .locate(error, command_line.written.as_ref())
+            .hint("make it start etcd as a server, and run this again"))
     }
 
     /// Where the member listens for clients, as `host:port`.

@@ -5,8 +5,8 @@ use std::sync::Arc;
 use quorate_base::error::Result;
 
 use super::host::{GUARD_DROP_IN, GUARD_SCRIPT, Unit, absolute};
-use super::spelling::unit_argument;
-use super::{FileEdit, Manager, Service};
+use super::quoting::unit_argument;
+use super::{FileEdit, Service, Supervisor};
 
 /// From this release a command can ask to run as root, outside the unit's sandbox.
 const PRIVILEGED_COMMANDS: u32 = 231;
@@ -14,7 +14,7 @@ const PRIVILEGED_COMMANDS: u32 = 231;
 impl Service {
     /// Puts the guard in place. Without systemd that narrows the peer list, so it must follow the first start.
     pub fn guard(&mut self) -> Result<Vec<FileEdit>> {
-        if self.setup.is_proxy() {
+        if self.config.is_proxy() {
             return Ok(Vec::new());
         }
         let was_guarded = self.guarded;
@@ -59,7 +59,7 @@ impl Service {
     /// Whether the guard is on the host, loaded, and watching the right directory.
     pub(super) fn finds_guard(&self) -> bool {
         let Some(unit) = &self.unit else {
-            return matches!(self.manager, Manager::Commands { .. })
+            return matches!(self.supervisor, Supervisor::Commands { .. })
                 && self.get("initial-cluster-state") == Some("existing")
                 && self.get("initial-cluster") == Some(&self.lone_peer_list());
         };
@@ -94,9 +94,9 @@ impl Service {
         let wal_dir = self.wal_dir();
         let systemd_reads =
             |file: &str| unit.has_file(file) || unit.properties.contains(&format!("EnvironmentFiles={file} "));
-        let variable = self.setup.variable("data-dir").filter(|variable| {
-            self.setup.config_file.is_none()
-                && variable.written.as_ref().is_some_and(|place| systemd_reads(&place.file))
+        let variable = self.config.variable("data-dir").filter(|variable| {
+            self.config.config_file.is_none()
+                && variable.written.as_ref().is_some_and(|span| systemd_reads(&span.file))
                 && variable.value.text().starts_with('/')
                 && absolute(variable.value.text(), "member/wal") == wal_dir
         });

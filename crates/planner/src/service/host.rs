@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
-use super::syntax::traced::Place;
+use super::syntax::spanned::Span;
 use crate::version::Version;
 
 #[derive(Clone, Debug, Default)]
@@ -43,10 +43,10 @@ impl Host {
     }
 
     /// A place as `file:line`.
-    pub fn describe(&self, place: &Place) -> String {
-        match self.text(&place.file).and_then(|text| text.get(..place.range.start)) {
-            Some(before) => format!("{}:{}", place.file, before.matches('\n').count() + 1),
-            None => place.file.to_string(),
+    pub fn describe(&self, span: &Span) -> String {
+        match self.text(&span.file).and_then(|text| text.get(..span.range.start)) {
+            Some(before) => format!("{}:{}", span.file, before.matches('\n').count() + 1),
+            None => span.file.to_string(),
         }
     }
 }

@@ -3,22 +3,22 @@
 //! [`probe`] fetches the files and processes that matter. Everything after that is pure: a [`Service`] reads
 //! those files as systemd, the shell and etcd would, and answers with settings, file edits and shell scripts.
 
+mod command_line;
+mod config;
 mod configure;
 mod control;
+mod detect;
 mod edit;
 mod gateway;
 mod guard;
 mod host;
-mod launch;
-mod mend;
 mod overrides;
 mod probe;
-mod recognise;
+mod probe_output;
+mod quoting;
 mod render;
-mod report;
 mod script;
-mod setup;
-mod spelling;
+mod start_script;
 mod syntax;
 #[cfg(test)]
 mod tests;
@@ -38,14 +38,14 @@ use quorate_base::error::{Error, Result};
 pub use render::Format;
 
 use crate::version::Version;
-use setup::Setup;
+use config::EtcdConfig;
 
 /// Defines the shell function `go_arch`, for scripts that run etcd outside its service.
 pub const GO_ARCH: &str = include_str!("scripts/arch.sh");
 
 /// What starts and stops etcd.
 #[derive(Clone, Debug, PartialEq, Eq)]
-pub enum Manager {
+pub enum Supervisor {
     Systemd {
         unit: String,
     },
@@ -65,7 +65,7 @@ pub enum Manager {
 /// One host's etcd. Methods that return edits leave it as the host will be after them, or as it was on an error.
 #[derive(Clone, Debug)]
 pub struct Service {
-    pub manager: Manager,
+    pub supervisor: Supervisor,
     pub state: RunState,
     /// Whether it starts at boot, as far as can be told.
     pub enabled: bool,
@@ -82,19 +82,19 @@ pub struct Service {
     unit: Option<Arc<Unit>>,
     overrides: Arc<Overrides>,
     /// What the files say.
-    setup: Arc<Setup>,
+    config: Arc<EtcdConfig>,
     /// What the process was started with.
-    live: Option<Arc<Setup>>,
+    live: Option<Arc<EtcdConfig>>,
 }
 
 impl Service {
     /// A setting by its flag name, as the next start would have it. `None` leaves it to etcd's default.
     pub fn get(&self, key: &str) -> Option<&str> {
-        let Setup { launch, computed, opaque, .. } = &*self.setup;
-        let configured = self.setup.get(key);
+        let EtcdConfig { command_line, computed, opaque, .. } = &*self.config;
+        let configured = self.config.get(key);
         // The last start is the best evidence of what a script works out, except for the state that it guesses.
         let is_computed = computed.contains_key(key) && key != "initial-cluster-state";
-        let is_hidden = launch.is_none() || opaque.is_some() || computed.contains_key("config-file");
+        let is_hidden = command_line.is_none() || opaque.is_some() || computed.contains_key("config-file");
         match &self.live {
             Some(live) if is_computed || is_hidden => live.get(key).or(configured),
             _ => configured,
@@ -113,7 +113,7 @@ impl Service {
 
     /// A variable for etcdctl that is kept with the settings, by its whole name, such as `ETCDCTL_CERT`.
     pub fn ctl(&self, name: &str) -> Option<&str> {
-        let variable = self.setup.launch.as_ref()?.context.variables.get(name)?;
+        let variable = self.config.command_line.as_ref()?.context.variables.get(name)?;
         Some(variable.value.text()).filter(|value| !value.is_empty() && !variable.value.is_unknown())
     }
 
@@ -131,15 +131,15 @@ impl Service {
 
     /// A path from the settings, as seen from etcd's working directory.
     pub fn resolve(&self, path: &str) -> String {
-        let is_known = self.setup.launch.is_some() && !self.setup.directory().contains('\0');
-        absolute(self.live.as_ref().filter(|_| !is_known).unwrap_or(&self.setup).directory(), path)
+        let is_known = self.config.command_line.is_some() && !self.config.directory().contains('\0');
+        absolute(self.live.as_ref().filter(|_| !is_known).unwrap_or(&self.config).directory(), path)
     }
 
     /// Settings given as both flag and variable. etcd refuses those from 3.4. Before that they count only if the
     /// values differ, since the unit that CentOS ships repeats its variables as flags.
     pub fn conflicts(&self) -> Vec<String> {
         let is_fatal = self.version.series() >= (3, 4);
-        self.setup
+        self.config
             .duplicates()
             .into_iter()
             .filter(|(_, agree)| is_fatal || !agree)
@@ -160,27 +160,27 @@ impl Service {
         // etcd reads these only on an empty data directory.
         let is_for_first_start =
             |key: &str| ["initial-", "discovery", "proxy"].iter().any(|start| key.starts_with(start));
-        let keys = live.settings.keys().chain(self.setup.settings.keys()).sorted().dedup();
+        let keys = live.settings.keys().chain(self.config.settings.keys()).sorted().dedup();
         let keys = keys.filter(|key| !is_for_first_start(key) && *key != "force-new-cluster");
         keys.filter(|key| self.get(key) != live.get(key)).cloned().collect()
     }
 
     /// Refuses a service that quorate can read but not change.
     pub fn check_managed(&self) -> Result<()> {
-        match &self.manager {
-            Manager::Systemd { .. } | Manager::Commands { .. } => Ok(()),
-            Manager::Container { description } => Err(Error::refused(format!(
+        match &self.supervisor {
+            Supervisor::Systemd { .. } | Supervisor::Commands { .. } => Ok(()),
+            Supervisor::Container { description } => Err(Error::refused(format!(
                 "etcd runs in a container, under {description}, which quorate does not change"
             ))
             .hint("make the change with the tool that deployed it")),
-            Manager::Unmanaged => Err(Error::refused(
+            Supervisor::Unmanaged => Err(Error::refused(
                 "etcd runs outside any unit, so quorate could not start it again",
             )
             .hint("start it through its unit, or set `etcd_start_command` and `etcd_stop_command` in the inventory")),
         }
     }
 
-    fn live(&self) -> Option<&Setup> {
+    fn live(&self) -> Option<&EtcdConfig> {
         self.live.as_deref().filter(|_| self.state.is_up())
     }
 
@@ -188,7 +188,7 @@ impl Service {
     fn with_file(&self, path: &str, text: &str) -> Result<Self> {
         let mut next = self.clone();
         Arc::make_mut(&mut next.host).write(path, Some(text));
-        next.setup = Arc::new(Setup::read(&next.host, next.unit.as_deref(), &next.overrides)?);
+        next.config = Arc::new(EtcdConfig::read(&next.host, next.unit.as_deref(), &next.overrides)?);
         Ok(next)
     }
 

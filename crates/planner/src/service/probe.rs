@@ -6,8 +6,8 @@ use itertools::Itertools;
 use quorate_base::error::{Error, Result};
 use quorate_base::quote::quote;
 
-use super::recognise::Recogniser;
-use super::report::Report;
+use super::detect::Detector;
+use super::probe_output::ProbeOutput;
 use super::{GO_ARCH, Overrides, Service};
 
 /// One round trip is usual. Each file that only another file names takes one more.
@@ -19,17 +19,17 @@ pub async fn probe<F>(run: impl Fn(String) -> F, overrides: &Overrides) -> Resul
 where
     F: Future<Output = Result<String>>,
 {
-    let mut report = Report::default();
+    let mut probed = ProbeOutput::default();
     let mut calls = first_calls(overrides)?;
     let binary = quote(overrides.binary.as_deref().unwrap_or_default());
     for _ in 0..MOST_ROUND_TRIPS {
-        report.add(&run(format!("binary={binary}\n{GO_ARCH}{}{calls}", include_str!("scripts/probe.sh"))).await?)?;
-        let mut recogniser = Recogniser { report: &report, overrides, unread: BTreeSet::new() };
-        let found = recogniser.recognise();
-        if recogniser.unread.is_empty() {
+        probed.add(&run(format!("binary={binary}\n{GO_ARCH}{}{calls}", include_str!("scripts/probe.sh"))).await?)?;
+        let mut detector = Detector { probed: &probed, overrides, unread: BTreeSet::new() };
+        let found = detector.detect();
+        if detector.unread.is_empty() {
             return found;
         }
-        calls = file_calls(&recogniser.unread);
+        calls = file_calls(&detector.unread);
     }
     Err(Error::failed("etcd's start scripts name one another too deeply to follow")
         .hint("set `etcd_env_file` or `etcd_config_file` for this host in the inventory"))

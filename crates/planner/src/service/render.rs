@@ -3,9 +3,9 @@
 use itertools::Itertools;
 use quorate_base::quote::quote;
 
+use super::config::variable_name;
 use super::edit::mask_secrets;
-use super::setup::variable_name;
-use super::spelling::{double_quoted, unit_word};
+use super::quoting::{double_quoted, unit_word};
 use super::{Service, text};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, clap::ValueEnum)]
@@ -30,6 +30,6 @@ impl Service {
         };
         let heading = if format == Format::DropIn { "[Service]\n" } else { "" };
         let separator = if format == Format::Flags { " \\\n" } else { "\n" };
-        mask_secrets(&format!("{heading}{}\n", self.setup.settings.iter().map(line).join(separator)))
+        mask_secrets(&format!("{heading}{}\n", self.config.settings.iter().map(line).join(separator)))
     }
 }

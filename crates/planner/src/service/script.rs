@@ -2,11 +2,11 @@
 
 use std::ops::Range;
 
+use super::command_line::{Context, Walk};
 use super::host::absolute;
-use super::launch::{Context, Walk};
 use super::syntax::expansion::{Expander, defaulted_name};
 use super::syntax::shell::{self, Item};
-use super::syntax::traced::{Traced, UNKNOWN};
+use super::syntax::spanned::{Spanned, UNKNOWN};
 use super::syntax::{Variable, Variables, Word, is_name};
 
 /// Stops a file that sources itself.
@@ -35,17 +35,17 @@ impl<'w, 'h> Interpreter<'w, 'h> {
         self.context
     }
 
-    pub fn run(&mut self, script: &Traced) {
+    pub fn run(&mut self, script: &Spanned) {
         let mut previous: Vec<Range<usize>> = Vec::new();
         for item in shell::parse(script.text()) {
             match item {
                 Item::Enter => self.outside.push(self.context.variables.clone()),
                 Item::Leave => self.leave_branch(),
                 Item::Command(ranges) => {
-                    let words: Vec<Traced> = ranges.iter().map(|range| script.slice(range.clone())).collect();
+                    let words: Vec<Spanned> = ranges.iter().map(|range| script.slice(range.clone())).collect();
                     self.command(&words);
                     let was_tested =
-                        |path: &Traced| previous.iter().any(|word| script.text()[word.clone()] == *path.text());
+                        |path: &Spanned| previous.iter().any(|word| script.text()[word.clone()] == *path.text());
                     // `[ -f FILE ] && . FILE` leaves no doubt, since whether FILE exists is known.
                     if let ([dot, path], Some(outside)) = (&words[..], self.outside.last_mut())
                         && matches!(dot.text(), "." | "source")
@@ -77,11 +77,11 @@ impl<'w, 'h> Interpreter<'w, 'h> {
         Expander { variables: &self.context.variables, arguments: &self.arguments, hostname: &self.walk.host.name }
     }
 
-    fn fields(&self, words: &[Traced]) -> Vec<Word> {
+    fn fields(&self, words: &[Spanned]) -> Vec<Word> {
         words.iter().flat_map(|word| self.expander().fields(word)).collect()
     }
 
-    fn command(&mut self, words: &[Traced]) {
+    fn command(&mut self, words: &[Spanned]) {
         let (assignments, rest) =
             words.split_at(words.iter().take_while(|word| assigned_name(word.text()).is_some()).count());
         let Some((program, operands)) = rest.split_first() else {
@@ -119,7 +119,7 @@ impl<'w, 'h> Interpreter<'w, 'h> {
     }
 
     /// Takes `NAME=value`, `NAME+=value`, or a bare `NAME` to export.
-    fn assign(&mut self, written: &Traced, exports: bool) {
+    fn assign(&mut self, written: &Spanned, exports: bool) {
         let word = self.expander().whole(written);
         if let Some((name, variable)) = word.assignment() {
             self.store(name, variable, exports);
@@ -133,20 +133,20 @@ impl<'w, 'h> Interpreter<'w, 'h> {
     }
 
     /// A command that could set anything is taken to read the operator's `etcd_env_file`, if there is one.
-    fn lose_track(&mut self, command: &Traced) {
+    fn lose_track(&mut self, command: &Spanned) {
         if self.walk.overrides.env_file.is_none() {
-            self.context.opaque = command.place();
+            self.context.opaque = command.span();
         }
     }
 
-    fn assign_unknown(&mut self, name: &Traced) {
-        self.store(name.text().to_owned(), Variable::exported(Traced::untraced(UNKNOWN), name.place()), false);
+    fn assign_unknown(&mut self, name: &Spanned) {
+        self.store(name.text().to_owned(), Variable::exported(Spanned::untraced(UNKNOWN), name.span()), false);
     }
 
-    fn assign_default(&mut self, word: &Traced) {
+    fn assign_default(&mut self, word: &Spanned) {
         let Some(name) = defaulted_name(word.text()) else { return };
         if self.context.variables.get(name).is_none_or(|old| old.value.text().is_empty() && old.doubt.is_none()) {
-            self.store(name.to_owned(), Variable::exported(self.expander().whole(word).value, word.place()), false);
+            self.store(name.to_owned(), Variable::exported(self.expander().whole(word).value, word.span()), false);
         }
     }
 
@@ -155,12 +155,12 @@ impl<'w, 'h> Interpreter<'w, 'h> {
         self.context.variables.insert(name, Variable { exported, ..variable });
     }
 
-    fn set(&mut self, operands: &[Traced]) {
-        let texts: Vec<&str> = operands.iter().map(Traced::text).collect();
+    fn set(&mut self, operands: &[Spanned]) {
+        let texts: Vec<&str> = operands.iter().map(Spanned::text).collect();
         match texts[..] {
             ["--", ..] if self.outside.is_empty() => self.arguments = self.fields(&operands[1..]),
             ["--", ..] => {
-                self.arguments = vec![Word { value: Traced::untraced(UNKNOWN), written: operands[0].place() }]
+                self.arguments = vec![Word { value: Spanned::untraced(UNKNOWN), written: operands[0].span() }]
             }
             [sign @ ("-o" | "+o"), "allexport"] => self.exports_all = sign == "-o",
             [options, ..] if options.contains('a') => self.exports_all = options.starts_with('-'),

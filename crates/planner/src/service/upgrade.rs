@@ -44,7 +44,7 @@ impl Service {
         self.transact(|service| {
             service.version = to;
             for (series, step) in steps {
-                if from < series && series <= to.series() && !service.setup.is_proxy() {
+                if from < series && series <= to.series() && !service.config.is_proxy() {
                     step(service)?;
                 }
             }
@@ -69,9 +69,9 @@ impl Service {
     /// This was a number, and a configuration file must now give it as a string.
     fn prepare_for_3_3(&mut self) -> Result<()> {
         const KEY: &str = "auto-compaction-retention";
-        let (Some(path), Some(hours)) = (&self.setup.config_file, self.get(KEY)) else { return Ok(()) };
+        let (Some(path), Some(hours)) = (&self.config.config_file, self.get(KEY)) else { return Ok(()) };
         let quoted = self.with_file(path, &yaml::edit(self.host.text(path).unwrap_or_default(), KEY, Some(hours)));
-        let quoted = quoted.ok().filter(|quoted| quoted.setup.settings == self.setup.settings);
+        let quoted = quoted.ok().filter(|quoted| quoted.config.settings == self.config.settings);
         *self = quoted.ok_or_else(|| self.rejects(KEY, "takes it as a string").hint("put the number in quotes"))?;
         Ok(())
     }
@@ -152,7 +152,7 @@ impl Service {
     }
 
     fn keys_where(&self, matches: impl Fn(&str) -> bool) -> Vec<String> {
-        let keys = self.setup.settings.keys().chain(self.setup.computed.keys());
+        let keys = self.config.settings.keys().chain(self.config.computed.keys());
         keys.filter(|key| matches(key)).cloned().collect()
     }
 
@@ -169,7 +169,7 @@ impl Service {
 
     fn rejects(&self, key: &str, reason: &str) -> Error {
         let error = Error::refused(format!("{key} cannot stay as it is: etcd {} {reason}", self.version));
-        match &self.setup.config_file {
+        match &self.config.config_file {
             Some(path) => error.within(path),
             None => self.locate(error, self.definition(key)),
         }

@@ -110,7 +110,7 @@ fn futures_are_small_and_can_be_sent() {
         size(client.keys()),
         size(client.v2_import(&V2Export { version: 1, snapshot: None, auth: Default::default(), nodes: Vec::new() })),
         size(client.snapshot(tokio::io::sink(), |_, _| {})),
-        size(peer_view(&local(), &url, &access)),
+        size(peer_member_list(&local(), &url, &access)),
         size(Entry::new(local(), "http://127.0.0.1:1/token").unwrap().read()),
     ];
     assert!(sizes.iter().all(|&size| size < 16 << 10), "{sizes:?}");

@@ -18,7 +18,7 @@ use crate::api::http::Request;
 use crate::api::{Access, Client};
 
 /// Long enough for a loaded machine. Only a failing test waits this long.
-pub const PATIENCE: Duration = Duration::from_secs(90);
+pub const WAIT_LIMIT: Duration = Duration::from_secs(90);
 
 /// Makes a test for each release from an `async fn(Release)`.
 macro_rules! for_each_release {
@@ -39,7 +39,7 @@ macro_rules! for_each_release {
 pub(crate) use for_each_release;
 
 pub fn local() -> Connection {
-    Connection::local(PATIENCE)
+    Connection::local(WAIT_LIMIT)
 }
 
 pub async fn eventually<T, E: Debug>(mut attempt: impl AsyncFnMut() -> Result<T, E>) -> T {
@@ -47,7 +47,7 @@ pub async fn eventually<T, E: Debug>(mut attempt: impl AsyncFnMut() -> Result<T,
     loop {
         match attempt().await {
             Ok(value) => return value,
-            Err(error) => assert!(began.elapsed() < PATIENCE, "gave up waiting: {error:?}"),
+            Err(error) => assert!(began.elapsed() < WAIT_LIMIT, "gave up waiting: {error:?}"),
         }
         tokio::time::sleep(Duration::from_millis(100)).await;
     }
@@ -182,12 +182,12 @@ impl Server {
     }
 
     pub fn client_of(&self, version: Version) -> Client {
-        Client::new(local(), self.client_url.clone(), version, self.access.clone()).with_timeout(PATIENCE)
+        Client::new(local(), self.client_url.clone(), version, self.access.clone()).with_timeout(WAIT_LIMIT)
     }
 
     /// For the requests that quorate itself never makes.
     pub async fn v3(&self) -> etcd_client::Client {
-        self.client().grpc.call(PATIENCE, |etcd| async { Ok(etcd) }).await.unwrap()
+        self.client().grpc.call(WAIT_LIMIT, |etcd| async { Ok(etcd) }).await.unwrap()
     }
 
     /// Sends a v2 request with its parameters in `target`, and says whether it succeeded.

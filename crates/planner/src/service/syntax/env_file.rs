@@ -1,7 +1,7 @@
 //! systemd's `EnvironmentFile=` format, which resembles shell and is not: it has no expansion, no `export`
 //! and no comments after a value.
 
-use super::traced::Traced;
+use super::spanned::Spanned;
 use super::{Variable, Variables, after_character, is_name, next_of, skip};
 
 /// Before this release, a backslash in double quotes escaped any character.
@@ -9,7 +9,7 @@ const SHELL_LIKE_ESCAPES: u32 = 241;
 /// Before this release, a backslash continued a comment on the next line.
 const COMMENTS_END_WITH_THE_LINE: u32 = 254;
 
-pub fn read(file: &Traced, systemd: u32, variables: &mut Variables) {
+pub fn read(file: &Spanned, systemd: u32, variables: &mut Variables) {
     let text = file.text();
     let mut at = skip(text, 0, b" \t\r\n");
     while at < text.len() {
@@ -22,7 +22,7 @@ pub fn read(file: &Traced, systemd: u32, variables: &mut Variables) {
                 let name = text[start..at].trim_end();
                 let (value, end) = value(file, at + 1, systemd);
                 if is_name(name) {
-                    variables.insert(name.to_owned(), Variable::exported(value, file.slice(start..end).place()));
+                    variables.insert(name.to_owned(), Variable::exported(value, file.slice(start..end).span()));
                 }
                 at = end;
             }
@@ -43,9 +43,9 @@ fn comment_end(text: &str, mut at: usize, systemd: u32) -> usize {
 }
 
 /// Gives the value that starts at `end`, and where it ends. Quotes count only before the first bare character.
-fn value(file: &Traced, mut end: usize, systemd: u32) -> (Traced, usize) {
+fn value(file: &Spanned, mut end: usize, systemd: u32) -> (Spanned, usize) {
     let text = file.text();
-    let mut value = Traced::default();
+    let mut value = Spanned::default();
     loop {
         let at = skip(text, end, b" \t");
         end = match text.as_bytes().get(at) {
@@ -70,7 +70,7 @@ fn value(file: &Traced, mut end: usize, systemd: u32) -> (Traced, usize) {
 }
 
 /// Copies up to the first of `stops` that no backslash escapes.
-fn unescape(file: &Traced, mut at: usize, stops: &[u8], shell_like: bool, value: &mut Traced) -> usize {
+fn unescape(file: &Spanned, mut at: usize, stops: &[u8], shell_like: bool, value: &mut Spanned) -> usize {
     let text = file.text();
     loop {
         let stop = next_of(text, at, stops);
@@ -94,7 +94,7 @@ mod tests {
 
     fn a(text: &str, systemd: u32) -> Option<String> {
         let mut variables = Variables::new();
-        read(&Traced::file("file", text), systemd, &mut variables);
+        read(&Spanned::file("file", text), systemd, &mut variables);
         variables.get("A").map(|variable| variable.value.text().to_owned())
     }
 

@@ -3,7 +3,7 @@
 use std::ops::Range;
 
 use super::shell::construct_end;
-use super::traced::{Traced, UNKNOWN};
+use super::spanned::{Spanned, UNKNOWN};
 use super::{Variables, Word, name_length, next_of, skip};
 
 /// Defaults within defaults are followed this far.
@@ -17,21 +17,21 @@ pub struct Expander<'a> {
 
 #[derive(Default)]
 struct Expansion {
-    value: Traced,
+    value: Spanned,
     /// The parts of `value` that came from variables outside quotes, in which blanks separate words.
     unquoted: Vec<Range<usize>>,
 }
 
 impl Expander<'_> {
     /// Expands an assignment, which stays one word.
-    pub fn whole(&self, written: &Traced) -> Word {
+    pub fn whole(&self, written: &Spanned) -> Word {
         let mut expansion = Expansion::default();
         self.expand(written, false, 0, &mut expansion);
-        Word { value: expansion.value, written: written.place() }
+        Word { value: expansion.value, written: written.span() }
     }
 
     /// Expands an argument, which may become any number of words.
-    pub fn fields(&self, written: &Traced) -> Vec<Word> {
+    pub fn fields(&self, written: &Spanned) -> Vec<Word> {
         if matches!(written.text().trim_matches('"'), "$@" | "${@}" | "$*") {
             return self.arguments.to_vec();
         }
@@ -41,15 +41,15 @@ impl Expander<'_> {
         let is_blank = |at: &usize| value.text().as_bytes()[*at].is_ascii_whitespace();
         let blanks: Vec<usize> = unquoted.into_iter().flatten().filter(is_blank).collect();
         if blanks.is_empty() && !written.text().starts_with('$') {
-            return vec![Word { value, written: written.place() }];
+            return vec![Word { value, written: written.span() }];
         }
         let starts = std::iter::once(0).chain(blanks.iter().map(|blank| blank + 1));
         let ends = blanks.iter().copied().chain([value.text().len()]);
         let fields = starts.zip(ends).filter(|(start, end)| start < end).map(|(start, end)| value.slice(start..end));
-        fields.map(|value| Word { written: value.place(), value }).collect()
+        fields.map(|value| Word { written: value.span(), value }).collect()
     }
 
-    fn expand(&self, source: &Traced, mut quoted: bool, depth: usize, into: &mut Expansion) {
+    fn expand(&self, source: &Spanned, mut quoted: bool, depth: usize, into: &mut Expansion) {
         let text = source.text();
         let mut at = 0;
         while at < text.len() {
@@ -88,13 +88,13 @@ impl Expander<'_> {
         }
     }
 
-    fn substitute(&self, reference: &Traced, depth: usize) -> Traced {
+    fn substitute(&self, reference: &Spanned, depth: usize) -> Spanned {
         let text = reference.text();
         if text == "$" {
-            return Traced::untraced("$");
+            return Spanned::untraced("$");
         }
         if let Some(command) = text.strip_prefix("$(").or_else(|| text.strip_prefix('`')) {
-            return Traced::untraced(match command.trim_end_matches([')', '`']).trim() {
+            return Spanned::untraced(match command.trim_end_matches([')', '`']).trim() {
                 "hostname" | "uname -n" => self.hostname,
                 "hostname -s" => self.hostname.split('.').next().unwrap_or_default(),
                 _ => UNKNOWN,
@@ -108,24 +108,24 @@ impl Expander<'_> {
         let operator = modifier.strip_prefix(':').unwrap_or(modifier);
         match (operator.bytes().next(), value) {
             (None | Some(b'-' | b'=' | b'?'), Some(value)) => value,
-            (None | Some(b'?' | b'+'), None) => Traced::default(),
+            (None | Some(b'?' | b'+'), None) => Spanned::default(),
             (Some(b'-' | b'='), None) if depth < DEEPEST_NESTING => {
                 let mut default = Expansion::default();
                 let end = text.len() - 1;
                 self.expand(&reference.slice(end + 1 - operator.len()..end), false, depth + 1, &mut default);
                 default.value
             }
-            _ => Traced::untraced(UNKNOWN),
+            _ => Spanned::untraced(UNKNOWN),
         }
     }
 
-    fn lookup(&self, name: &str) -> Option<Traced> {
+    fn lookup(&self, name: &str) -> Option<Spanned> {
         match (self.variables.get(name), name.parse::<usize>()) {
             (Some(variable), _) if variable.doubt.is_none() => Some(variable.value.clone()),
             (None, Ok(position @ 1..)) => self.arguments.get(position - 1).map(|word| word.value.clone()),
-            (None, _) if name == "HOSTNAME" => Some(Traced::untraced(self.hostname)),
+            (None, _) if name == "HOSTNAME" => Some(Spanned::untraced(self.hostname)),
             (None, _) if super::is_name(name) && !matches!(name, "HOME" | "PWD" | "USER" | "RANDOM") => None,
-            _ => Some(Traced::untraced(UNKNOWN)),
+            _ => Some(Spanned::untraced(UNKNOWN)),
         }
     }
 }
@@ -164,7 +164,7 @@ mod tests {
             ("$(hostname -s):`date`", &["h:\0"]),
             ("${A%o}", &["\0"]),
         ] {
-            let fields = expander.fields(&Traced::untraced(word));
+            let fields = expander.fields(&Spanned::untraced(word));
             assert_eq!(fields.iter().map(Word::text).collect::<Vec<_>>(), expected, "{word}");
         }
     }

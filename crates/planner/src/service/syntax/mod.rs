@@ -3,25 +3,25 @@
 pub mod env_file;
 pub mod expansion;
 pub mod shell;
-pub mod traced;
+pub mod spanned;
 pub mod unit;
 pub mod yaml;
 
 use std::collections::BTreeMap;
 
-use traced::{Place, Traced};
+use spanned::{Span, Spanned};
 
 /// One argument of a command.
 #[derive(Clone, Debug, Default)]
 pub struct Word {
-    pub value: Traced,
+    pub value: Spanned,
     /// The whole word, with its quotes.
-    pub written: Option<Place>,
+    pub written: Option<Span>,
 }
 
 impl Word {
     pub fn untraced(text: &str) -> Self {
-        Self { value: Traced::untraced(text), written: None }
+        Self { value: Spanned::untraced(text), written: None }
     }
 
     pub fn text(&self) -> &str {
@@ -37,16 +37,16 @@ impl Word {
 
 #[derive(Clone, Debug, Default)]
 pub struct Variable {
-    pub value: Traced,
+    pub value: Spanned,
     /// The whole of `NAME=value`, with its quotes.
-    pub written: Option<Place>,
+    pub written: Option<Span>,
     pub exported: bool,
     /// An assignment that may or may not run, and would replace `value`.
-    pub doubt: Option<Place>,
+    pub doubt: Option<Span>,
 }
 
 impl Variable {
-    pub fn exported(value: Traced, written: Option<Place>) -> Self {
+    pub fn exported(value: Spanned, written: Option<Span>) -> Self {
         Self { value, written, exported: true, doubt: None }
     }
 }

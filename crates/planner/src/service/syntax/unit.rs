@@ -1,6 +1,6 @@
 //! systemd unit files: directives, quoting, specifiers and the variables of a command line.
 
-use super::traced::{Traced, UNKNOWN};
+use super::spanned::{Spanned, UNKNOWN};
 use super::{Variables, Word, after_character, is_name, next_of, skip};
 
 const BLANKS: &[u8] = b" \t\r\n";
@@ -16,10 +16,10 @@ const INCLUDE_REMOVED: u32 = 246;
 /// The `Key=value` lines of the `[Service]` section, with continued lines joined. `include` reads the file that an
 /// `.include` line names; an included file cannot include another.
 pub fn directives(
-    file: &Traced,
+    file: &Spanned,
     systemd: u32,
-    include: &mut dyn FnMut(&str) -> Option<Traced>,
-) -> Vec<(String, Traced)> {
+    include: &mut dyn FnMut(&str) -> Option<Spanned>,
+) -> Vec<(String, Spanned)> {
     let mut found = Vec::new();
     let mut in_service = false;
     for line in logical_lines(file, systemd) {
@@ -40,10 +40,10 @@ fn is_comment(line: &str) -> bool {
     line.trim_start().starts_with(['#', ';'])
 }
 
-fn logical_lines(file: &Traced, systemd: u32) -> Vec<Traced> {
+fn logical_lines(file: &Spanned, systemd: u32) -> Vec<Spanned> {
     let text = file.text();
     let mut lines = Vec::new();
-    let mut joined = Traced::default();
+    let mut joined = Spanned::default();
     let mut next = text.len() - text.trim_start_matches('\u{feff}').len();
     while next < text.len() {
         let start = next;
@@ -67,18 +67,18 @@ fn logical_lines(file: &Traced, systemd: u32) -> Vec<Traced> {
 }
 
 /// The words of `ExecStart=`.
-pub fn command_words(line: &Traced, systemd: u32) -> Vec<Word> {
+pub fn command_words(line: &Spanned, systemd: u32) -> Vec<Word> {
     if systemd < QUOTES_INSIDE_COMMAND_WORDS { wholly_quoted_words(line) } else { words(line) }
 }
 
 /// The words of `Environment=`.
-pub fn environment_words(line: &Traced, systemd: u32) -> Vec<Word> {
+pub fn environment_words(line: &Spanned, systemd: u32) -> Vec<Word> {
     if systemd < QUOTES_INSIDE_ENVIRONMENT_WORDS { wholly_quoted_words(line) } else { words(line) }
 }
 
 /// Splits as old releases do. A quote inside a word is an ordinary character, and the rest of the line is dropped
 /// from a word whose opening quote does not close at its end.
-fn wholly_quoted_words(line: &Traced) -> Vec<Word> {
+fn wholly_quoted_words(line: &Spanned) -> Vec<Word> {
     let text = line.text();
     let mut words = Vec::new();
     let mut at = skip(text, 0, BLANKS);
@@ -91,7 +91,7 @@ fn wholly_quoted_words(line: &Traced) -> Vec<Word> {
         };
         let is_quoted = text[start..].starts_with(['"', '\'']);
         at += usize::from(is_quoted);
-        let mut value = Traced::default();
+        let mut value = Spanned::default();
         loop {
             let stop = next_of(text, at, stops);
             value.push(line, at..stop);
@@ -107,20 +107,20 @@ fn wholly_quoted_words(line: &Traced) -> Vec<Word> {
             }
             at += 1;
         }
-        words.push(Word { value, written: line.slice(start..at).place() });
+        words.push(Word { value, written: line.slice(start..at).span() });
         at = skip(text, at, BLANKS);
     }
     words
 }
 
 /// Splits at blanks, removing quotes and resolving C escapes.
-fn words(line: &Traced) -> Vec<Word> {
+fn words(line: &Spanned) -> Vec<Word> {
     let text = line.text();
     let mut words = Vec::new();
     let mut at = skip(text, 0, BLANKS);
     while at < text.len() {
         let start = at;
-        let mut value = Traced::default();
+        let mut value = Spanned::default();
         let mut quote = None;
         loop {
             let stop = match quote {
@@ -135,13 +135,13 @@ fn words(line: &Traced) -> Vec<Word> {
                 _ => break,
             }
         }
-        words.push(Word { value, written: line.slice(start..at).place() });
+        words.push(Word { value, written: line.slice(start..at).span() });
         at = skip(text, at, BLANKS);
     }
     words
 }
 
-fn push_escape(line: &Traced, at: usize, value: &mut Traced) -> usize {
+fn push_escape(line: &Spanned, at: usize, value: &mut Spanned) -> usize {
     let text = line.text();
     let coded = text.get(at + 1..at + 4).and_then(|code| match code.strip_prefix('x') {
         Some(digits) => u8::from_str_radix(digits, 16).ok(),
@@ -172,9 +172,9 @@ pub struct Specifiers<'a> {
 }
 
 impl Specifiers<'_> {
-    pub fn resolve(&self, source: &Traced) -> Traced {
+    pub fn resolve(&self, source: &Spanned) -> Spanned {
         let text = source.text();
-        let mut resolved = Traced::default();
+        let mut resolved = Spanned::default();
         let mut at = 0;
         while at < text.len() {
             let mark = next_of(text, at, b"%");
@@ -224,9 +224,9 @@ pub fn expand(command: Vec<Word>, variables: &Variables) -> Vec<Word> {
     expanded
 }
 
-fn substitute(word: &Traced, variables: &Variables) -> Traced {
+fn substitute(word: &Spanned, variables: &Variables) -> Spanned {
     let text = word.text();
-    let mut value = Traced::default();
+    let mut value = Spanned::default();
     let mut at = 0;
     while at < text.len() {
         let mark = next_of(text, at, b"$");
@@ -259,14 +259,15 @@ mod tests {
     #[test]
     fn joins_continued_lines_around_comments() {
         let file = "\u{feff}[Unit]\r\nUser=no\r\n[Service]\r\nExecStart = /a \\\r\n# note\r\n  b\r\nUser=etcd";
-        let found = directives(&Traced::file("unit", file), 252, &mut |_| None);
+        let found = directives(&Spanned::file("unit", file), 252, &mut |_| None);
         assert_eq!(found.iter().map(|(key, _)| key).collect::<Vec<_>>(), ["ExecStart", "User"]);
         assert_eq!(texts(&words(&found[0].1)), ["/a", "b"]);
     }
 
     fn lines(file: &str, systemd: u32) -> Vec<String> {
-        let mut include = |path: &str| Some(Traced::file(path, "User=no\n[Service]\nUser=base\n.include loop\n[Unit]"));
-        let found = directives(&Traced::file("unit", file), systemd, &mut include);
+        let mut include =
+            |path: &str| Some(Spanned::file(path, "User=no\n[Service]\nUser=base\n.include loop\n[Unit]"));
+        let found = directives(&Spanned::file("unit", file), systemd, &mut include);
         found.iter().map(|(key, value)| format!("{key}={}", value.text())).collect()
     }
 
@@ -286,17 +287,17 @@ mod tests {
 
     #[test]
     fn old_releases_remove_quotes_only_around_a_whole_word() {
-        let line = Traced::untraced(r#"A="a" "B=b \"c\"" C='d e' "D"=f E=g"#);
+        let line = Spanned::untraced(r#"A="a" "B=b \"c\"" C='d e' "D"=f E=g"#);
         assert_eq!(texts(&environment_words(&line, 219)), [r#"A="a""#, r#"B=b "c""#, "C='d", "e'"]);
         assert_eq!(texts(&environment_words(&line, 239)), ["A=a", r#"B=b "c""#, "C=d e", "D=f", "E=g"]);
-        assert_eq!(texts(&command_words(&Traced::untraced(r#"--name="é" '' "open\"#), 219)), [r#"--name="é""#, ""]);
+        assert_eq!(texts(&command_words(&Spanned::untraced(r#"--name="é" '' "open\"#), 219)), [r#"--name="é""#, ""]);
     }
 
     #[test]
     fn expands_as_the_manual_says() {
-        let environment = words(&Traced::untraced(r#"ONE='one' "TWO='two two' too" THREE="#));
+        let environment = words(&Spanned::untraced(r#"ONE='one' "TWO='two two' too" THREE="#));
         let variables = environment.iter().filter_map(Word::assignment).collect();
-        let command = words(&Traced::untraced(r"${TWO} ${THREE} $TWO $THREE x$ONE $$ONE a\x20b"));
+        let command = words(&Spanned::untraced(r"${TWO} ${THREE} $TWO $THREE x$ONE $$ONE a\x20b"));
         assert_eq!(
             texts(&expand(command, &variables)),
             ["'two two' too", "", "two two", "too", "x$ONE", "$ONE", "a b"]
@@ -306,7 +307,7 @@ mod tests {
     #[test]
     fn resolves_specifiers() {
         let specifiers = Specifiers { unit: "etcd@main.service", hostname: "a.example", machine_id: "01" };
-        assert_eq!(specifiers.resolve(&Traced::untraced("%p-%i %l %H %m 5%%")).text(), "etcd-main a a.example 01 5%");
-        assert!(specifiers.resolve(&Traced::untraced("%b")).is_unknown());
+        assert_eq!(specifiers.resolve(&Spanned::untraced("%p-%i %l %H %m 5%%")).text(), "etcd-main a a.example 01 5%");
+        assert!(specifiers.resolve(&Spanned::untraced("%b")).is_unknown());
     }
 }

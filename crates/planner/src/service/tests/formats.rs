@@ -9,7 +9,7 @@ fn the_guard_of_format_1_is_found_and_comes_off() {
     let mut sample = Sample::debian(V3_3, "ETCD_DATA_DIR=/d\n")
         .file(DROP_IN, include_str!("../../../../../tests/fixtures/format-1/unit/zz-quorate-guard.conf"))
         .file(SCRIPT, include_str!("../../../../../tests/fixtures/format-1/unit/quorate-guard.sh"));
-    let unit = &mut sample.report.units[0];
+    let unit = &mut sample.probed.units[0];
     unit.drop_ins.push(DROP_IN.to_owned());
     unit.properties += &format!("DropInPaths={DROP_IN}\n");
 

@@ -5,7 +5,7 @@ use quorate_base::error::Error;
 
 use super::*;
 use crate::member::Url;
-use crate::service::{Manager, RunState};
+use crate::service::{RunState, Supervisor};
 
 fn run(host: &Host, script: &str) -> Result<String> {
     let output = host.command("sh").args(["-c", script]).output().unwrap();
@@ -88,7 +88,7 @@ fn finds_units_by_any_name_and_guards_them_in_a_sandbox() {
     let host = &lab.boot_etcd("3.5", &["node1"])[0];
     let find =
         |unit: Option<&str>| try_probe(host, &Overrides { unit: unit.map(str::to_owned), ..Overrides::default() });
-    let manager = |unit: &str| Manager::Systemd { unit: unit.to_owned() };
+    let supervisor = |unit: &str| Supervisor::Systemd { unit: unit.to_owned() };
     host.write("/etc/systemd/system/etcd-backup.service", "[Service]\nExecStart=/usr/bin/etcdctl snapshot save /b\n");
     host.write("/etc/etcd/main/1.env", "ETCD_DATA_DIR=/var/lib/etcd/main\n");
     host.write(
@@ -98,7 +98,7 @@ fn finds_units_by_any_name_and_guards_them_in_a_sandbox() {
     );
     host.sh("systemctl -q enable etcd@main");
     let mut service = look(host);
-    assert_eq!((&service.manager, service.name()), (&manager("etcd@main.service"), "main".to_owned()));
+    assert_eq!((&service.supervisor, service.name()), (&supervisor("etcd@main.service"), "main".to_owned()));
     apply(host, service.guard());
     start(host, &service, true);
     assert!(host.exists("/var/lib/etcd/main/member/wal") && host.sh("ls /run/quorate").is_empty());
@@ -139,10 +139,10 @@ fn the_guard_admits_data_and_one_ticket() {
         host.write(&format!("{SITE_UNIT}.d/type.conf"), format!("[Service]\nType={kind}\n"));
         let mut service = look(host);
         std::sync::Arc::make_mut(&mut service.host).systemd = systemd;
-        assert_eq!(service.guesses(), Some(Layout::START_SCRIPT));
-        apply(host, service.mend_start_script());
+        assert_eq!(service.picks_cluster_state(), Some(Layout::START_SCRIPT));
+        apply(host, service.fix_start_script());
         apply(host, service.guard());
-        assert!(look(host).guarded && look(host).guesses().is_none());
+        assert!(look(host).guarded && look(host).picks_cluster_state().is_none());
         is_refused(&service);
 
         // The ticket outlasts a start that fails, and is used by systemd's own retry.
@@ -223,14 +223,14 @@ fn commands_control_only_this_hosts_process() {
         ..Overrides::default()
     };
     let mut service = probe(host, &overrides).unwrap();
-    assert!(matches!(service.manager, Manager::Commands { .. }) && service.state == RunState::Stopped);
+    assert!(matches!(service.supervisor, Supervisor::Commands { .. }) && service.state == RunState::Stopped);
     assert_eq!(service.user, host.sh(&format!("stat -c %U {}", service.data_dir())).trim());
     start(host, &service, true);
     cluster.wait_until_serving(&hosts);
     assert_eq!(probe(host, &overrides).unwrap().state, RunState::Running { pid: cluster.pid(host) });
     if host.kind() == ::lab::Kind::Namespaces {
         let unconfigured = look(host);
-        assert_eq!((unconfigured.manager, unconfigured.version), (Manager::Unmanaged, service.version));
+        assert_eq!((unconfigured.supervisor, unconfigured.version), (Supervisor::Unmanaged, service.version));
     }
     apply(host, service.guard());
     assert!(probe(host, &overrides).unwrap().guarded);

@@ -13,10 +13,10 @@ use std::collections::BTreeSet;
 
 use quorate_base::error::Result;
 
+use super::config::variable_name;
+use super::detect::Detector;
 use super::host::{File, Process, Unit};
-use super::recognise::Recogniser;
-use super::report::Report;
-use super::setup::variable_name;
+use super::probe_output::ProbeOutput;
 use super::{FileEdit, Overrides, Service};
 use crate::version::Version;
 
@@ -49,36 +49,36 @@ ExecStart=/bin/bash -c "GOMAXPROCS=$(nproc) /usr/bin/etcd --name=\"${ETCD_NAME}\
 "#;
 
 struct Sample {
-    report: Report,
+    probed: ProbeOutput,
     overrides: Overrides,
 }
 
 impl Sample {
     /// A host with the etcd binary and nothing else.
     fn bare(version: Version) -> Self {
-        let mut report = Report { login: "root".to_owned(), ..Report::default() };
-        report.host.name = "node1".to_owned();
-        report.host.systemd = 252;
-        report.host.etcd_on_path = Some("/usr/bin/etcd".to_owned());
-        report.host.files.insert("/usr/bin/etcd".to_owned(), File::Program(Some(version)));
-        Self { report, overrides: Overrides::default() }
+        let mut probed = ProbeOutput { login: "root".to_owned(), ..ProbeOutput::default() };
+        probed.host.name = "node1".to_owned();
+        probed.host.systemd = 252;
+        probed.host.etcd_on_path = Some("/usr/bin/etcd".to_owned());
+        probed.host.files.insert("/usr/bin/etcd".to_owned(), File::Program(Some(version)));
+        Self { probed, overrides: Overrides::default() }
     }
 
     fn unit(mut self, path: &str, service: &str) -> Self {
         let name = super::host::file_name(path).to_owned();
         let properties = format!("Names={name}\nUnitFileState=enabled\nUser=etcd\nActiveState=inactive\nMainPID=0\n");
         let group = "etcd".to_owned();
-        self.report.units.push(Unit { name, fragment: path.to_owned(), properties, group, ..Unit::default() });
+        self.probed.units.push(Unit { name, fragment: path.to_owned(), properties, group, ..Unit::default() });
         self.file(path, &format!("[Service]\n{service}\n"))
     }
 
     fn drop_in(mut self, path: &str, service: &str) -> Self {
-        self.report.units[0].drop_ins.push(path.to_owned());
+        self.probed.units[0].drop_ins.push(path.to_owned());
         self.file(path, &format!("[Service]\n{service}\n"))
     }
 
     fn file(mut self, path: &str, text: &str) -> Self {
-        self.report.host.write(path, Some(text));
+        self.probed.host.write(path, Some(text));
         self
     }
 
@@ -98,32 +98,32 @@ impl Sample {
     /// The unit that CentOS 7 ships repeats some variables as flags, inside a shell command.
     fn centos(version: Version, settings: &str) -> Self {
         let mut sample = Self::bare(version).unit(VENDOR_UNIT, CENTOS_SERVICE).file(MANTL_FILE, settings);
-        sample.report.host.systemd = 219;
+        sample.probed.host.systemd = 219;
         sample
     }
 
     fn process(mut self, pid: u32, command: &str, cgroup: &str) -> Self {
-        self.report.host.files.insert(format!("/proc/{pid}/exe"), File::Program(Some(V3_5)));
+        self.probed.host.files.insert(format!("/proc/{pid}/exe"), File::Program(Some(V3_5)));
         let (environment, arguments) =
             command.split(' ').map(str::to_owned).partition(|word| word.starts_with("ETCD_"));
         let [binary, directory, user, group, cgroup] =
             ["/usr/bin/etcd", "/", "etcd", "etcd", cgroup].map(str::to_owned);
-        self.report.processes.push(Process { pid, arguments, environment, binary, directory, user, group, cgroup });
+        self.probed.processes.push(Process { pid, arguments, environment, binary, directory, user, group, cgroup });
         self
     }
 
     /// Makes a process the first unit's main one.
     fn running(mut self, command: &str) -> Self {
-        self.report.units[0].properties.insert_str(0, "ActiveState=active\nMainPID=7\n");
+        self.probed.units[0].properties.insert_str(0, "ActiveState=active\nMainPID=7\n");
         self.process(7, command, "0::/system.slice/etcd.service")
     }
 
-    fn recognise(&self) -> Result<Option<Service>> {
-        Recogniser { report: &self.report, overrides: &self.overrides, unread: BTreeSet::new() }.recognise()
+    fn detect(&self) -> Result<Option<Service>> {
+        Detector { probed: &self.probed, overrides: &self.overrides, unread: BTreeSet::new() }.detect()
     }
 
     fn service(&self) -> Service {
-        self.recognise().unwrap().unwrap()
+        self.detect().unwrap().unwrap()
     }
 }
 

@@ -8,7 +8,7 @@ fn including_the_vendors_unit() -> Sample {
         .unit(SITE_UNIT, "")
         .file(SITE_UNIT, &own)
         .file(VENDOR_UNIT, "[Service]\nEnvironment=ETCD_NAME=vendor\nExecStart=/usr/bin/etcd --data-dir /data\n");
-    sample.report.host.systemd = 219;
+    sample.probed.host.systemd = 219;
     sample
 }
 

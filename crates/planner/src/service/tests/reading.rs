@@ -3,7 +3,7 @@
 use proptest::prelude::*;
 
 use super::*;
-use crate::service::{Format, Manager, RunState};
+use crate::service::{Format, RunState, Supervisor};
 
 fn flags(service: &Service) -> String {
     service.render(Format::Flags).replace(" \\\n", " ").trim_end().to_owned()
@@ -62,7 +62,7 @@ fn follows_wrappers_and_scripts() {
     ] {
         let service = Sample::mantl(V3_5, "", script).file("/settings", "ETCD_NAME=a\nETCD_DATA_DIR=/d").service();
         assert_eq!(flags(&service), "--data-dir=/d --name=a", "{script}");
-        assert_eq!((service.binary.as_str(), service.guesses()), ("/usr/bin/etcd", None), "{script}");
+        assert_eq!((service.binary.as_str(), service.picks_cluster_state()), ("/usr/bin/etcd", None), "{script}");
     }
 }
 
@@ -74,12 +74,12 @@ fn a_data_directory_that_cannot_be_known_is_never_guessed() {
         "\nexec etcd $(cat /flags)",
         "\neval \"$(settings)\"\nexec etcd",
     ] {
-        let error = Sample::mantl(V3_5, "", script).recognise().unwrap_err();
+        let error = Sample::mantl(V3_5, "", script).detect().unwrap_err();
         assert!(error.message.starts_with(&format!("{MANTL_SCRIPT}:2: etcd's data directory")), "{script}: {error}");
         let live = Sample::mantl(V3_5, "", script).running("etcd --data-dir /live").service();
         assert_eq!(live.data_dir(), "/live");
     }
-    let error = Sample::bare(V3_5).unit(SITE_UNIT, "ExecStart=/opt/supervisor").recognise().unwrap_err();
+    let error = Sample::bare(V3_5).unit(SITE_UNIT, "ExecStart=/opt/supervisor").detect().unwrap_err();
     assert!(error.message.starts_with(&format!("{SITE_UNIT}:2: cannot tell how")), "{error}");
 }
 
@@ -89,7 +89,7 @@ fn an_inventory_that_contradicts_the_host_is_an_error() {
     sample.overrides.data_dir = Some("/var/lib/etcd/default".to_owned());
     assert_eq!(sample.service().data_dir(), "/var/lib/etcd/default");
     sample.overrides.data_dir = Some("/var/lib/etcd".to_owned());
-    assert!(sample.recognise().unwrap_err().message.starts_with("/etc/default/etcd:1: etcd keeps its data in"));
+    assert!(sample.detect().unwrap_err().message.starts_with("/etc/default/etcd:1: etcd keeps its data in"));
 }
 
 #[test]
@@ -110,12 +110,12 @@ fn chooses_among_units() {
     let unit = |sample: Sample, name, command| {
         sample.unit(&format!("/etc/systemd/system/{name}.service"), &format!("ExecStart={command}"))
     };
-    assert!(Sample::bare(V3_5).recognise().unwrap().is_none());
+    assert!(Sample::bare(V3_5).detect().unwrap().is_none());
     let backup = unit(Sample::bare(V3_5), "etcd-backup", "/usr/bin/etcdctl snapshot save /b");
-    assert!(backup.recognise().unwrap().is_none());
+    assert!(backup.detect().unwrap().is_none());
     let one = unit(backup, "etcd-main", "/usr/bin/etcd");
-    assert_eq!(one.service().manager, Manager::Systemd { unit: "etcd-main.service".to_owned() });
-    let error = unit(one, "etcd-events", "/usr/bin/etcd").recognise().unwrap_err();
+    assert_eq!(one.service().supervisor, Supervisor::Systemd { unit: "etcd-main.service".to_owned() });
+    let error = unit(one, "etcd-events", "/usr/bin/etcd").detect().unwrap_err();
     assert_eq!(error.message, "several units run etcd: etcd-main.service, etcd-events.service");
     assert!(error.hint.unwrap().contains("--unit"));
 }
@@ -133,7 +133,7 @@ fn containers_are_read_and_never_changed() {
     for sample in [docker, pod, bare] {
         let mut service = sample.service();
         assert_eq!((service.name().as_str(), service.data_dir().as_str(), service.version), ("a", "/d", V3_5));
-        assert!(matches!(service.manager, Manager::Container { .. }));
+        assert!(matches!(service.supervisor, Supervisor::Container { .. }));
         assert!(configure(&mut service, &["name=b"]).is_err());
         assert!(service.start_script(true).contains("exit 1"));
     }
@@ -143,7 +143,7 @@ fn containers_are_read_and_never_changed() {
 fn an_etcd_started_by_hand_beside_its_unit_is_unmanaged() {
     let beside = |command| Sample::debian(V3_5, "ETCD_DATA_DIR=/d").process(9, command, "0::/user.slice").service();
     let by_hand = beside("etcd --data-dir=/d/");
-    assert_eq!((by_hand.manager, by_hand.state), (Manager::Unmanaged, RunState::Running { pid: 9 }));
+    assert_eq!((by_hand.supervisor, by_hand.state), (Supervisor::Unmanaged, RunState::Running { pid: 9 }));
     assert_eq!(beside("etcd --data-dir=/other").state, RunState::Stopped);
 }
 
@@ -155,7 +155,7 @@ fn without_systemd_the_process_is_known_by_its_data_directory() {
         .process(9, "ETCD_DATA_DIR=/b etcd", "");
     (sample.overrides.start_command, sample.overrides.stop_command) =
         (Some("sv up b".into()), Some("sv down b".into()));
-    assert!(sample.recognise().unwrap_err().message.contains("several etcd processes"));
+    assert!(sample.detect().unwrap_err().message.contains("several etcd processes"));
     sample.overrides.env_file = Some("/b.env".to_owned());
     assert_eq!(sample.service().state, RunState::Running { pid: 9 });
 }
@@ -244,8 +244,8 @@ proptest! {
             Sample::bare(V3_5).unit(SITE_UNIT, &format!("ExecStart=/usr/bin/etcd {noise}")),
             Sample::debian(V3_5, "ETCD_CONFIG_FILE=/c").file("/c", &noise),
         ] {
-            let Ok(Some(mut service)) = sample.recognise() else { continue };
-            if service.mend_start_script().is_ok() && configure(&mut service, &["name=a b", "key-file=/k"]).is_ok() {
+            let Ok(Some(mut service)) = sample.detect() else { continue };
+            if service.fix_start_script().is_ok() && configure(&mut service, &["name=a b", "key-file=/k"]).is_ok() {
                 prop_assert_eq!([service.get("name"), service.get("key-file")], [Some("a b"), Some("/k")]);
             }
         }

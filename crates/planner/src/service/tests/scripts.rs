@@ -7,24 +7,24 @@ const SETTINGS: &str = "ETCD_DATA_DIR=/d\nETCD_INITIAL_CLUSTER=list\n";
 #[test]
 fn mantls_script_is_mended_and_keeps_its_other_lines() {
     let mut service = Sample::mantl(V3_3, SETTINGS, GUESSING_SCRIPT).service();
-    assert_eq!((service.guesses(), service.get("initial-cluster")), (Some(MANTL_SCRIPT), Some("list")));
+    assert_eq!((service.picks_cluster_state(), service.get("initial-cluster")), (Some(MANTL_SCRIPT), Some("list")));
     let refusal = configure(&mut service, &["initial-cluster-state=existing"]).unwrap_err();
     assert!(refusal.hint.unwrap().contains("fix-start-script"));
 
-    let mended = service.mend_start_script().unwrap().remove(0).after.unwrap();
+    let fixed = service.fix_start_script().unwrap().remove(0).after.unwrap();
     assert_eq!(
-        mended.lines().map(|line| line.split(" # ").next().unwrap().trim()).collect::<Vec<_>>().join("|"),
+        fixed.lines().map(|line| line.split(" # ").next().unwrap().trim()).collect::<Vec<_>>().join("|"),
         "#!/bin/sh|export GOMAXPROCS=$(nproc)|if [ ! -d /var/lib/etcd/member ]; then|:|else|:|:|:|fi|\
          export ETCD_INITIAL_CLUSTER_STATE|exec /usr/bin/etcd \"$@\""
     );
-    assert_eq!((service.guesses().is_none(), service.mend_start_script().unwrap()), (true, vec![]));
+    assert_eq!((service.picks_cluster_state().is_none(), service.fix_start_script().unwrap()), (true, vec![]));
     let edits = configure(&mut service, &["initial-cluster-state=existing"]).unwrap();
     assert_eq!(changed_lines(&edits), "etcd.conf\n+ETCD_INITIAL_CLUSTER_STATE=existing\n");
 }
 
 #[test]
 fn other_ways_of_guessing_are_mended() {
-    for (script, mended) in [
+    for (script, fixed) in [
         (
             "export ETCD_INITIAL_CLUSTER_STATE=new TZ=UTC; [ -d m ] && ETCD_INITIAL_CLUSTER_STATE=existing; etcd",
             "export TZ=UTC; [ -d m ] && :; etcd",
@@ -43,19 +43,19 @@ fn other_ways_of_guessing_are_mended() {
         ),
     ] {
         let mut service = Sample::mantl(V3_5, SETTINGS, script).service();
-        assert_eq!(service.mend_start_script().unwrap()[0].after.as_deref(), Some(mended));
+        assert_eq!(service.fix_start_script().unwrap()[0].after.as_deref(), Some(fixed));
     }
 }
 
 #[test]
 fn a_fixed_state_is_no_guess() {
     let service = Sample::mantl(V3_5, SETTINGS, "export ETCD_INITIAL_CLUSTER_STATE=new\nexec etcd").service();
-    assert_eq!((service.guesses(), service.get("initial-cluster-state")), (None, Some("new")));
+    assert_eq!((service.picks_cluster_state(), service.get("initial-cluster-state")), (None, Some("new")));
 }
 
 #[test]
 fn a_guess_that_cannot_be_taken_out_is_refused_with_its_line() {
     let script = "[ -d m ] && ARGS='--initial-cluster-state existing'\nexec etcd $ARGS";
-    let error = Sample::mantl(V3_5, SETTINGS, script).service().mend_start_script().unwrap_err();
+    let error = Sample::mantl(V3_5, SETTINGS, script).service().fix_start_script().unwrap_err();
     assert!(error.message.starts_with(&format!("{MANTL_SCRIPT}:2: ")), "{error}");
 }

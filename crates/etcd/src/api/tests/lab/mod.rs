@@ -31,7 +31,7 @@ async fn upkeep(release: Release) {
     assert_eq!((status.version, status.revision, status.leader), (release.version, 4, Some(status.member)));
     assert_eq!(status.applied.is_some(), release.version.has_learners());
     assert_eq!((members[0].id, &members[0].peer_urls), (status.member, &vec![server.peer_url.clone()]));
-    assert_eq!(peer_view(&local(), &server.peer_url, &Access::default()).await, Ok((status.cluster, members)));
+    assert_eq!(peer_member_list(&local(), &server.peer_url, &Access::default()).await, Ok((status.cluster, members)));
     assert_eq!(client.cluster_version().await, Ok(Some(release.version.series())));
     assert_eq!(client.auth_enabled().await, Ok(false));
     let keys = client.keys().await.unwrap();

@@ -7,8 +7,8 @@ use quorate_planner::version::Version;
 use serde_json::json;
 
 use crate::api::http::Request;
-use crate::api::tests::server::{PATIENCE, Release, Server, eventually, for_each_release, local};
-use crate::api::{Access, ApiError, Client, peer_view};
+use crate::api::tests::server::{Release, Server, WAIT_LIMIT, eventually, for_each_release, local};
+use crate::api::{Access, ApiError, Client, peer_member_list};
 use crate::tls::Identity;
 use crate::tls::tests::{Ca, KeyForm};
 
@@ -34,7 +34,7 @@ async fn issued_certificates_carry_a_cluster(release: Release) {
     servers.iter_mut().for_each(|server| server.start(&[&cluster]));
     servers[0].ready().await;
     let server = &servers[0];
-    assert_eq!(peer_view(&local(), &server.peer_url, &server.access).await.unwrap().1.len(), 2);
+    assert_eq!(peer_member_list(&local(), &server.peer_url, &server.access).await.unwrap().1.len(), 2);
     assert!(server.client().keys().await.unwrap().complete);
     assert!(!eventually(async || server.client().auth_enabled().await).await);
 
@@ -47,8 +47,10 @@ async fn issued_certificates_carry_a_cluster(release: Release) {
     ] {
         for version in [release.version, Version::new(2, 3, 8)] {
             let access = Access { tls: Some(identity.clone()), ..Access::default() };
-            let outcome =
-                Client::new(local(), server.client_url.clone(), version, access).with_timeout(PATIENCE).members().await;
+            let outcome = Client::new(local(), server.client_url.clone(), version, access)
+                .with_timeout(WAIT_LIMIT)
+                .members()
+                .await;
             assert!(
                 matches!(&outcome, Err(ApiError::Tls(why)) if why.contains(expected)),
                 "{version}, {expected}: {outcome:?}"
@@ -96,7 +98,7 @@ async fn authentication(release: Release) {
     let with_password = |server: &Server, password: &str, version| {
         let access = Access { user: Some(("root".into(), password.into())), ..Access::default() };
         assert!(!format!("{access:?}").contains(password));
-        Client::new(local(), server.client_url.clone(), version, access).with_timeout(PATIENCE)
+        Client::new(local(), server.client_url.clone(), version, access).with_timeout(WAIT_LIMIT)
     };
     let (nobody, root) = (server.client(), with_password(&server, "s3cret", release.version));
     assert_eq!(root.keys().await.unwrap().entries.len(), 0, "credentials do no harm before they are needed");

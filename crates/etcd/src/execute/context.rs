@@ -1,0 +1,213 @@
+//! What a plan step needs: its host, clients for the other voters, retries, and a way to run scripts under the lock.
+
+use std::sync::atomic::Ordering;
+use std::time::{Duration, Instant};
+
+use quorate_base::error::{Error, Result};
+use quorate_planner::endpoints::Endpoints;
+use quorate_planner::observation::HostFacts;
+use quorate_planner::pipeline::Event;
+use quorate_planner::plan::{Action, PlannedMember, Step};
+use quorate_planner::service::Service;
+use quorate_remote::Output;
+use tokio::io::AsyncRead;
+
+use super::{Run, lock};
+use crate::api::Client;
+use crate::history::Record;
+use crate::hosts::HostConnection;
+
+const RETRY: Duration = Duration::from_millis(25);
+/// A wait is worth mentioning after this long.
+const NOTICEABLE: Duration = Duration::from_millis(300);
+
+pub struct StepContext<'a> {
+    pub run: &'a Run<'a>,
+    pub step: &'a Step,
+    pub number: usize,
+}
+
+/// Why an attempt did not succeed.
+pub enum RetryError {
+    NotYet(String),
+    Fatal(Error),
+}
+
+impl<E: Into<Error>> From<E> for RetryError {
+    fn from(cause: E) -> Self {
+        Self::NotYet(cause.into().message)
+    }
+}
+
+impl<'a> StepContext<'a> {
+    pub fn remote_of(&self, host: &str) -> Result<&'a HostConnection> {
+        self.run.executor.remotes.get(host).ok_or_else(|| Error::failed(format!("{host} is not in the inventory")))
+    }
+
+    pub fn facts_of(&self, host: &str) -> Result<&'a HostFacts> {
+        let found = self.run.executor.observation.inspected().find(|(seen, _)| seen.name == host);
+        found.map(|(_, facts)| facts).ok_or_else(|| Error::failed(format!("{host} was not seen")))
+    }
+
+    pub fn remote(&self) -> Result<&'a HostConnection> {
+        self.remote_of(&self.step.host)
+    }
+
+    pub fn service(&self) -> Result<&'a Service> {
+        Ok(&self.facts_of(&self.step.host)?.service)
+    }
+
+    pub fn own_member(&self) -> Option<&'a PlannedMember> {
+        self.step.planned_members.iter().find(|planned| planned.label() == self.step.host)
+    }
+
+    /// The hosts of the other voters that should be up.
+    pub fn peers(&self) -> impl Iterator<Item = &'a str> + use<'a> {
+        let (own, planned_members) = (&self.step.host, self.step.planned_members.iter());
+        planned_members
+            .filter(|planned| planned.is_up && !planned.is_learner)
+            .filter_map(|planned| planned.host.as_deref())
+            .filter(move |host| host != own)
+    }
+
+    /// The member to send a membership request to: never the one that it concerns, if there is another.
+    pub fn via(&self) -> &'a str {
+        self.peers().next().unwrap_or(&self.step.host)
+    }
+
+    pub async fn endpoints(&self, host: &str) -> Result<(Endpoints, Client)> {
+        if let Some(known) = self.run.clients.lock().await.get(host) {
+            return Ok(known.clone());
+        }
+        self.connect(host, &self.facts_of(host)?.endpoints).await
+    }
+
+    pub async fn connect(&self, host: &str, endpoints: &Endpoints) -> Result<(Endpoints, Client)> {
+        let made = (endpoints.clone(), self.remote_of(host)?.client(endpoints).await?);
+        self.run.clients.lock().await.insert(host.to_owned(), made.clone());
+        Ok(made)
+    }
+
+    pub async fn client_of(&self, host: &str) -> Result<Client> {
+        Ok(self.endpoints(host).await?.1)
+    }
+
+    pub async fn client(&self) -> Result<Client> {
+        self.client_of(&self.step.host).await
+    }
+
+    /// `script`, made to run only under our lock.
+    pub fn fenced(&self, remote: &HostConnection, script: &str) -> Result<String> {
+        let lock = self.run.executor.lock.filter(|_| !self.run.lost_lock.load(Ordering::Relaxed));
+        lock.map(|lock| lock.fence(remote, script)).ok_or_else(lost)
+    }
+
+    /// Runs a script that changes the step's host.
+    pub async fn change(&self, script: &str) -> Result<String> {
+        self.change_on(self.remote()?, script, &[]).await
+    }
+
+    pub async fn change_on(&self, remote: &HostConnection, script: &str, input: &[u8]) -> Result<String> {
+        let output: Output = remote.login()?.shell.run_with(&self.fenced(remote, script)?, input, None).await?;
+        if output.status == lock::LOST {
+            self.run.lost_lock.store(true, Ordering::Relaxed);
+            return Err(lost());
+        }
+        output.text()
+    }
+
+    /// Fails unless the lock on `host` is still ours. Comes before each change that is made through etcd.
+    pub async fn check_lock(&self, host: &str) -> Result<()> {
+        self.change_on(self.remote_of(host)?, ":", &[]).await.map(drop)
+    }
+
+    pub async fn upload(&self, script: &str, source: impl AsyncRead + Send) -> Result<()> {
+        let remote = self.remote()?;
+        self.check_lock(&remote.name).await?;
+        remote.login()?.shell.upload(&self.fenced(remote, script)?, source).await.map(drop)
+    }
+
+    pub fn transferred(&self, done: u64, total: u64) {
+        self.run.transfers.fetch_add(1, Ordering::Relaxed);
+        self.run.executor.reporter.event(Event::Transferred { number: self.number, done, total });
+    }
+
+    /// Tries until `attempt` succeeds, fails for good, or `limit` has passed.
+    pub async fn wait<T, F>(&self, what: &str, limit: Duration, attempt: impl Fn() -> F) -> Result<T>
+    where
+        F: Future<Output = Result<T, RetryError>>,
+    {
+        self.retry(&format!("waiting for {what}"), limit, attempt).await
+    }
+
+    /// As [`Self::wait`], with the whole phrase that is shown meanwhile.
+    pub async fn retry<T, F>(&self, activity: &str, limit: Duration, attempt: impl Fn() -> F) -> Result<T>
+    where
+        F: Future<Output = Result<T, RetryError>>,
+    {
+        let began = Instant::now();
+        let trying = async {
+            loop {
+                match attempt().await {
+                    Ok(value) => return Ok(value),
+                    Err(RetryError::Fatal(error)) => return Err(error),
+                    Err(RetryError::NotYet(cause)) if began.elapsed() > limit => {
+                        return Err(Error::failed(format!(
+                            "gave up after {} s of {activity}: {cause}",
+                            limit.as_secs()
+                        )));
+                    }
+                    Err(RetryError::NotYet(_)) => tokio::time::sleep(RETRY).await,
+                }
+            }
+        };
+        let telling = async {
+            tokio::time::sleep(NOTICEABLE).await;
+            self.run.executor.reporter.event(Event::Waiting { number: self.number, activity });
+            std::future::pending().await
+        };
+        tokio::select! { ended = trying => ended, never = telling => never }
+    }
+
+    /// Writes the step to its host's log before it begins, and again if its end has something to add.
+    pub async fn logged(&self, work: impl Future<Output = Result<Option<String>>>) -> Result<Option<String>> {
+        let mut record = Record::new(self.run.executor.author, self.run.title, self.step);
+        self.log(&record).await;
+        let ended = work.await;
+        (record.outcome, record.failed) = match &ended {
+            Ok(outcome) => (outcome.clone(), false),
+            Err(error) => (error.message.lines().next().map(str::to_owned), true),
+        };
+        if record.outcome.is_some() {
+            self.log(&record).await;
+        }
+        ended
+    }
+
+    async fn log(&self, record: &Record) {
+        if self.run.executor.lock.is_none() || self.run.lost_lock.load(Ordering::Relaxed) {
+            return;
+        }
+        let own = self.facts_of(&self.step.host).is_ok().then_some(self.step.host.as_str());
+        // The record of a removal must outlast the host that left.
+        let needs_witnesses = own.is_none() || matches!(self.step.action, Action::Remove { .. });
+        for remote in
+            own.into_iter().chain(self.peers().filter(|_| needs_witnesses)).flat_map(|host| self.remote_of(host))
+        {
+            // A full disk or a dead syslog must not hold up a repair.
+            let _ =
+                tokio::time::timeout(Duration::from_secs(5), remote.run(&record.script(&remote.variables.state_dir)))
+                    .await;
+        }
+    }
+}
+
+fn lost() -> Error {
+    Error::failed("the lock was lost, so this run does nothing more")
+        .hint("run the same command again to go on from here")
+}
+
+/// For the names of things that are kept.
+pub fn stamp() -> String {
+    jiff::Timestamp::now().strftime("%Y%m%dT%H%M%SZ").to_string()
+}

@@ -1,0 +1,69 @@
+//! Reads a host's addresses, disk space and notes.
+
+use quorate_base::error::{Error, Result};
+use quorate_planner::note::Note;
+use quorate_planner::observation::SystemFacts;
+use quorate_planner::service::Service;
+
+use crate::hosts::{HostConnection, with_values};
+
+pub async fn probe(remote: &HostConnection, service: &Service) -> Result<SystemFacts> {
+    let values = [
+        ("data", &*service.data_dir()),
+        ("wal", &service.wal_dir()),
+        ("state", &remote.variables.state_dir),
+        ("user", &service.user),
+        ("hosts_file", &remote.variables.hosts_file),
+    ];
+    let output = remote.login()?.shell.run(&with_values(&values, include_str!("system.sh"))).await?;
+    let Some(end) = memchr::memmem::find(&output.stdout, b"\n\n").filter(|_| output.status == 0) else {
+        return Err(Error::failed(String::from_utf8_lossy(&output.stderr).trim()).within("cannot read the host"));
+    };
+    let mut system = parse(&String::from_utf8_lossy(&output.stdout[..end]), &remote.variables.state_dir)?;
+    system.hosts_path.clone_from(&remote.variables.hosts_file);
+    system.state_path.clone_from(&remote.variables.state_dir);
+    system.hosts_file = String::from_utf8(output.stdout[end + 2..].to_vec()).ok();
+    Ok(system)
+}
+
+fn parse(facts: &str, state_dir: &str) -> Result<SystemFacts> {
+    let mut system = SystemFacts::default();
+    // Where df says nothing, etcd is left to find out.
+    let bytes = |kilobytes: &str, unknown| kilobytes.parse().map_or(unknown, |count: u64| count.saturating_mul(1024));
+    for (fact, value) in facts.lines().filter_map(|line| line.split_once(' ')) {
+        match fact {
+            "hostname" => system.hostname = value.to_owned(),
+            "nonce" => system.nonce = value.to_owned(),
+            "address" => system.addresses.extend(value.parse::<std::net::IpAddr>()),
+            "default" => system.default_address = value.parse().ok(),
+            "leftovers" => system.has_leftovers = true,
+            "swapping" => system.swap_pending = true,
+            "misowned" => system.misowned = Some(value.to_owned()),
+            "data" => system.data_bytes = bytes(value, 0),
+            "free-data" => system.free_for_data = bytes(value, u64::MAX),
+            "free-backups" => system.free_for_backups = bytes(value, u64::MAX),
+            "free-settings" => system.free_for_settings = bytes(value, u64::MAX),
+            "database" => system.databases.push(value.to_owned()),
+            "backup" => system.backups.push(value.to_owned()),
+            "aside" => system.set_aside.push(value.to_owned()),
+            "note" => {
+                let (file, line) = value.split_once(' ').unwrap_or((value, ""));
+                let unreadable = |cause| Error::input(format!("cannot read {state_dir}/notes/{file}: {cause}"));
+                system.notes.push(Note::from_line(line).map_err(unreadable)?);
+            }
+            _ => {}
+        }
+    }
+    Ok(system)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_broken_note_is_an_error_with_its_path() {
+        let error = parse("note joining.json {\"for", "/state").unwrap_err();
+        assert!(error.message.starts_with("cannot read /state/notes/joining.json"), "{error}");
+    }
+}

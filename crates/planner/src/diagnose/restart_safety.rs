@@ -1,0 +1,74 @@
+//! What is at stake when something other than quorate starts or restarts etcd on a host.
+
+use quorate_base::error::{Error, Result};
+
+use super::addressing::is_loopback;
+use super::{ClusterStatus, DataDirState, SourceChoice};
+use crate::member::ClusterId;
+use crate::observation::Observation;
+
+/// The order in which members are best restarted.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum RestartOrder {
+    /// It costs nothing, and may give the cluster a voter to spare.
+    Down,
+    Follower,
+    Leader,
+}
+
+/// `None` unless the host is a voter of a cluster that has quorum. An error says why that cannot be told.
+pub fn restart_order(observation: &Observation, host: &str) -> Result<Option<RestartOrder>> {
+    let status =
+        ClusterStatus::new(observation, &SourceChoice { from: Some(host.to_owned()), new_members: Vec::new() });
+    let Some(host_status) = status.host(host) else { return Ok(None) };
+    if let Some(error) = host_status.host.access_error().or_else(|| host_status.host.facts()?.denial()) {
+        return Err(error.clone());
+    }
+    let unasked = status.replicas().filter(|(other, _)| !status.has_quorum() || other.name() == host);
+    if let Some(cause) =
+        unasked.map(|(_, facts)| facts.is_in_quorum()).find_map(|asked| asked.cause().map(str::to_owned))
+    {
+        return Err(Error::refused(cause).hint("see `quorate doctor`"));
+    }
+    // A quorum that may rest on members which were not inspected must be minded too. The planner then refuses.
+    let votes = !status.quorum().is_no() && host_status.data_dir == DataDirState::Current && !host_status.is_learner();
+    Ok(votes.then(|| match host_status.serves {
+        false => RestartOrder::Down,
+        true if host_status.member() == status.leader() => RestartOrder::Leader,
+        true => RestartOrder::Follower,
+    }))
+}
+
+/// A host that only a join can make a member of the cluster beside it.
+pub struct NonMember {
+    pub cluster: ClusterId,
+    pub members: Vec<String>,
+    pub kind: Outside,
+}
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Outside {
+    Unlisted,
+    /// It is listed, but has lost the data that it had as that member.
+    Emptied,
+    /// It has founded another cluster already.
+    Stray,
+}
+
+pub fn non_member(observation: &Observation, host: &str) -> Option<NonMember> {
+    let status = ClusterStatus::new(observation, &SourceChoice::default());
+    let (authoritative, host_status) = (status.authoritative.as_ref()?, status.host(host)?);
+    let service = &host_status.host.facts()?.service;
+    // Packages start such a cluster as they are installed, and no other host can join it.
+    let is_private = status.members.iter().flat_map(|member| &member.peer_urls).all(is_loopback);
+    let needs_no_data = service.is_gateway() || service.get("proxy").is_some_and(|mode| mode != "off");
+    let kind = match (host_status.data_dir, &host_status.entry) {
+        _ if is_private || needs_no_data => return None,
+        (DataDirState::OtherCluster, _) if status.rivals.is_empty() => Outside::Stray,
+        (DataDirState::Nothing, _) if service.state.is_up() => return None,
+        (DataDirState::Nothing, None) => Outside::Unlisted,
+        (DataDirState::Nothing, Some(entry)) if entry.has_taken_part() => Outside::Emptied,
+        _ => return None,
+    };
+    Some(NonMember { cluster: authoritative.cluster, members: authoritative.names(), kind })
+}

@@ -1,0 +1,153 @@
+//! `bootstrap`, and what a restore shares with it: a member list made from nothing.
+
+use itertools::Itertools;
+use quorate_base::words::list;
+use sha1::{Digest, Sha1};
+
+use super::builder::{EtcdHost, PlanBuilder};
+use super::{
+    Action, Plan, PlannedMember, Refusal, certificates, checks, gateway, join, prepare, restart_stopped, settings,
+};
+use crate::disk::Disk;
+use crate::member::{ClusterId, Member, MemberId, Url};
+use crate::note::Note;
+
+pub fn bootstrap(mut builder: PlanBuilder) -> Result<Plan, Refusal> {
+    let status = builder.status;
+    let everyone: Vec<_> = status.hosts.iter().map(checks::seen).try_collect()?;
+    let founders = everyone.iter().copied().filter(|target| !gateway::is_wanted(*target)).collect_vec();
+    let begun = status.observation.notes().find_map(|note| match note {
+        Note::Founding { token } => Some(token.clone()),
+        _ => None,
+    });
+    let token = begun.unwrap_or_else(|| fresh_token(&founders));
+    refuse_other_data(
+        &everyone,
+        cluster_id(founders.iter().map(|target| founder_id(&target.host_status.urls, &token))),
+    )?;
+    plan_members(&mut builder, &founders, &token)?;
+    for target in &everyone {
+        if let kept @ [_, ..] =
+            [target.facts.system.backups.as_slice(), &target.facts.system.set_aside].concat().as_slice()
+        {
+            builder.plan.warnings.push(format!(
+                "the new cluster starts empty, although {} keeps older data in {}",
+                target.name(),
+                list(kept)
+            ));
+        }
+    }
+
+    builder.stage_at_once("Prepare the hosts");
+    prepare::peer_names(&mut builder, &founders)?;
+    for &target in &founders {
+        builder.write_notes(target, [Note::Founding { token: token.clone() }]);
+        builder.guard_early(target)?;
+    }
+    builder.stage_at_once("Start the founders");
+    for &target in &founders {
+        let is_empty = target.facts.disk == Disk::Empty;
+        if is_empty {
+            join::halt(&mut builder, target);
+            join::set_aside(&mut builder, target);
+            configure(&mut builder, target, &token)?;
+        }
+        if !builder.is_running(target) {
+            builder.chown(target);
+            builder.start(target, is_empty);
+        }
+    }
+    restart_stopped::verify_all(&mut builder, &founders)?;
+    builder.stage_at_once("");
+    founders.iter().for_each(|&target| builder.drop_notes(target, |note| matches!(note, Note::Founding { .. })));
+    if founders.len() < everyone.len() {
+        builder.plan.advice.push("`quorate apply` sets up the gateways".to_owned());
+    }
+    Ok(builder.finish(format!("found a cluster on {}", list(founders.iter().map(EtcdHost::name)))))
+}
+
+/// No host holds anything but the beginnings of cluster `own`.
+fn refuse_other_data(hosts: &[EtcdHost], own: ClusterId) -> Result<(), Refusal> {
+    let is_in_the_way = |target: &EtcdHost| match &target.facts.disk {
+        Disk::Data(data) => data.identity.cluster != own,
+        Disk::Damaged { .. } => true,
+        // A founder that has voted and lost its disk since must not start under its old ID.
+        Disk::Empty => {
+            target.facts.answer.is_some() || target.host_status.entry.as_ref().is_some_and(Member::has_taken_part)
+        }
+    };
+    if !hosts.iter().any(is_in_the_way) {
+        return Ok(());
+    }
+    let replicas = hosts.iter().filter(|target| target.facts.disk != Disk::Empty || target.facts.answer.is_some());
+    Err(Refusal::AlreadyFounded { hosts: replicas.map(|target| target.name().to_owned()).collect() })
+}
+
+/// A token that no earlier cluster on these hosts had, yet the same for a dry run and the run after it.
+pub fn fresh_token(founders: &[EtcdHost]) -> String {
+    let seed = founders
+        .iter()
+        .map(|target| format!("{} {:?}", target.facts.system.nonce, target.facts.service.get("initial-cluster-token")))
+        .join("\n");
+    format!("quorate-{}", hex::encode(&Sha1::digest(seed)[..8]))
+}
+
+/// Checks the founders against each other, and makes them the draft's only seats.
+pub fn plan_members(builder: &mut PlanBuilder, founders: &[EtcdHost], token: &str) -> Result<(), Refusal> {
+    let Some(&first) = founders.first() else {
+        return Err(Refusal::NoEtcd { host: "every host that is to vote".to_owned() });
+    };
+    checks::new_members(builder, founders, &[])?;
+    for &target in founders {
+        let (has, cluster) = (target.facts.service.version, first.facts.service.version);
+        if has.series() != cluster.series() {
+            return Err(Refusal::VersionMismatch { host: target.name().to_owned(), has, cluster });
+        }
+        certificates::check(builder, target, first)?;
+    }
+    let planned_members = founders.iter().map(|&target| PlannedMember {
+        id: Some(founder_id(&target.host_status.urls, token)),
+        name: target.member_name(),
+        urls: target.host_status.urls.clone(),
+        is_learner: false,
+        host: Some(target.name().to_owned()),
+        is_up: false,
+    });
+    builder.planned_members = planned_members.collect();
+    builder.plan.cluster = Some(cluster_id(builder.planned_members.iter().filter_map(|planned| planned.id)));
+    Ok(())
+}
+
+pub fn configure(builder: &mut PlanBuilder, target: EtcdHost, token: &str) -> Result<(), Refusal> {
+    let mut changes = settings::for_start(builder, target, "new");
+    changes.push(("initial-cluster-token", Some(token.to_owned())));
+    let edits = builder.change(target, |service| service.configure(&changes))?;
+    builder.step(target.name(), Action::Render { initial_cluster: builder.initial_cluster(), edits });
+    Ok(())
+}
+
+fn first_eight(digest: &[u8]) -> u64 {
+    digest.iter().take(8).fold(0, |number, &byte| number << 8 | u64::from(byte))
+}
+
+/// The IDs that etcd will derive, by which a cut-short founding knows its own data.
+pub fn founder_id(urls: &[Url], token: &str) -> MemberId {
+    MemberId(first_eight(&Sha1::digest(urls.iter().map(Url::to_string).sorted().join("") + token)))
+}
+
+pub fn cluster_id(members: impl Iterator<Item = MemberId>) -> ClusterId {
+    ClusterId(first_eight(&Sha1::digest(members.sorted().flat_map(|id| id.0.to_be_bytes()).collect_vec())))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn derives_the_ids_that_etcd_does() {
+        let ids = ["12380", "22380", "32380"]
+            .map(|port| founder_id(&Url::list(&format!("http://127.0.0.1:{port}")).unwrap(), "etcd-cluster-1"));
+        assert_eq!(ids[0].to_string(), "8211f1d0f64f3269");
+        assert_eq!(cluster_id(ids.into_iter()).to_string(), "ef37ad9dc622a7c4");
+    }
+}

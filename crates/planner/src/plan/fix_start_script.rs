@@ -1,0 +1,33 @@
+//! `fix-start-script`: puts the guard on each host, or takes it off.
+
+use super::builder::PlanBuilder;
+use super::{Plan, Refusal, checks};
+use crate::diagnose::DataDirState;
+use crate::service::Service;
+
+pub fn fix_start_script(mut builder: PlanBuilder, undo: bool) -> Result<Plan, Refusal> {
+    builder.stage_at_once(if undo { "Take the guard off" } else { "Mend and guard" });
+    for host_status in &builder.status.hosts {
+        match checks::seen(host_status) {
+            Ok(target) if undo => drop(builder.edit(target, "take the guard off", Service::unguard)?),
+            Ok(target)
+                if host_status.entry.is_some()
+                    || host_status.data_dir != DataDirState::Nothing
+                    || target.facts.service.picks_cluster_state().is_some() =>
+            {
+                checks::manageable(target)?;
+                builder.guard(target)?;
+            }
+            Err(refusal @ Refusal::Unreadable { .. }) => return Err(refusal),
+            Err(refusal @ Refusal::Unseen { .. }) => {
+                builder.plan.warnings.push(format!("{refusal}; run this again once it is back"))
+            }
+            _ => {}
+        }
+    }
+    Ok(builder.finish(if undo {
+        "let etcd start on an empty data directory again"
+    } else {
+        "keep emptied hosts from founding a cluster"
+    }))
+}
