@@ -161,7 +161,7 @@ impl<'a> EtcdServiceCall<'a> {
 fn not_started(host: &str, NonMember { cluster, members, kind }: &NonMember) -> Error {
     let danger = match kind {
         Outside::Emptied => "lists it as a member that had data. An empty start could erase acknowledged writes",
-        _ => "does not list it. It would found a cluster of its own",
+        _ => "does not list it. It would bootstrap a cluster of its own",
     };
     let members = list(members);
     Error::refused(format!(

@@ -1,0 +1,3 @@
+//! Playbooks against real clusters.
+
+mod lab;
