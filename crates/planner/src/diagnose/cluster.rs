@@ -23,9 +23,10 @@ pub fn findings(status: &ClusterStatus) -> Vec<Finding> {
             .iter()
             .map(|candidate| format!("{} on {}", candidate.cluster, list(candidate.names())))
             .join("; ");
-        let evidence = format!("nothing shows which of these histories is the real one: {clusters}");
-        found
-            .push(Code::RivalClusters.found(evidence, format!("{RECOVER} --from HOST, naming a host of the real one")));
+        let evidence = format!("nothing shows which of these clusters is the authoritative one: {clusters}");
+        found.push(
+            Code::RivalClusters.found(evidence, format!("{RECOVER} --from HOST, naming a host of the cluster to keep")),
+        );
     }
     found.extend(quorum(status));
     found.extend(status.disagreement().map(|lists| Code::MemberListsDisagree.found(lists, RECOVER)));
@@ -103,7 +104,7 @@ fn unanswered(host_status: &HostStatus, facts: &HostFacts) -> Vec<Finding> {
     };
     let checks = [
         ("its alarms could not be read", answer.alarms.cause()),
-        ("whether authentication is on could not be told", answer.auth_enabled.cause()),
+        ("it did not say whether authentication is on", answer.auth_enabled.cause()),
         ("its keys could not be compared with the other members'", answer.hash.as_ref().and_then(Asked::cause)),
     ];
     let failed = checks.into_iter().filter_map(|(check, cause)| Some(format!("{check}: {}", cause?)));
@@ -114,11 +115,11 @@ fn hostless(status: &ClusterStatus, member: &Member) -> Finding {
     let urls = member.peer_urls.iter().join(",");
     if !member.has_started() {
         return Code::UnstartedMember.found(
-            format!("{} was added at {urls}, which is no host in the inventory, and never started", member.id),
+            format!("{} was added at {urls}, which matches no host in the inventory, and never started", member.id),
             RECOVER,
         );
     }
-    let who = format!("{} ({}) at {urls} is no host in the inventory", member.name, member.id);
+    let who = format!("{} ({}) at {urls} matches no host in the inventory", member.name, member.id);
     let fix = "put its host in the inventory";
     match status.is_up(member) {
         Asked::Answered(true) if !member.is_learner => {

@@ -16,7 +16,7 @@ pub fn findings(status: &ClusterStatus, host_status: &HostStatus, facts: &HostFa
     let (host, service) = (host_status.name(), &facts.service);
     let mut found = Vec::new();
     if let Some(script) = service.picks_cluster_state().filter(|_| !service.guarded) {
-        let evidence = format!("{script} founds a new cluster whenever the data directory is empty");
+        let evidence = format!("{script} bootstraps a new cluster whenever the data directory is empty");
         found.push(Code::GuessingStartScript.on(host, evidence, "quorate fix-start-script"));
     }
     if let conflicts @ [_, ..] = service.conflicts().as_slice() {

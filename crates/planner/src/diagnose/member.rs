@@ -30,7 +30,7 @@ pub fn finding(status: &ClusterStatus, host_status: &HostStatus) -> Option<Findi
                 .unwrap_or_else(|| "bring the host back".to_owned());
             let fix =
                 format!("{back}; or, if it is gone for good, quorate replace {host} NEW or {RECOVER} --lost {host}");
-            code.on(host, format!("member {} cannot be seen: {obstacle}", entry.id), fix)
+            code.on(host, format!("member {} is unreachable or unreadable: {obstacle}", entry.id), fix)
         }
         None if matches!(host_status.host.reachability, Reachability::NoEtcd) => {
             Code::NotAMember.on(host, obstacle, format!("install etcd, then quorate add {host}"))
@@ -72,10 +72,14 @@ fn seen(status: &ClusterStatus, host_status: &HostStatus, facts: &HostFacts) -> 
         }
         (DataDirState::Diverged, _) => {
             let (keys, fix) = rejoin(RECOVER);
-            Code::DataDivergence.on(host, format!("it has the cluster's ID but another history{keys}"), fix)
+            Code::DataDivergence.on(
+                host,
+                format!("it has the cluster's ID but a different raft log or different keys{keys}"),
+                fix,
+            )
         }
         (DataDirState::Removed, _) if status.is_retired(host_status) => {
-            let evidence = format!("it was taken out, but still holds the data of member {member}");
+            let evidence = format!("it was removed, but still holds the data of member {member}");
             Code::RemovedMember.on(host, evidence, format!("quorate remove {host} to set that aside, or {add}"))
         }
         (DataDirState::Removed, _) => {
@@ -104,8 +108,11 @@ fn seen(status: &ClusterStatus, host_status: &HostStatus, facts: &HostFacts) -> 
         (DataDirState::Nothing, None) if facts.service.is_gateway() => return gateway(status, host_status, facts),
         (DataDirState::Nothing, None) if status.authoritative.is_none() => return None,
         (DataDirState::Nothing, None) => {
-            let evidence =
-                if facts.has_note(&Note::Joining) { "its join was cut short" } else { "it has etcd, but is no member" };
+            let evidence = if facts.has_note(&Note::Joining) {
+                "its join was cut short"
+            } else {
+                "it has etcd, but is not a member"
+            };
             Code::NotAMember.on(
                 host,
                 evidence,

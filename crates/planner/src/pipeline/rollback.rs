@@ -38,7 +38,7 @@ pub fn choose<'a>(stage: &'a Stage, ran: &[Step], stopped: &BTreeSet<String>, no
                 add.planned_members.iter().filter(|planned| planned.is_up).find_map(|planned| planned.host.clone());
             let status = ClusterStatus::new(now, &SourceChoice { from: voter, new_members: Vec::new() });
             if status.authoritative.is_none() || status.quorum().cause().is_some() {
-                return Undo::Unsafe("the members could not be asked how things stand");
+                return Undo::Unsafe("the members could not be asked for the cluster's state");
             }
             if status.members.iter().all(|member| member.peer_urls != *urls) {
                 return only_notes();

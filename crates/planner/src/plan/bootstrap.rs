@@ -44,7 +44,7 @@ pub fn bootstrap(mut builder: PlanBuilder) -> Result<Plan, Refusal> {
         builder.write_notes(target, [Note::Founding { token: token.clone() }]);
         builder.guard_early(target)?;
     }
-    builder.stage_at_once("Start the founders");
+    builder.stage_at_once("Start the members");
     for &target in &founders {
         let is_empty = target.facts.disk == Disk::Empty;
         if is_empty {
@@ -63,7 +63,7 @@ pub fn bootstrap(mut builder: PlanBuilder) -> Result<Plan, Refusal> {
     if founders.len() < everyone.len() {
         builder.plan.advice.push("`quorate apply` sets up the gateways".to_owned());
     }
-    Ok(builder.finish(format!("found a cluster on {}", list(founders.iter().map(EtcdHost::name)))))
+    Ok(builder.finish(format!("bootstrap a cluster on {}", list(founders.iter().map(EtcdHost::name)))))
 }
 
 /// No host holds anything but the beginnings of cluster `own`.

@@ -98,7 +98,7 @@ impl<'a> Change<'a> {
             self.reorder(builder, &methods, &leaving)?;
         }
         gateway::provide(builder, &self.gateways, &leaving)?;
-        builder.stage_at_once("Tidy up");
+        builder.stage_at_once("Clean up");
         methods.by(&[JoinMethod::Stay]).into_iter().try_for_each(|target| tidy(builder, target))?;
         discovery::follow_change(builder);
         advice::stale_lists(builder);
@@ -232,10 +232,10 @@ impl<'a> Change<'a> {
         let (unsound, stale): (Vec<EtcdHost>, Vec<EtcdHost>) =
             afresh.iter().partition(|target| builder.is_serving(**target));
         dead.into_iter().try_for_each(|removal| remove::leave(builder, removal, leaving))?;
-        builder.stage("Remove stale entries");
+        builder.stage("Remove stale member entries");
         stale.into_iter().try_for_each(|target| remove::clear_entry(builder, target))?;
         restart_stopped::relocate(builder, &methods.by(&[JoinMethod::Relocate]))?;
-        builder.stage("Remove unsound members");
+        builder.stage("Remove members with damaged or diverged data");
         unsound.into_iter().try_for_each(|target| remove::clear_entry(builder, target))?;
         // A sole voter cannot leave first.
         let (early, late) = if self.leave_first && builder.quorum_status().voters > 1 {

@@ -75,7 +75,7 @@ fn sync(builder: &mut PlanBuilder) {
                     stale.map(|(id, value)| format!("The discovery entry has {id} as {value}, which is stale.")),
                 );
                 reasons.extend(missing.map(|(id, value)| format!("The discovery entry lacks {id} as {value}.")));
-                builder.stage("Keep the discovery entry in step");
+                builder.stage("Update the discovery entry");
                 builder.step(via.name(), Action::SyncDiscovery { url: discovery.url.clone() });
             }
         }
@@ -97,5 +97,5 @@ pub fn sync_discovery(mut builder: PlanBuilder) -> Result<Plan, Refusal> {
         }
         _ => sync(&mut builder),
     }
-    Ok(builder.finish("bring the discovery entry to the member list"))
+    Ok(builder.finish("update the discovery entry to match the member list"))
 }

@@ -69,7 +69,7 @@ impl Action {
                 format!("take the member at {} out of the cluster", urls.iter().join(","))
             }
             Self::MoveDataAside(_) => "move member/ aside; nothing is deleted".to_owned(),
-            Self::Chown { user } => format!("give the data directory to {user}"),
+            Self::Chown { user } => format!("make {user} the owner of the data directory"),
             Self::Add { urls, as_learner } => {
                 format!("add {} as a {}", urls.iter().join(","), if *as_learner { "learner" } else { "voter" })
             }
@@ -104,7 +104,7 @@ impl Action {
                 )
             }
             Self::Compact { revision } => format!("drop old values before revision {revision}"),
-            Self::Defragment { .. } => "give free space back; this member pauses meanwhile".to_owned(),
+            Self::Defragment { .. } => "return free space to the file system; this member pauses meanwhile".to_owned(),
             Self::Save { file } => format!("write a snapshot to {}, and the v2 keys beside it", file.display()),
             Self::Restore(restore) => {
                 let bump = restore.revision_bump.map(|bump| format!(", {bump} revisions ahead")).unwrap_or_default();

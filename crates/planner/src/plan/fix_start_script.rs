@@ -6,10 +6,10 @@ use crate::diagnose::DataDirState;
 use crate::service::Service;
 
 pub fn fix_start_script(mut builder: PlanBuilder, undo: bool) -> Result<Plan, Refusal> {
-    builder.stage_at_once(if undo { "Take the guard off" } else { "Mend and guard" });
+    builder.stage_at_once(if undo { "Remove the guard" } else { "Fix the start scripts and install the guard" });
     for host_status in &builder.status.hosts {
         match checks::seen(host_status) {
-            Ok(target) if undo => drop(builder.edit(target, "take the guard off", Service::unguard)?),
+            Ok(target) if undo => drop(builder.edit(target, "remove the guard", Service::unguard)?),
             Ok(target)
                 if host_status.entry.is_some()
                     || host_status.data_dir != DataDirState::Nothing
@@ -28,6 +28,6 @@ pub fn fix_start_script(mut builder: PlanBuilder, undo: bool) -> Result<Plan, Re
     Ok(builder.finish(if undo {
         "let etcd start on an empty data directory again"
     } else {
-        "keep emptied hosts from founding a cluster"
+        "keep hosts that have lost their data from bootstrapping a cluster"
     }))
 }

@@ -27,7 +27,7 @@ pub fn add(mut builder: PlanBuilder, hosts: &[String], role: Option<Role>) -> Re
             && target.host_status.entry.iter().flat_map(|entry| &entry.peer_urls).all(Url::is_loopback)
     };
     voters.extend(builder.targets().filter(|target| is_on_loopback(target) && !target.is_among(&targets)));
-    builder.stage_at_once("Note the roles");
+    builder.stage_at_once("Record the roles");
     for &target in gateways.iter().filter(|target| target.host_status.host.role.is_none()) {
         builder.write_notes(target, [Note::Gateway]);
     }
@@ -115,5 +115,5 @@ pub fn apply(mut builder: PlanBuilder, prune: bool) -> Result<Plan, Refusal> {
         ));
     }
     change.carry_out(&mut builder)?;
-    Ok(builder.finish("bring the membership to the inventory"))
+    Ok(builder.finish("make the membership match the inventory"))
 }

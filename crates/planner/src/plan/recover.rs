@@ -160,7 +160,7 @@ fn repair<'a>(builder: PlanBuilder<'a>, change: Change<'a>) -> Result<PlanBuilde
 
 /// What keeps a cluster unhealthy although every member is in place.
 fn fix_the_rest(builder: &mut PlanBuilder) -> Result<(), Refusal> {
-    builder.stage_at_once("Mend names");
+    builder.stage_at_once("Fix name resolution");
     prepare::peer_names(builder, &builder.serving())?;
     let is_gone = |member| !builder.planned_members.iter().any(|planned| planned.id == Some(member));
     let alarms = builder
@@ -169,7 +169,7 @@ fn fix_the_rest(builder: &mut PlanBuilder) -> Result<(), Refusal> {
         .iter()
         .filter(|alarm| alarm.kind == AlarmKind::Corrupt && is_gone(alarm.member))
         .collect_vec();
-    builder.stage("Clear what no longer applies");
+    builder.stage("Clear stale alarms and notes");
     if let Some(via) = builder.serving().first() {
         alarms.into_iter().for_each(|alarm| builder.step(via.name(), Action::Disarm(*alarm)));
     }
@@ -182,8 +182,10 @@ fn fix_the_rest(builder: &mut PlanBuilder) -> Result<(), Refusal> {
         .filter(|label| builder.target(label).is_none())
         .collect_vec();
     if !unseen.is_empty() {
-        let warning =
-            format!("{} cannot be seen, and a member that is merely unreachable is never evicted", list(unseen));
+        let warning = format!(
+            "{} could not be reached or read, and a member that is merely unreachable is never evicted",
+            list(unseen)
+        );
         builder.plan.warnings.push(warning);
     }
     Ok(())

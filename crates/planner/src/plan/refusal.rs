@@ -16,7 +16,7 @@ const KEYS_SHOWN: usize = 20;
 pub enum Refusal {
     #[error("{name} is not one of the cluster's hosts")]
     UnknownHost { name: String, nearest: Option<String> },
-    #[error("{name} is no host, member name or member ID of this cluster{}", listed("it may mean", candidates))]
+    #[error("{name} is not a host, member name or member ID of this cluster{}", listed("it may mean", candidates))]
     UnknownMember { name: String, candidates: Vec<String> },
     #[error("cannot tell which member {name} is{}", listed("it may be", candidates))]
     UnmatchedMember { name: String, candidates: Vec<String> },
@@ -48,7 +48,7 @@ pub enum Refusal {
         #[serde(skip)]
         advice: Option<String>,
     },
-    #[error("{host} cannot be seen: {cause}")]
+    #[error("{host} is unreachable: {cause}")]
     Unseen { host: String, cause: String },
     #[error("{host}: {cause}")]
     Unchangeable {
@@ -57,14 +57,14 @@ pub enum Refusal {
         #[serde(skip)]
         advice: Option<String>,
     },
-    #[error("no host that can be seen holds usable etcd data{}", listed("copy found:", snapshots))]
+    #[error("no host that could be read holds usable etcd data{}", listed("copy found:", snapshots))]
     NoData {
         snapshots: Vec<String>,
         /// Whether every host was read, and holds nothing at all.
         #[serde(skip)]
         is_blank: bool,
     },
-    #[error("it is unclear which is the real cluster: the one on {}", clusters.iter().map(list).collect::<Vec<_>>().join(", or the one on "))]
+    #[error("it is unclear which is the authoritative cluster: the one on {}", clusters.iter().map(list).collect::<Vec<_>>().join(", or the one on "))]
     UnclearSide {
         #[serde(rename = "sides")]
         clusters: Vec<Vec<String>>,
@@ -75,9 +75,9 @@ pub enum Refusal {
     UnfinishedRestore,
     #[error("the cluster has no quorum: {up} of {} work, and {needed} must", count(*voters, "voter"))]
     NoQuorum { voters: usize, up: usize, needed: usize },
-    #[error("{} {} down or cannot be seen", list(members), if members.len() == 1 { "is" } else { "are" })]
+    #[error("{} {} down, unreachable or unreadable", list(members), if members.len() == 1 { "is" } else { "are" })]
     MembersDown { members: Vec<String> },
-    #[error("{host} is no longer at the address that the member list gives, so a newcomer could not reach it")]
+    #[error("{host} is no longer at the address that the member list gives, so a new member could not reach it")]
     AddressChanged { host: String },
     #[error("without {member}, {up} of {} would work, which is no quorum; down already: {}", count(*voters, "voter"), list(down))]
     WouldLoseQuorum { member: String, voters: usize, up: usize, down: Vec<String> },
@@ -109,7 +109,7 @@ pub enum Refusal {
     PortBlocked { from: String, to: String, address: String },
     #[error("{name} is not lost: {evidence}")]
     NotLost { name: String, evidence: String },
-    #[error("{} cannot be seen, and may hold newer data or come back as a second cluster", list(members))]
+    #[error("{} could not be reached or read, and may hold newer data or come back as a second cluster", list(members))]
     VotersUnaccounted { members: Vec<String> },
     #[error("{host} holds member {member}, but {evidence}")]
     OriginalMayLive { host: String, member: MemberId, evidence: String },
@@ -164,19 +164,19 @@ impl Refusal {
             Self::Unseen { .. } => "bring the host back, or check its address in the inventory".to_owned(),
             Self::NoData { is_blank: false, .. } => "run `quorate snapshot restore FILE`, or give it the HOST:PATH of a copy on a host".to_owned(),
             Self::NoData { .. } => "run `quorate snapshot restore FILE`, or `quorate bootstrap` for a new, empty cluster".to_owned(),
-            Self::UnclearSide { .. } | Self::BadSource { .. } => "see `quorate doctor`, then name a host of the real one with --from HOST".to_owned(),
+            Self::UnclearSide { .. } | Self::BadSource { .. } => "see `quorate doctor`, then name a host of the cluster to keep with --from HOST".to_owned(),
             Self::UnfinishedRestore => "run `quorate snapshot restore FILE` again, or give it up with `quorate recover-cluster --from HOST`".to_owned(),
             Self::NoQuorum { .. } | Self::AddressChanged { .. } | Self::WouldLoseQuorum { .. } | Self::ListsDisagree { .. } => "run `quorate recover-cluster` first".to_owned(),
             Self::MembersDown { members } => format!(
-                "`quorate recover-cluster` mends members that can be reached; for those gone for good, use `quorate replace {} NEW` or `quorate recover-cluster --lost {}`",
+                "`quorate recover-cluster` repairs members that can be reached; for those gone for good, use `quorate replace {} NEW` or `quorate recover-cluster --lost {}`",
                 members.first()?,
                 members.join(",")
             ),
             Self::LearnerInTheWay { member } => format!("finish its join with `quorate add {member}`, or take it out with `quorate remove {member}`"),
-            Self::Fallen { .. } => "mend that first".to_owned(),
+            Self::Fallen { .. } => "fix that first".to_owned(),
             Self::LastVoter { .. } => "add another member first".to_owned(),
             Self::ForeignData { .. } | Self::UnreadData { .. } => {
-                "copy what you need, then pass --discard-foreign-data, which moves that data aside; if it is the real data, run `quorate recover-cluster --from HOST`".to_owned()
+                "copy what you need, then pass --discard-foreign-data, which moves that data aside; if that is the data to keep, run `quorate recover-cluster --from HOST`".to_owned()
             }
             Self::VersionMismatch { cluster, .. } => format!("install etcd {}.{} there", cluster.major, cluster.minor),
             Self::DuplicateName { .. } => "give it a name of its own with the variable etcd_member_name".to_owned(),
@@ -185,14 +185,14 @@ impl Refusal {
             Self::Certificate { .. } => "give it a certificate from the cluster's CA; where it has none, quorate issues one given --ca-key FILE".to_owned(),
             Self::NoSpace { .. } => "free some space there".to_owned(),
             Self::PortBlocked { .. } => "open the peer port both ways".to_owned(),
-            Self::NotLost { .. } => "--lost is for members that are powered off or fenced; `quorate remove` takes out one that lives".to_owned(),
+            Self::NotLost { .. } => "--lost is for members that are powered off or fenced; `quorate remove` removes one that still runs".to_owned(),
             Self::VotersUnaccounted { members } => {
                 format!("bring them back; or, if they are powered off or fenced for good, pass --lost {}", members.join(","))
             }
             Self::OriginalMayLive { host, .. } => {
                 format!("power the old host off and run `quorate replace OLD {host}`; or, if the old address leads to {host}, set etcd_address to it")
             }
-            Self::AlreadyFounded { .. } => "`quorate add` joins hosts to a cluster, and `quorate recover-cluster` mends one".to_owned(),
+            Self::AlreadyFounded { .. } => "`quorate add` joins hosts to a cluster, and `quorate recover-cluster` repairs one".to_owned(),
             Self::NoRestoreTool { .. } => "install etcd's client tools there".to_owned(),
             Self::WouldDropV2 { .. } => "pass --drop-v2-keys to restore without them".to_owned(),
             Self::WouldDropAuth { api, .. } => format!("pass --drop-auth to restore all the same, then create the {api} users and roles and enable authentication again"),

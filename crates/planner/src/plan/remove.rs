@@ -193,7 +193,7 @@ pub fn leave(builder: &mut PlanBuilder, removal: &Removal, leaving: &[&str]) -> 
     let Some(target) = removal.target else {
         if removal.retired && builder.status.host(host).is_some() {
             builder.plan.advice.push(format!(
-                "{host} could not be seen; if it comes back, `quorate remove {host}` sets its data aside"
+                "{host} could not be reached or read; if it comes back, `quorate remove {host}` sets its data aside"
             ));
         }
         return Ok(());

@@ -66,7 +66,7 @@ pub fn check_move(builder: &PlanBuilder, target: EtcdHost, gone: &[String]) -> R
             Some(owner) if owner.host.access_error().is_none() => continue,
             _ if status.observation.who_hears(url).is_some() => format!("something still answers at {url}"),
             Some(owner) if !gone.iter().any(|host| host == owner.name()) => {
-                format!("{}, its old host, cannot be seen", owner.name())
+                format!("{}, its old host, is unreachable or unreadable", owner.name())
             }
             _ => continue,
         };

@@ -104,7 +104,7 @@ pub fn restore(
         builder.plan.advice.push("restart clients that watch v2 keys, whose indexes have started again".to_owned());
     }
     // These start after the replay, because Calico would act on an empty v2 store.
-    builder.stage_at_once("Start what stopped with etcd");
+    builder.stage_at_once("Start the units that stopped with etcd");
     for &target in &hosts {
         builder.guard(target)?;
         builder.finish_host(target);

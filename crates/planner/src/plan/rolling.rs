@@ -123,7 +123,7 @@ pub fn defragment(mut builder: PlanBuilder, compact: bool) -> Result<Plan, Refus
         builder.step(target.name(), Action::Defragment { quota });
         builder.verify(target);
     }
-    builder.stage("Take writes again");
+    builder.stage("Clear the NOSPACE alarms");
     alarms.into_iter().for_each(|alarm| builder.step(first.name(), Action::Disarm(*alarm)));
     Ok(builder.finish("defragment the members one at a time"))
 }
