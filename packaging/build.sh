@@ -22,7 +22,7 @@ gzip -9n "$share"/man/man1/*
 "$binary" completions bash >"$share/bash-completion/completions/quorate"
 "$binary" completions zsh >"$share/zsh/vendor-completions/_quorate"
 "$binary" completions fish >"$share/fish/vendor_completions.d/quorate.fish"
-cp -r README.md docs inventories playbooks templates "$share/doc/quorate"
+cp -r README.md CHANGELOG.md CONTRIBUTING.md SECURITY.md docs inventories playbooks templates "$share/doc/quorate"
 cp LICENSE "$share/doc/quorate/copyright"
 tar -C "$work" --owner 0 --group 0 --sort name -czf "$output/$name.tar.gz" "$name"
 
