@@ -1,4 +1,4 @@
-//! Which host a peer URL leads to, and which peer URLs a host should have.
+//! Matches peer URLs to hosts, and works out the peer URLs that each host should have.
 
 use crate::member::{Member, Url};
 use crate::observation::{Host, HostFacts, Observation, Port};
@@ -11,25 +11,26 @@ pub fn leads_to(url: &Url, host: &Host, observation: &Observation) -> bool {
     let resolved = || observation.inspected().filter_map(|(_, facts)| facts.network.names.get(&url.host)).flatten();
     let is_named_otherwise =
         || observation.hosts.iter().any(|other| other.name != host.name && other.is_called(&url.host));
-    // A host that cannot be asked is known by what the others resolve its name to.
+    // A host that was not inspected is matched by the addresses to which the other hosts resolve the name.
     let by_others =
         || host.facts().is_none() && !is_named_otherwise() && resolved().any(|&address| host.has_address(address));
     (host.is_called(&url.host) || by_others()) && host.facts().is_none_or(|facts| has_port(facts, url.port))
 }
 
-/// Several members may share a machine. A host whose settings name no port will take the cluster's.
+/// Several members may share a machine, so the port must match too. A host whose settings name no port matches any,
+/// since it will take the cluster's.
 fn has_port(facts: &HostFacts, port: u16) -> bool {
     let urls = ["initial-advertise-peer-urls", "listen-peer-urls"].map(|key| facts.configured_urls(key)).concat();
     urls.is_empty() || urls.iter().any(|url| url.port == port)
 }
 
-/// Whether an address that the host does not have is translated to it, as a cloud's public address is.
+/// Whether the URL reaches the host through NAT, as a cloud's public address does.
 fn is_translated(url: &Url, host: &Host, facts: &HostFacts, observation: &Observation) -> bool {
     let is_anothers = observation.hosts.iter().any(|other| other.is_called(&url.host));
     if host.address_is_forced || is_anothers || !facts.configured_urls("initial-advertise-peer-urls").contains(url) {
         return false;
     }
-    // Settings that are merely out of date would listen on the old address, or on all.
+    // If the settings were only out of date, etcd would listen on the old address or on all addresses.
     let listens_on_another = facts
         .configured_urls("listen-peer-urls")
         .iter()
@@ -40,7 +41,8 @@ fn is_translated(url: &Url, host: &Host, facts: &HostFacts, observation: &Observ
     if is_found(Port::Open) { runs } else { listens_on_another || (is_found(Port::Closed) && !runs) }
 }
 
-/// `own` is the entry of the member whose history the host holds.
+/// The peer URLs that the host should have as a member. `own` is its entry in the member list, if it holds that
+/// member's data.
 pub fn peer_urls(host: &Host, own: Option<&Member>, members: &[Member], observation: &Observation) -> Vec<Url> {
     let Some(facts) = host.facts() else { return Vec::new() };
     let configured = facts.configured_urls("initial-advertise-peer-urls");
@@ -52,7 +54,7 @@ pub fn peer_urls(host: &Host, own: Option<&Member>, members: &[Member], observat
     if let Some(entry) = own {
         let is_elsewhere = |url: &Url| match url.address() {
             _ if host.is_called(&url.host) => false,
-            // A lone member on etcd's default URL stays there until it is given one that others could use.
+            // A single member keeps etcd's default loopback URL until it is given one that other hosts can reach.
             _ if is_loopback(url) => members.len() > 1 || configured_is_own || host.address_is_forced,
             Some(_) => !is_translated(url, host, facts, observation),
             None => configured_is_own || observation.hosts.iter().any(|other| other.is_called(&url.host)),
@@ -82,7 +84,7 @@ pub fn peer_urls(host: &Host, own: Option<&Member>, members: &[Member], observat
     host_status.map(|host| Url { scheme: scheme.clone(), host, port }).into_iter().collect()
 }
 
-/// The host's inventory name, with the domain that the model's name adds to its own host's.
+/// The host's inventory name, with the domain that `model`, another member's URL, adds to that member's name.
 fn name_like(model: &Url, host: &Host, observation: &Observation) -> String {
     let suffixes = observation.hosts.iter().filter_map(|other| model.host.strip_prefix(&other.name));
     let domain =
@@ -90,7 +92,7 @@ fn name_like(model: &Url, host: &Host, observation: &Observation) -> String {
     format!("{}{}", host.name, domain.unwrap_or_default())
 }
 
-/// A URL that leads nowhere, for a member that must give up its own before it can take another's.
+/// A temporary URL that reaches no host. etcd refuses duplicate peer URLs, so members that swap addresses need one.
 pub fn parked(url: &Url, number: usize) -> Url {
     Url { port: u16::try_from(number + 1).unwrap_or(u16::MAX), ..url.with_host("0.0.0.0") }
 }

@@ -46,12 +46,12 @@ fn fix_for(lapse: &Lapse) -> &'static str {
     }
 }
 
-/// Judged with the host's own CA file.
+/// Why the certificate is not valid at `now`, if it is not. Its chain is checked against the host's own CA file.
 pub fn lapse(file: &CertificateFile, now: Timestamp) -> Option<Lapse> {
     file.certificate()?.lapse(file.ca_pem.as_deref(), now)
 }
 
-/// If too few voters have peer certificates that are in date to make a quorum, says so and names the others.
+/// Explains a lost quorum if too few voters have peer certificates that are in date, and names the hosts that do not.
 pub fn quorum_cause(status: &ClusterStatus) -> Option<String> {
     let voters = status.replicas().filter(|(host_status, _)| !host_status.is_learner());
     let voters = voters.filter(|(host_status, _)| host_status.urls.iter().any(Url::is_tls)).collect_vec();
@@ -66,7 +66,7 @@ pub fn quorum_cause(status: &ClusterStatus) -> Option<String> {
     Some(format!("the members refuse the peer certificates of {hosts} (on {host}, {example})"))
 }
 
-/// The names of which a member demands one in its peers' certificates. Both lists are usually empty.
+/// The names that a member accepts in its peers' certificates. An empty list, which is usual, accepts any name.
 pub struct AllowedNames {
     pub common_names: Vec<String>,
     pub hostnames: Vec<String>,
@@ -94,15 +94,15 @@ impl AllowedNames {
     }
 }
 
-/// A host, with what was seen on it.
+/// A host and the facts gathered on it.
 pub type Peer<'a> = (&'a HostStatus<'a>, &'a HostFacts);
 
-/// etcd asks for a peer's certificate whenever it has a CA file.
+/// etcd verifies the client certificate of a peer whenever it has a peer CA file.
 fn checks_callers(facts: &HostFacts) -> bool {
     facts.certificate_file(Purpose::Peer).is_some_and(|file| file.ca_pem.is_some())
 }
 
-/// Why `judge` would refuse the peer certificates of `host`, whichever of them dials.
+/// Why `verifier` would reject the first host's peer certificates, whichever of the two opens the connection.
 pub fn objection((host_status, facts): Peer, (judges_place, judge): Peer, taken: Timestamp) -> Option<String> {
     let (url, judges_name) = (host_status.urls.iter().find(|url| url.is_tls())?, judges_place.name());
     let (serving, dialling) = (facts.certificate_file(Purpose::Peer)?, facts.dialling_file()?);
@@ -144,7 +144,7 @@ pub fn objection((host_status, facts): Peer, (judges_place, judge): Peer, taken:
     Some(format!("the certificate {path} lacks {unmet}, which {judges_name} demands"))
 }
 
-/// The addresses that connections from `node` to the other host leave from.
+/// The source addresses of this host's connections to `other`.
 pub fn sources<'a>(facts: &'a HostFacts, other: &'a HostStatus) -> impl Iterator<Item = IpAddr> + 'a {
     let addresses = other.urls.iter().flat_map(|url| {
         let resolved = facts.network.names.get(&url.host).filter(|found| !found.is_empty()).cloned();
@@ -154,8 +154,8 @@ pub fn sources<'a>(facts: &'a HostFacts, other: &'a HostStatus) -> impl Iterator
     addresses.filter_map(|address| facts.network.tls.sources.get(&address).copied())
 }
 
-/// From 3.2, etcd refuses a peer whose certificate has names, unless one of them stands for the address that the
-/// connection comes from.
+/// Why `verifier` would reject the address that the first host connects from. From 3.2, if a peer's certificate has
+/// subject alternative names, one of them must match or resolve to that address.
 pub fn source_objection((host_status, facts): Peer, (judges_place, judge): Peer) -> Option<String> {
     const SKIPS: [&str; 2] = ["peer-skip-client-san-verification", "experimental-peer-skip-client-san-verification"];
     let is_skipped = SKIPS.into_iter().any(|key| is_true(judge.service.running(key)));

@@ -1,18 +1,19 @@
-//! Decides which side is the real cluster: the one with the data, not the biggest one.
+//! Chooses the authoritative cluster when the hosts hold several. Having client data counts for more than size.
 
 use crate::note::Note;
 use crate::observation::Observation;
 use crate::observation::divergence::CandidateCluster;
 
-/// What the operator has said about it.
+/// What the command line says about which cluster is authoritative.
 #[derive(Clone, Debug, Default)]
 pub struct SourceChoice {
+    /// The host named by `--from`, whose cluster is authoritative.
     pub from: Option<String>,
-    /// Hosts that are to join, and so are not the real side.
+    /// Hosts that are to be added, so a cluster that they form is unlikely to be the authoritative one.
     pub new_members: Vec<String>,
 }
 
-/// The sides that may be real, the likeliest first. More than one means that only the operator can say.
+/// The clusters that may be authoritative, the likeliest first. If there are several, the operator must choose.
 pub fn candidates<'s, 'a>(
     clusters: &'s [CandidateCluster<'a>],
     observation: &Observation,
@@ -38,14 +39,15 @@ pub fn candidates<'s, 'a>(
     left
 }
 
-/// Keeps the sides that pass, unless none does.
+/// Keeps the clusters that pass the test, or all of them if none does.
 fn narrow<'a>(clusters: &mut Vec<&CandidateCluster<'a>>, passes: impl Fn(&CandidateCluster<'a>) -> bool) {
     if clusters.iter().any(|candidate| passes(candidate)) {
         clusters.retain(|candidate| passes(candidate));
     }
 }
 
-/// Such members cannot run, whatever `--force-new-cluster` has since added to their logs.
+/// Whether each member's own log records its removal. Such a member cannot run, whatever `--force-new-cluster` has
+/// since added to the log.
 fn is_removed_by_own_word(candidate: &CandidateCluster) -> bool {
     candidate
         .replicas
@@ -58,7 +60,8 @@ fn supersedes(newer: &CandidateCluster, older: &CandidateCluster, observation: &
         let removed = by.removed();
         by.cluster == whom.cluster && whom.replicas.iter().all(|replica| removed.contains(&replica.member))
     };
-    // Where each side has removed the other, or the removed still have a quorum, only a rebuild of ours settles it.
+    // If each has removed the other, or the removed members still have a quorum, only the note of a rebuild by quorate
+    // decides between them.
     let rebuilt_without_it = || {
         observation.notes().any(|note| {
             matches!(note, Note::Rebuilt(rebuild) if older.replicas.iter().all(|replica| rebuild.evicted.contains_key(&replica.member)))
@@ -67,7 +70,8 @@ fn supersedes(newer: &CandidateCluster, older: &CandidateCluster, observation: &
     evicted(newer, older) && (!(evicted(older, newer) || older.may_have_quorum()) || rebuilt_without_it())
 }
 
-/// Whether `side` lists a host of `other` as a member that never started, as strays list the real members.
+/// Whether `candidate` has a host of another cluster in its member list. A host that bootstrapped a cluster by accident
+/// lists the original members in this way, as members that never started.
 fn awaits(candidate: &CandidateCluster, other: &CandidateCluster) -> bool {
     let viewed = candidate
         .replicas
@@ -80,7 +84,8 @@ fn awaits(candidate: &CandidateCluster, other: &CandidateCluster) -> bool {
         && urls.any(|url| other.replicas.iter().any(|replica| replica.host.is_called(&url.host)))
 }
 
-/// Among members that follow one leader and differ only in their keys, a majority that agrees is the sound copy.
+/// Whether `many` is a majority that follows the same leader as `few`. The two then differ only in their keys, and the
+/// majority's copy is taken to be correct.
 fn outvotes(many: &CandidateCluster, few: &CandidateCluster) -> bool {
     let leader = |candidate: &CandidateCluster| {
         candidate.replicas.first()?.facts.answer.as_ref().filter(|answer| answer.quorum)?.status.leader

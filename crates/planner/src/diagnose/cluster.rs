@@ -95,7 +95,7 @@ fn quorum(status: &ClusterStatus) -> Option<Finding> {
     })
 }
 
-/// The checks that a member in a quorum gave no answer to.
+/// Reports each check that a member with quorum did not answer.
 fn unanswered(host_status: &HostStatus, facts: &HostFacts) -> Vec<Finding> {
     let Some(answer) = facts.answer.as_ref().filter(|answer| answer.quorum) else { return Vec::new() };
     let fix = match answer.auth_enabled.is_no() {

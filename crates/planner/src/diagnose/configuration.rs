@@ -1,4 +1,4 @@
-//! Findings about how one host is set up: what will bite at its next start, or soon after.
+//! Findings about one host's configuration that will cause trouble at etcd's next start, or soon after.
 
 use quorate_base::words::{bytes, flags_and_variables, list};
 
@@ -8,7 +8,7 @@ use crate::observation::{HostFacts, Port};
 use crate::service::{Service, Supervisor};
 
 const LOG_SEGMENT: u64 = 64_000_000;
-/// With less than this, a member that has its data may fail at its first writes.
+/// With less free space than this, a member that has its data may fail at its first writes.
 pub const SPACE_TO_START: u64 = 16 << 20;
 const DEFAULT_QUOTA: u64 = 2 << 30;
 
@@ -53,7 +53,7 @@ pub fn findings(status: &ClusterStatus, host_status: &HostStatus, facts: &HostFa
     found
 }
 
-/// quorate does not put the old scheme back itself, since that could turn TLS off.
+/// Tells the operator how to restore the URL's scheme. quorate does not do that itself, since it could turn TLS off.
 pub fn scheme_fix(listed: &Url) -> String {
     format!(
         "put {}:// back in the peer URLs of its settings, and start it. To change the scheme, take one member at a time: \

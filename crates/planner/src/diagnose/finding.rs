@@ -1,17 +1,20 @@
-//! What `doctor` reports.
+//! The findings that `doctor` reports, with their codes and severities.
 
 use serde::Serialize;
 
+/// One problem, with the evidence for it and the way to fix it.
 #[derive(Clone, Debug, Serialize)]
 pub struct Finding {
     pub code: Code,
     pub severity: Severity,
+    /// `None` if the problem is not on one of the inventory's hosts.
     pub host: Option<String>,
     pub evidence: String,
     #[serde(rename = "cure")]
     pub fix: String,
 }
 
+/// Whether a finding makes the cluster unhealthy. A warning does not.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize)]
 #[serde(rename_all = "kebab-case")]
 pub enum Severity {
@@ -19,7 +22,7 @@ pub enum Severity {
     Warning,
 }
 
-/// In the order in which they are shown: causes before their effects.
+/// The kind of a finding. Findings of one severity are shown in this order, which puts causes before their effects.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize)]
 #[serde(rename_all = "kebab-case")]
 pub enum Code {

@@ -1,4 +1,4 @@
-//! Finds the client keys that a host holds and the real cluster lacks.
+//! Finds foreign data: client keys that a host holds and the authoritative cluster lacks.
 
 use super::{ClusterStatus, DataDirState, HostStatus};
 use crate::disk::{Api, Key, Keys, Log, Stamp};
@@ -8,7 +8,7 @@ use crate::observation::divergence::{candidate_clusters, divergence_point, is_cl
 
 type Test<'a> = Box<dyn Fn(&Key, &Stamp) -> bool + 'a>;
 
-/// The keys that setting this host's data aside would take out of service.
+/// The keys that clients would lose if this host's data were moved aside.
 pub fn foreign_keys(status: &ClusterStatus, host_status: &HostStatus) -> Vec<Key> {
     let authoritative = status.authoritative.iter().flat_map(|candidate| &candidate.replicas);
     let keeper =
@@ -17,7 +17,7 @@ pub fn foreign_keys(status: &ClusterStatus, host_status: &HostStatus) -> Vec<Key
     lacking(status, host_status, keeper.map(|replica| replica.facts))
 }
 
-/// The same, where `keeper`'s history is to become the cluster's.
+/// As [`foreign_keys`], compared with the member whose data the cluster is to keep.
 pub fn lacking(status: &ClusterStatus, host_status: &HostStatus, keeper: Option<&HostFacts>) -> Vec<Key> {
     let Some((facts, keys)) = host_status.host.facts().zip(keys_of(status, host_status)) else { return Vec::new() };
     let kept = keeper.and_then(|keeper| keeper.keys.as_deref());
@@ -27,7 +27,7 @@ pub fn lacking(status: &ClusterStatus, host_status: &HostStatus, keeper: Option<
     let is_new: Test = match host_status.data_dir {
         DataDirState::Damaged => Box::new(newer_than(kept.filter(|kept| shares_a_write(keys, kept)))),
         _ => match shared_until(status, host_status, facts, keeper) {
-            // A mere beginning of the real history: whatever the cluster lacks of it, clients have deleted.
+            // The host's log is a prefix of the cluster's, so any key that the cluster lacks was deleted by a client.
             None => return Vec::new(),
             Some(shared) => Box::new(move |_, stamp| {
                 stamp.index.map_or(keys.since == 0 || keys.since > shared + 1 || shared == 0, |index| index > shared)
@@ -39,7 +39,7 @@ pub fn lacking(status: &ClusterStatus, host_status: &HostStatus, keeper: Option<
     foreign.map(|(key, _)| key.clone()).collect()
 }
 
-/// The host's own keys, or those of the member that was read for its whole quorum.
+/// The host's keys. Only one member of a quorum is read, so they may come from another member of the host's cluster.
 pub fn keys_of<'a>(status: &ClusterStatus<'a>, host_status: &HostStatus<'a>) -> Option<&'a Keys> {
     let peers = || {
         candidate_clusters(&status.observation.hosts)
@@ -50,7 +50,7 @@ pub fn keys_of<'a>(status: &ClusterStatus<'a>, host_status: &HostStatus<'a>) -> 
     own.or_else(|| peers()?.replicas.iter().find_map(|replica| replica.facts.keys.as_deref()))
 }
 
-/// The last log index that the host shares with the real history, or `None` if it shares all that it has.
+/// The last index that the host's raft log shares with the authoritative one, or `None` if all of it is shared.
 fn shared_until(
     status: &ClusterStatus,
     host_status: &HostStatus,
@@ -86,13 +86,13 @@ fn shared_until(
     }
 }
 
-/// One write at the same revision shows that a damaged disk, whose log cannot say, belonged to this history.
+/// A damaged disk has no log to compare. The same value at the same revision shows that it belonged to this cluster.
 fn shares_a_write(keys: &Keys, kept: &Keys) -> bool {
     let is_same = |one: &Stamp, other: &Stamp| (one.digest, one.revision) == (other.digest, other.revision);
     keys.entries.iter().any(|(key, stamp)| kept.entries.get(key).is_some_and(|own| is_same(own, stamp)))
 }
 
-/// Passes what was written after all of `kept`, or everything if there is no such history.
+/// A test for keys that were written after every key in `kept`. Without `kept`, every key passes.
 fn newer_than(kept: Option<&Keys>) -> impl Fn(&Key, &Stamp) -> bool + use<> {
     let newest = |api| {
         kept.map(|kept| kept.entries.iter().filter(|(key, _)| key.api == api).map(|(_, stamp)| stamp.revision).max())

@@ -1,4 +1,4 @@
-//! Findings about where one host stands to the cluster.
+//! Findings about one host's membership: whether it is a member, has its data, and serves.
 
 use itertools::Itertools;
 use quorate_base::words::{count, sample};
@@ -52,7 +52,7 @@ fn seen(status: &ClusterStatus, host_status: &HostStatus, facts: &HostFacts) -> 
     let member = identity.map(|identity| identity.member.to_string()).unwrap_or_default();
     let add = format!("quorate add {host}");
     let rejoin = |fix: &str| match foreign_keys(status, host_status).as_slice() {
-        // Which side to keep is still a guess, and it may be this one.
+        // The authoritative cluster is not settled, and this host may be in the one to keep.
         _ if !status.rivals.is_empty() => {
             (String::new(), "first choose the cluster to keep; see rival-clusters".to_owned())
         }

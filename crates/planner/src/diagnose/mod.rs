@@ -1,4 +1,4 @@
-//! An observation in, a picture of the cluster and findings out. Pure.
+//! Works out the cluster's status from an observation, and the findings that `doctor` reports. It does no I/O.
 
 pub mod addressing;
 pub mod certificates;
@@ -28,7 +28,7 @@ use crate::member::{Member, Url};
 use crate::observation::HostFacts;
 use crate::service::Service;
 
-/// etcd's own advice.
+/// The largest cluster that etcd's documentation recommends.
 pub const MOST_VOTERS: usize = 7;
 const RECOVER: &str = "quorate recover-cluster";
 pub const UNANSWERED_FIX: &str =
@@ -47,13 +47,13 @@ impl ClusterStatus<'_> {
     pub fn label(&self, member: &Member) -> String {
         match self.host_of(member.id) {
             Some(host_status) => host_status.name().to_owned(),
-            // A host that was made anew, on another address, has the name and is not the member.
+            // A host that was reinstalled at another address has the member's name, but is not that member.
             None if member.has_started() && self.host(&member.name).is_none() => member.name.clone(),
             None => member.id.to_string(),
         }
     }
 
-    /// The automatic snapshots and the databases that hosts keep, each as `HOST:PATH`.
+    /// The automatic backups and the database files on the hosts, each as `HOST:PATH`.
     pub fn copies(&self) -> Vec<String> {
         let of_host = |(host_status, facts): (&HostStatus, &HostFacts)| {
             // A start that failed leaves an empty database.
@@ -79,7 +79,7 @@ impl ClusterStatus<'_> {
         self.hosts.iter().all(is_blank) && self.copies().is_empty()
     }
 
-    /// If the running members hold different member lists: each list, and who holds it.
+    /// If the running members disagree on the member list, describes each list and the hosts that have it.
     pub fn disagreement(&self) -> Option<String> {
         let mut lists: BTreeMap<Vec<String>, Vec<&str>> = BTreeMap::new();
         let running = self.seen().filter(|(host_status, facts)| match host_status.data_dir {
@@ -100,7 +100,7 @@ impl ClusterStatus<'_> {
     }
 }
 
-/// The one of a member's client URLs that other hosts can use.
+/// Picks the client URL of a member that other hosts can use.
 pub fn endpoint(client_urls: &[Url]) -> Option<&Url> {
     client_urls.iter().min_by_key(|url| (addressing::is_loopback(url), url.port))
 }

@@ -1,20 +1,21 @@
-//! Peer names that a host cannot resolve, or resolves to an old address, and the hosts file that mends them.
+//! Finds peer names that a host cannot resolve, or resolves to an old address, and fixes them in its hosts file.
 
 use std::net::IpAddr;
 
 use crate::member::Url;
 use crate::observation::{Host, HostFacts, Observation, Port};
 
+/// A peer's name that a host does not resolve to that peer.
 #[derive(Debug, PartialEq)]
 pub struct BadName {
     pub name: String,
     /// What it resolves to now, if anything.
     pub stale: Option<IpAddr>,
-    /// What it should resolve to, if anyone knows.
+    /// What it should resolve to, if that is known.
     pub address: Option<IpAddr>,
 }
 
-/// Checks, on `node`, the name in a URL that should lead to `owner`.
+/// Checks that the host with `facts` resolves the name in `url` to `owner`.
 pub fn check(facts: &HostFacts, url: &Url, owner: Option<&Host>, observation: &Observation) -> Option<BadName> {
     if url.address().is_some() || url.host == "localhost" || facts.network.names.is_empty() {
         return None;
@@ -32,7 +33,8 @@ pub fn check(facts: &HostFacts, url: &Url, owner: Option<&Host>, observation: &O
     let (owner, owner_node) = owner.and_then(|owner| Some((owner, owner.facts()?)))?;
     let is_right =
         |&found: &IpAddr| owner.has_address(found) || (found.is_loopback() && std::ptr::eq(owner_node, facts));
-    // DNS may rightly give an address that the owner does not know as its own, so only a dead one counts against it.
+    // DNS may rightly give an address that is on none of the owner's interfaces, so an answer from DNS counts as wrong
+    // only if nothing answers there.
     let is_dead = facts.network.ports.get(&(name.clone(), url.port)) == Some(&Port::Blocked);
     (!resolved.iter().any(is_right) && (is_dead || !in_file.is_empty())).then(|| BadName {
         name: name.clone(),

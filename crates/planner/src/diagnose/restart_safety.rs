@@ -1,4 +1,4 @@
-//! What is at stake when something other than quorate starts or restarts etcd on a host.
+//! Tells whether it is safe for something other than quorate, such as a playbook, to start or restart etcd on a host.
 
 use quorate_base::error::{Error, Result};
 
@@ -10,13 +10,14 @@ use crate::observation::Observation;
 /// The order in which members are best restarted.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum RestartOrder {
-    /// It costs nothing, and may give the cluster a voter to spare.
+    /// A member that is down goes first: restarting it risks nothing, and may bring a voter back.
     Down,
     Follower,
     Leader,
 }
 
-/// `None` unless the host is a voter of a cluster that has quorum. An error says why that cannot be told.
+/// The host's turn in a rolling restart, or `None` unless it is a voter of a cluster that has quorum. Fails if that
+/// cannot be determined.
 pub fn restart_order(observation: &Observation, host: &str) -> Result<Option<RestartOrder>> {
     let status =
         ClusterStatus::new(observation, &SourceChoice { from: Some(host.to_owned()), new_members: Vec::new() });
@@ -30,7 +31,7 @@ pub fn restart_order(observation: &Observation, host: &str) -> Result<Option<Res
     {
         return Err(Error::refused(cause).hint("see `quorate doctor`"));
     }
-    // A quorum that may rest on members which were not inspected must be minded too. The planner then refuses.
+    // A quorum that may depend on members which were not inspected must be protected too. The planner then refuses.
     let votes = !status.quorum().is_no() && host_status.data_dir == DataDirState::Current && !host_status.is_learner();
     Ok(votes.then(|| match host_status.serves {
         false => RestartOrder::Down,
@@ -39,19 +40,21 @@ pub fn restart_order(observation: &Observation, host: &str) -> Result<Option<Res
     }))
 }
 
-/// A host that only a join can make a member of the cluster beside it.
+/// A host that would not become a member of the existing cluster just by starting etcd. It must be joined.
 pub struct NonMember {
     pub cluster: ClusterId,
     pub members: Vec<String>,
     pub kind: Outside,
 }
 
+/// Why a host is not a member of the existing cluster.
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub enum Outside {
+    /// It has no data, and is not in the member list.
     Unlisted,
-    /// It is listed, but has lost the data that it had as that member.
+    /// It is in the member list, but has lost that member's data.
     Emptied,
-    /// It has founded another cluster already.
+    /// It has already bootstrapped another cluster.
     Stray,
 }
 
@@ -59,7 +62,7 @@ pub fn non_member(observation: &Observation, host: &str) -> Option<NonMember> {
     let status = ClusterStatus::new(observation, &SourceChoice::default());
     let (authoritative, host_status) = (status.authoritative.as_ref()?, status.host(host)?);
     let service = &host_status.host.facts()?.service;
-    // Packages start such a cluster as they are installed, and no other host can join it.
+    // Packages start a cluster on loopback when they are installed, and no other host can join it.
     let is_private = status.members.iter().flat_map(|member| &member.peer_urls).all(is_loopback);
     let needs_no_data = service.is_gateway() || service.get("proxy").is_some_and(|mode| mode != "off");
     let kind = match (host_status.data_dir, &host_status.entry) {

@@ -1,4 +1,4 @@
-//! Tells a restore that was cut short from a note that one has left behind.
+//! Tells whether the hosts' notes show an interrupted restore, or are only left over from an old one.
 
 use crate::disk::Disk;
 use crate::note::Note;
@@ -6,9 +6,9 @@ use crate::observation::{HostFacts, Observation};
 
 /// The hosts of a restore that may have swapped some members' data, and has not finished.
 ///
-/// A restore notes all its hosts on each of them before it swaps any data, and drops the notes last. So a note is stale
-/// if another host that it names has data, and no note that names the first host. That restore never got as far as the
-/// data, or it was finished or given up, perhaps without the first host.
+/// Before it swaps any data, a restore writes a note on each host that lists all its hosts, and it drops these notes
+/// last. So a note is stale if one of the hosts that it lists has data, but no note that lists this host. That restore
+/// either never reached the data, or was finished or abandoned, perhaps without this host.
 pub fn unfinished(observation: &Observation) -> Option<&[String]> {
     let inspected: Vec<_> = observation.inspected().map(|(host, facts)| (&host.name, noted(facts), facts)).collect();
     let is_current = |own: &String, hosts: &[String]| {

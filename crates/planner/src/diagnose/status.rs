@@ -1,4 +1,4 @@
-//! The real cluster's member list, and where each host stands to it.
+//! Builds the authoritative cluster's member list, and matches each host to it.
 
 use std::cmp::Reverse;
 
@@ -18,12 +18,13 @@ use crate::version::Version;
 pub struct ClusterStatus<'a> {
     pub observation: &'a Observation,
     pub authoritative: Option<CandidateCluster<'a>>,
-    /// The sides between which only the operator can choose, if there are several. `real` is then a guess.
+    /// If the operator must choose between several clusters, all of them. `authoritative` is then only the likeliest.
     pub rivals: Vec<CandidateCluster<'a>>,
     pub members: Vec<Member>,
     pub hosts: Vec<HostStatus<'a>>,
 }
 
+/// How one host of the inventory relates to the authoritative cluster.
 pub struct HostStatus<'a> {
     pub host: &'a Host,
     pub data_dir: DataDirState,
@@ -31,23 +32,25 @@ pub struct HostStatus<'a> {
     pub entry: Option<Member>,
     /// The peer URLs that it should have as a member.
     pub urls: Vec<Url>,
-    /// Whether it takes part in the real cluster's quorum right now, under that entry.
+    /// Whether it takes part in the authoritative cluster's quorum right now, under that entry.
     pub serves: bool,
 }
 
-/// What a host's data directory holds, compared with the real cluster.
+/// What a host's data directory holds, compared with the authoritative cluster.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum DataDirState {
+    /// The host was not inspected, or has no etcd.
     Unknown,
     Nothing,
-    /// The real history, as a listed member.
+    /// The authoritative raft log, as a listed member.
     Current,
+    /// Data that is unreadable, has a CORRUPT alarm, or was deleted under a running member.
     Damaged,
     /// The data of a member that is no longer listed.
     Removed,
     /// A second copy of another host's member.
     Duplicate,
-    /// Another history under the same cluster ID.
+    /// The same cluster ID, but a different raft log or different keys.
     Diverged,
     OtherCluster,
 }
@@ -92,12 +95,12 @@ impl<'a> ClusterStatus<'a> {
         self.authoritative.as_ref().map(|candidate| candidate.cluster)
     }
 
-    /// Whether a read went through a member on a host that was inspected. Only such a quorum can be worked with.
+    /// Whether a quorum read succeeded on a host that was inspected. A plan can rely only on such a quorum.
     pub fn has_quorum(&self) -> bool {
         self.authoritative.as_ref().is_some_and(CandidateCluster::has_quorum)
     }
 
-    /// Whether the cluster has a quorum at all.
+    /// Whether the cluster has a quorum, counting members whose hosts were not inspected.
     pub fn quorum(&self) -> Asked<bool> {
         let states: Vec<_> =
             self.members.iter().filter(|member| !member.is_learner).map(|voter| self.is_up(voter)).collect();
@@ -111,7 +114,8 @@ impl<'a> ClusterStatus<'a> {
         }
     }
 
-    /// Whether the member takes part in a quorum: by its own word, else by what its peers see of it.
+    /// Whether the member takes part in a quorum. Its own answer decides, or else the other hosts' probes of its peer
+    /// port.
     pub fn is_up(&self, member: &Member) -> Asked<bool> {
         let host_status = self.host_of(member.id);
         if let Some(is_up) = self.remote_answer(member) {
@@ -145,7 +149,7 @@ impl<'a> ClusterStatus<'a> {
         self.members.iter().filter(|member| self.host_of(member.id).is_none())
     }
 
-    /// The host with most to tell about the real history.
+    /// The member of the authoritative cluster that is the best source of facts about it.
     pub fn best_replica(&self) -> Option<&Replica<'a>> {
         self.authoritative.as_ref()?.replicas.first()
     }
@@ -168,11 +172,12 @@ impl<'a> ClusterStatus<'a> {
         self.hosts.iter().find(|host_status| host_status.member() == Some(member))
     }
 
-    /// The places that hold the real history.
+    /// The hosts that hold the authoritative raft log as listed members.
     pub fn replicas(&self) -> impl Iterator<Item = (&HostStatus<'a>, &'a HostFacts)> {
         self.seen().filter(|(host_status, _)| host_status.data_dir == DataDirState::Current)
     }
 
+    /// The hosts that were inspected and have etcd.
     pub fn seen(&self) -> impl Iterator<Item = (&HostStatus<'a>, &'a HostFacts)> {
         self.hosts.iter().filter_map(|host_status| Some((host_status, host_status.host.facts()?)))
     }
@@ -187,12 +192,12 @@ impl<'a> ClusterStatus<'a> {
         QuorumStatus { voters: voters().count(), up: voters().filter(|voter| self.is_up(voter).is_yes()).count() }
     }
 
-    /// How many voters are known to be neither up nor down.
+    /// The number of voters whose state could not be determined.
     pub fn unknown_voters(&self) -> usize {
         self.members.iter().filter(|member| !member.is_learner && self.is_up(member).cause().is_some()).count()
     }
 
-    /// Whether the operator took this host out, and has not asked for it back.
+    /// Whether the operator removed this host on purpose, and has not added it again.
     pub fn is_retired(&self, host_status: &HostStatus) -> bool {
         let Some(facts) =
             host_status.host.facts().filter(|facts| host_status.entry.is_none() && !facts.has_note(&Note::Joining))
@@ -242,7 +247,8 @@ impl<'a> ClusterStatus<'a> {
         host_status
     }
 
-    /// Where a volume was copied, one ID lies on two disks. The copy that works, or else the longer one, is the member.
+    /// If a volume was cloned, two disks hold one member ID. The copy that serves, or else the one with the longer log,
+    /// is the member.
     fn demote_duplicates(&mut self, choice: &SourceChoice) {
         for member in &self.members {
             let mut copies: Vec<_> =
@@ -269,7 +275,7 @@ impl<'a> ClusterStatus<'a> {
         }
     }
 
-    /// Matches by URL the entries that no disk claims, and works out each host's URLs.
+    /// Matches by URL or name the members whose ID is on no host's disk, and works out each host's peer URLs.
     fn match_the_rest(&mut self) {
         let unclaimed: Vec<Member> = self.hostless().cloned().collect();
         for member in &unclaimed {
@@ -298,11 +304,12 @@ impl<'a> ClusterStatus<'a> {
         let is_named = |host_status: &HostStatus| {
             host_status.host.member_name.as_ref().unwrap_or(&host_status.host.name) == &member.name
         };
-        // A member that answers has its data, so a host that was read and lacks that data is not its host.
+        // A member that answers has its data, so it cannot be on a host that was inspected and lacks that data.
         let is_seen_at_url = |host_status: &HostStatus| {
             host_status.host.facts().is_some() && self.remote_answer(member).is_none() && leads(member, host_status)
         };
-        // The port of a host that was not read is unknown, so its address must lead to this member alone.
+        // The port of a host that was not inspected is unknown, so it must have the member's name, or be the address of
+        // no other unmatched member.
         let is_unseen_at_url = |host_status: &HostStatus| {
             host_status.host.facts().is_none()
                 && leads(member, host_status)
@@ -328,7 +335,7 @@ impl HostStatus<'_> {
         self.data_dir == DataDirState::Current && self.entry.as_ref().is_some_and(|entry| entry.peer_urls != self.urls)
     }
 
-    /// Its URL in the member list, if its settings now have peers use another scheme.
+    /// Its URL in the member list, if its settings no longer listen for peers with that URL's scheme.
     pub fn url_with_old_scheme(&self) -> Option<&Url> {
         let listeners =
             self.host.facts().filter(|_| self.data_dir == DataDirState::Current)?.configured_urls("listen-peer-urls");
@@ -338,7 +345,7 @@ impl HostStatus<'_> {
         listed.first().filter(|_| !listed.iter().any(is_served))
     }
 
-    /// Whether it holds a member that runs, and could not be asked there.
+    /// Whether it holds a member that runs, but that could not be queried from the host itself.
     pub fn is_unasked(&self) -> bool {
         self.data_dir == DataDirState::Current && self.host.facts().is_some_and(HostFacts::is_unasked)
     }
@@ -357,7 +364,8 @@ fn member_list(candidate: &CandidateCluster) -> Vec<Member> {
     {
         return member_list.members.clone();
     }
-    // Without quorum the longest log knows best. A change in its tail may or may not count, so both lists do.
+    // Without quorum the longest log is the best source. A membership change at its end may or may not be committed, so
+    // the members from before and after that change all count.
     let newest =
         candidate.replicas.iter().map(|replica| replica.facts).max_by_key(|facts| facts.log().map(|log| log.last));
     let logged =

@@ -1,4 +1,4 @@
-//! What the operator has agreed to.
+//! Asks the operator to confirm a plan, and tracks what has been approved.
 
 use std::collections::BTreeSet;
 
@@ -13,14 +13,14 @@ use crate::plan::{Intent, Plan};
 pub struct Consent<'a> {
     pub dry_run: bool,
     pub yes: bool,
-    /// Of the only plan that may run.
+    /// If given, only the plan with this digest may run.
     pub digest: Option<&'a str>,
 }
 
 impl Consent<'_> {
     pub(super) fn check_digest(&self, plan: &Plan) -> Result<()> {
         match self.digest {
-            // Where the job is done, nothing that was not agreed to can happen.
+            // An empty plan changes nothing, so it need not match.
             Some(expected) if !plan.is_empty() && !expected.eq_ignore_ascii_case(&plan.digest()) => {
                 Err(Error::refused(format!("the plan's digest is {}, not {expected}", plan.digest()))
                     .hint("something has changed since; review this plan, and pass its digest"))
@@ -30,7 +30,7 @@ impl Consent<'_> {
     }
 }
 
-/// The destructive steps of the plans that this run has been allowed so far.
+/// The destructive steps of the plans that were approved so far in this run.
 #[derive(Default)]
 pub struct Approved(BTreeSet<String>);
 

@@ -12,18 +12,20 @@ use super::{Cluster, Event, Reporter, Steps};
 use crate::observation::{GatherOptions, Observation};
 use crate::plan::{Action, Plan, Stage, Step};
 
+/// Why a plan failed, and whether another plan may be tried.
 pub struct Failure {
     pub error: Error,
     /// The hosts on which the plan failed, if another plan might do better.
     pub fallback: Vec<String>,
 }
 
+/// One plan being carried out, with a record of what a rollback would have to undo.
 pub struct Execution<'a> {
     cluster: &'a dyn Cluster,
     steps: Box<dyn Steps + 'a>,
     plan: &'a Plan,
     reporter: &'a dyn Reporter,
-    /// The steps that got past their check, in order. One that then failed may have had its effect.
+    /// The steps that passed their check, in order. One that then failed may still have had an effect.
     ran: Mutex<Vec<Step>>,
     stopped: Mutex<BTreeSet<String>>,
 }
@@ -125,7 +127,7 @@ impl<'a> Execution<'a> {
         }
     }
 
-    /// Says how things stand afterwards.
+    /// Rolls the stage back, and returns a phrase for the error that says what state that left.
     async fn roll_back(
         &self,
         stage: &Stage,
@@ -151,7 +153,7 @@ impl<'a> Execution<'a> {
         }
     }
 
-    /// All at once, since no member is ready until a quorum of them runs.
+    /// Restarts the members that this run stopped. They start in parallel, since none is ready until a quorum runs.
     async fn start_again(&self, error: &mut Error) {
         let starts = rollback::restarts(&self.ran.lock(), &self.stopped());
         if self.steps.has_lost_lock() {

@@ -1,6 +1,7 @@
 //! The one loop that every change goes through: observe, plan, ask, observe again, execute, and roll back.
 //!
-//! It does no I/O of its own. Real hosts and the simulator each implement [`Cluster`], so the simulator tests this very code.
+//! It does no I/O of its own. Real hosts and the simulator each implement [`Cluster`], so the simulator tests the code
+//! that runs in production.
 
 mod consent;
 mod execution;
@@ -22,7 +23,7 @@ use crate::plan::{Action, Intent, Plan, PlanOptions, Refusal, Step, plan};
 use consent::Approved;
 use execution::Execution;
 
-/// Enough for each level of a recovery, and a last look.
+/// Enough for each recovery level, and a last round that finds nothing to do.
 const MOST_ROUNDS: usize = 6;
 
 /// The hosts that a change is made on.
@@ -35,19 +36,20 @@ pub trait Cluster: Sync {
     fn begin<'a>(&'a self, plan: &'a Plan, observation: &'a Observation) -> Box<dyn Steps + 'a>;
 }
 
-/// Carries out the steps of one plan. `number` is the step's place in the plan, for reports of progress.
+/// Carries out the steps of one plan. `number` is the step's position in the plan, for progress reports.
 pub trait Steps: Send + Sync {
-    /// Looks whether what the step counts on still holds. It changes nothing, so a failure here needs no undoing.
+    /// Checks that the step's preconditions still hold. It changes nothing, so a failure here needs no rollback.
     fn check<'a>(&'a self, step: &'a Step, number: usize) -> BoxFuture<'a, Result<()>>;
 
-    /// Gives what only doing the step could tell, such as where the data went. A step that fails may have had an effect.
+    /// Returns any result that the plan could not state, such as where the data was moved. A step that fails may have
+    /// had an effect.
     fn perform<'a>(&'a self, step: &'a Step, number: usize) -> BoxFuture<'a, Result<Option<String>>>;
 
-    /// Another operator may be at work then, so not even a rollback is allowed.
+    /// Once the lock is lost another operator may be at work, so not even a rollback is allowed.
     fn has_lost_lock(&self) -> bool;
 }
 
-/// How a change went.
+/// The outcome of a command that changes the cluster.
 #[derive(Default)]
 pub struct ChangeResult {
     /// The plan that was shown, then any that a recovery went on to.
@@ -116,7 +118,7 @@ impl Change<'_> {
             if let Some((error, _)) = last_failure.take().filter(|(_, hosts)| only_tries_again(&plan, hosts)) {
                 return Err(with_advice(error));
             }
-            // A playbook's task says itself what is done.
+            // A playbook reports its own tasks, so the plan is not shown.
             if !matches!(self.intent, Intent::ByTask(_)) {
                 self.reporter.show(&plan)?;
             }
@@ -149,7 +151,8 @@ impl Change<'_> {
             .map_err(|refusal| Error::from(&*self.result.refusal.insert(refusal)))
     }
 
-    /// The answer may have taken minutes, and it covers only the plan that was shown.
+    /// Plans again after the prompt. The operator may have taken minutes to answer, and approved only the plan that was
+    /// shown.
     async fn plan_again(&mut self, shown: &Plan) -> Result<(Observation, Plan)> {
         self.reporter.event(Event::Busy(Some("looking at the hosts")));
         let (observation, back) = join(self.cluster.observe(&self.gather), self.cluster.hosts_that_came_back()).await;
@@ -169,7 +172,7 @@ impl Change<'_> {
         }
         self.reporter.will_retry(&Error { hint: None, ..error.clone() });
         self.gather.failed_starts.extend(hosts.iter().cloned());
-        // A failed start is no evidence against a member's data. Only an operator who is asked may give that data up.
+        // A failed start does not show that the member's data is bad, so moving it aside is offered only at a prompt.
         if !self.consent.yes {
             self.plan_options.tried.extend(hosts.iter().cloned());
         }
@@ -177,7 +180,7 @@ impl Change<'_> {
     }
 }
 
-/// Whether the plan would do with each of these hosts just what has failed.
+/// Whether the plan would only repeat the start that has just failed on each of these hosts.
 fn only_tries_again(plan: &Plan, hosts: &[String]) -> bool {
     let has = |host: &String, is_meant: fn(&Action) -> bool| {
         plan.steps().any(|step| step.host == *host && is_meant(&step.action))

@@ -1,4 +1,4 @@
-//! What a change tells the operator, and asks.
+//! The interface through which a change reports progress and asks for confirmation.
 
 use std::collections::BTreeSet;
 
@@ -6,8 +6,9 @@ use quorate_base::error::{Error, Result};
 
 use crate::plan::{Plan, Step};
 
+/// A progress report from a change.
 pub enum Event<'a> {
-    /// What goes on between steps, until `None` says that it is over.
+    /// Describes work between steps. `None` ends it.
     Busy(Option<&'a str>),
     /// The steps that come next, numbered from 1: those of a plan, or of a rollback.
     Steps(&'a [&'a Step]),
@@ -25,7 +26,8 @@ pub enum Event<'a> {
         done: u64,
         total: u64,
     },
-    /// `outcome` is what only doing it could tell, such as where the data went.
+    /// `outcome` is any result that the plan could not state, such as where the data was moved. It is `None` if the
+    /// step failed.
     Ended {
         number: usize,
         step: &'a Step,
@@ -38,7 +40,7 @@ pub enum Event<'a> {
     },
 }
 
-/// The operator's side of a change.
+/// Shows plans and progress to the operator, and asks for confirmation.
 pub trait Reporter: Send + Sync {
     fn event(&self, event: Event);
 

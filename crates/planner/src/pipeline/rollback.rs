@@ -6,9 +6,10 @@ use crate::diagnose::{ClusterStatus, SourceChoice};
 use crate::observation::Observation;
 use crate::plan::{Action, Stage, Step};
 
+/// The decision on how to roll back a failed stage.
 pub enum Undo<'a> {
     Steps(Vec<&'a Step>),
-    /// Holds the reason for leaving things as they are.
+    /// A rollback would be unsafe, for this reason.
     Unsafe(&'static str),
 }
 
@@ -20,12 +21,14 @@ fn rebuilds(stage: &Stage) -> bool {
     stage.rollback.iter().any(|step| matches!(step.action, Action::Rebuild(_)))
 }
 
-/// A `member add` that failed may or may not have gone through, and a rebuild is never made on a guess.
+/// Whether the cluster must be observed again before the rollback. A `member add` that failed may still have been
+/// applied, and a rebuild needs evidence that the quorum is gone.
 pub fn needs_a_look(stage: &Stage, ran: &[Step], failed: &[&Step]) -> bool {
     ran.iter().any(is_add) && (rebuilds(stage) || failed.iter().any(|step| is_add(step)))
 }
 
-/// `ran` has the steps of this stage that got past their check, and `now` is given if [`needs_a_look`] asked for it.
+/// Picks the rollback steps to run. `ran` has the steps of this stage that passed their check, and `now` is given if
+/// [`needs_observation`] asked for it.
 pub fn choose<'a>(stage: &'a Stage, ran: &[Step], stopped: &BTreeSet<String>, now: Option<&Observation>) -> Undo<'a> {
     let only_notes =
         || Undo::Steps(stage.rollback.iter().filter(|step| matches!(step.action, Action::DropNotes(_))).collect());
@@ -77,13 +80,13 @@ fn is_for_a_step_that_did_not_run(undo: &Step, stage: &Stage, ran: &[Step]) -> b
     stage.steps.iter().any(is_undone) && !ran.iter().any(is_undone)
 }
 
-/// Steps that start the members which this run stopped, where each is still the member that it was.
+/// Steps that start the members which this run stopped, unless it has since removed them or moved their data.
 pub fn restarts(ran: &[Step], stopped: &BTreeSet<String>) -> Vec<Step> {
     let restart = |host: &String| {
         let stop = ran.iter().rposition(|step| step.host == *host && matches!(step.action, Action::Stop { .. }))?;
         let Action::Stop { dependents, may_resume: true, .. } = &ran[stop].action else { return None };
         let forbids = |step: &Step| match step.action {
-            // From then on, old data on any other host could form a second cluster.
+            // After a swap, old data on any other host could form a second cluster.
             Action::Swap => true,
             Action::Remove { .. } | Action::MoveDataAside(_) => step.host == *host,
             _ => false,

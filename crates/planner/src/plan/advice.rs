@@ -9,7 +9,7 @@ use super::discovery::changes_members;
 use crate::diagnose::addressing::is_loopback;
 use crate::member::{Member, Url};
 
-/// Names the client lists and gateways that the change makes stale.
+/// Adds advice about the clients' endpoint lists and the gateways that the change makes stale.
 pub fn stale_lists(builder: &mut PlanBuilder) {
     if !changes_members(builder) {
         return;
@@ -33,7 +33,7 @@ pub fn stale_lists(builder: &mut PlanBuilder) {
             let is_gone = |host: &String| {
                 !voters.contains(host.as_str()) || status.host(host).is_some_and(|host_status| host_status.has_moved())
             };
-            // A list of one is the client's own host, by design.
+            // A client with a single endpoint is meant to use only its own host.
             if named.iter().any(is_gone) || (named.len() > 1 && named.len() != voters.len()) {
                 advice.push(format!(
                     "{} on {} still lists the old members: {}",

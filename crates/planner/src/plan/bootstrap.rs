@@ -1,4 +1,4 @@
-//! `bootstrap`, and what a restore shares with it: a member list made from nothing.
+//! Plans `bootstrap`. A restore shares the part that builds a new member list.
 
 use itertools::Itertools;
 use quorate_base::words::list;
@@ -66,12 +66,12 @@ pub fn bootstrap(mut builder: PlanBuilder) -> Result<Plan, Refusal> {
     Ok(builder.finish(format!("bootstrap a cluster on {}", list(founders.iter().map(EtcdHost::name)))))
 }
 
-/// No host holds anything but the beginnings of cluster `own`.
+/// Refuses if a host holds any data but that of cluster `own`, which an interrupted bootstrap may have started.
 fn refuse_other_data(hosts: &[EtcdHost], own: ClusterId) -> Result<(), Refusal> {
     let is_in_the_way = |target: &EtcdHost| match &target.facts.disk {
         Disk::Data(data) => data.identity.cluster != own,
         Disk::Damaged { .. } => true,
-        // A founder that has voted and lost its disk since must not start under its old ID.
+        // A member that has voted and has since lost its data must not start under its old ID.
         Disk::Empty => {
             target.facts.answer.is_some() || target.host_status.entry.as_ref().is_some_and(Member::has_taken_part)
         }
@@ -83,7 +83,7 @@ fn refuse_other_data(hosts: &[EtcdHost], own: ClusterId) -> Result<(), Refusal> 
     Err(Refusal::AlreadyFounded { hosts: replicas.map(|target| target.name().to_owned()).collect() })
 }
 
-/// A token that no earlier cluster on these hosts had, yet the same for a dry run and the run after it.
+/// A cluster token that no earlier cluster on these hosts had. It is the same for a dry run and the run after it.
 pub fn fresh_token(founders: &[EtcdHost]) -> String {
     let seed = founders
         .iter()
@@ -92,7 +92,7 @@ pub fn fresh_token(founders: &[EtcdHost]) -> String {
     format!("quorate-{}", hex::encode(&Sha1::digest(seed)[..8]))
 }
 
-/// Checks the founders against each other, and makes them the draft's only seats.
+/// Checks the initial members against each other, and replaces the planned member list with them.
 pub fn plan_members(builder: &mut PlanBuilder, founders: &[EtcdHost], token: &str) -> Result<(), Refusal> {
     let Some(&first) = founders.first() else {
         return Err(Refusal::NoEtcd { host: "every host that is to vote".to_owned() });
@@ -130,7 +130,8 @@ fn first_eight(digest: &[u8]) -> u64 {
     digest.iter().take(8).fold(0, |number, &byte| number << 8 | u64::from(byte))
 }
 
-/// The IDs that etcd will derive, by which a cut-short founding knows its own data.
+/// The ID that etcd derives for an initial member. With it, a rerun of an interrupted bootstrap recognises its own
+/// data.
 pub fn founder_id(urls: &[Url], token: &str) -> MemberId {
     MemberId(first_eight(&Sha1::digest(urls.iter().map(Url::to_string).sorted().join("") + token)))
 }

@@ -1,4 +1,4 @@
-//! A plan being written, with the cluster as it will stand after the steps so far.
+//! Builds a plan step by step.
 
 use std::collections::{BTreeMap, BTreeSet};
 
@@ -14,6 +14,7 @@ use crate::note::Note;
 use crate::observation::HostFacts;
 use crate::service::{FileEdit, RunState, Service, Supervisor};
 
+/// A plan under construction. It tracks the members, services and notes as they will be after the steps so far.
 #[derive(Clone)]
 pub struct PlanBuilder<'a> {
     pub status: &'a ClusterStatus<'a>,
@@ -27,7 +28,7 @@ pub struct PlanBuilder<'a> {
     notes: BTreeMap<String, Vec<Note>>,
 }
 
-/// A host that was seen, and has etcd.
+/// A host that was inspected and has etcd.
 #[derive(Clone, Copy)]
 pub struct EtcdHost<'a> {
     pub host_status: &'a HostStatus<'a>,
@@ -43,13 +44,13 @@ impl<'a> EtcdHost<'a> {
         &self.host_status.host.name
     }
 
-    /// What it is called once it has started as a new member.
+    /// The member name that it will have as a new member.
     pub fn member_name(&self) -> String {
         let configured = Some(self.facts.service.name()).filter(|name| !name.is_empty() && name != "default");
         self.host_status.host.member_name.clone().or(configured).unwrap_or_else(|| self.name().to_owned())
     }
 
-    /// Units that stop with etcd here, now or at an earlier run's stop.
+    /// The units that stop when etcd stops here, including those that an earlier run left stopped.
     pub fn dependents(&self) -> Vec<String> {
         self.facts.service.dependents.iter().chain(self.facts.paused().unwrap_or_default()).unique().cloned().collect()
     }
@@ -102,7 +103,7 @@ impl<'a> PlanBuilder<'a> {
 
     pub fn finish(mut self, title: impl Into<String>) -> Plan {
         self.plan.title = title.into();
-        // A backup is for the change that follows it.
+        // A backup only protects the change after it, so a plan with no other step is empty.
         let changes = self.plan.steps().any(|step| !matches!(step.action, Action::Backup));
         self.plan.stages.retain(|stage| changes && !stage.steps.is_empty());
         self.plan
@@ -162,12 +163,12 @@ impl<'a> PlanBuilder<'a> {
         self.services.get(target.name()).unwrap_or(&target.facts.service)
     }
 
-    /// Whether the plan so far does something on `host` that `is_wanted`.
+    /// Whether the plan so far has a step on `host` whose action satisfies `is_wanted`.
     pub fn has_step(&self, host: &str, is_wanted: impl Fn(&Action) -> bool) -> bool {
         self.plan.steps().any(|step| step.host == host && is_wanted(&step.action))
     }
 
-    /// The `initial-cluster` setting that names exactly the present seats.
+    /// The `initial-cluster` setting for the member list at this point in the plan.
     pub fn initial_cluster(&self) -> String {
         self.planned_members
             .iter()
@@ -189,7 +190,7 @@ impl<'a> PlanBuilder<'a> {
         }
     }
 
-    /// Gives the current stage a rollback: the steps that `write` makes on a copy of the draft.
+    /// Sets the current stage's rollback to the steps that `write` adds to a copy of this builder.
     pub fn rollback(&mut self, write: impl FnOnce(&mut Self) -> Result<(), Refusal>) -> Result<(), Refusal> {
         let plan = std::mem::take(&mut self.plan);
         let mut copy = self.clone();
@@ -198,7 +199,7 @@ impl<'a> PlanBuilder<'a> {
         copy.stage("");
         write(&mut copy)?;
         if let Some(stage) = self.plan.stages.last_mut() {
-            // What a failure left behind is not known, so nothing can be presumed of it.
+            // The state after a failure is unknown, so rollback steps have no preconditions.
             stage.rollback = copy.plan.steps().map(|step| Step { needs_precondition: false, ..step.clone() }).collect();
         }
         Ok(())
@@ -214,7 +215,7 @@ impl<'a> PlanBuilder<'a> {
             }
             _ => false,
         };
-        // Steps that run side by side cannot count on one another's outcome.
+        // Steps that run in parallel cannot depend on each other's outcome.
         let is_in_order = self.plan.stages.last().is_some_and(|stage| !stage.at_once);
         let needs_precondition = is_delicate && is_in_order && self.quorum_status().has_quorum();
         self.expect(host, &action);
@@ -225,6 +226,7 @@ impl<'a> PlanBuilder<'a> {
         }
     }
 
+    /// Updates the planned members and the running hosts to what they will be after `action`.
     fn expect(&mut self, host: &str, action: &Action) {
         let planned = self.planned_members.iter_mut().find(|planned| planned.label() == host);
         match (action, planned) {
@@ -262,7 +264,7 @@ impl<'a> PlanBuilder<'a> {
         }
     }
 
-    /// Changes the host's files in the draft, and gives the edits for a step.
+    /// Applies a change to the planned state of the host's files, and returns the edits without adding a step.
     pub fn change(
         &mut self,
         target: EtcdHost,
@@ -272,7 +274,7 @@ impl<'a> PlanBuilder<'a> {
         change(service).map_err(|error| Refusal::unchangeable(target.name(), error))
     }
 
-    /// Adds a step for the change, unless the files are already so.
+    /// As [`Self::change`], and adds a step unless there is nothing to edit.
     pub fn edit(
         &mut self,
         target: EtcdHost,
@@ -297,7 +299,7 @@ impl<'a> PlanBuilder<'a> {
         self.notes.entry(target.name().to_owned()).or_default()
     }
 
-    /// Notes on the host those of `notes` that it lacks. Of two under one name, the first counts.
+    /// Adds a step that writes those of `notes` which the host lacks. If two have the same file name, the first wins.
     pub fn write_notes(&mut self, target: EtcdHost, notes: impl IntoIterator<Item = Note>) {
         let known = self.notes_on(target);
         // The other hosts keep the shared notes too, so one full disk need not block a change.
@@ -317,7 +319,7 @@ impl<'a> PlanBuilder<'a> {
         }
     }
 
-    /// What any host remembers of the cluster's past.
+    /// The notes about the cluster's past that every member should keep, gathered from all hosts.
     pub fn shared_notes(&self) -> Vec<Note> {
         self.notes
             .values()
@@ -362,13 +364,14 @@ impl<'a> PlanBuilder<'a> {
         self.step(target.name(), Action::Finish { dependents: target.dependents() });
     }
 
-    /// Keeps an emptied host from starting. With systemd that is a drop-in; without, it narrows the peer list.
+    /// Installs the guard, which keeps etcd from starting on a host that has lost its data. With systemd that is a
+    /// drop-in; without, it narrows the peer list.
     pub fn guard(&mut self, target: EtcdHost) -> Result<(), Refusal> {
         let fix_and_guard = |service: &mut Service| Ok([service.fix_start_script()?, service.guard()?].concat());
         self.edit(target, "never start on an empty data directory", fix_and_guard).map(drop)
     }
 
-    /// As much of the guard as can be in place while the host starts with a full peer list.
+    /// Installs as much of the guard as can be in place while the host still has to start with a full peer list.
     pub fn guard_early(&mut self, target: EtcdHost) -> Result<(), Refusal> {
         match target.facts.service.supervisor {
             Supervisor::Systemd { .. } => self.guard(target),
@@ -380,7 +383,7 @@ impl<'a> PlanBuilder<'a> {
         self.edit(target, "take the cluster state from the settings", Service::fix_start_script).map(drop)
     }
 
-    /// Moves leadership off a member that is about to go, which spares the clients an election.
+    /// Moves leadership off a member that is about to stop or be removed, so that clients do not wait for an election.
     pub fn move_leader(&mut self, target: EtcdHost, preferred: impl Fn(&str) -> bool) {
         let others = self
             .planned_members

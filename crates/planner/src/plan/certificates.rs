@@ -13,6 +13,7 @@ use crate::endpoints::{Endpoints, TlsFiles};
 use crate::member::Url;
 use crate::observation::Purpose;
 
+/// A certificate that the plan will issue for a host, and the CA that signs it.
 #[derive(Clone, Debug)]
 pub struct Issue {
     pub files: TlsFiles,
@@ -22,6 +23,7 @@ pub struct Issue {
     pub ca_key: KeySource,
 }
 
+/// Where the CA's private key is: on this machine, or on a member's host.
 #[derive(Clone, Debug)]
 pub enum KeySource {
     Local(PathBuf),
@@ -32,7 +34,7 @@ fn refuse<T>(target: EtcdHost, cause: String) -> Result<T, Refusal> {
     Err(Refusal::Certificate { host: target.name().to_owned(), cause })
 }
 
-/// The certificates that the host has can be read, and are valid by its own clock.
+/// Refuses unless the host's certificates can be read, and are valid by its own clock.
 pub fn in_date(builder: &PlanBuilder, target: EtcdHost) -> Result<(), Refusal> {
     let now = target.facts.clock(builder.status.observation.taken);
     for file in &target.facts.certificates {
@@ -46,7 +48,7 @@ pub fn in_date(builder: &PlanBuilder, target: EtcdHost) -> Result<(), Refusal> {
     Ok(())
 }
 
-/// The host and `fellow` will accept each other as peers.
+/// Refuses unless `target` and `peer` will accept each other's certificates.
 pub fn check(builder: &PlanBuilder, target: EtcdHost, peer: EtcdHost) -> Result<(), Refusal> {
     settings::check_scheme(target)?;
     in_date(builder, target)?;
@@ -67,7 +69,8 @@ pub fn check(builder: &PlanBuilder, target: EtcdHost, peer: EtcdHost) -> Result<
     }
     let (own, theirs, taken) =
         ((target.host_status, target.facts), (peer.host_status, peer.facts), builder.status.observation.taken);
-    // A member whose calls are refused still works over its peers' calls to it, so this stops only new ones.
+    // A member whose outgoing connections are rejected still works over its peers' connections to it. So the source
+    // address is checked only for a member that is new or has moved.
     let is_new = target.host_status.data_dir != DataDirState::Current || target.host_status.has_moved();
     let cause = objection(own, theirs, taken)
         .or_else(|| source_objection(own, theirs).filter(|_| is_new))
@@ -75,7 +78,7 @@ pub fn check(builder: &PlanBuilder, target: EtcdHost, peer: EtcdHost) -> Result<
     cause.map_or(Ok(()), |cause| refuse(target, cause))
 }
 
-/// Issues what a new member lacks: where its settings expect it, or else where `model` keeps its own.
+/// Issues the certificates that a new member lacks, at the paths in its settings or else at those that `model` uses.
 pub fn provide(builder: &mut PlanBuilder, target: EtcdHost, model: EtcdHost) -> Result<(), Refusal> {
     let (own, theirs) = (Endpoints::configured(builder.service(target)), &model.facts.endpoints);
     let mut wanted = vec![(Purpose::Peer, own.peer_files, theirs.peer_files.clone())];

@@ -10,6 +10,7 @@ use crate::diagnose::{DataDirState, MOST_VOTERS};
 use crate::note::Note;
 use crate::service::{Service, Supervisor};
 
+/// The membership that a command asks for: the hosts to make voters or gateways, and the members to remove.
 #[derive(Clone, Default)]
 pub struct Change<'a> {
     /// Hosts that are to end as working voters, whatever they are now.
@@ -18,25 +19,28 @@ pub struct Change<'a> {
     pub removals: Vec<Removal<'a>>,
     /// Hosts that the operator says are powered off.
     pub gone: Vec<String>,
-    /// Whether members that are up leave before the joins, and not after.
+    /// Whether members that are up are removed before the joins, and not after them.
     pub leave_first: bool,
-    /// Whether a failed join stays noted, for the next run to try again.
+    /// Whether a failed join keeps its note, so that the next run tries it again.
     pub keeps_trying: bool,
-    /// Whether the hosts have been checked, and their names and start scripts seen to.
+    /// Whether the caller has already checked the hosts, and fixed their name resolution and start scripts.
     pub is_prepared: bool,
 }
 
-/// How a host becomes a working voter, from the gentlest way down.
+/// How a host becomes a working voter, from the least to the most destructive.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum JoinMethod {
-    /// It is one.
+    /// It is a working voter already.
     Stay,
+    /// It has its member's data, and only needs to be started.
     Restart,
+    /// It has its member's data at a new address, so the member's peer URL is updated.
     Relocate,
     /// It has its member's log, but its join is not finished.
     Resume,
-    /// An entry was made for it, and never started.
+    /// A member was added for it and never started, so it starts as that member.
     Adopt,
+    /// It joins as a new member. Any old entry is removed, and any old data is moved aside.
     Afresh,
 }
 
@@ -111,7 +115,7 @@ impl<'a> Change<'a> {
         Ok(())
     }
 
-    /// The seen members that stay, and are not among the hosts being changed.
+    /// The inspected members that stay, and are not among the hosts being changed.
     fn peers(&self, builder: &PlanBuilder<'a>, changing: &[EtcdHost]) -> Vec<EtcdHost<'a>> {
         let stays = |target: &EtcdHost| {
             !self.removals.iter().any(|removal| removal.label() == target.name()) && !target.is_among(changing)
@@ -124,7 +128,7 @@ impl<'a> Change<'a> {
         let peers = self.peers(builder, &arriving);
         for target in methods.by(&[JoinMethod::Restart, JoinMethod::Resume]) {
             checks::startable(target)?;
-            // No restart cures a firewall or a certificate.
+            // A restart cannot fix a firewall or a certificate.
             certificates::in_date(builder, target)?;
             for &peer in peers.iter().filter(|peer| peer.name() != target.name() && builder.is_running(target)) {
                 checks::reachable(target, peer).and(checks::reachable(peer, target))?;
@@ -144,7 +148,7 @@ impl<'a> Change<'a> {
             .by(&[JoinMethod::Adopt, JoinMethod::Afresh])
             .into_iter()
             .try_for_each(|target| checks::has_no_unique_keys(builder, target))?;
-        // Whatever runs those containers has its own idea of the member list.
+        // Whatever manages those containers keeps its own copy of the member list.
         let contained =
             peers.iter().filter(|peer| matches!(peer.facts.service.supervisor, Supervisor::Container { .. }));
         contained.copied().try_for_each(checks::manageable)
@@ -169,7 +173,7 @@ impl<'a> Change<'a> {
             builder.write_notes(target, departures.iter().cloned().chain(inherited));
         }
         match methods.by(&[JoinMethod::Adopt, JoinMethod::Afresh]).as_slice() {
-            // etcd makes the second join wait for five seconds, in which the guards cost no time.
+            // etcd makes the second join wait five seconds, so installing the guards during that wait costs no time.
             all @ [first, _, ..] if all.len() == changing.len() && builder.quorum_status().has_quorum() => {
                 builder.fix(*first)?
             }
@@ -200,7 +204,7 @@ impl<'a> Change<'a> {
         leaving: &[&str],
     ) -> Result<(), Refusal> {
         let (mut adopted, afresh) = (methods.by(&[JoinMethod::Adopt]), methods.by(&[JoinMethod::Afresh]));
-        // First, so that no host with another history has a say when the members come back.
+        // This comes first, so that no host with a different raft log can vote when the members come back.
         builder.stage_at_once("Stop the hosts that are to join");
         for &target in adopted.iter().chain(&afresh) {
             join::halt(builder, target);
@@ -227,7 +231,7 @@ impl<'a> Change<'a> {
             prepare::backup(builder, leaving)?;
         }
 
-        // Members that are down leave first: each one that goes makes the quorum safer for the rest.
+        // Members that are down are removed first, since each such removal makes the quorum safer.
         let (live, dead): (Vec<_>, Vec<_>) = self.removals.iter().partition(|removal| removal.is_up());
         let (unsound, stale): (Vec<EtcdHost>, Vec<EtcdHost>) =
             afresh.iter().partition(|target| builder.is_serving(**target));
@@ -237,7 +241,7 @@ impl<'a> Change<'a> {
         restart_stopped::relocate(builder, &methods.by(&[JoinMethod::Relocate]))?;
         builder.stage("Remove members with damaged or diverged data");
         unsound.into_iter().try_for_each(|target| remove::clear_entry(builder, target))?;
-        // A sole voter cannot leave first.
+        // The only voter cannot be removed before another has joined.
         let (early, late) = if self.leave_first && builder.quorum_status().voters > 1 {
             (live, Vec::new())
         } else {
@@ -260,7 +264,7 @@ impl<'a> Change<'a> {
     }
 }
 
-/// Does for a working member what a cut-short run left undone, or what its next start would trip on.
+/// On a working member, finishes what an interrupted run left undone, and fixes what would break its next start.
 fn tidy(builder: &mut PlanBuilder, target: EtcdHost) -> Result<(), Refusal> {
     let (facts, service) = (target.facts, &target.facts.service);
     if checks::manageable(target).is_err()

@@ -1,4 +1,4 @@
-//! What must hold before anything changes.
+//! The preconditions of plans. Each check returns a refusal if it does not hold.
 
 use itertools::Itertools;
 
@@ -12,7 +12,7 @@ use crate::disk::Key;
 use crate::member::Member;
 use crate::observation::{Asked, HostFacts, Port, Reachability};
 
-/// etcd reserves two log files as it starts.
+/// etcd preallocates two WAL files as it starts.
 pub const LOG_SPACE: u64 = 2 * 64_000_000;
 
 pub fn host_status<'a>(status: &'a ClusterStatus<'a>, name: &str) -> Result<&'a HostStatus<'a>, Refusal> {
@@ -36,7 +36,7 @@ pub fn seen<'a>(host_status: &'a HostStatus<'a>) -> Result<EtcdHost<'a>, Refusal
     }
 }
 
-/// There is one real cluster, and its members let us in.
+/// Checks that there is exactly one authoritative cluster, and that its members accept our credentials.
 pub fn cluster(builder: &PlanBuilder) -> Result<(), Refusal> {
     let status = builder.status;
     if let Some(host) = &builder.plan_options.from {
@@ -52,7 +52,7 @@ pub fn cluster(builder: &PlanBuilder) -> Result<(), Refusal> {
     if let Some((host_status, denial)) =
         status.replicas().find_map(|(host_status, facts)| Some((host_status, facts.denial()?)))
     {
-        // An expired certificate turns us away too, and then it is the better explanation.
+        // An expired certificate also causes a denial, and is then the better explanation.
         certificates::in_date(builder, seen(host_status)?)?;
         return Err(Refusal::Unreadable {
             host: host_status.name().to_owned(),
@@ -73,7 +73,7 @@ pub fn cluster(builder: &PlanBuilder) -> Result<(), Refusal> {
     Err(no_data(status))
 }
 
-/// If the host holds a member that runs, that member has said how it is.
+/// Refuses if the host holds a running member that could not be queried.
 fn answered(host_status: &HostStatus) -> Result<(), Refusal> {
     match host_status.host.facts().filter(|_| host_status.is_unasked()).map(HostFacts::is_in_quorum) {
         Some(Asked::Unanswered(cause)) => Err(Refusal::Unanswered { host: host_status.name().to_owned(), cause }),
@@ -89,7 +89,8 @@ pub fn not_inspected(status: &ClusterStatus) -> Vec<String> {
     status.members.iter().filter(is_meant).map(|member| status.label(member)).collect()
 }
 
-/// Every plan ends with this check: no step stops or removes a member that could not be asked, unless the operator named it to leave.
+/// Refuses a plan that stops or removes a member which could not be queried, unless the operator named that member for
+/// removal. Every plan goes through this check.
 pub fn spares_the_unasked(status: &ClusterStatus, plan: &Plan, intent: &Intent) -> Result<(), Refusal> {
     let has = |host: &str, is_meant: fn(&Action) -> bool| {
         plan.steps().any(|step| step.host == host && is_meant(&step.action))
@@ -124,7 +125,7 @@ pub fn no_data(status: &ClusterStatus) -> Refusal {
     Refusal::NoData { snapshots: status.copies(), is_blank: status.is_blank() }
 }
 
-/// quorate can stop and start etcd here.
+/// Checks that quorate can stop and start etcd on the host.
 pub fn manageable(target: EtcdHost) -> Result<(), Refusal> {
     target.facts.service.check_managed().map_err(|error| Refusal::unchangeable(target.name(), error))
 }
@@ -146,7 +147,7 @@ pub fn startable(target: EtcdHost) -> Result<(), Refusal> {
     }
 }
 
-/// The checks for hosts that are to be members beside `fellows`, under URLs or with data that are new to them.
+/// Checks the hosts that are to be members beside `peers`, with new peer URLs or new data.
 pub fn new_members(builder: &PlanBuilder, new_members: &[EtcdHost], peers: &[EtcdHost]) -> Result<(), Refusal> {
     for &target in new_members {
         startable(target)?;
@@ -163,7 +164,7 @@ pub fn new_members(builder: &PlanBuilder, new_members: &[EtcdHost], peers: &[Etc
     Ok(())
 }
 
-/// Old data is only moved aside, so it makes no room.
+/// Checks for room for the cluster's data. Old data is only moved aside, so it frees no space.
 pub fn room_to_join(builder: &PlanBuilder, target: EtcdHost) -> Result<(), Refusal> {
     let data = builder.status.replicas().filter_map(|(_, facts)| Some(facts.answer.as_ref()?.status.size)).max();
     space(target, "the cluster's data", LOG_SPACE + 2 * data.unwrap_or(0))
@@ -211,11 +212,11 @@ fn distinct(target: EtcdHost, other: EtcdHost) -> Result<(), Refusal> {
 
 pub fn reachable(from: EtcdHost, to: EtcdHost) -> Result<(), Refusal> {
     let state = |host: &str, port: u16| from.facts.network.ports.get(&(host.to_owned(), port)).copied();
-    // Where something is known to listen, a refusal is a firewall's too.
+    // If etcd is known to listen there, a refused connection also means a firewall.
     let is_up = to.facts.member_list.is_some() || to.facts.answer.is_some();
     let listens = is_up && !to.host_status.has_moved() && to.host_status.data_dir == DataDirState::Current;
     for url in &to.host_status.urls {
-        // A name that the plan is about to mend proves nothing, so the address behind it is heard too.
+        // The plan may be about to fix how the name resolves, so the probe of the host's address counts too.
         let by_address = to
             .host_status
             .host
@@ -250,7 +251,7 @@ pub fn space(target: EtcdHost, purpose: &'static str, needed: u64) -> Result<(),
     }
 }
 
-/// Setting this host's data aside takes no client's key out of service.
+/// Checks that moving this host's data aside loses no client key.
 pub fn has_no_unique_keys(builder: &mut PlanBuilder, target: EtcdHost) -> Result<(), Refusal> {
     let status = builder.status;
     let is_stranger = target.facts.identity().is_some_and(|identity| Some(identity.cluster) != status.cluster());
@@ -263,7 +264,7 @@ pub fn has_no_unique_keys(builder: &mut PlanBuilder, target: EtcdHost) -> Result
     spare(builder, target, &foreign_keys(status, target.host_status))
 }
 
-/// There are no such `keys`, or the operator has given them up.
+/// Refuses if there are any `keys`, unless the operator passed `--discard-foreign-data`. Then it warns of the loss.
 pub fn spare(builder: &mut PlanBuilder, target: EtcdHost, keys: &[Key]) -> Result<(), Refusal> {
     if keys.is_empty() {
         return Ok(());
@@ -278,7 +279,7 @@ pub fn spare(builder: &mut PlanBuilder, target: EtcdHost, keys: &[Key]) -> Resul
     Ok(())
 }
 
-/// A newcomer finds the members by the list alone.
+/// Checks that every member is at its listed peer URL, since a new member has no other way to find it.
 pub fn all_where_listed(builder: &PlanBuilder) -> Result<(), Refusal> {
     let is_elsewhere = |target: &EtcdHost| {
         target.host_status.has_moved()
@@ -290,11 +291,11 @@ pub fn all_where_listed(builder: &PlanBuilder) -> Result<(), Refusal> {
         .map_or(Ok(()), |target| Err(Refusal::AddressChanged { host: target.name().to_owned() }))
 }
 
-/// Every member is up, but for those on `excused` hosts.
+/// Checks that every member is up, except those on `excused` hosts.
 pub fn all_up(builder: &PlanBuilder, excused: &[EtcdHost]) -> Result<(), Refusal> {
     let mut members = builder.down();
     members.retain(|member| excused.iter().all(|target| target.name() != member));
-    // A refused key or password is the operator's to mend, and says nothing of the member.
+    // A rejected key or password does not show that the member is down, so it is reported as a login problem.
     let hosts = members.iter().filter_map(|member| builder.status.host(member));
     hosts.clone().try_for_each(answered)?;
     hosts

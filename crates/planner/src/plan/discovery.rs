@@ -24,7 +24,8 @@ pub fn changes_members(builder: &PlanBuilder) -> bool {
     })
 }
 
-/// Whether the entry lists a member of this cluster, of today or of the past. A host cloned from another cluster's names that one's entry.
+/// Whether the entry lists a present or past member of this cluster. A host that was cloned from another cluster's host
+/// still has that cluster's discovery URL.
 fn is_ours(status: &ClusterStatus, listing: &Listing) -> bool {
     let left = status.observation.departures().map(|departure| departure.member);
     let removed = status.authoritative.iter().flat_map(|candidate| candidate.removed());
@@ -36,7 +37,7 @@ fn is_ours(status: &ClusterStatus, listing: &Listing) -> bool {
     })
 }
 
-/// Keeps the discovery entry in step with a change, if it is this cluster's.
+/// Updates the discovery entry after a change, if it is this cluster's.
 pub fn follow_change(builder: &mut PlanBuilder) {
     let status = builder.status;
     let Some(discovery) = &status.observation.discovery else { return };
@@ -53,7 +54,7 @@ pub fn follow_change(builder: &mut PlanBuilder) {
     }
 }
 
-/// Brings the discovery entry that was looked at into step, if it is not or will not be.
+/// Adds a step that rewrites the discovery entry, if it is stale or the plan will make it so.
 fn sync(builder: &mut PlanBuilder) {
     let Some(discovery) = &builder.status.observation.discovery else { return };
     let wanted = discovery_entries(&builder.status.members);

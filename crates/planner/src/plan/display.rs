@@ -1,4 +1,4 @@
-//! What each action is called in plans, progress and the hosts' logs.
+//! The name and description of each action, as shown in plans, progress and the hosts' logs.
 
 use itertools::Itertools;
 use quorate_base::words::list;

@@ -1,4 +1,4 @@
-//! `fix-start-script`: puts the guard on each host, or takes it off.
+//! Plans `fix-start-script`, which installs the guard on each host, or removes it.
 
 use super::builder::PlanBuilder;
 use super::{Plan, Refusal, checks};

@@ -1,4 +1,4 @@
-//! The steps that make one stopped member a cluster of its own, with all that its log holds.
+//! The steps that turn one stopped member into a one-member cluster, keeping every entry of its raft log.
 
 use std::collections::BTreeMap;
 
@@ -6,7 +6,7 @@ use super::builder::{EtcdHost, PlanBuilder};
 use super::{Action, PlannedMember, Rebuild, Refusal, settings};
 use crate::disk::Position;
 
-/// `logs` says where the logs ended that the survivor was chosen among.
+/// `logs` has the last log position of each host that the survivor was chosen from.
 pub fn force(builder: &mut PlanBuilder, survivor: EtcdHost, logs: BTreeMap<String, Position>) -> Result<(), Refusal> {
     let host = survivor.name();
     let member = survivor.host_status.member().ok_or_else(|| Refusal::BadSource { host: host.to_owned() })?;
@@ -38,7 +38,7 @@ pub fn force(builder: &mut PlanBuilder, survivor: EtcdHost, logs: BTreeMap<Strin
     Ok(())
 }
 
-/// The rollback of a second voter that does not start: without it there is no quorum to remove it.
+/// Rolls back a second voter that did not start. There is then no quorum to remove it, so the first is rebuilt alone.
 pub fn without(builder: &mut PlanBuilder, first: EtcdHost, second: EtcdHost) -> Result<(), Refusal> {
     builder.stop(second);
     builder.stop(first);

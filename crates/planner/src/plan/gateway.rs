@@ -1,4 +1,4 @@
-//! Gives hosts a local endpoint that forwards to the voters, in place of a vote.
+//! Sets hosts up as gateways: local endpoints that forward to the voters, and have no vote.
 
 use itertools::Itertools;
 
@@ -55,11 +55,12 @@ fn set_up(builder: &mut PlanBuilder, target: EtcdHost, endpoints: &[Url], leavin
     prepare::names_on(builder, target, &builder.serving())?;
     let is_new = target.host_status.entry.is_none() && !target.facts.service.is_gateway();
     if let Some(&model) = builder.serving().first().filter(|_| is_new && endpoints.iter().any(Url::is_tls)) {
-        // The gateway itself needs none, but a read through it does.
+        // The gateway needs no certificate, but the read that verifies it does.
         certificates::provide(builder, target, model)?;
     }
     if let Some(planned) = builder.planned_member(target.name()).cloned() {
-        // Once it is removed etcd exits by itself, and what stops with it can no longer be seen.
+        // etcd exits once its member is removed, and the units that stop with it can then no longer be found. So they
+        // are recorded first.
         builder.write_notes(
             target,
             Removal::of(builder, &planned, true)
@@ -78,7 +79,7 @@ fn set_up(builder: &mut PlanBuilder, target: EtcdHost, endpoints: &[Url], leavin
     Ok(())
 }
 
-/// What the member advertises, or will once the plan has started it.
+/// The client URL that the member advertises, or will once the plan has started it.
 fn client_url(builder: &PlanBuilder, planned: &PlannedMember) -> Option<Url> {
     let is_started_by_plan = builder.has_step(planned.label(), |action| matches!(action, Action::Start { .. }));
     let urls = match builder.target(planned.label()).filter(|_| is_started_by_plan) {

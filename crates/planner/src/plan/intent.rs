@@ -1,4 +1,4 @@
-//! What the operator asks for.
+//! The commands that can be planned, and their options.
 
 use std::collections::BTreeSet;
 use std::path::PathBuf;
@@ -7,6 +7,7 @@ use super::{Release, Snapshot, TaskChange, Waivers};
 use crate::diagnose::SourceChoice;
 use crate::observation::{GatherOptions, NewMembers, Role};
 
+/// The command to plan, with its arguments.
 #[derive(Clone, Debug)]
 pub enum Intent {
     Bootstrap,
@@ -50,7 +51,7 @@ pub enum Intent {
     },
 }
 
-/// What the operator allows or knows, whatever the intent.
+/// The options that apply to any command.
 #[derive(Clone, Debug, Default)]
 pub struct PlanOptions {
     pub from: Option<String>,
@@ -58,7 +59,7 @@ pub struct PlanOptions {
     pub ca_key: Option<PathBuf>,
     /// The hosts named as lost are cut off from the cluster and its clients, even if their sshd answers.
     pub fenced: bool,
-    /// Hosts on which a start has failed in this run, and whose data the operator can be asked to give up.
+    /// Hosts on which a start has failed in this run. A plan may offer to move their data aside and join them again.
     pub tried: BTreeSet<String>,
 }
 
@@ -75,7 +76,7 @@ impl Intent {
         SourceChoice { from: plan_options.from.clone(), new_members: self.new_members() }
     }
 
-    /// How closely the hosts must be looked at to plan this.
+    /// The facts that must be gathered to plan this command.
     pub fn gather_options(&self, plan_options: &PlanOptions) -> GatherOptions {
         let change = GatherOptions { thorough: true, for_change: true, ..GatherOptions::default() };
         match self {
@@ -83,7 +84,7 @@ impl Intent {
                 GatherOptions { new_members: NewMembers::Named(self.new_members()), ..change }
             }
             Self::Bootstrap | Self::Apply { .. } => GatherOptions { new_members: NewMembers::All, ..change },
-            // A choice between members that all serve ends in a rebuild, which needs their logs.
+            // Choosing with `--from` between members that all serve ends in a rebuild, which needs their logs.
             Self::Recover { .. } => {
                 GatherOptions { new_members: NewMembers::All, wants_logs: plan_options.from.is_some(), ..change }
             }
@@ -109,7 +110,7 @@ impl Intent {
         !matches!(self, Self::Save { .. })
     }
 
-    /// Whether to look and plan again afterwards, until nothing is left to do.
+    /// Whether to observe and plan again afterwards, until nothing is left to do.
     pub fn repeats(&self) -> bool {
         matches!(self, Self::Recover { .. })
     }

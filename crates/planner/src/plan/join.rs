@@ -1,4 +1,4 @@
-//! The steps that bring one host into the cluster, and back out if it does not come up.
+//! The steps that join one host to the cluster, and roll the join back if etcd does not come up.
 
 use super::builder::{EtcdHost, PlanBuilder};
 use super::{Action, Expected, Refusal, force_new_cluster, settings};
@@ -7,7 +7,7 @@ use crate::diagnose::foreign::keys_of;
 use crate::note::Note;
 use crate::service::{FileEdit, RunState};
 
-/// Stops a host that takes no part in the quorum, even between two of its service manager's retries.
+/// Stops etcd on a host that takes no part in the quorum, even if its service manager is between two restarts.
 pub fn halt(builder: &mut PlanBuilder, target: EtcdHost) {
     let is_retrying = target.facts.service.state == RunState::Restarting
         && !builder.has_step(target.name(), |action| matches!(action, Action::Stop { .. }));
@@ -38,7 +38,8 @@ pub fn join(builder: &mut PlanBuilder, target: EtcdHost, keeps_trying: bool) -> 
     builder.stage(format!("Join {}", target.name()));
     set_aside(builder, target);
     builder.chown(target);
-    // A rollback sets aside what the join wrote, so it must not begin before the old data is out of the way.
+    // The rollback moves aside whatever is in the data directory, so its stage starts after the old data has been
+    // moved.
     builder.stage("");
     if is_adopted {
         builder.allow_fallback();

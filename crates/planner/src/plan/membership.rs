@@ -1,4 +1,4 @@
-//! `add`, `remove`, `replace` and `apply`, each as a [`Change`].
+//! Plans `add`, `remove`, `replace` and `apply`, each as a [`Change`].
 
 use itertools::Itertools;
 use quorate_base::words::list;
@@ -48,13 +48,13 @@ pub fn replace(mut builder: PlanBuilder, old: &str, new: &str) -> Result<Plan, R
     let new_member = named(&builder, new)?;
     checks::cluster(&builder)?;
     let removal = match Removal::named(&builder, old, true) {
-        // A member that moved to its new host has lost its old name, and left no note of leaving.
+        // A member whose data moved to the new host has lost its old name, and there is no note of its removal.
         Err(Refusal::UnknownMember { candidates, .. })
             if new_member.host_status.data_dir == DataDirState::Current && candidates.is_empty() =>
         {
             None
         }
-        // The new host has the member's place already, or its data.
+        // The new host already has that member's entry, or its data.
         Ok(removal) if removal.label() == new => None,
         other => Some(other?),
     };

@@ -1,4 +1,4 @@
-//! An observation and an intent in; a plan or a refusal out. Pure.
+//! Turns an observation and a command into a plan, or a refusal. It does no I/O.
 
 mod advice;
 mod bootstrap;
@@ -79,7 +79,7 @@ pub fn render(observation: &Observation, host: &str, plan_options: &PlanOptions)
     render::render(PlanBuilder::new(&status, plan_options), host)
 }
 
-/// Whether there is anything to report on: some host let us in, and `from` names one with data.
+/// Checks that there is something to report: not every login was rejected, and `from` names a host with data.
 pub fn check_source(status: &ClusterStatus, from: Option<&str>) -> Result<(), Refusal> {
     let is_shut_out = status.seen().next().is_none();
     let rejecting = status

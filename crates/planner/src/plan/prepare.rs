@@ -1,4 +1,4 @@
-//! What is done before a membership change: a backup, and the peers' names.
+//! The steps before a membership change: taking a backup, and making the peers' names resolve.
 
 use super::builder::{EtcdHost, PlanBuilder};
 use super::{Action, Refusal};
@@ -8,7 +8,8 @@ use crate::service::FileEdit;
 /// Room for the v2 keys, and for a store that grows meanwhile.
 const BACKUP_MARGIN: u64 = 16 << 20;
 
-/// Saves the data on a healthy member that stays, once a plan, if there is a quorum to vouch for it.
+/// Adds a backup on a healthy member, preferably one that stays. A plan takes at most one, and only with a quorum,
+/// since the data could otherwise be stale.
 pub fn backup(builder: &mut PlanBuilder, leaving: &[&str]) -> Result<(), Refusal> {
     if builder.has_backup || !builder.quorum_status().has_quorum() {
         return Ok(());
@@ -39,7 +40,7 @@ pub fn backup(builder: &mut PlanBuilder, leaving: &[&str]) -> Result<(), Refusal
     Ok(())
 }
 
-/// Makes every host in `hosts` resolve the names of the others, and of the members that cannot be seen.
+/// Makes every host in `hosts` resolve the names of the others, and of the members that were not inspected.
 pub fn peer_names(builder: &mut PlanBuilder, hosts: &[EtcdHost]) -> Result<(), Refusal> {
     hosts.iter().try_for_each(|&target| names_on(builder, target, hosts))
 }

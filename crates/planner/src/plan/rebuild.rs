@@ -1,4 +1,4 @@
-//! Rung 3: makes a new one-member cluster of the most advanced log, and joins the rest to it.
+//! Recovery level 3: makes a one-member cluster from the most advanced raft log, and joins the other hosts to it.
 
 use std::cmp::Reverse;
 
@@ -66,7 +66,8 @@ pub fn rebuild<'a>(builder: &mut PlanBuilder<'a>, mut change: Change<'a>) -> Res
     change.voters.iter().try_for_each(|&target| certificates::provide(builder, target, survivor))?;
     let is_live = builder.quorum_status().has_quorum();
     if is_live {
-        // Clients are still writing. As the leader, and the last to stop, the survivor has every acknowledged write.
+        // Clients are still writing. The survivor is made the leader and stops last, so that it has every acknowledged
+        // write.
         prepare::backup(builder, &[])?;
         builder.stage(format!("Make {} the leader", survivor.name()));
         for target in builder
@@ -111,7 +112,8 @@ fn choose<'a>(builder: &PlanBuilder<'a>, candidates: &[EtcdHost<'a>]) -> Result<
     let eligible =
         voters.filter_map(|target| Some((*target, target.facts.log()?))).filter(|(target, log)| votes(target, log));
     let is_asked_for = |target: &EtcdHost| Some(target.name()) == builder.plan_options.from.as_deref();
-    // Where members serve, their logs were read at different moments, and the leader's is the longest.
+    // If the members serve, their logs were read at different moments, so the lengths cannot be compared. The survivor
+    // is made the leader instead.
     let length = |log: &Log| (!builder.status.has_quorum()).then_some(log.last);
     // A lone member raises the cluster's version to its own, and older ones could then not join.
     let age = |target: &EtcdHost| Reverse(target.facts.service.version.series());

@@ -1,4 +1,4 @@
-//! `recover-cluster`: the least destructive repair that works.
+//! Plans `recover-cluster`, choosing the least destructive repair that works.
 
 use itertools::Itertools;
 use quorate_base::words::{count, list};
@@ -39,7 +39,7 @@ pub fn recover(mut builder: PlanBuilder, lost: &[String]) -> Result<Plan, Refusa
             .push(format!("{of_voters} can be started as they are. That is a quorum, so no rebuild is needed."));
         builder = repair(builder, change)?;
     } else if builder.status.quorum().is_yes() {
-        // The quorum rests on members that we cannot see, and a cluster that works is never rebuilt.
+        // The quorum depends on members that were not inspected, and a cluster that works is never rebuilt.
         checks::all_up(&builder, &[])?;
     } else {
         builder.plan.reasons.push(format!(
@@ -80,7 +80,8 @@ fn say_what_comes_next(builder: &mut PlanBuilder, lost: &[String]) {
     advice.push("check the cluster with `quorate doctor`".to_owned());
 }
 
-/// A host that lost power between moving its data aside and moving the staged copy in would look empty.
+/// Finishes interrupted swaps, and says whether there were any. A host that lost power between moving its data aside
+/// and moving the staged copy in would otherwise look empty.
 fn finish_swaps(builder: &mut PlanBuilder) -> bool {
     let pending = builder.targets().filter(|target| target.facts.system.swap_pending).collect_vec();
     builder.stage_at_once("Finish swapping in the staged data; the rest is planned afterwards");
@@ -133,7 +134,8 @@ fn wanted<'a>(builder: &PlanBuilder<'a>, lost: &[String]) -> Result<Change<'a>, 
     Ok(change)
 }
 
-/// Rungs 1 and 2. Where a join is refused, what can be done without it is still done.
+/// Recovery levels 1 and 2: restarts members, and joins again those that need it. If a join is refused, the rest is
+/// still planned.
 fn repair<'a>(builder: PlanBuilder<'a>, change: Change<'a>) -> Result<PlanBuilder<'a>, Refusal> {
     let mut whole = builder.clone();
     let Err(refusal) = change.clone().carry_out(&mut whole) else { return Ok(whole) };
@@ -146,7 +148,7 @@ fn repair<'a>(builder: PlanBuilder<'a>, change: Change<'a>) -> Result<PlanBuilde
     });
     let is_urgent =
         !gentle.removals.is_empty() || gentle.voters.iter().any(|&target| method(&builder, target) != JoinMethod::Stay);
-    // A running fork shares the members' IDs, and must not get to vote on their history.
+    // A running member with a diverged log has the same cluster ID, and must not get to vote when the others start.
     let is_safe = !builder
         .targets()
         .any(|target| target.host_status.data_dir == DataDirState::Diverged && builder.is_running(target));
@@ -158,7 +160,7 @@ fn repair<'a>(builder: PlanBuilder<'a>, change: Change<'a>) -> Result<PlanBuilde
     Ok(part)
 }
 
-/// What keeps a cluster unhealthy although every member is in place.
+/// Fixes what keeps a cluster unhealthy once its membership is right: name resolution, stale alarms and stale notes.
 fn fix_the_rest(builder: &mut PlanBuilder) -> Result<(), Refusal> {
     builder.stage_at_once("Fix name resolution");
     prepare::peer_names(builder, &builder.serving())?;

@@ -1,4 +1,4 @@
-//! Why there is no plan, with the facts, and what to do instead.
+//! The reasons for refusing to plan a command, with their messages and hints.
 
 use quorate_base::error::{Error, Kind};
 use quorate_base::words::{bytes, count, flags_and_variables, list, sample};
@@ -11,6 +11,7 @@ use crate::version::Version;
 
 const KEYS_SHOWN: usize = 20;
 
+/// Why a command cannot be planned safely. The names of variants and fields are codes and keys in JSON output.
 #[derive(Clone, Debug, PartialEq, Serialize, thiserror::Error)]
 #[serde(tag = "code", rename_all = "kebab-case")]
 pub enum Refusal {

@@ -1,4 +1,4 @@
-//! The steps that take one member out, and leave its host quiet.
+//! The steps that remove one member, stop etcd on its host and keep it from starting again.
 
 use itertools::Itertools;
 use quorate_base::words::list;
@@ -13,11 +13,12 @@ use crate::member::{Member, MemberId};
 use crate::note::{Departure, Note};
 use crate::observation::Reachability;
 
-/// A member or host that is to leave. Either may be gone already.
+/// A member to remove, a host to clean up, or both. Either may be gone already.
 #[derive(Clone)]
 pub struct Removal<'a> {
     pub planned: Option<PlannedMember>,
     pub target: Option<EtcdHost<'a>>,
+    /// Whether the operator removes it on purpose, so that a recovery does not bring its host back.
     pub retired: bool,
 }
 
@@ -30,7 +31,7 @@ impl<'a> Removal<'a> {
         }
     }
 
-    /// Reads a host name, a member name, a member ID or a peer address, of today or of a member that has left.
+    /// Finds the present or past member that `word` names: a host name, a member name, a member ID or a peer address.
     pub fn named(builder: &PlanBuilder<'a>, word: &str, retired: bool) -> Result<Self, Refusal> {
         let (status, id) = (builder.status, word.parse::<MemberId>().ok());
         let by_host =
@@ -41,7 +42,7 @@ impl<'a> Removal<'a> {
         }
         let is_meant = |member: &&Member| {
             let is_at_word = !is_host && member.peer_urls.iter().any(|url| url.host == word);
-            // A host that was made anew, on another address, leaves an entry under its name that no host claims.
+            // A host that was reinstalled at another address leaves an entry that has its name, but matches no host.
             (member.name == word || Some(member.id) == id || is_at_word)
                 && !(is_host && status.host_of(member.id).is_some())
         };
@@ -130,7 +131,7 @@ fn departure<'a>(builder: &PlanBuilder<'a>, word: &str) -> Option<&'a Departure>
 }
 
 /// Refuses a word that matched no member while some member has no host, since it may have meant that one.
-/// `leavers` has one for each word, and then any others that leave.
+/// `removals` has one for each word, followed by any others.
 pub fn check_matched(builder: &PlanBuilder, words: &[String], removals: &[Removal]) -> Result<(), Refusal> {
     let is_leaving = |member: &Member| {
         removals.iter().flat_map(|removal| &removal.planned).any(|planned| planned.id == Some(member.id))
@@ -149,7 +150,7 @@ pub fn check_matched(builder: &PlanBuilder, words: &[String], removals: &[Remova
     }
 }
 
-/// Removes the entry, if a quorum is left without it. Leadership avoids the hosts in `leaving`.
+/// Removes the member, if a quorum is left without it. Leadership preferably moves to a host that is not in `leaving`.
 pub fn remove_member(builder: &mut PlanBuilder, planned: &PlannedMember, leaving: &[&str]) -> Result<(), Refusal> {
     let Some(id) = planned.id else { return Ok(()) };
     builder.require_quorum()?;
@@ -175,7 +176,8 @@ pub fn remove_member(builder: &mut PlanBuilder, planned: &PlannedMember, leaving
     Ok(())
 }
 
-/// Removes the old entry of a host that is to join again. It leaves before it stops, so two voters keep their quorum.
+/// Removes the old member of a host that is to join again. It is removed before it stops, so that a cluster of two
+/// voters keeps its quorum.
 pub fn clear_entry(builder: &mut PlanBuilder, target: EtcdHost) -> Result<(), Refusal> {
     if let Some(planned) = builder.planned_member(target.name()).cloned() {
         remove_member(builder, &planned, &[])?;

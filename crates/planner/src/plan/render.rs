@@ -1,4 +1,4 @@
-//! `render`: the settings that a join would write.
+//! Works out the settings that `render` prints: those that a join would write.
 
 use super::builder::PlanBuilder;
 use super::{Action, Refusal, checks, join};

@@ -1,4 +1,4 @@
-//! The steps that bring members back with their data: where they were, or at a new address.
+//! The steps that start members again with their data, at the same address or a new one.
 
 use quorate_base::words::list;
 
@@ -8,9 +8,10 @@ use crate::diagnose::addressing::{leads_to, parked};
 use crate::diagnose::{DataDirState, QuorumStatus};
 use crate::member::Url;
 
-/// Starts members side by side, since none of them is ready until a quorum of them runs.
+/// Starts members in parallel, since none of them is ready until a quorum of them runs.
 pub fn start_all(builder: &mut PlanBuilder, targets: &[EtcdHost]) -> Result<(), Refusal> {
-    // One that runs without quorum is only waiting, as long as there are others to start.
+    // A member that runs without quorum needs no restart if there are others to start, since it is only waiting for
+    // them.
     let are_waiting =
         !builder.quorum_status().has_quorum() && !targets.iter().all(|&target| builder.is_running(target));
     let waits = |target: &EtcdHost| are_waiting && builder.is_running(*target);
@@ -30,7 +31,7 @@ pub fn start_all(builder: &mut PlanBuilder, targets: &[EtcdHost]) -> Result<(), 
         builder.chown(target);
         builder.start(target, is_empty);
     }
-    // They are up as soon as the others are, which the first of them to be verified must already count on.
+    // The waiting members are up as soon as the others start, and the first verify step must already expect that.
     builder
         .planned_members
         .iter_mut()
@@ -50,7 +51,8 @@ pub fn verify_all(builder: &mut PlanBuilder, targets: &[EtcdHost]) -> Result<(),
     Ok(())
 }
 
-/// The member's old place is silent, so moving it makes no second copy that runs. Hosts in `gone` are vouched for.
+/// Checks that nothing runs at the member's old address, so that moving it cannot leave two running copies. The
+/// operator has said that the hosts in `gone` are powered off.
 pub fn check_move(builder: &PlanBuilder, target: EtcdHost, gone: &[String]) -> Result<(), Refusal> {
     let (status, Some(entry)) = (builder.status, &target.host_status.entry) else { return Ok(()) };
     // Whatever answers at `localhost` is on the asking host, and is no second copy.

@@ -1,4 +1,4 @@
-//! `snapshot restore`: a new cluster on the members' hosts, staged beside their data and then swapped in.
+//! Plans `snapshot restore`: a new cluster on the members' hosts, staged beside their data and then swapped in.
 
 use std::path::PathBuf;
 use std::sync::Arc;
@@ -18,7 +18,7 @@ use crate::observation::RestoreTool;
 use crate::service::RunState;
 use crate::v2_export::V2Export;
 
-/// etcd's own advice: more than a week of writes at 1,500 a second.
+/// The bump that etcd's documentation recommends. It covers more than a week of writes at 1,500 a second.
 const REVISION_BUMP: i64 = 1_000_000_000;
 
 /// A snapshot file that has been verified.
@@ -42,7 +42,7 @@ pub struct SavedV2 {
     pub export: Arc<V2Export>,
 }
 
-/// What the operator has agreed to do without.
+/// The losses and skipped checks that the operator has accepted with flags.
 #[derive(Clone, Copy, Debug, Default)]
 pub struct Waivers {
     pub checksum: bool,
@@ -83,7 +83,8 @@ pub fn restore(
         "every write since the snapshot leaves service; the present data is moved aside on each host".to_owned(),
     );
     let v2 = restore_checks::check(&mut builder, &hosts, snapshot, waivers)?;
-    // Users cannot be replayed through the API, and then the keys go with them, so that no password is needed.
+    // v2 users cannot be replayed through the API, so they are written into the staged copy. The keys are then written
+    // with them, so that no password is needed.
     let seeded = v2.filter(|v2| !v2.export.auth.is_unused() && v2.export.auth.is_complete());
 
     back_up(&mut builder, snapshot)?;
@@ -92,7 +93,7 @@ pub fn restore(
     let restored = std::mem::replace(&mut builder.plan.cluster, present);
     builder.plan.reasons.extend(restored.map(|id| format!("The restored cluster will have the ID {id}.")));
     stop_all(&mut builder, &hosts)?;
-    // The steps that verify the members take the cluster's ID from the plan, which otherwise shows today's.
+    // The verify steps take the cluster ID from the plan, which otherwise shows the ID from before the restore.
     builder.plan.cluster = restored;
     swap_in(&mut builder, &hosts, planned_members, &token)?;
     builder.plan.cluster = present;
@@ -114,7 +115,8 @@ pub fn restore(
     Ok(builder.finish(format!("restore {} on {}", snapshot.name, list(hosts.iter().map(EtcdHost::name)))))
 }
 
-/// A backup rotates the older ones out, and a rerun may need the one that is being restored. So its host takes none.
+/// Takes a backup, but not on the host that the snapshot came from. A backup there could rotate that snapshot out, and
+/// a rerun may need it.
 fn back_up(builder: &mut PlanBuilder, snapshot: &Snapshot) -> Result<(), Refusal> {
     let source = snapshot.host.as_deref();
     let mut attempt = builder.clone();
@@ -125,7 +127,7 @@ fn back_up(builder: &mut PlanBuilder, snapshot: &Snapshot) -> Result<(), Refusal
     Ok(())
 }
 
-/// Restores beside the data while the old cluster still runs, and gives the new cluster's seats.
+/// Restores beside the data while the old cluster still runs, and returns the new cluster's members.
 fn stage(
     builder: &mut PlanBuilder,
     hosts: &[EtcdHost],
@@ -222,7 +224,8 @@ fn swap_in(
     Ok(())
 }
 
-/// The members' hosts; or those of a cut-short restore; or, with no cluster left, every host that is to vote.
+/// The hosts to restore on: those of an interrupted restore, or else the members' hosts, or with no cluster left, every
+/// host that is to vote.
 fn hosts<'a>(builder: &PlanBuilder<'a>, lost: &[String]) -> Result<Vec<EtcdHost<'a>>, Refusal> {
     let status = builder.status;
     let mut names = match unfinished(status.observation) {
@@ -252,7 +255,8 @@ fn hosts<'a>(builder: &PlanBuilder<'a>, lost: &[String]) -> Result<Vec<EtcdHost<
     if unseen.is_empty() { Ok(seen) } else { Err(Refusal::VotersUnaccounted { members: unseen }) }
 }
 
-/// Goes well past any revision that the cluster has reached. It is in whole billions, so that writes do not change the plan.
+/// A bump that goes well past any revision that the cluster has reached. It is in whole billions, so that clients'
+/// writes do not change the plan.
 fn revision_bump(builder: &PlanBuilder, snapshot: &Snapshot) -> i64 {
     let inspected = || builder.targets().map(|target| target.facts);
     let live = inspected().filter_map(|facts| facts.answer.as_ref()).map(|answer| answer.status.revision);

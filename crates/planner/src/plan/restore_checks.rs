@@ -1,4 +1,4 @@
-//! What a restore must not lose or break without the operator's consent.
+//! Checks that a restore loses no keys or authentication without the operator's consent.
 
 use super::builder::{EtcdHost, PlanBuilder};
 use super::snapshot::require_v3;
@@ -6,7 +6,7 @@ use super::{Refusal, SavedV2, Snapshot, Waivers};
 use crate::disk::Keys;
 use crate::observation::divergence::is_client_key;
 
-/// Gives the export of v2 keys, if there is one and the hosts can take it.
+/// Runs the checks, and returns the export of v2 keys if there is one and the hosts serve the v2 API.
 pub fn check<'s>(
     builder: &mut PlanBuilder,
     hosts: &[EtcdHost],
@@ -96,7 +96,7 @@ fn lost_v2_auth(hosts: &[EtcdHost], usable: Option<&SavedV2>) -> Option<Refusal>
 }
 
 fn lost_v3_auth(hosts: &[EtcdHost], snapshot: &Snapshot) -> Option<Refusal> {
-    // Without a quorum nobody can be asked, but then the backends have been read.
+    // Without a quorum no member can be asked, but in that case their database files have been read.
     let answers = || hosts.iter().filter_map(|target| target.facts.answer.as_ref()).filter(|answer| answer.quorum);
     let is_on_disk = hosts.iter().filter_map(keys_read).any(|keys| keys.has_v3_auth);
     let cause = if is_on_disk || answers().any(|answer| answer.auth_enabled.is_yes()) {

@@ -1,4 +1,4 @@
-//! `restart` and `defrag`: one member at a time, the leader last.
+//! Plans `restart` and `defrag`, which take one member at a time and the leader last.
 
 use itertools::Itertools;
 use quorate_base::words::bytes;
@@ -10,7 +10,7 @@ use crate::diagnose::DataDirState;
 use crate::diagnose::configuration::quota_of;
 use crate::version::Version;
 
-/// The members in the order to take them: one that a cut-short run left stopped, the followers, then the leader.
+/// The members in the order to take them: one that an interrupted run left stopped, the followers, then the leader.
 pub fn order<'a>(builder: &PlanBuilder<'a>) -> Result<Vec<EtcdHost<'a>>, Refusal> {
     checks::cluster(builder)?;
     let members = builder.targets().filter(|target| target.host_status.entry.is_some()).collect_vec();
@@ -30,19 +30,19 @@ pub fn order<'a>(builder: &PlanBuilder<'a>) -> Result<Vec<EtcdHost<'a>>, Refusal
     Ok(members.into_iter().sorted_by_key(turn).collect())
 }
 
-/// The version of the process, which a package manager may have left behind that of the binary.
+/// The version of the running process. It is older than the binary's if a package was upgraded without a restart.
 pub fn running(target: EtcdHost) -> Version {
     target.facts.answer.as_ref().map_or(target.facts.service.version, |answer| answer.status.version)
 }
 
-/// What a member needs before it is stopped, so that it comes back, and as the member that it was.
+/// Prepares a member to be stopped, so that it can start again as the same member.
 pub fn make_ready(builder: &mut PlanBuilder, target: EtcdHost) -> Result<(), Refusal> {
     certificates::in_date(builder, target)?;
     builder.guard(target)?;
     settings::fit_to_host(builder, target)
 }
 
-/// A restart must not be an upgrade that skips the gates and the settings.
+/// A restart must not become an upgrade, since it would skip the upgrade's checks and its changes to the settings.
 fn same_series(target: EtcdHost) -> Result<(), Refusal> {
     let (from, to) = (running(target), target.facts.service.version);
     if from.series() == to.series() {

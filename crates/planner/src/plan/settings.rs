@@ -1,4 +1,4 @@
-//! The etcd settings that a host needs at its URLs.
+//! Works out the etcd settings that a host needs to run at its peer URLs.
 
 use itertools::Itertools;
 
@@ -12,6 +12,7 @@ use crate::member::Url;
 use crate::observation::HostFacts;
 use crate::service::Service;
 
+/// Settings to write, by name. `None` removes a setting.
 pub type Changes = Vec<(&'static str, Option<String>)>;
 
 const ANY_ADDRESS: &str = "0.0.0.0";
@@ -28,7 +29,7 @@ const DISCOVERY_SETTINGS: [&str; 8] = [
     "proxy",
 ];
 
-/// The settings with which an empty host starts as one of the members that the draft has at this point.
+/// The settings with which an empty host starts as one of the members that are planned at this point.
 pub fn for_start(builder: &PlanBuilder, target: EtcdHost, state: &str) -> Changes {
     let service = builder.service(target);
     let mut changes = for_urls(builder, target);
@@ -109,7 +110,7 @@ fn only_new(service: &Service, target: EtcdHost, mut changes: Changes) -> Change
     changes.into_iter().unique_by(|(key, _)| *key).filter(|(key, value)| service.get(key) != value.as_deref()).collect()
 }
 
-/// The saved peer list with this member's new URLs.
+/// The host's `initial-cluster` setting, with this member's new URLs.
 fn moved_in_list(service: &Service, target: EtcdHost) -> Option<String> {
     let own = format!("{}=", service.name());
     let others =
@@ -125,7 +126,7 @@ fn text(urls: impl IntoIterator<Item = Url>) -> Option<String> {
     Some(urls.into_iter().unique().join(","))
 }
 
-/// The host's own peer address, or any if that is not on one of its interfaces.
+/// The address to listen on: the host's peer address, or 0.0.0.0 if that is not on one of its interfaces.
 fn bindable(target: EtcdHost) -> String {
     let in_url = target.host_status.urls.iter().filter_map(Url::address);
     let mut addresses = in_url.chain(target.host_status.host.address.iter().flat_map(|text| text.parse()));

@@ -1,4 +1,4 @@
-//! `snapshot save`.
+//! Plans `snapshot save`, choosing the member to take the snapshot from.
 
 use std::cmp::Reverse;
 use std::path::Path;

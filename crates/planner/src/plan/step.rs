@@ -1,4 +1,4 @@
-//! A plan: steps that leave the executor nothing to choose.
+//! Plans, stages and steps. A step states everything that it does, so the executor makes no choices.
 
 use std::collections::BTreeMap;
 use std::path::PathBuf;
@@ -23,7 +23,7 @@ pub struct Plan {
     pub title: String,
     pub cluster: Option<ClusterId>,
     pub before: QuorumStatus,
-    /// Why this way and not a gentler one.
+    /// Why the plan does this, and not something less destructive.
     pub reasons: Vec<String>,
     pub warnings: Vec<String>,
     /// Those of the warnings that are about keys which may be lost.
@@ -35,11 +35,12 @@ pub struct Plan {
     pub inputs: Vec<String>,
 }
 
+/// Steps that are shown under one title, and are rolled back together.
 #[derive(Clone, Debug, Default)]
 pub struct Stage {
-    /// Empty where it only goes on from the stage before.
+    /// Empty if the stage continues the one before it.
     pub title: String,
-    /// Whether the hosts go through their steps side by side.
+    /// Whether the hosts run their steps in parallel.
     pub at_once: bool,
     pub steps: Vec<Step>,
     /// Run if a step fails.
@@ -48,6 +49,7 @@ pub struct Stage {
     pub has_fallback: bool,
 }
 
+/// One action on one host, with the state of the cluster that it expects.
 #[derive(Clone, Debug)]
 pub struct Step {
     /// The host that it concerns, or the member if that has none.
@@ -55,12 +57,12 @@ pub struct Step {
     pub action: Action,
     /// The member list as it should stand before the step.
     pub planned_members: Arc<[PlannedMember]>,
-    /// Whether the step is safe only if a quorum still has that list, and all who are up in it still are.
+    /// Whether to check first that a quorum still has that member list, and that the members marked as up still are.
     pub needs_precondition: bool,
     pub after: QuorumStatus,
 }
 
-/// An entry of the member list, present or foreseen.
+/// An entry of the member list as it will be at some point in the plan.
 #[derive(Clone, Debug, PartialEq)]
 pub struct PlannedMember {
     /// Not known for a member that the plan itself adds.
@@ -72,6 +74,7 @@ pub struct PlannedMember {
     pub is_up: bool,
 }
 
+/// What a step does.
 #[derive(Clone, Debug)]
 pub enum Action {
     Backup,
@@ -86,7 +89,7 @@ pub enum Action {
     MoveLeader {
         transferees: Vec<String>,
     },
-    /// Notes the dependents first, so that any later run starts them again.
+    /// Stops etcd. It first records `dependents` in a note, so that any later run starts them again.
     Stop {
         dependents: Vec<String>,
         /// False where the state directory is full.
@@ -94,7 +97,7 @@ pub enum Action {
         /// Whether it may be started again as it is, should the plan fail.
         may_resume: bool,
     },
-    /// Starts what a plan that failed had stopped. It is in no plan itself.
+    /// Starts etcd again after a failed plan stopped it. No plan contains this step.
     Resume {
         dependents: Vec<String>,
     },
@@ -138,7 +141,7 @@ pub enum Action {
     },
     Disable,
     Rebuild(Box<Rebuild>),
-    /// Puts the staged copy in the place of the data, which is set aside.
+    /// Moves the data aside, and puts the staged copy in its place.
     Swap,
     SyncDiscovery {
         url: String,
@@ -155,7 +158,7 @@ pub enum Action {
     },
     Restore(Box<Restore>),
     ReplayV2(SavedV2),
-    /// From local files to beside their paths on the host.
+    /// Copies local programs to the host, beside the installed ones.
     Upload {
         programs: BTreeMap<String, Program>,
         version: Version,
@@ -172,15 +175,16 @@ pub enum Action {
 /// What a data directory must still hold for it to be set aside.
 #[derive(Clone, Debug)]
 pub enum Expected {
-    /// What a failed join of ours wrote.
+    /// Whatever this run's failed join wrote.
     Anything,
     Disk {
         identity: Option<Identity>,
-        /// If it may have taken writes since we looked, the keys that it had then.
+        /// The keys that it had when it was observed, if it may have taken writes since.
         keys: Option<Arc<Keys>>,
     },
 }
 
+/// The step that makes a one-member cluster from a copy of the surviving member's data.
 #[derive(Clone, Debug)]
 pub struct Rebuild {
     pub host: String,
@@ -214,7 +218,8 @@ impl Plan {
         self.steps().last().map_or(self.before, |step| step.after)
     }
 
-    /// Covers what the steps do and what they read, but no wording, and nothing that drifts as clients write.
+    /// A hash of what the steps do and what they read. It leaves out wording, and anything that changes as clients
+    /// write.
     pub fn digest(&self) -> String {
         let effect = |Step { host, action, after, .. }: &Step| {
             serde_json::json!([host, action.effect(), after.voters, after.up])

@@ -1,4 +1,4 @@
-//! A plan in two sentences: what will happen, and what could be lost.
+//! Summarises a plan in two sentences: what will happen, and what could be lost.
 
 use itertools::Itertools;
 use quorate_base::words::list;

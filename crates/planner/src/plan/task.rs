@@ -11,7 +11,7 @@ use crate::endpoints::Endpoints;
 use crate::observation::Observation;
 use crate::service::RunState;
 
-/// What a task does to a member, from the mildest to the gravest.
+/// What a task does to a member, from the least to the most disruptive.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub enum TaskKind {
     Start,
@@ -21,14 +21,15 @@ pub enum TaskKind {
     PowerOff,
 }
 
+/// A playbook's task that starts or stops etcd on a host, or takes the host down.
 #[derive(Clone, Debug)]
 pub struct TaskChange {
     pub host: String,
     /// For a start, the task has already run, and the plan only waits until the member is healthy.
     pub kind: TaskKind,
     pub backs_up: bool,
-    /// The members that earlier tasks stopped. One whose stop may be yet to come has the state that it had then, and
-    /// counts as down for as long as that process lives.
+    /// The members that earlier tasks stopped. If a stop may not have taken effect yet, the value is the member's state
+    /// at the time, and it counts as down for as long as that process runs.
     pub stopped: BTreeMap<String, Option<RunState>>,
 }
 
@@ -51,7 +52,8 @@ impl TaskKind {
         }
     }
 
-    /// Whether etcd runs when the step is over. A reboot ends the plan's logins, so a second plan awaits the member.
+    /// Whether etcd runs when the step is over. A reboot closes the plan's connections, so a second plan waits for the
+    /// member.
     pub fn leaves_running(self) -> bool {
         matches!(self, Self::Start | Self::Restart)
     }
@@ -65,7 +67,8 @@ pub fn voters_with(observation: &Observation, host: &str) -> Option<usize> {
     (host_status.data_dir == DataDirState::Current && !host_status.is_learner()).then(|| status.quorum_status().voters)
 }
 
-/// `terms.tried` has the members that did not come back from an earlier task.
+/// Plans around the task. [`PlanOptions::tried`](super::PlanOptions::tried) has the members that did not come back from
+/// an earlier task.
 pub fn by_task(mut builder: PlanBuilder, change: &TaskChange) -> Result<Plan, Refusal> {
     let (host, kind) = (change.host.as_str(), change.kind);
     checks::cluster(&builder)?;
@@ -98,7 +101,8 @@ fn check_can_be_spared(builder: &PlanBuilder, target: EtcdHost, change: &TaskCha
     if !fallen.is_empty() && !builder.plan_options.tried.contains(host) {
         return Err(Refusal::Fallen { members: fallen });
     }
-    // A running member may go without a quorum only if there is known to be none, and the run's own stops are not why.
+    // Without a quorum, a running member may be stopped only if the quorum is known to be lost, and not because of this
+    // run's own stops.
     let has_stopped_others =
         change.stopped.keys().any(|other| other != host && builder.planned_member(other).is_some());
     if builder.is_running(target) && (rank.is_some() || has_stopped_others) {

@@ -1,4 +1,4 @@
-//! `upgrade`: a new binary on one member at a time, along the paths that etcd supports.
+//! Plans `upgrade`: a new binary on one member at a time, along the upgrade paths that etcd supports.
 
 use std::collections::BTreeMap;
 use std::path::PathBuf;
@@ -19,6 +19,7 @@ const GATES: [Version; 3] = [Version::new(3, 0, 16), Version::new(3, 5, 32), Ver
 /// The series that do not start on some data directories that the series before them wrote.
 const STRICTER_ABOUT_DATA: [(u32, u32); 3] = [(3, 2), (3, 6), (3, 7)];
 
+/// The etcd release to upgrade to.
 #[derive(Clone, Debug)]
 pub struct Release {
     pub version: Version,
@@ -26,6 +27,7 @@ pub struct Release {
     pub programs: BTreeMap<String, Program>,
 }
 
+/// One executable of a release, on this machine.
 #[derive(Clone, Debug)]
 pub struct Program {
     pub file: PathBuf,
@@ -72,7 +74,8 @@ pub fn upgrade(mut builder: PlanBuilder, release: &Release) -> Result<Plan, Refu
         rolling::make_ready(&mut builder, target)?;
         rolling::move_leader(&mut builder, target, &due[..turn]);
         builder.stop(target);
-        // A run that was cut short may have switched this binary already. The other members then show the old version.
+        // An interrupted run may have switched this binary already. The old version is then taken from the other
+        // members.
         let from = if running(target) == to { oldest } else { running(target) };
         let stays_old = |other: &EtcdHost| running(*other).series() != to.series() && !other.is_among(&due[..=turn]);
         // Once every member is new the cluster's version rises, and the old binary refuses to start.
@@ -87,7 +90,7 @@ pub fn upgrade(mut builder: PlanBuilder, release: &Release) -> Result<Plan, Refu
     Ok(builder.finish(title))
 }
 
-/// Names what stays on the old version.
+/// Adds advice about the hosts and tools that stay on the old version.
 fn advise(builder: &mut PlanBuilder, members: &[EtcdHost], release: &Release) {
     let to = release.version;
     let is_left = |host_status: &&HostStatus| match EtcdHost::of(host_status) {
