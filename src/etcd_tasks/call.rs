@@ -5,7 +5,7 @@ use quorate_base::fnmatch::fnmatch;
 use quorate_base::words::list;
 use quorate_etcd::change::{Request, run_change};
 use quorate_modules::ModuleResult;
-use quorate_planner::diagnose::restart_safety::{self, NonMember, Outside, RestartOrder};
+use quorate_planner::diagnose::restart_safety::{self, NonMember, NonMemberKind, RestartOrder};
 use quorate_planner::plan::{Intent, PlanOptions, TaskKind, voters_with};
 use quorate_playbook::hook::{ModuleFuture, TaskContext};
 use quorate_playbook::{TaskConnection, TaskError};
@@ -95,7 +95,9 @@ impl<'a> EtcdServiceCall<'a> {
         let survey = survey(self.shared, self.task, unit).await?;
         let joined = match restart_safety::non_member(&survey, host).filter(|_| guards) {
             Some(_) if run.joins => self.join().await?,
-            Some(non_member) if non_member.kind != Outside::Stray => return Err(not_started(host, &non_member).into()),
+            Some(non_member) if non_member.kind != NonMemberKind::OtherCluster => {
+                return Err(not_started(host, &non_member).into());
+            }
             _ => false,
         };
         let outcome = match self.kind {
@@ -160,7 +162,7 @@ impl<'a> EtcdServiceCall<'a> {
 
 fn not_started(host: &str, NonMember { cluster, members, kind }: &NonMember) -> Error {
     let danger = match kind {
-        Outside::Emptied => "lists it as a member that had data. An empty start could erase acknowledged writes",
+        NonMemberKind::LostData => "lists it as a member that had data. An empty start could erase acknowledged writes",
         _ => "does not list it. It would bootstrap a cluster of its own",
     };
     let members = list(members);

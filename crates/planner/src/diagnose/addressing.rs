@@ -66,7 +66,7 @@ pub fn peer_urls(host: &Host, own: Option<&Member>, members: &[Member], observat
     let model = members
         .iter()
         .flat_map(|member| &member.peer_urls)
-        .filter(|url| !is_parked(url))
+        .filter(|url| !is_placeholder(url))
         .min_by_key(|url| url.host == "localhost");
     let has_form_of =
         |model: &Url, url: &Url| url.scheme == model.scheme && url.address().is_some() == model.address().is_some();
@@ -76,12 +76,12 @@ pub fn peer_urls(host: &Host, own: Option<&Member>, members: &[Member], observat
     let listener = &facts.endpoints.peer_url;
     let is_listener_set = facts.service.get("listen-peer-urls").is_some();
     let port = model.filter(|_| !is_listener_set).unwrap_or(listener).port;
-    let host_status = match model {
+    let name = match model {
         Some(model) if model.address().is_none() && !is_loopback(model) => Some(name_like(model, host, observation)),
         _ => host.address.clone(),
     };
     let scheme = model.map_or(&facts.endpoints.peer_scheme, |model| &model.scheme);
-    host_status.map(|host| Url { scheme: scheme.clone(), host, port }).into_iter().collect()
+    name.map(|host| Url { scheme: scheme.clone(), host, port }).into_iter().collect()
 }
 
 /// The host's inventory name, with the domain that `model`, another member's URL, adds to that member's name.
@@ -93,10 +93,10 @@ fn name_like(model: &Url, host: &Host, observation: &Observation) -> String {
 }
 
 /// A temporary URL that reaches no host. etcd refuses duplicate peer URLs, so members that swap addresses need one.
-pub fn parked(url: &Url, number: usize) -> Url {
+pub fn placeholder_url(url: &Url, number: usize) -> Url {
     Url { port: u16::try_from(number + 1).unwrap_or(u16::MAX), ..url.with_host("0.0.0.0") }
 }
 
-fn is_parked(url: &Url) -> bool {
+fn is_placeholder(url: &Url) -> bool {
     url.address().is_some_and(|address| address.is_unspecified())
 }

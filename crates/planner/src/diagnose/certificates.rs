@@ -98,28 +98,28 @@ impl AllowedNames {
 pub type Peer<'a> = (&'a HostStatus<'a>, &'a HostFacts);
 
 /// etcd verifies the client certificate of a peer whenever it has a peer CA file.
-fn checks_callers(facts: &HostFacts) -> bool {
+fn verifies_peers(facts: &HostFacts) -> bool {
     facts.certificate_file(Purpose::Peer).is_some_and(|file| file.ca_pem.is_some())
 }
 
 /// Why `verifier` would reject the first host's peer certificates, whichever of the two opens the connection.
-pub fn objection((host_status, facts): Peer, (judges_place, judge): Peer, taken: Timestamp) -> Option<String> {
-    let (url, judges_name) = (host_status.urls.iter().find(|url| url.is_tls())?, judges_place.name());
+pub fn rejection((host_status, facts): Peer, (verifier_status, verifier): Peer, taken: Timestamp) -> Option<String> {
+    let (url, verifier_name) = (host_status.urls.iter().find(|url| url.is_tls())?, verifier_status.name());
     let (serving, dialling) = (facts.certificate_file(Purpose::Peer)?, facts.dialling_file()?);
-    let ca = judge.certificate_file(Purpose::Peer).and_then(|file| file.ca_pem.as_deref());
+    let ca = verifier.certificate_file(Purpose::Peer).and_then(|file| file.ca_pem.as_deref());
     for (path, certificate) in
         [serving, dialling].into_iter().filter_map(|file| Some((&file.path, file.certificate()?)))
     {
         if ca.is_some_and(|ca| !certificate.chains_to(ca)) {
             let issuer = &certificate.issuer;
             return Some(format!(
-                "the certificate {path} is not signed by the CA that {judges_name} trusts; its issuer is {issuer}, \
+                "the certificate {path} is not signed by the CA that {verifier_name} trusts; its issuer is {issuer}, \
                  and if that is an intermediate CA, its certificate must follow in the same file"
             ));
         }
-        if let Some(lapse) = certificate.lapse(ca, judge.clock(taken)) {
+        if let Some(lapse) = certificate.lapse(ca, verifier.clock(taken)) {
             let lapse = lapse.explain(&format!("the certificate {path}"));
-            return Some(format!("{lapse}, and the clock of {judges_name} shows {:.0}", judge.clock(taken)));
+            return Some(format!("{lapse}, and the clock of {verifier_name} shows {:.0}", verifier.clock(taken)));
         }
     }
     if let (path, Some(certificate)) = (&serving.path, serving.certificate()) {
@@ -134,14 +134,14 @@ pub fn objection((host_status, facts): Peer, (judges_place, judge): Peer, taken:
             return Some(format!("the certificate {path} lacks the extended key usage serverAuth"));
         }
     }
-    let (path, certificate) = (&dialling.path, dialling.certificate().filter(|_| checks_callers(judge))?);
+    let (path, certificate) = (&dialling.path, dialling.certificate().filter(|_| verifies_peers(verifier))?);
     if !certificate.usable_as_client {
         return Some(format!(
             "the certificate {path} lacks the extended key usage clientAuth, which it needs to dial peers"
         ));
     }
-    let unmet = AllowedNames::of(judge).unmet_by(certificate)?;
-    Some(format!("the certificate {path} lacks {unmet}, which {judges_name} demands"))
+    let unmet = AllowedNames::of(verifier).unmet_by(certificate)?;
+    Some(format!("the certificate {path} lacks {unmet}, which {verifier_name} demands"))
 }
 
 /// The source addresses of this host's connections to `other`.
@@ -156,25 +156,25 @@ pub fn sources<'a>(facts: &'a HostFacts, other: &'a HostStatus) -> impl Iterator
 
 /// Why `verifier` would reject the address that the first host connects from. From 3.2, if a peer's certificate has
 /// subject alternative names, one of them must match or resolve to that address.
-pub fn source_objection((host_status, facts): Peer, (judges_place, judge): Peer) -> Option<String> {
+pub fn source_rejection((host_status, facts): Peer, (verifier_status, verifier): Peer) -> Option<String> {
     const SKIPS: [&str; 2] = ["peer-skip-client-san-verification", "experimental-peer-skip-client-san-verification"];
-    let is_skipped = SKIPS.into_iter().any(|key| is_true(judge.service.running(key)));
+    let is_skipped = SKIPS.into_iter().any(|key| is_true(verifier.service.running(key)));
     let url = host_status.urls.iter().find(|url| url.is_tls())?;
     let own: Option<IpAddr> = url.address().or_else(|| host_status.host.address.as_ref()?.parse().ok());
     // Behind NAT, the other host does not see the source address that the routing table gives.
     let is_behind_nat = own.is_some_and(|own| !facts.system.addresses.contains(&own));
-    if !checks_callers(judge) || is_skipped || is_behind_nat || judge.service.version.series() < (3, 2) {
+    if !verifies_peers(verifier) || is_skipped || is_behind_nat || verifier.service.version.series() < (3, 2) {
         return None;
     }
     let file = facts.dialling_file()?;
     let certificate = file.certificate().filter(|certificate| !certificate.names.is_empty())?;
     // A join makes the name in the peer URL resolve to the host's own address.
     let will_resolve = |source| Some(source) == own && certificate.covers(&url.host);
-    let source = sources(facts, judges_place)
-        .find(|&source| !will_resolve(source) && judge.network.tls.resolved_sources.get(&source) == Some(&false))?;
+    let source = sources(facts, verifier_status)
+        .find(|&source| !will_resolve(source) && verifier.network.tls.resolved_sources.get(&source) == Some(&false))?;
     Some(format!(
         "its connections to {} come from {source}, but the certificate {} is only for {}",
-        judges_place.name(),
+        verifier_status.name(),
         file.path,
         certificate.names.join(", ")
     ))

@@ -26,16 +26,16 @@ pub fn candidates<'s, 'a>(
         candidate.replicas.iter().filter(|replica| choice.new_members.contains(&replica.host.name)).count()
     };
     let mut left: Vec<_> = clusters.iter().collect();
-    narrow(&mut left, |candidate| !is_removed_by_own_word(candidate));
+    narrow(&mut left, |candidate| !has_logged_own_removal(candidate));
     narrow(&mut left, |candidate| !clusters.iter().any(|other| supersedes(other, candidate, observation)));
     narrow(&mut left, |candidate| new_members(candidate) < candidate.replicas.len());
     narrow(&mut left, CandidateCluster::holds_client_keys);
     narrow(&mut left, |candidate| new_members(candidate) == 0);
     if !left.iter().any(|candidate| candidate.holds_client_keys()) {
-        narrow(&mut left, |candidate| !clusters.iter().any(|other| awaits(candidate, other)));
+        narrow(&mut left, |candidate| !clusters.iter().any(|other| lists_host_of(candidate, other)));
         narrow(&mut left, CandidateCluster::may_have_quorum);
     }
-    narrow(&mut left, |candidate| !clusters.iter().any(|other| outvotes(other, candidate)));
+    narrow(&mut left, |candidate| !clusters.iter().any(|other| is_majority_over(other, candidate)));
     left
 }
 
@@ -48,7 +48,7 @@ fn narrow<'a>(clusters: &mut Vec<&CandidateCluster<'a>>, passes: impl Fn(&Candid
 
 /// Whether each member's own log records its removal. Such a member cannot run, whatever `--force-new-cluster` has
 /// since added to the log.
-fn is_removed_by_own_word(candidate: &CandidateCluster) -> bool {
+fn has_logged_own_removal(candidate: &CandidateCluster) -> bool {
     candidate
         .replicas
         .iter()
@@ -72,7 +72,7 @@ fn supersedes(newer: &CandidateCluster, older: &CandidateCluster, observation: &
 
 /// Whether `candidate` has a host of another cluster in its member list. A host that bootstrapped a cluster by accident
 /// lists the original members in this way, as members that never started.
-fn awaits(candidate: &CandidateCluster, other: &CandidateCluster) -> bool {
+fn lists_host_of(candidate: &CandidateCluster, other: &CandidateCluster) -> bool {
     let viewed = candidate
         .replicas
         .iter()
@@ -86,7 +86,7 @@ fn awaits(candidate: &CandidateCluster, other: &CandidateCluster) -> bool {
 
 /// Whether `many` is a majority that follows the same leader as `few`. The two then differ only in their keys, and the
 /// majority's copy is taken to be correct.
-fn outvotes(many: &CandidateCluster, few: &CandidateCluster) -> bool {
+fn is_majority_over(many: &CandidateCluster, few: &CandidateCluster) -> bool {
     let leader = |candidate: &CandidateCluster| {
         candidate.replicas.first()?.facts.answer.as_ref().filter(|answer| answer.quorum)?.status.leader
     };

@@ -33,7 +33,7 @@ pub fn findings(status: &ClusterStatus) -> Vec<Finding> {
     found.extend(status.hostless().map(|member| hostless(status, member)));
     found.extend(status.replicas().flat_map(|(host_status, facts)| unanswered(host_status, facts)));
     found.extend(alarms(status));
-    found.extend(shape(status));
+    found.extend(size_and_versions(status));
     found
 }
 
@@ -42,7 +42,7 @@ fn no_cluster(status: &ClusterStatus) -> Finding {
     let copies = status.copies();
     let (evidence, fix) = if hosts.iter().any(|host| host.access_error().is_some()) {
         ("no host that could be read holds usable etcd data", "make the other hosts reachable")
-    } else if status.seen().next().is_none() {
+    } else if status.inspected().next().is_none() {
         ("no host in the inventory has etcd installed", "check -i and --group, or install etcd")
     } else if status.is_blank() {
         ("no host holds any etcd data", "quorate snapshot restore FILE, or quorate bootstrap for a new, empty cluster")
@@ -151,7 +151,7 @@ fn alarms(status: &ClusterStatus) -> impl Iterator<Item = Finding> {
     })
 }
 
-fn shape(status: &ClusterStatus) -> Vec<Finding> {
+fn size_and_versions(status: &ClusterStatus) -> Vec<Finding> {
     let mut found = Vec::new();
     let voters = status.quorum_status().voters;
     if voters > MOST_VOTERS {

@@ -14,11 +14,11 @@ pub fn foreign_keys(status: &ClusterStatus, host_status: &HostStatus) -> Vec<Key
     let keeper =
         authoritative.filter(|replica| replica.facts.keys.is_some() && replica.host.name != host_status.host.name);
     let keeper = keeper.max_by_key(|replica| (replica.facts.has_quorum(), replica.facts.log().map(|log| log.last)));
-    lacking(status, host_status, keeper.map(|replica| replica.facts))
+    keys_missing_from(status, host_status, keeper.map(|replica| replica.facts))
 }
 
 /// As [`foreign_keys`], compared with the member whose data the cluster is to keep.
-pub fn lacking(status: &ClusterStatus, host_status: &HostStatus, keeper: Option<&HostFacts>) -> Vec<Key> {
+pub fn keys_missing_from(status: &ClusterStatus, host_status: &HostStatus, keeper: Option<&HostFacts>) -> Vec<Key> {
     let Some((facts, keys)) = host_status.host.facts().zip(keys_of(status, host_status)) else { return Vec::new() };
     let kept = keeper.and_then(|keeper| keeper.keys.as_deref());
     let differs = |key: &Key, stamp: &Stamp| {

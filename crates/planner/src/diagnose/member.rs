@@ -11,8 +11,8 @@ use crate::observation::{Asked, HostFacts, Reachability, Role};
 
 pub fn finding(status: &ClusterStatus, host_status: &HostStatus) -> Option<Finding> {
     let host = host_status.name();
-    let obstacle = match &host_status.host.reachability {
-        Reachability::Seen(facts) => return seen(status, host_status, facts),
+    let cause = match &host_status.host.reachability {
+        Reachability::Seen(facts) => return on_inspected_host(status, host_status, facts),
         Reachability::NoEtcd => "etcd is not installed",
         Reachability::Unreachable(error) | Reachability::Unreadable(error) => &error.message,
     };
@@ -20,7 +20,7 @@ pub fn finding(status: &ClusterStatus, host_status: &HostStatus) -> Option<Findi
     Some(match &host_status.entry {
         Some(entry) if !status.is_up(entry).is_no() => {
             let state = if status.is_up(entry).is_yes() { "serves" } else { "may be up" };
-            let evidence = format!("member {} {state}, but its host could not be inspected: {obstacle}", entry.id);
+            let evidence = format!("member {} {state}, but its host could not be inspected: {cause}", entry.id);
             Code::NotChecked.on(host, evidence, advice.unwrap_or_else(|| "make the host reachable over SSH".to_owned()))
         }
         Some(entry) => {
@@ -30,20 +30,20 @@ pub fn finding(status: &ClusterStatus, host_status: &HostStatus) -> Option<Findi
                 .unwrap_or_else(|| "bring the host back".to_owned());
             let fix =
                 format!("{back}; or, if it is gone for good, quorate replace {host} NEW or {RECOVER} --lost {host}");
-            code.on(host, format!("member {} is unreachable or unreadable: {obstacle}", entry.id), fix)
+            code.on(host, format!("member {} is unreachable or unreadable: {cause}", entry.id), fix)
         }
         None if matches!(host_status.host.reachability, Reachability::NoEtcd) => {
-            Code::NotAMember.on(host, obstacle, format!("install etcd, then quorate add {host}"))
+            Code::NotAMember.on(host, cause, format!("install etcd, then quorate add {host}"))
         }
         None => Code::HostUnseen.on(
             host,
-            obstacle,
+            cause,
             advice.unwrap_or_else(|| "bring the host back, or take it out of the inventory".to_owned()),
         ),
     })
 }
 
-fn seen(status: &ClusterStatus, host_status: &HostStatus, facts: &HostFacts) -> Option<Finding> {
+fn on_inspected_host(status: &ClusterStatus, host_status: &HostStatus, facts: &HostFacts) -> Option<Finding> {
     let host = host_status.name();
     if let Some(denial) = facts.denial() {
         return Some(Code::AccessDenied.on(host, &denial.message, denial.hint.clone().unwrap_or_default()));

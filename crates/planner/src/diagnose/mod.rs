@@ -37,7 +37,9 @@ pub const UNANSWERED_FIX: &str =
 pub fn diagnose(status: &ClusterStatus) -> Vec<Finding> {
     let mut findings = cluster::findings(status);
     findings.extend(status.hosts.iter().filter_map(|host_status| member::finding(status, host_status)));
-    findings.extend(status.seen().flat_map(|(host_status, facts)| configuration::findings(status, host_status, facts)));
+    findings.extend(
+        status.inspected().flat_map(|(host_status, facts)| configuration::findings(status, host_status, facts)),
+    );
     findings.sort_by_key(|finding| (finding.severity, finding.code));
     findings
 }
@@ -67,7 +69,7 @@ impl ClusterStatus<'_> {
                 .map(|path| format!("{}:{path}", host_status.name()))
                 .collect_vec()
         };
-        self.seen().flat_map(of_host).collect()
+        self.inspected().flat_map(of_host).collect()
     }
 
     /// Whether every host was read and none holds anything. Only then may a new cluster be suggested.
@@ -82,7 +84,7 @@ impl ClusterStatus<'_> {
     /// If the running members disagree on the member list, describes each list and the hosts that have it.
     pub fn disagreement(&self) -> Option<String> {
         let mut lists: BTreeMap<Vec<String>, Vec<&str>> = BTreeMap::new();
-        let running = self.seen().filter(|(host_status, facts)| match host_status.data_dir {
+        let running = self.inspected().filter(|(host_status, facts)| match host_status.data_dir {
             DataDirState::Current => true,
             DataDirState::Removed | DataDirState::Diverged if facts.has_quorum() => true,
             _ => host_status.serves,

@@ -30,9 +30,9 @@ pub fn check(facts: &HostFacts, url: &Url, owner: Option<&Host>, observation: &O
         None => elsewhere().find(|known| !known.is_loopback()),
     };
     let Some(&first) = resolved.first() else { return Some(BadName { name: name.clone(), stale: None, address }) };
-    let (owner, owner_node) = owner.and_then(|owner| Some((owner, owner.facts()?)))?;
+    let (owner, owner_facts) = owner.and_then(|owner| Some((owner, owner.facts()?)))?;
     let is_right =
-        |&found: &IpAddr| owner.has_address(found) || (found.is_loopback() && std::ptr::eq(owner_node, facts));
+        |&found: &IpAddr| owner.has_address(found) || (found.is_loopback() && std::ptr::eq(owner_facts, facts));
     // DNS may rightly give an address that is on none of the owner's interfaces, so an answer from DNS counts as wrong
     // only if nothing answers there.
     let is_dead = facts.network.ports.get(&(name.clone(), url.port)) == Some(&Port::Blocked);

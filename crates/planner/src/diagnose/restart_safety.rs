@@ -44,18 +44,18 @@ pub fn restart_order(observation: &Observation, host: &str) -> Result<Option<Res
 pub struct NonMember {
     pub cluster: ClusterId,
     pub members: Vec<String>,
-    pub kind: Outside,
+    pub kind: NonMemberKind,
 }
 
 /// Why a host is not a member of the existing cluster.
 #[derive(Clone, Copy, PartialEq, Eq)]
-pub enum Outside {
+pub enum NonMemberKind {
     /// It has no data, and is not in the member list.
     Unlisted,
     /// It is in the member list, but has lost that member's data.
-    Emptied,
+    LostData,
     /// It has already bootstrapped another cluster.
-    Stray,
+    OtherCluster,
 }
 
 pub fn non_member(observation: &Observation, host: &str) -> Option<NonMember> {
@@ -67,10 +67,10 @@ pub fn non_member(observation: &Observation, host: &str) -> Option<NonMember> {
     let needs_no_data = service.is_gateway() || service.get("proxy").is_some_and(|mode| mode != "off");
     let kind = match (host_status.data_dir, &host_status.entry) {
         _ if is_private || needs_no_data => return None,
-        (DataDirState::OtherCluster, _) if status.rivals.is_empty() => Outside::Stray,
+        (DataDirState::OtherCluster, _) if status.rivals.is_empty() => NonMemberKind::OtherCluster,
         (DataDirState::Nothing, _) if service.state.is_up() => return None,
-        (DataDirState::Nothing, None) => Outside::Unlisted,
-        (DataDirState::Nothing, Some(entry)) if entry.has_taken_part() => Outside::Emptied,
+        (DataDirState::Nothing, None) => NonMemberKind::Unlisted,
+        (DataDirState::Nothing, Some(entry)) if entry.has_taken_part() => NonMemberKind::LostData,
         _ => return None,
     };
     Some(NonMember { cluster: authoritative.cluster, members: authoritative.names(), kind })

@@ -87,7 +87,7 @@ impl<'a> ClusterStatus<'a> {
         let mut status = Self { observation, authoritative, rivals, members, hosts: Vec::new() };
         status.hosts = observation.hosts.iter().map(|host| status.host_by_disk(host)).collect();
         status.demote_duplicates(choice);
-        status.match_the_rest();
+        status.match_remaining_members();
         status
     }
 
@@ -174,11 +174,11 @@ impl<'a> ClusterStatus<'a> {
 
     /// The hosts that hold the authoritative raft log as listed members.
     pub fn replicas(&self) -> impl Iterator<Item = (&HostStatus<'a>, &'a HostFacts)> {
-        self.seen().filter(|(host_status, _)| host_status.data_dir == DataDirState::Current)
+        self.inspected().filter(|(host_status, _)| host_status.data_dir == DataDirState::Current)
     }
 
     /// The hosts that were inspected and have etcd.
-    pub fn seen(&self) -> impl Iterator<Item = (&HostStatus<'a>, &'a HostFacts)> {
+    pub fn inspected(&self) -> impl Iterator<Item = (&HostStatus<'a>, &'a HostFacts)> {
         self.hosts.iter().filter_map(|host_status| Some((host_status, host_status.host.facts()?)))
     }
 
@@ -218,15 +218,15 @@ impl<'a> ClusterStatus<'a> {
             HostStatus { host, data_dir: DataDirState::Unknown, entry: None, urls: Vec::new(), serves: false };
         let Some(facts) = host.facts() else { return host_status };
         let identity = facts.identity();
-        let is_kin = identity.is_some_and(|identity| Some(identity.cluster) == self.cluster());
+        let is_same_cluster = identity.is_some_and(|identity| Some(identity.cluster) == self.cluster());
         let listed = identity.and_then(|identity| self.members.iter().find(|member| member.id == identity.member));
-        host_status.entry = listed.filter(|_| is_kin).cloned();
+        host_status.entry = listed.filter(|_| is_same_cluster).cloned();
         host_status.serves = host_status.entry.is_some() && self.has_quorum() && facts.is_serving();
         let is_corrupt = |alarm: &Alarm| alarm.kind == AlarmKind::Corrupt && Some(alarm.member) == host_status.member();
         host_status.data_dir = match &facts.disk {
             Disk::Empty if !host_status.serves => DataDirState::Nothing,
             Disk::Empty | Disk::Damaged { .. } => DataDirState::Damaged,
-            Disk::Data(_) if !is_kin => DataDirState::OtherCluster,
+            Disk::Data(_) if !is_same_cluster => DataDirState::OtherCluster,
             Disk::Data(data) if host_status.entry.is_none() => match self.authoritative.as_ref() {
                 Some(authoritative)
                     if authoritative.includes(&host.name)
@@ -276,7 +276,7 @@ impl<'a> ClusterStatus<'a> {
     }
 
     /// Matches by URL or name the members whose ID is on no host's disk, and works out each host's peer URLs.
-    fn match_the_rest(&mut self) {
+    fn match_remaining_members(&mut self) {
         let unclaimed: Vec<Member> = self.hostless().cloned().collect();
         for member in &unclaimed {
             if let Some(index) = self.host_by_url_or_name(member, &unclaimed) {
@@ -305,18 +305,18 @@ impl<'a> ClusterStatus<'a> {
             host_status.host.member_name.as_ref().unwrap_or(&host_status.host.name) == &member.name
         };
         // A member that answers has its data, so it cannot be on a host that was inspected and lacks that data.
-        let is_seen_at_url = |host_status: &HostStatus| {
+        let is_inspected_at_url = |host_status: &HostStatus| {
             host_status.host.facts().is_some() && self.remote_answer(member).is_none() && leads(member, host_status)
         };
         // The port of a host that was not inspected is unknown, so it must have the member's name, or be the address of
         // no other unmatched member.
-        let is_unseen_at_url = |host_status: &HostStatus| {
+        let is_uninspected_at_url = |host_status: &HostStatus| {
             host_status.host.facts().is_none()
                 && leads(member, host_status)
                 && (is_named(host_status) || unclaimed.iter().filter(|other| leads(other, host_status)).count() == 1)
         };
-        only(&is_seen_at_url)
-            .or_else(|| only(&is_unseen_at_url))
+        only(&is_inspected_at_url)
+            .or_else(|| only(&is_uninspected_at_url))
             .or_else(|| only(&|host_status| host_status.host.access_error().is_some() && is_named(host_status)))
     }
 }

@@ -136,7 +136,7 @@ impl<'a> Execution<'a> {
         failed: &[&Step],
     ) -> Result<&'static str, String> {
         let ran = self.ran.lock().split_at(earlier).1.to_vec();
-        let now = match rollback::needs_a_look(stage, &ran, failed) {
+        let now = match rollback::needs_observation(stage, &ran, failed) {
             true => Some(self.cluster.observe(&GatherOptions::default()).await),
             false => None,
         };

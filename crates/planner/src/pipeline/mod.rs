@@ -139,7 +139,7 @@ impl Change<'_> {
             match ended {
                 Ok(()) if self.intent.repeats() => {}
                 Ok(()) => return Ok(()),
-                Err(failure) => last_failure = Some(self.look_for_another_way(failure)?),
+                Err(failure) => last_failure = Some(self.prepare_fallback(failure)?),
             }
         }
         Err(Error::failed(format!("the cluster is still not healthy after {MOST_ROUNDS} plans"))
@@ -165,7 +165,7 @@ impl Change<'_> {
     }
 
     /// Prepares the next round of a recovery, or gives the error that ends the run.
-    fn look_for_another_way(&mut self, failure: execution::Failure) -> Result<(Error, Vec<String>)> {
+    fn prepare_fallback(&mut self, failure: execution::Failure) -> Result<(Error, Vec<String>)> {
         let execution::Failure { error, fallback: hosts } = failure;
         if !self.intent.repeats() || hosts.iter().all(|host| self.gather.failed_starts.contains(host)) {
             return Err(error);

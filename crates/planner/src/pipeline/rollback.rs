@@ -23,7 +23,7 @@ fn rebuilds(stage: &Stage) -> bool {
 
 /// Whether the cluster must be observed again before the rollback. A `member add` that failed may still have been
 /// applied, and a rebuild needs evidence that the quorum is gone.
-pub fn needs_a_look(stage: &Stage, ran: &[Step], failed: &[&Step]) -> bool {
+pub fn needs_observation(stage: &Stage, ran: &[Step], failed: &[&Step]) -> bool {
     ran.iter().any(is_add) && (rebuilds(stage) || failed.iter().any(|step| is_add(step)))
 }
 

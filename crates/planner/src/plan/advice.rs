@@ -27,7 +27,7 @@ pub fn stale_lists(builder: &mut PlanBuilder) {
         member.map(|member| status.label(member))
     };
     let mut advice = Vec::new();
-    for (host_status, facts) in status.seen() {
+    for (host_status, facts) in status.inspected() {
         for list in &facts.network.client_lists {
             let named: BTreeSet<_> = list.urls.iter().filter_map(member_at).collect();
             let is_gone = |host: &String| {

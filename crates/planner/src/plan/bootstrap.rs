@@ -14,18 +14,18 @@ use crate::note::Note;
 
 pub fn bootstrap(mut builder: PlanBuilder) -> Result<Plan, Refusal> {
     let status = builder.status;
-    let everyone: Vec<_> = status.hosts.iter().map(checks::seen).try_collect()?;
-    let founders = everyone.iter().copied().filter(|target| !gateway::is_wanted(*target)).collect_vec();
+    let everyone: Vec<_> = status.hosts.iter().map(checks::inspected).try_collect()?;
+    let initial_members = everyone.iter().copied().filter(|target| !gateway::is_wanted(*target)).collect_vec();
     let begun = status.observation.notes().find_map(|note| match note {
         Note::Founding { token } => Some(token.clone()),
         _ => None,
     });
-    let token = begun.unwrap_or_else(|| fresh_token(&founders));
+    let token = begun.unwrap_or_else(|| fresh_token(&initial_members));
     refuse_other_data(
         &everyone,
-        cluster_id(founders.iter().map(|target| founder_id(&target.host_status.urls, &token))),
+        cluster_id(initial_members.iter().map(|target| founder_id(&target.host_status.urls, &token))),
     )?;
-    plan_members(&mut builder, &founders, &token)?;
+    plan_members(&mut builder, &initial_members, &token)?;
     for target in &everyone {
         if let kept @ [_, ..] =
             [target.facts.system.backups.as_slice(), &target.facts.system.set_aside].concat().as_slice()
@@ -39,16 +39,16 @@ pub fn bootstrap(mut builder: PlanBuilder) -> Result<Plan, Refusal> {
     }
 
     builder.stage_at_once("Prepare the hosts");
-    prepare::peer_names(&mut builder, &founders)?;
-    for &target in &founders {
+    prepare::peer_names(&mut builder, &initial_members)?;
+    for &target in &initial_members {
         builder.write_notes(target, [Note::Founding { token: token.clone() }]);
         builder.guard_early(target)?;
     }
     builder.stage_at_once("Start the members");
-    for &target in &founders {
+    for &target in &initial_members {
         let is_empty = target.facts.disk == Disk::Empty;
         if is_empty {
-            join::halt(&mut builder, target);
+            join::stop_unless_serving(&mut builder, target);
             join::set_aside(&mut builder, target);
             configure(&mut builder, target, &token)?;
         }
@@ -57,13 +57,13 @@ pub fn bootstrap(mut builder: PlanBuilder) -> Result<Plan, Refusal> {
             builder.start(target, is_empty);
         }
     }
-    restart_stopped::verify_all(&mut builder, &founders)?;
+    restart_stopped::verify_all(&mut builder, &initial_members)?;
     builder.stage_at_once("");
-    founders.iter().for_each(|&target| builder.drop_notes(target, |note| matches!(note, Note::Founding { .. })));
-    if founders.len() < everyone.len() {
+    initial_members.iter().for_each(|&target| builder.drop_notes(target, |note| matches!(note, Note::Founding { .. })));
+    if initial_members.len() < everyone.len() {
         builder.plan.advice.push("`quorate apply` sets up the gateways".to_owned());
     }
-    Ok(builder.finish(format!("bootstrap a cluster on {}", list(founders.iter().map(EtcdHost::name)))))
+    Ok(builder.finish(format!("bootstrap a cluster on {}", list(initial_members.iter().map(EtcdHost::name)))))
 }
 
 /// Refuses if a host holds any data but that of cluster `own`, which an interrupted bootstrap may have started.
@@ -84,8 +84,8 @@ fn refuse_other_data(hosts: &[EtcdHost], own: ClusterId) -> Result<(), Refusal> 
 }
 
 /// A cluster token that no earlier cluster on these hosts had. It is the same for a dry run and the run after it.
-pub fn fresh_token(founders: &[EtcdHost]) -> String {
-    let seed = founders
+pub fn fresh_token(initial_members: &[EtcdHost]) -> String {
+    let seed = initial_members
         .iter()
         .map(|target| format!("{} {:?}", target.facts.system.nonce, target.facts.service.get("initial-cluster-token")))
         .join("\n");
@@ -93,19 +93,19 @@ pub fn fresh_token(founders: &[EtcdHost]) -> String {
 }
 
 /// Checks the initial members against each other, and replaces the planned member list with them.
-pub fn plan_members(builder: &mut PlanBuilder, founders: &[EtcdHost], token: &str) -> Result<(), Refusal> {
-    let Some(&first) = founders.first() else {
+pub fn plan_members(builder: &mut PlanBuilder, initial_members: &[EtcdHost], token: &str) -> Result<(), Refusal> {
+    let Some(&first) = initial_members.first() else {
         return Err(Refusal::NoEtcd { host: "every host that is to vote".to_owned() });
     };
-    checks::new_members(builder, founders, &[])?;
-    for &target in founders {
+    checks::new_members(builder, initial_members, &[])?;
+    for &target in initial_members {
         let (has, cluster) = (target.facts.service.version, first.facts.service.version);
         if has.series() != cluster.series() {
             return Err(Refusal::VersionMismatch { host: target.name().to_owned(), has, cluster });
         }
         certificates::check(builder, target, first)?;
     }
-    let planned_members = founders.iter().map(|&target| PlannedMember {
+    let planned_members = initial_members.iter().map(|&target| PlannedMember {
         id: Some(founder_id(&target.host_status.urls, token)),
         name: target.member_name(),
         urls: target.host_status.urls.clone(),

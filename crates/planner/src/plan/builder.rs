@@ -77,7 +77,7 @@ impl<'a> PlanBuilder<'a> {
                 is_up: host_status.is_some_and(|host_status| host_status.serves),
             }
         });
-        let running = status.seen().filter(|(_, facts)| facts.service.state.is_up());
+        let running = status.inspected().filter(|(_, facts)| facts.service.state.is_up());
         let planned_members = planned_members.sorted_by(|one, other| one.label().cmp(other.label())).collect_vec();
         let mut plan = Plan { cluster: status.cluster(), before: quorum_status(&planned_members), ..Plan::default() };
         if let members @ [_, ..] = checks::not_inspected(status).as_slice() {
@@ -95,7 +95,7 @@ impl<'a> PlanBuilder<'a> {
             services: BTreeMap::new(),
             running: running.map(|(host_status, _)| host_status.name().to_owned()).collect(),
             notes: status
-                .seen()
+                .inspected()
                 .map(|(host_status, facts)| (host_status.name().to_owned(), facts.system.notes.clone()))
                 .collect(),
         }
@@ -207,7 +207,7 @@ impl<'a> PlanBuilder<'a> {
 
     pub fn step(&mut self, host: &str, action: Action) {
         let planned_members = self.planned_members.as_slice().into();
-        let is_delicate = match &action {
+        let relies_on_quorum = match &action {
             Action::Add { .. } | Action::Remove { .. } | Action::Update { .. } | Action::MoveDataAside(_) => true,
             Action::Compact { .. } | Action::Defragment { .. } | Action::SyncDiscovery { .. } => true,
             Action::Stop { .. } | Action::RestartByTask(_) => {
@@ -217,8 +217,8 @@ impl<'a> PlanBuilder<'a> {
         };
         // Steps that run in parallel cannot depend on each other's outcome.
         let is_in_order = self.plan.stages.last().is_some_and(|stage| !stage.at_once);
-        let needs_precondition = is_delicate && is_in_order && self.quorum_status().has_quorum();
-        self.expect(host, &action);
+        let needs_precondition = relies_on_quorum && is_in_order && self.quorum_status().has_quorum();
+        self.track(host, &action);
         let step =
             Step { host: host.to_owned(), action, planned_members, needs_precondition, after: self.quorum_status() };
         if let Some(stage) = self.plan.stages.last_mut() {
@@ -227,7 +227,7 @@ impl<'a> PlanBuilder<'a> {
     }
 
     /// Updates the planned members and the running hosts to what they will be after `action`.
-    fn expect(&mut self, host: &str, action: &Action) {
+    fn track(&mut self, host: &str, action: &Action) {
         let planned = self.planned_members.iter_mut().find(|planned| planned.label() == host);
         match (action, planned) {
             (Action::Stop { .. }, planned) => {
@@ -375,11 +375,11 @@ impl<'a> PlanBuilder<'a> {
     pub fn guard_early(&mut self, target: EtcdHost) -> Result<(), Refusal> {
         match target.facts.service.supervisor {
             Supervisor::Systemd { .. } => self.guard(target),
-            _ => self.fix(target),
+            _ => self.fix_start_script(target),
         }
     }
 
-    pub fn fix(&mut self, target: EtcdHost) -> Result<(), Refusal> {
+    pub fn fix_start_script(&mut self, target: EtcdHost) -> Result<(), Refusal> {
         self.edit(target, "take the cluster state from the settings", Service::fix_start_script).map(drop)
     }
 

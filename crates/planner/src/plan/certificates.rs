@@ -8,7 +8,7 @@ use super::builder::{EtcdHost, PlanBuilder};
 use super::settings::{self, Changes};
 use super::{Action, Refusal};
 use crate::diagnose::DataDirState;
-use crate::diagnose::certificates::{AllowedNames, lapse, objection, source_objection, sources};
+use crate::diagnose::certificates::{AllowedNames, lapse, rejection, source_rejection, sources};
 use crate::endpoints::{Endpoints, TlsFiles};
 use crate::member::Url;
 use crate::observation::Purpose;
@@ -72,9 +72,9 @@ pub fn check(builder: &PlanBuilder, target: EtcdHost, peer: EtcdHost) -> Result<
     // A member whose outgoing connections are rejected still works over its peers' connections to it. So the source
     // address is checked only for a member that is new or has moved.
     let is_new = target.host_status.data_dir != DataDirState::Current || target.host_status.has_moved();
-    let cause = objection(own, theirs, taken)
-        .or_else(|| source_objection(own, theirs).filter(|_| is_new))
-        .or_else(|| objection(theirs, own, taken).map(|cause| format!("it would not accept {}: {cause}", peer.name())));
+    let cause = rejection(own, theirs, taken)
+        .or_else(|| source_rejection(own, theirs).filter(|_| is_new))
+        .or_else(|| rejection(theirs, own, taken).map(|cause| format!("it would not accept {}: {cause}", peer.name())));
     cause.map_or(Ok(()), |cause| refuse(target, cause))
 }
 

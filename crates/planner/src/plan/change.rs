@@ -22,7 +22,7 @@ pub struct Change<'a> {
     /// Whether members that are up are removed before the joins, and not after them.
     pub leave_first: bool,
     /// Whether a failed join keeps its note, so that the next run tries it again.
-    pub keeps_trying: bool,
+    pub keeps_join_note: bool,
     /// Whether the caller has already checked the hosts, and fixed their name resolution and start scripts.
     pub is_prepared: bool,
 }
@@ -99,7 +99,7 @@ impl<'a> Change<'a> {
                 prepare::backup(builder, &leaving)?;
                 self.prepare(builder, &methods)?;
             }
-            self.reorder(builder, &methods, &leaving)?;
+            self.change_members(builder, &methods, &leaving)?;
         }
         gateway::provide(builder, &self.gateways, &leaving)?;
         builder.stage_at_once("Clean up");
@@ -175,7 +175,7 @@ impl<'a> Change<'a> {
         match methods.by(&[JoinMethod::Adopt, JoinMethod::Afresh]).as_slice() {
             // etcd makes the second join wait five seconds, so installing the guards during that wait costs no time.
             all @ [first, _, ..] if all.len() == changing.len() && builder.quorum_status().has_quorum() => {
-                builder.fix(*first)?
+                builder.fix_start_script(*first)?
             }
             _ => self.guard(builder, methods)?,
         }
@@ -190,14 +190,14 @@ impl<'a> Change<'a> {
 
     fn guard(&self, builder: &mut PlanBuilder<'a>, methods: &JoinMethods<'a>) -> Result<(), Refusal> {
         let changing = methods.changing();
-        let mut guessing = self.peers(builder, &changing).into_iter().filter(|peer| {
+        let mut unguarded = self.peers(builder, &changing).into_iter().filter(|peer| {
             peer.facts.service.picks_cluster_state().is_some() && peer.facts.system.has_room_for_settings()
         });
-        guessing.try_for_each(|peer| builder.guard(peer))?;
+        unguarded.try_for_each(|peer| builder.guard(peer))?;
         changing.into_iter().try_for_each(|target| builder.guard_early(target))
     }
 
-    fn reorder(
+    fn change_members(
         &self,
         builder: &mut PlanBuilder<'a>,
         methods: &JoinMethods<'a>,
@@ -207,7 +207,7 @@ impl<'a> Change<'a> {
         // This comes first, so that no host with a different raft log can vote when the members come back.
         builder.stage_at_once("Stop the hosts that are to join");
         for &target in adopted.iter().chain(&afresh) {
-            join::halt(builder, target);
+            join::stop_unless_serving(builder, target);
             builder.edit(target, "be a member, not a gateway", Service::become_member)?;
             builder.drop_notes(target, |note| *note == Note::Gateway);
         }
@@ -233,21 +233,21 @@ impl<'a> Change<'a> {
 
         // Members that are down are removed first, since each such removal makes the quorum safer.
         let (live, dead): (Vec<_>, Vec<_>) = self.removals.iter().partition(|removal| removal.is_up());
-        let (unsound, stale): (Vec<EtcdHost>, Vec<EtcdHost>) =
+        let (serving, stale): (Vec<EtcdHost>, Vec<EtcdHost>) =
             afresh.iter().partition(|target| builder.is_serving(**target));
-        dead.into_iter().try_for_each(|removal| remove::leave(builder, removal, leaving))?;
+        dead.into_iter().try_for_each(|removal| remove::remove(builder, removal, leaving))?;
         builder.stage("Remove stale member entries");
         stale.into_iter().try_for_each(|target| remove::clear_entry(builder, target))?;
         restart_stopped::relocate(builder, &methods.by(&[JoinMethod::Relocate]))?;
         builder.stage("Remove members with damaged or diverged data");
-        unsound.into_iter().try_for_each(|target| remove::clear_entry(builder, target))?;
+        serving.into_iter().try_for_each(|target| remove::clear_entry(builder, target))?;
         // The only voter cannot be removed before another has joined.
         let (early, late) = if self.leave_first && builder.quorum_status().voters > 1 {
             (live, Vec::new())
         } else {
             (Vec::new(), live)
         };
-        early.into_iter().try_for_each(|removal| remove::leave(builder, removal, leaving))?;
+        early.into_iter().try_for_each(|removal| remove::remove(builder, removal, leaving))?;
 
         let resumed = methods.by(&[JoinMethod::Resume]);
         if !adopted.is_empty() || !afresh.is_empty() {
@@ -256,11 +256,11 @@ impl<'a> Change<'a> {
         }
         resumed.into_iter().try_for_each(|target| join::resume(builder, target))?;
         for target in adopted.into_iter().chain(afresh) {
-            join::join(builder, target, self.keeps_trying)?;
+            join::join(builder, target, self.keeps_join_note)?;
             builder.stage_at_once("Guard the other hosts");
             self.guard(builder, methods)?;
         }
-        late.into_iter().try_for_each(|removal| remove::leave(builder, removal, leaving))
+        late.into_iter().try_for_each(|removal| remove::remove(builder, removal, leaving))
     }
 }
 

@@ -24,7 +24,7 @@ pub fn host_status<'a>(status: &'a ClusterStatus<'a>, name: &str) -> Result<&'a 
     })
 }
 
-pub fn seen<'a>(host_status: &'a HostStatus<'a>) -> Result<EtcdHost<'a>, Refusal> {
+pub fn inspected<'a>(host_status: &'a HostStatus<'a>) -> Result<EtcdHost<'a>, Refusal> {
     let host = host_status.name().to_owned();
     match &host_status.host.reachability {
         Reachability::Seen(facts) => Ok(EtcdHost { host_status, facts }),
@@ -53,7 +53,7 @@ pub fn cluster(builder: &PlanBuilder) -> Result<(), Refusal> {
         status.replicas().find_map(|(host_status, facts)| Some((host_status, facts.denial()?)))
     {
         // An expired certificate also causes a denial, and is then the better explanation.
-        certificates::in_date(builder, seen(host_status)?)?;
+        certificates::in_date(builder, inspected(host_status)?)?;
         return Err(Refusal::Unreadable {
             host: host_status.name().to_owned(),
             cause: denial.message.clone(),
@@ -66,10 +66,11 @@ pub fn cluster(builder: &PlanBuilder) -> Result<(), Refusal> {
     if status.replicas().next().is_some() || status.has_quorum() {
         return Ok(());
     }
-    let is_blind = status.seen().next().is_none();
-    let explains =
-        |host_status: &&HostStatus| matches!(host_status.host.reachability, Reachability::Unreadable(_)) || is_blind;
-    status.hosts.iter().filter(explains).try_for_each(|host_status| seen(host_status).map(drop))?;
+    let none_inspected = status.inspected().next().is_none();
+    let explains = |host_status: &&HostStatus| {
+        matches!(host_status.host.reachability, Reachability::Unreadable(_)) || none_inspected
+    };
+    status.hosts.iter().filter(explains).try_for_each(|host_status| inspected(host_status).map(drop))?;
     Err(no_data(status))
 }
 
@@ -91,7 +92,7 @@ pub fn not_inspected(status: &ClusterStatus) -> Vec<String> {
 
 /// Refuses a plan that stops or removes a member which could not be queried, unless the operator named that member for
 /// removal. Every plan goes through this check.
-pub fn spares_the_unasked(status: &ClusterStatus, plan: &Plan, intent: &Intent) -> Result<(), Refusal> {
+pub fn keeps_unqueried_members(status: &ClusterStatus, plan: &Plan, intent: &Intent) -> Result<(), Refusal> {
     let has = |host: &str, is_meant: fn(&Action) -> bool| {
         plan.steps().any(|step| step.host == host && is_meant(&step.action))
     };
@@ -115,7 +116,7 @@ pub fn spares_the_unasked(status: &ClusterStatus, plan: &Plan, intent: &Intent) 
 }
 
 pub fn source(status: &ClusterStatus, host: &str) -> Result<(), Refusal> {
-    match seen(host_status(status, host)?)?.host_status.data_dir {
+    match inspected(host_status(status, host)?)?.host_status.data_dir {
         DataDirState::Current => Ok(()),
         _ => Err(Refusal::BadSource { host: host.to_owned() }),
     }
@@ -254,18 +255,18 @@ pub fn space(target: EtcdHost, purpose: &'static str, needed: u64) -> Result<(),
 /// Checks that moving this host's data aside loses no client key.
 pub fn has_no_unique_keys(builder: &mut PlanBuilder, target: EtcdHost) -> Result<(), Refusal> {
     let status = builder.status;
-    let is_stranger = target.facts.identity().is_some_and(|identity| Some(identity.cluster) != status.cluster());
-    if is_stranger
+    let is_foreign = target.facts.identity().is_some_and(|identity| Some(identity.cluster) != status.cluster());
+    if is_foreign
         && !builder.plan_options.discard_foreign_data
         && keys_of(status, target.host_status).is_none_or(|keys| !keys.complete)
     {
         return Err(Refusal::UnreadData { host: target.name().to_owned() });
     }
-    spare(builder, target, &foreign_keys(status, target.host_status))
+    may_discard(builder, target, &foreign_keys(status, target.host_status))
 }
 
 /// Refuses if there are any `keys`, unless the operator passed `--discard-foreign-data`. Then it warns of the loss.
-pub fn spare(builder: &mut PlanBuilder, target: EtcdHost, keys: &[Key]) -> Result<(), Refusal> {
+pub fn may_discard(builder: &mut PlanBuilder, target: EtcdHost, keys: &[Key]) -> Result<(), Refusal> {
     if keys.is_empty() {
         return Ok(());
     }
@@ -300,6 +301,6 @@ pub fn all_up(builder: &PlanBuilder, excused: &[EtcdHost]) -> Result<(), Refusal
     hosts.clone().try_for_each(answered)?;
     hosts
         .filter(|host_status| matches!(host_status.host.reachability, Reachability::Unreadable(_)))
-        .try_for_each(|host_status| seen(host_status).map(drop))?;
+        .try_for_each(|host_status| inspected(host_status).map(drop))?;
     if members.is_empty() { Ok(()) } else { Err(Refusal::MembersDown { members }) }
 }

@@ -8,7 +8,7 @@ use crate::service::Service;
 pub fn fix_start_script(mut builder: PlanBuilder, undo: bool) -> Result<Plan, Refusal> {
     builder.stage_at_once(if undo { "Remove the guard" } else { "Fix the start scripts and install the guard" });
     for host_status in &builder.status.hosts {
-        match checks::seen(host_status) {
+        match checks::inspected(host_status) {
             Ok(target) if undo => drop(builder.edit(target, "remove the guard", Service::unguard)?),
             Ok(target)
                 if host_status.entry.is_some()

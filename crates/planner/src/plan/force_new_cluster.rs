@@ -39,7 +39,7 @@ pub fn force(builder: &mut PlanBuilder, survivor: EtcdHost, logs: BTreeMap<Strin
 }
 
 /// Rolls back a second voter that did not start. There is then no quorum to remove it, so the first is rebuilt alone.
-pub fn without(builder: &mut PlanBuilder, first: EtcdHost, second: EtcdHost) -> Result<(), Refusal> {
+pub fn roll_back_second_voter(builder: &mut PlanBuilder, first: EtcdHost, second: EtcdHost) -> Result<(), Refusal> {
     builder.stop(second);
     builder.stop(first);
     force(builder, first, BTreeMap::new())

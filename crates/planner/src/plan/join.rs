@@ -8,7 +8,7 @@ use crate::note::Note;
 use crate::service::{FileEdit, RunState};
 
 /// Stops etcd on a host that takes no part in the quorum, even if its service manager is between two restarts.
-pub fn halt(builder: &mut PlanBuilder, target: EtcdHost) {
+pub fn stop_unless_serving(builder: &mut PlanBuilder, target: EtcdHost) {
     let is_retrying = target.facts.service.state == RunState::Restarting
         && !builder.has_step(target.name(), |action| matches!(action, Action::Stop { .. }));
     if !builder.is_serving(target) && (builder.is_running(target) || is_retrying) {
@@ -20,11 +20,11 @@ pub fn set_aside(builder: &mut PlanBuilder, target: EtcdHost) {
     if !target.facts.system.has_leftovers {
         return;
     }
-    let is_stranger = matches!(
+    let is_foreign = matches!(
         target.host_status.data_dir,
         DataDirState::OtherCluster | DataDirState::Diverged | DataDirState::Removed
     );
-    let may_take_writes = is_stranger
+    let may_take_writes = is_foreign
         && target.facts.service.state.is_up()
         && !target.host_status.serves
         && !builder.plan_options.discard_foreign_data;
@@ -33,7 +33,7 @@ pub fn set_aside(builder: &mut PlanBuilder, target: EtcdHost) {
 }
 
 /// Joins a stopped host as a new member, or under the unstarted entry that it already has.
-pub fn join(builder: &mut PlanBuilder, target: EtcdHost, keeps_trying: bool) -> Result<(), Refusal> {
+pub fn join(builder: &mut PlanBuilder, target: EtcdHost, keeps_join_note: bool) -> Result<(), Refusal> {
     let is_adopted = builder.planned_member(target.name()).is_some();
     builder.stage(format!("Join {}", target.name()));
     set_aside(builder, target);
@@ -48,7 +48,7 @@ pub fn join(builder: &mut PlanBuilder, target: EtcdHost, keeps_trying: bool) -> 
     }
     let edits = render(builder, target)?;
     builder.start(target, true);
-    roll_back(builder, target, &edits, keeps_trying)?;
+    roll_back(builder, target, &edits, keeps_join_note)?;
     conclude(builder, target)
 }
 
@@ -103,14 +103,14 @@ fn roll_back(
     builder: &mut PlanBuilder,
     target: EtcdHost,
     edits: &[FileEdit],
-    keeps_trying: bool,
+    keeps_join_note: bool,
 ) -> Result<(), Refusal> {
     let others: Vec<_> = builder.serving().into_iter().filter(|other| other.name() != target.name()).collect();
     let voters = builder.quorum_status().voters;
     let votes = builder.planned_member(target.name()).is_some_and(|planned| !planned.is_learner);
     builder.rollback(|builder| {
         match others.as_slice() {
-            [first] if votes && voters == 2 => force_new_cluster::without(builder, *first, target)?,
+            [first] if votes && voters == 2 => force_new_cluster::roll_back_second_voter(builder, *first, target)?,
             // With no quorum to remove the entry, it stays for a later run to adopt.
             _ if votes && others.len() <= voters / 2 => return Ok(()),
             _ => {
@@ -121,7 +121,7 @@ fn roll_back(
         builder.step(target.name(), Action::MoveDataAside(Expected::Anything));
         builder.undo(target, edits);
         builder.guard_early(target)?;
-        if !keeps_trying {
+        if !keeps_join_note {
             builder.drop_notes(target, |note| *note == Note::Joining);
         }
         Ok(())

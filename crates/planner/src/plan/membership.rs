@@ -13,7 +13,7 @@ use crate::note::Note;
 use crate::observation::Role;
 
 fn named<'a>(builder: &PlanBuilder<'a>, host: &str) -> Result<EtcdHost<'a>, Refusal> {
-    checks::seen(checks::host_status(builder.status, host)?)
+    checks::inspected(checks::host_status(builder.status, host)?)
 }
 
 pub fn add(mut builder: PlanBuilder, hosts: &[String], role: Option<Role>) -> Result<Plan, Refusal> {
@@ -82,7 +82,7 @@ pub fn apply(mut builder: PlanBuilder, prune: bool) -> Result<Plan, Refusal> {
     checks::cluster(&builder)?;
     let mut change = Change::default();
     for host_status in &builder.status.hosts {
-        match checks::seen(host_status) {
+        match checks::inspected(host_status) {
             Ok(target) if gateway::is_wanted(target) => change.gateways.push(target),
             Ok(target) => change.voters.push(target),
             Err(refusal @ Refusal::Unseen { .. }) => {

@@ -66,7 +66,7 @@ pub fn plan(observation: &Observation, intent: &Intent, plan_options: &PlanOptio
         Intent::Defragment { compact } => rolling::defragment(builder, *compact),
         Intent::Upgrade(release) => upgrade::upgrade(builder, release),
     }?;
-    checks::spares_the_unasked(&status, &plan, intent)?;
+    checks::keeps_unqueried_members(&status, &plan, intent)?;
     Ok(plan)
 }
 
@@ -81,11 +81,11 @@ pub fn render(observation: &Observation, host: &str, plan_options: &PlanOptions)
 
 /// Checks that there is something to report: not every login was rejected, and `from` names a host with data.
 pub fn check_source(status: &ClusterStatus, from: Option<&str>) -> Result<(), Refusal> {
-    let is_shut_out = status.seen().next().is_none();
+    let none_inspected = status.inspected().next().is_none();
     let rejecting = status
         .hosts
         .iter()
-        .filter(|host_status| is_shut_out && matches!(host_status.host.reachability, Reachability::Unreadable(_)));
-    rejecting.map(checks::seen).try_for_each(|seen| seen.map(drop))?;
+        .filter(|host_status| none_inspected && matches!(host_status.host.reachability, Reachability::Unreadable(_)));
+    rejecting.map(checks::inspected).try_for_each(|seen| seen.map(drop))?;
     from.map_or(Ok(()), |host| checks::source(status, host))
 }

@@ -10,7 +10,7 @@ use super::change::Change;
 use super::remove::Removal;
 use super::{Action, PlannedMember, Refusal, certificates, checks, force_new_cluster, prepare, restart_stopped};
 use crate::diagnose::DataDirState;
-use crate::diagnose::foreign::lacking;
+use crate::diagnose::foreign::keys_missing_from;
 use crate::disk::Log;
 use crate::note::{self, Note};
 use crate::service::RunState;
@@ -80,10 +80,11 @@ pub fn rebuild<'a>(builder: &mut PlanBuilder<'a>, mut change: Change<'a>) -> Res
     }
     builder.stage_at_once("Stop every member");
     let cluster = builder.plan.cluster;
-    let is_kin = |target: &EtcdHost| {
+    let is_same_cluster = |target: &EtcdHost| {
         target.is_among(&everyone) || target.facts.identity().is_some_and(|own| Some(own.cluster) == cluster)
     };
-    let running = builder.targets().filter(|target| is_kin(target) && target.facts.service.state != RunState::Stopped);
+    let running =
+        builder.targets().filter(|target| is_same_cluster(target) && target.facts.service.state != RunState::Stopped);
     let (last, first): (Vec<_>, Vec<_>) = running.partition(|target| is_live && target.name() == survivor.name());
     first.into_iter().for_each(|target| builder.stop(target));
     builder.stage("");
@@ -141,9 +142,11 @@ fn check<'a>(builder: &mut PlanBuilder<'a>, survivor: EtcdHost<'a>, change: &Cha
         certificates::check(builder, target, survivor)?;
         certificates::check(builder, survivor, target)?;
         match target.host_status.data_dir {
-            DataDirState::Current => {
-                checks::spare(builder, target, &lacking(builder.status, target.host_status, Some(survivor.facts)))?
-            }
+            DataDirState::Current => checks::may_discard(
+                builder,
+                target,
+                &keys_missing_from(builder.status, target.host_status, Some(survivor.facts)),
+            )?,
             _ => checks::has_no_unique_keys(builder, target)?,
         }
     }

@@ -18,13 +18,13 @@ pub fn recover(mut builder: PlanBuilder, lost: &[String]) -> Result<Plan, Refusa
         return Ok(builder.finish(TITLE));
     }
     checks::cluster(&builder)?;
-    let change = wanted(&builder, lost)?;
-    let is_revivable = |target: &&EtcdHost| {
+    let change = wanted_membership(&builder, lost)?;
+    let can_start = |target: &&EtcdHost| {
         !target.host_status.is_learner()
             && matches!(method(&builder, **target), JoinMethod::Stay | JoinMethod::Restart | JoinMethod::Adopt)
     };
-    let (revivable, quorum_status) = (change.voters.iter().filter(is_revivable).count(), builder.quorum_status());
-    let of_voters = format!("{revivable} of {}", count(quorum_status.voters, "voter"));
+    let (startable, quorum_status) = (change.voters.iter().filter(can_start).count(), builder.quorum_status());
+    let of_voters = format!("{startable} of {}", count(quorum_status.voters, "voter"));
     if rebuild::is_needed_for_equal_keys(&builder)? {
         builder.plan.reasons.push(
             "The members hold different keys, and one that joined again would get only those in the log.".to_owned(),
@@ -32,7 +32,7 @@ pub fn recover(mut builder: PlanBuilder, lost: &[String]) -> Result<Plan, Refusa
         rebuild::rebuild(&mut builder, change)?;
     } else if quorum_status.has_quorum() {
         builder = repair(builder, change)?;
-    } else if revivable >= quorum_status.quorum() {
+    } else if startable >= quorum_status.quorum() {
         builder
             .plan
             .reasons
@@ -52,12 +52,12 @@ pub fn recover(mut builder: PlanBuilder, lost: &[String]) -> Result<Plan, Refusa
     if builder.plan.is_empty() {
         checks::all_up(&builder, &[])?;
     } else {
-        say_what_comes_next(&mut builder, lost);
+        advise_next_steps(&mut builder, lost);
     }
     Ok(builder.finish(TITLE))
 }
 
-fn say_what_comes_next(builder: &mut PlanBuilder, lost: &[String]) {
+fn advise_next_steps(builder: &mut PlanBuilder, lost: &[String]) {
     let (voters, rebuilds) = (builder.quorum_status().voters, builder.plan.rebuilds());
     let advice = &mut builder.plan.advice;
     if voters < 3 {
@@ -86,13 +86,13 @@ fn finish_swaps(builder: &mut PlanBuilder) -> bool {
     let pending = builder.targets().filter(|target| target.facts.system.swap_pending).collect_vec();
     builder.stage_at_once("Finish swapping in the staged data; the rest is planned afterwards");
     for &target in &pending {
-        join::halt(builder, target);
+        join::stop_unless_serving(builder, target);
         builder.step(target.name(), Action::Swap);
     }
     !pending.is_empty()
 }
 
-fn wanted<'a>(builder: &PlanBuilder<'a>, lost: &[String]) -> Result<Change<'a>, Refusal> {
+fn wanted_membership<'a>(builder: &PlanBuilder<'a>, lost: &[String]) -> Result<Change<'a>, Refusal> {
     let status = builder.status;
     let named: Vec<_> = lost.iter().map(|word| Removal::lost(builder, word)).try_collect()?;
     let never_started = |planned: &&PlannedMember| {
@@ -113,7 +113,7 @@ fn wanted<'a>(builder: &PlanBuilder<'a>, lost: &[String]) -> Result<Change<'a>, 
         .filter(|removal| removal.planned.is_some())
         .unique_by(|removal| removal.label().to_owned());
     let mut change =
-        Change { removals: removals.collect(), gone: lost.to_vec(), keeps_trying: true, ..Change::default() };
+        Change { removals: removals.collect(), gone: lost.to_vec(), keeps_join_note: true, ..Change::default() };
     for target in builder.targets() {
         let host_status = target.host_status;
         let belongs = match host_status.data_dir {
@@ -140,20 +140,20 @@ fn repair<'a>(builder: PlanBuilder<'a>, change: Change<'a>) -> Result<PlanBuilde
     let mut whole = builder.clone();
     let Err(refusal) = change.clone().carry_out(&mut whole) else { return Ok(whole) };
     let has_quorum = builder.quorum_status().has_quorum();
-    let mut gentle = change;
-    gentle.voters.retain(|&target| match method(&builder, target) {
+    let mut restarts_only = change;
+    restarts_only.voters.retain(|&target| match method(&builder, target) {
         JoinMethod::Stay | JoinMethod::Restart => checks::startable(target).is_ok(),
         JoinMethod::Adopt => !has_quorum && !target.host_status.is_learner(),
         _ => false,
     });
-    let is_urgent =
-        !gentle.removals.is_empty() || gentle.voters.iter().any(|&target| method(&builder, target) != JoinMethod::Stay);
+    let is_urgent = !restarts_only.removals.is_empty()
+        || restarts_only.voters.iter().any(|&target| method(&builder, target) != JoinMethod::Stay);
     // A running member with a diverged log has the same cluster ID, and must not get to vote when the others start.
     let is_safe = !builder
         .targets()
         .any(|target| target.host_status.data_dir == DataDirState::Diverged && builder.is_running(target));
     let mut part = builder;
-    if !is_urgent || !is_safe || gentle.carry_out(&mut part).is_err() {
+    if !is_urgent || !is_safe || restarts_only.carry_out(&mut part).is_err() {
         return Err(refusal);
     }
     part.plan.warnings.push(format!("this is not the whole repair, because {refusal}"));

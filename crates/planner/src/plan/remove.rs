@@ -74,7 +74,7 @@ impl<'a> Removal<'a> {
         let (removal, status) = (Self::named(builder, word, false)?, builder.status);
         let answers = removal.planned.iter().flat_map(|planned| &planned.urls).find_map(|url| {
             let is_explained =
-                status.seen().any(|(host_status, _)| leads_to(url, host_status.host, status.observation));
+                status.inspected().any(|(host_status, _)| leads_to(url, host_status.host, status.observation));
             Some(format!(
                 "it still answers {} at {url}",
                 status.observation.who_hears(url).filter(|_| !is_explained)?.name
@@ -182,11 +182,11 @@ pub fn clear_entry(builder: &mut PlanBuilder, target: EtcdHost) -> Result<(), Re
     if let Some(planned) = builder.planned_member(target.name()).cloned() {
         remove_member(builder, &planned, &[])?;
     }
-    join::halt(builder, target);
+    join::stop_unless_serving(builder, target);
     Ok(())
 }
 
-pub fn leave(builder: &mut PlanBuilder, removal: &Removal, leaving: &[&str]) -> Result<(), Refusal> {
+pub fn remove(builder: &mut PlanBuilder, removal: &Removal, leaving: &[&str]) -> Result<(), Refusal> {
     let host = removal.label();
     builder.stage(format!("Remove {host}"));
     if let Some(planned) = &removal.planned {
@@ -201,7 +201,7 @@ pub fn leave(builder: &mut PlanBuilder, removal: &Removal, leaving: &[&str]) -> 
         return Ok(());
     };
     checks::manageable(target)?;
-    join::halt(builder, target);
+    join::stop_unless_serving(builder, target);
     let can_be_guarded = target.facts.service.guarded || target.facts.system.has_room_for_settings();
     if can_be_guarded {
         builder.guard(target)?;

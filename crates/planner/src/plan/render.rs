@@ -6,7 +6,7 @@ use crate::service::Service;
 
 /// The host's service with the settings that it needs to be a member beside the present ones.
 pub fn render(mut builder: PlanBuilder, host: &str) -> Result<Service, Refusal> {
-    let target = checks::seen(checks::host_status(builder.status, host)?)?;
+    let target = checks::inspected(checks::host_status(builder.status, host)?)?;
     checks::cluster(&builder)?;
     let urls = target.host_status.urls.clone();
     match builder.planned_members.iter_mut().find(|planned| planned.label() == host) {

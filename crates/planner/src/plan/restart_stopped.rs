@@ -4,7 +4,7 @@ use quorate_base::words::list;
 
 use super::builder::{EtcdHost, PlanBuilder};
 use super::{Action, Refusal, join, settings};
-use crate::diagnose::addressing::{leads_to, parked};
+use crate::diagnose::addressing::{leads_to, placeholder_url};
 use crate::diagnose::{DataDirState, QuorumStatus};
 use crate::member::Url;
 
@@ -17,7 +17,7 @@ pub fn start_all(builder: &mut PlanBuilder, targets: &[EtcdHost]) -> Result<(), 
     let waits = |target: &EtcdHost| are_waiting && builder.is_running(*target);
     let to_start: Vec<_> = targets.iter().copied().filter(|target| !waits(target)).collect();
     builder.stage_at_once("Stop the members that are stuck");
-    to_start.iter().for_each(|&target| join::halt(builder, target));
+    to_start.iter().for_each(|&target| join::stop_unless_serving(builder, target));
     builder.stage_at_once(format!("Start {}", list(to_start.iter().map(EtcdHost::name))));
     builder.allow_fallback();
     for target in to_start {
@@ -82,7 +82,7 @@ pub fn relocate(builder: &mut PlanBuilder, targets: &[EtcdHost]) -> Result<(), R
     for (number, &target) in targets.iter().enumerate() {
         let Some(id) = target.host_status.member() else { continue };
         builder.stage(format!("Move member {id} to {}", target.name()));
-        make_way(builder, target, targets, number)?;
+        free_peer_url(builder, target, targets, number)?;
         let QuorumStatus { voters, up } = builder.quorum_status();
         let is_needed = builder.is_serving(target) && !QuorumStatus { voters, up: up.saturating_sub(1) }.has_quorum();
         let listeners =
@@ -102,7 +102,7 @@ pub fn relocate(builder: &mut PlanBuilder, targets: &[EtcdHost]) -> Result<(), R
             builder.move_leader(target, |_| true);
             builder.stop(target);
         } else {
-            join::halt(builder, target);
+            join::stop_unless_serving(builder, target);
         }
         settings::fit_to_host(builder, target)?;
         builder.step(target.name(), Action::Update { id, urls: target.host_status.urls.clone() });
@@ -128,12 +128,17 @@ pub fn relocate(builder: &mut PlanBuilder, targets: &[EtcdHost]) -> Result<(), R
 }
 
 /// Where hosts have swapped addresses, the entry that has the wanted URL gives it up first.
-fn make_way(builder: &mut PlanBuilder, target: EtcdHost, moving: &[EtcdHost], number: usize) -> Result<(), Refusal> {
+fn free_peer_url(
+    builder: &mut PlanBuilder,
+    target: EtcdHost,
+    moving: &[EtcdHost],
+    number: usize,
+) -> Result<(), Refusal> {
     let wanted = |urls: &[_]| target.host_status.urls.iter().find(|url| urls.contains(*url)).cloned();
     let others = builder.planned_members.iter().filter(|planned| planned.label() != target.name());
     match others.filter_map(|planned| Some((planned.label().to_owned(), planned.id?, wanted(&planned.urls)?))).next() {
         Some((other, id, url)) if moving.iter().any(|mover| mover.name() == other) => {
-            builder.step(&other, Action::Update { id, urls: vec![parked(&url, number)] });
+            builder.step(&other, Action::Update { id, urls: vec![placeholder_url(&url, number)] });
             Ok(())
         }
         Some((other, _, url)) => {

@@ -72,9 +72,9 @@ pub fn voters_with(observation: &Observation, host: &str) -> Option<usize> {
 pub fn by_task(mut builder: PlanBuilder, change: &TaskChange) -> Result<Plan, Refusal> {
     let (host, kind) = (change.host.as_str(), change.kind);
     checks::cluster(&builder)?;
-    let target = checks::seen(checks::host_status(builder.status, host)?)?;
+    let target = checks::inspected(checks::host_status(builder.status, host)?)?;
     if kind != TaskKind::Start {
-        check_can_be_spared(&builder, target, change)?;
+        check_can_stop(&builder, target, change)?;
         if change.backs_up {
             prepare::backup(&mut builder, &[host])?;
         }
@@ -93,9 +93,9 @@ pub fn by_task(mut builder: PlanBuilder, change: &TaskChange) -> Result<Plan, Re
     Ok(builder.finish(format!("{} {host} from a playbook", kind.name())))
 }
 
-fn check_can_be_spared(builder: &PlanBuilder, target: EtcdHost, change: &TaskChange) -> Result<(), Refusal> {
+fn check_can_stop(builder: &PlanBuilder, target: EtcdHost, change: &TaskChange) -> Result<(), Refusal> {
     let host = target.name();
-    let rank = restart_safety::restart_order(builder.status.observation, host)
+    let order = restart_safety::restart_order(builder.status.observation, host)
         .map_err(|error| Refusal::unchangeable(host, error))?;
     let fallen = builder.down().into_iter().filter(|member| builder.plan_options.tried.contains(member)).collect_vec();
     if !fallen.is_empty() && !builder.plan_options.tried.contains(host) {
@@ -105,7 +105,7 @@ fn check_can_be_spared(builder: &PlanBuilder, target: EtcdHost, change: &TaskCha
     // run's own stops.
     let has_stopped_others =
         change.stopped.keys().any(|other| other != host && builder.planned_member(other).is_some());
-    if builder.is_running(target) && (rank.is_some() || has_stopped_others) {
+    if builder.is_running(target) && (order.is_some() || has_stopped_others) {
         builder.require_quorum()?;
     }
     if !builder.is_serving(target) {

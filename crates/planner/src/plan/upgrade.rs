@@ -113,8 +113,8 @@ fn advise(builder: &mut PlanBuilder, members: &[EtcdHost], release: &Release) {
 fn programs(target: EtcdHost, release: &Release) -> BTreeMap<String, Program> {
     let binary = &target.facts.service.binary;
     let directory = binary.rsplit_once('/').map_or("", |(directory, _)| directory);
-    let host_status = |name: &str| if name == "etcd" { binary.clone() } else { format!("{directory}/{name}") };
-    release.programs.iter().map(|(name, program)| (host_status(name), program.clone())).collect()
+    let path_of = |name: &str| if name == "etcd" { binary.clone() } else { format!("{directory}/{name}") };
+    release.programs.iter().map(|(name, program)| (path_of(name), program.clone())).collect()
 }
 
 /// Starts a stopped host on the new version, or on the old one if that fails.
