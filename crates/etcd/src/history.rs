@@ -4,10 +4,11 @@ use futures::future::join_all;
 use itertools::Itertools;
 use jiff::Timestamp;
 use quorate_base::error::{Error, Result};
+use quorate_base::script::Script;
 use quorate_planner::plan::Step;
 use serde::{Deserialize, Serialize};
 
-use crate::hosts::{ClusterHosts, HostConnection, with_values};
+use crate::hosts::{ClusterHosts, HostConnection};
 
 const FORMAT: u32 = 1;
 
@@ -67,10 +68,7 @@ impl Record {
             self.outcome.as_ref().map(|outcome| format!(": {}{outcome}", if self.failed { "failed: " } else { "" }));
         let message = format!("{operator}: {plan}: {host}: {step} {detail}{}", end.unwrap_or_default());
         let values = [("state", state_dir), ("message", &message), ("line", &serde_json::json!(self).to_string())];
-        with_values(
-            &values,
-            r#"logger -t quorate -- "$message"; umask 077; [ -d "$state" ] || mkdir -p -- "$state"; printf '%s\n' "$line" >>"$state/history""#,
-        )
+        Script::new().set_all(&values).code(r#"logger -t quorate -- "$message"; umask 077; [ -d "$state" ] || mkdir -p -- "$state"; printf '%s\n' "$line" >>"$state/history""#).finish()
     }
 }
 
@@ -94,10 +92,12 @@ pub async fn read(remotes: &ClusterHosts) -> History {
 
 async fn fetch(remote: &HostConnection) -> Result<String> {
     remote
-        .run(&with_values(
-            &[("file", &format!("{}/history", remote.variables.state_dir))],
-            r#"[ ! -e "$file" ] || cat -- "$file""#,
-        ))
+        .run(
+            &Script::new()
+                .set("file", format!("{}/history", remote.variables.state_dir))
+                .code(r#"[ ! -e "$file" ] || cat -- "$file""#)
+                .finish(),
+        )
         .await
 }
 

@@ -4,6 +4,7 @@ use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use quorate_base::error::{Error, Result};
+use quorate_base::script::Script;
 use quorate_inventory::text;
 use quorate_planner::plan::{SavedV2, Snapshot};
 use quorate_planner::v2_export::V2Export;
@@ -11,7 +12,6 @@ use quorate_remote::Shell;
 use sha2::{Digest, Sha256};
 
 use crate::disk::snapshot;
-use crate::hosts::with_values;
 
 const V2_ENDING: &str = ".v2.json";
 
@@ -39,8 +39,9 @@ pub fn verify(file: &Path) -> Result<Snapshot> {
 
 /// Copies a snapshot or a member's database from a host into `scratch`, and verifies it there.
 pub async fn fetch(shell: &Shell, host: &str, path: &str, scratch: &Path) -> Result<Snapshot> {
-    let script =
-        |path: &str, call: &str| with_values(&[("path", path)], &[include_str!("snapshot_file.sh"), call].concat());
+    let script = |path: &str, call: &str| {
+        Script::new().set("path", path).code(include_str!("snapshot_file.sh")).code(call).finish()
+    };
     let copy = async |path: &str, to: &Path| {
         let unwritable = |cause| Error::failed(format!("cannot write {}: {cause}", to.display()));
         shell.download(&script(path, "send"), tokio::fs::File::create(to).await.map_err(unwritable)?).await

@@ -7,6 +7,7 @@ use std::path::Path;
 use itertools::Itertools;
 use quorate_base::error::{Error, Result};
 use quorate_base::quote::quote;
+use quorate_base::script::Script;
 use quorate_base::words::{bytes, count};
 use quorate_planner::disk::V2Auth;
 use quorate_planner::observation::paths;
@@ -14,18 +15,24 @@ use quorate_planner::v2_export::V2Export;
 use tempfile::NamedTempFile;
 use tokio::io::AsyncWriteExt;
 
+use super::STAGING;
 use super::context::{RetryError, StepContext, stamp};
 use super::verify;
 use crate::api::ApiError;
 use crate::disk;
-use crate::hosts::with_values;
 use crate::snapshot_file::{self, v2_path};
 
 pub async fn on_host(context: &StepContext<'_>) -> Result<String> {
     let directory = format!("{}/backups", context.remote()?.variables.state_dir);
     let file = format!("{directory}/auto-{}.db", stamp());
     let script = |file: &str, call: &str| {
-        with_values(&[("directory", &directory), ("file", file)], &[include_str!("backup.sh"), call].concat())
+        Script::new()
+            .set("directory", &directory)
+            .set("file", file)
+            .code(STAGING)
+            .code(include_str!("backup.sh"))
+            .code(call)
+            .finish()
     };
     let (client, v2_file) = (context.client().await?, v2_path(Path::new(&file)).display().to_string());
     if let Some(export) = export_v2(context).await? {

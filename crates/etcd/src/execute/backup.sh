@@ -17,12 +17,12 @@ take() {
 }
 
 receive() {
-    dd of="$file.new" bs=65536 conv=fsync 2>/dev/null || { echo "cannot write $file" >&2; exit 1; }
+    stage "$file" .new
 }
 
 # This is a step of its own, because `receive` cannot tell a sender that died from one that finished.
 keep() {
-    mv -f -- "$file.new" "$file"
+    commit "$file" .new
 }
 
 # Keeps the newest five. Their names sort by time.

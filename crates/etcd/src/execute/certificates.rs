@@ -1,11 +1,12 @@
 //! Issues a new member's certificate under the cluster's own CA. The CA's key stays in memory.
 
 use quorate_base::error::{Error, Result};
+use quorate_base::script::Script;
 use quorate_planner::plan::{Issue, KeySource};
 use zeroize::Zeroizing;
 
+use super::STAGING;
 use super::context::StepContext;
-use crate::hosts::with_values;
 use crate::tls::Authority;
 
 pub async fn issue(context: &StepContext<'_>, issue: &Issue) -> Result<()> {
@@ -41,7 +42,13 @@ pub async fn issue(context: &StepContext<'_>, issue: &Issue) -> Result<()> {
             ("group", &service.group),
             ("stamp", &super::context::stamp()),
         ];
-        context.change_on(remote, &with_values(&values, include_str!("install.sh")), content).await?;
+        context
+            .change_on(
+                remote,
+                &Script::new().set_all(&values).code(STAGING).code(include_str!("install.sh")).finish(),
+                content,
+            )
+            .await?;
     }
     Ok(())
 }

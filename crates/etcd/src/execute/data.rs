@@ -4,6 +4,7 @@ use std::sync::Arc;
 
 use itertools::Itertools;
 use quorate_base::error::{Error, Result};
+use quorate_base::script::Script;
 use quorate_base::words::{list, sample};
 use quorate_planner::disk::{Disk, Paths};
 use quorate_planner::observation::divergence::is_client_key;
@@ -13,7 +14,6 @@ use quorate_planner::service::{RunState, Service};
 
 use super::context::{StepContext, stamp};
 use crate::disk;
-use crate::hosts::with_values;
 
 /// `call` names a function of data.sh.
 pub fn script(context: &StepContext, call: &str) -> Result<String> {
@@ -25,7 +25,7 @@ pub fn script(context: &StepContext, call: &str) -> Result<String> {
         ("group", &service.group),
         ("stamp", &stamp()),
     ];
-    Ok(with_values(&values, &[include_str!("data.sh"), call].concat()))
+    Ok(Script::new().set_all(&values).code(include_str!("data.sh")).code(call).finish())
 }
 
 /// Where data.sh stages a copy.

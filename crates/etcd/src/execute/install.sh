@@ -4,7 +4,7 @@
 set -e
 (umask 022 && mkdir -p -- "${path%/*}")
 umask 077
-dd of="$path.quorate-part" conv=fsync 2>/dev/null || { echo "cannot write $path" >&2; exit 1; }
+stage "$path" .quorate-part
 chown "$user:$group" -- "$path.quorate-part"
 chmod "$mode" -- "$path.quorate-part"
 [ ! -e "$path" ] || mv -T -- "$path" "$path.quorate-$stamp"

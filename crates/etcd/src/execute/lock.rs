@@ -5,10 +5,11 @@ use std::time::Duration;
 use futures::future::join_all;
 use itertools::Itertools;
 use quorate_base::error::{Error, Result};
+use quorate_base::script::Script;
 use tokio::io::{AsyncBufReadExt, AsyncRead, AsyncWrite, AsyncWriteExt, BufReader};
 use tokio::task::JoinSet;
 
-use crate::hosts::{ClusterHosts, HostConnection, with_values};
+use crate::hosts::{ClusterHosts, HostConnection};
 
 const HEARTBEAT: Duration = Duration::from_secs(5);
 /// The script's own two waits, and some to spare.
@@ -54,7 +55,7 @@ impl Lock {
 exit"#,
             token = self.token
         );
-        with_values(&[("quorate_run", &remote.variables.service.run_dir)], &fenced)
+        Script::new().set("quorate_run", &remote.variables.service.run_dir).code(&fenced).finish()
     }
 }
 
@@ -64,7 +65,10 @@ impl<'a> Holder<'a> {
         let unit = service.unit.as_deref().map_or("etcd", |unit| unit.trim_end_matches(".service"));
         let values = [("run_dir", &*service.run_dir), ("token", token), ("holder", holder), ("service", unit)];
         let login = remote.login()?;
-        let process = login.connection.spawn(&login.identity, &with_values(&values, include_str!("lock.sh"))).await;
+        let process = login
+            .connection
+            .spawn(&login.identity, &Script::new().set_all(&values).code(include_str!("lock.sh")).finish())
+            .await;
         let process = process.map_err(|error| error.within(&remote.name))?;
         Ok(Self {
             host: &remote.name,

@@ -38,6 +38,9 @@ use crate::history::Author;
 use crate::hosts::ClusterHosts;
 use context::StepContext;
 
+/// The shell functions `stage` and `commit`, for the scripts that write files.
+const STAGING: &str = include_str!("staging.sh");
+
 /// With five times the start time-out, the longest that a step may go without ending or moving data.
 const STALL: Duration = Duration::from_secs(300);
 

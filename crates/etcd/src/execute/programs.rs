@@ -5,16 +5,22 @@ use std::collections::BTreeMap;
 use itertools::Itertools;
 use quorate_base::error::{Error, Result};
 use quorate_base::quote::quote;
+use quorate_base::script::Script;
 use quorate_planner::plan::Program;
 use quorate_planner::service::GO_ARCH;
 use quorate_planner::version::Version;
 
+use super::STAGING;
 use super::context::StepContext;
 use super::upload;
-use crate::hosts::with_values;
 
 fn script(version: Version, call: &str) -> String {
-    with_values(&[("version", &version.to_string())], &[include_str!("programs.sh"), call].concat())
+    Script::new()
+        .set("version", version.to_string())
+        .code(STAGING)
+        .code(include_str!("programs.sh"))
+        .code(call)
+        .finish()
 }
 
 pub async fn upload(context: &StepContext<'_>, programs: &BTreeMap<String, Program>, version: Version) -> Result<()> {

@@ -5,8 +5,7 @@
 set -e
 
 receive() {
-    new=$1.quorate-$version
-    dd of="$new.part" bs=65536 conv=fsync 2>/dev/null || { echo "cannot write $new" >&2; exit 1; }
+    stage "$1.quorate-$version" .part
 }
 
 # Takes the program and its size. This is a step of its own, so that the sender can check what it sent first.
@@ -15,7 +14,7 @@ keep() {
     [ "$(stat -c %s -- "$new.part")" = "$2" ] || { echo "$new.part was cut short" >&2; exit 1; }
     chmod 755 -- "$new.part"
     [ ! -e "$1" ] || chcon --reference="$1" -- "$new.part" 2>/dev/null || :
-    mv -f -- "$new.part" "$new"
+    commit "$new" .part
 }
 
 # Takes the version that is current, then the programs, with etcd itself last. A tool may be missing from either version.

@@ -2,6 +2,7 @@
 
 use futures::future::try_join_all;
 use quorate_base::error::{Error, Result};
+use quorate_base::script::Script;
 use quorate_planner::disk::{Data, Disk, Log, Paths, Position};
 use quorate_planner::member::Url;
 use quorate_planner::observation::paths;
@@ -13,7 +14,6 @@ use super::context::StepContext;
 use super::{data, verify};
 use crate::api::{Access, Client};
 use crate::disk;
-use crate::hosts::with_values;
 use crate::tls::{self, Identity};
 
 pub async fn stage(context: &StepContext<'_>, rebuild: &Rebuild) -> Result<()> {
@@ -39,7 +39,7 @@ pub async fn stage(context: &StepContext<'_>, rebuild: &Rebuild) -> Result<()> {
         context.change(&patch.script()).await?;
     }
     if let Err(error) = force(context, rebuild, &staged).await {
-        let tail = with_values(&[("data", &staged.data_dir)], r#"tail -n 12 -- "$data/log""#);
+        let tail = Script::new().set("data", &staged.data_dir).code(r#"tail -n 12 -- "$data/log""#).finish();
         return Err(verify::quoting(error, &context.remote()?.run(&tail).await.unwrap_or_default()));
     }
     match log(context, host, &staged).await?.members_at_end.as_slice() {
@@ -82,7 +82,8 @@ async fn force(context: &StepContext<'_>, rebuild: &Rebuild, staged: &Paths) -> 
         ("pair", &pair),
     ];
     let login = remote.login()?;
-    let script = context.fenced(remote, &with_values(&values, &[GO_ARCH, include_str!("one_off.sh")].concat()))?;
+    let script = context
+        .fenced(remote, &Script::new().set_all(&values).code(GO_ARCH).code(include_str!("one_off.sh")).finish())?;
     let mut process = login.connection.spawn(&login.identity, &script).await?;
     let mut lines = BufReader::new(process.stdout).lines();
     let port = lines.next_line().await.ok().flatten().and_then(|line| line.trim().parse().ok());
@@ -112,7 +113,8 @@ async fn install_certificates(context: &StepContext<'_>, ca_path: &str, pair_pat
     let (ca, issued) = tls::single_use("root")?;
     let pair = [issued.certificate.as_bytes(), issued.key.as_bytes()].concat();
     let values = [("ca_pem", &*ca), ("ca", ca_path), ("pair", pair_path)];
-    let script = with_values(&values, r#"umask 077 && printf %s "$ca_pem" >"$ca" && cat >"$pair""#);
+    let script =
+        Script::new().set_all(&values).code(r#"umask 077 && printf %s "$ca_pem" >"$ca" && cat >"$pair""#).finish();
     context.change_on(context.remote()?, &script, &pair).await?;
     Ok(Identity { ca: Some(ca.into()), certificate: Some(issued.certificate.into()), key: Some(pair) })
 }

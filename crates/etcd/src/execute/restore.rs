@@ -4,14 +4,15 @@ use itertools::Itertools;
 use jiff::{SignedDuration, Timestamp};
 use quorate_base::error::Result;
 use quorate_base::quote::quote;
+use quorate_base::script::Script;
 use quorate_planner::plan::Restore;
 use quorate_planner::v2_export::V2Export;
 
+use super::STAGING;
 use super::context::StepContext;
 use super::data::{script, staged};
 use super::upload;
 use crate::disk::{self, V2Node};
-use crate::hosts::with_values;
 
 pub async fn restore(context: &StepContext<'_>, restore: &Restore) -> Result<()> {
     upload::verified(context, &script(context, "receive_snapshot")?, &restore.file, &restore.sha256).await?;
@@ -39,7 +40,9 @@ pub async fn restore(context: &StepContext<'_>, restore: &Restore) -> Result<()>
 /// Puts the v2 keys, users and roles into the raft snapshot that the restore tool wrote. TTLs count from `now`.
 async fn seed_v2(context: &StepContext<'_>, export: &V2Export, now: Timestamp) -> Result<()> {
     let directory = format!("{}/member/snap", staged(context.service()?).data_dir);
-    let script = |call: &str| with_values(&[("directory", &directory)], &[include_str!("restore.sh"), call].concat());
+    let script = |call: &str| {
+        Script::new().set("directory", &directory).code(STAGING).code(include_str!("restore.sh")).code(call).finish()
+    };
     let (remote, mut file) = (context.remote()?, Vec::new());
     remote.login()?.shell.download(&script("send"), &mut file).await?;
     let nodes = export.nodes.iter().map(|node| V2Node {

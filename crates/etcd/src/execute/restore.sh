@@ -13,7 +13,7 @@ send() {
 # Takes the size, since a sender that dies ends the input too.
 receive() {
     umask 077
-    dd of="$file.part" bs=65536 conv=fsync 2>/dev/null || { echo "cannot write $file" >&2; exit 1; }
+    stage "$file" .part
     [ "$(stat -c %s -- "$file.part")" = "$1" ] || { echo "$file.part was cut short" >&2; exit 1; }
-    mv -f -- "$file.part" "$file"
+    commit "$file" .part
 }

@@ -5,28 +5,26 @@ use std::time::{Duration, Instant};
 use itertools::Itertools;
 use quorate_base::error::{Error, Result};
 use quorate_base::quote::quote;
+use quorate_base::script::Script;
 use quorate_planner::disk::Disk;
 use quorate_planner::endpoints::Endpoints;
 use quorate_planner::note::Note;
 use quorate_planner::observation::paths;
 use quorate_planner::service::FileEdit;
 
+use super::STAGING;
 use super::context::{RetryError, StepContext};
 use super::{data, verify};
 use crate::disk;
-use crate::hosts::with_values;
 
 fn notes_dir(context: &StepContext) -> Result<String> {
     Ok(format!("{}/notes", context.remote()?.variables.state_dir))
 }
 
 pub async fn write_notes(context: &StepContext<'_>, notes: &[Note]) -> Result<()> {
-    let calls =
-        notes.iter().map(|note| format!("write {} {}", quote(&note.file_name()), quote(&note.to_line()))).join("\n");
-    context
-        .change(&with_values(&[("notes", &notes_dir(context)?)], &[include_str!("note.sh"), &calls].concat()))
-        .await
-        .map(drop)
+    let script = Script::new().set("notes", notes_dir(context)?).code(STAGING).code(include_str!("note.sh"));
+    let script = notes.iter().fold(script, |script, note| script.call("write", &[note.file_name(), note.to_line()]));
+    context.change(&script.finish()).await.map(drop)
 }
 
 fn drop_notes_script(context: &StepContext, notes: &[Note]) -> Result<String> {

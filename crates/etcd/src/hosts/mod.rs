@@ -3,7 +3,6 @@
 mod variables;
 
 use std::collections::BTreeMap;
-use std::fmt::Write;
 use std::path::Path;
 use std::sync::Arc;
 
@@ -13,7 +12,7 @@ use tokio::sync::Mutex;
 pub use variables::Variables;
 
 use quorate_base::error::{Error, Result};
-use quorate_base::quote::quote;
+use quorate_base::script::Script;
 use quorate_fleet::{Fleet, Login, LoginError, WayToRoot};
 use quorate_planner::certificate::Certificate;
 use quorate_planner::endpoints::{Endpoints, TlsFiles};
@@ -41,6 +40,7 @@ pub struct ClusterHosts {
     pub all: Vec<Arc<HostConnection>>,
     /// Whether the inventory lists the cluster's hosts. If not, hosts without etcd are ignored.
     pub listed: bool,
+    by_name: BTreeMap<String, Arc<HostConnection>>,
     fleet: Fleet,
 }
 
@@ -78,8 +78,9 @@ impl ClusterHosts {
                 Arc::new(HostConnection { name, variables, login, files: Mutex::default(), endpoints })
             }));
         }
-        let all = join_all(logins).await.into_iter().collect::<Result<_, _>>().map_err(Error::failed)?;
-        Ok(Self { all, listed, fleet: fleet.clone() })
+        let all = join_all(logins).await.into_iter().collect::<Result<Vec<_>, _>>().map_err(Error::failed)?;
+        let by_name = all.iter().map(|remote| (remote.name.clone(), Arc::clone(remote))).collect();
+        Ok(Self { all, listed, by_name, fleet: fleet.clone() })
     }
 
     /// The hosts that could not be reached when these were opened, and now answer.
@@ -92,7 +93,7 @@ impl ClusterHosts {
     }
 
     pub fn get(&self, name: &str) -> Option<&HostConnection> {
-        self.all.iter().map(Arc::as_ref).find(|remote| remote.name == name)
+        self.by_name.get(name).map(Arc::as_ref)
     }
 
     pub fn reachable(&self) -> impl Iterator<Item = &HostConnection> {
@@ -130,7 +131,10 @@ impl HostConnection {
         let Some(path) = path else { return Ok(None) };
         let mut files = self.files.lock().await;
         if !files.contains_key(path) {
-            let script = with_values(&[("path", path)], &format!(r#"[ -e "$path" ] || exit {ABSENT}; cat -- "$path""#));
+            let script = Script::new()
+                .set("path", path)
+                .code(&format!(r#"[ -e "$path" ] || exit {ABSENT}; cat -- "$path""#))
+                .finish();
             let output = self.login()?.shell.run(&script).await?;
             match output.status {
                 ABSENT => return Ok(None),
@@ -210,13 +214,4 @@ impl HostConnection {
         }
         Ok(access)
     }
-}
-
-/// Puts shell variables before `script`, so that values stay text whatever they hold.
-pub fn with_values(values: &[(&str, &str)], script: &str) -> String {
-    let mut text = String::new();
-    for (name, value) in values {
-        let _ = writeln!(text, "{name}={}", quote(value));
-    }
-    text + script
 }

@@ -7,11 +7,12 @@ use futures::future::join_all;
 use itertools::Itertools;
 use jiff::{SignedDuration, Timestamp};
 use quorate_base::error::Result;
+use quorate_base::script::Script;
 use quorate_planner::certificate::Certificate;
 use quorate_planner::endpoints::Endpoints;
 use quorate_planner::observation::{CertificateFile, Host, Purpose, TlsFacts};
 
-use crate::hosts::{ClusterHosts, HostConnection, with_values};
+use crate::hosts::{ClusterHosts, HostConnection};
 
 const SCRIPT: &str = include_str!("certificates.sh");
 
@@ -35,14 +36,15 @@ pub async fn survey(remotes: &ClusterHosts, hosts: &mut [Host]) {
         return;
     }
     let destinations = destinations(hosts).iter().map(|address| format!("route get {address}")).join("\n");
-    let routes = with_values(&[("routes", &destinations)], &[SCRIPT, "clock_and_routes"].concat());
+    let routes = Script::new().set("routes", destinations).code(SCRIPT).code("clock_and_routes").finish();
     on_each(remotes, hosts, &routes, |facts, report| *facts = parse_routes(report, Timestamp::now())).await;
 
     let unlisted: Vec<(IpAddr, Certificate)> = hosts.iter().flat_map(unlisted_sources).collect();
     if !unlisted.is_empty() {
         let addresses = unlisted.iter().map(|(source, _)| source).unique().join("\n");
         let names = unlisted.iter().flat_map(|(_, certificate)| certificate.dns_names()).unique().join("\n");
-        let script = with_values(&[("addresses", &addresses), ("names", &names)], &[SCRIPT, "look_up"].concat());
+        let script =
+            Script::new().set("addresses", addresses).set("names", names).code(SCRIPT).code("look_up").finish();
         on_each(remotes, hosts, &script, |facts, report| facts.resolved_sources = parse_names(report, &unlisted)).await;
     }
 }

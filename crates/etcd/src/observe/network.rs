@@ -6,6 +6,7 @@ use std::net::IpAddr;
 use futures::future::join_all;
 use itertools::Itertools;
 use quorate_base::error::Result;
+use quorate_base::script::Script;
 use quorate_planner::disk::Disk;
 use quorate_planner::member::{Member, Url};
 use quorate_planner::observation::{
@@ -13,7 +14,7 @@ use quorate_planner::observation::{
 };
 
 use super::in_time;
-use crate::hosts::{ClusterHosts, HostConnection, with_values};
+use crate::hosts::{ClusterHosts, HostConnection};
 
 const KNOCK: &str = include_str!("knock.sh");
 
@@ -143,7 +144,7 @@ async fn probe(
         ("for_change", flag(gather.for_change)),
         ("for_restore", flag(gather.for_restore)),
     ];
-    Ok(parse(&remote.run(&with_values(&values, include_str!("network.sh"))).await?))
+    Ok(parse(&remote.run(&Script::new().set_all(&values).code(include_str!("network.sh")).finish()).await?))
 }
 
 fn parse(report: &str) -> Network {
@@ -225,7 +226,8 @@ mod tests {
         // The listener holds its port on that one address, so it is closed on the next.
         let port = listener.local_addr().unwrap().port();
         let ports = format!("127.0.0.1 {port}\n127.0.0.2 {port}");
-        let script = with_values(&[("ports", &ports), ("knock_with_bash", KNOCK)], include_str!("network.sh"));
+        let script =
+            Script::new().set("ports", ports).set("knock_with_bash", KNOCK).code(include_str!("network.sh")).finish();
         let shell = Connection::local(Duration::from_secs(120)).shell(&Become::Login).await.unwrap();
         let network = parse(&shell.run(&script).await.unwrap().text().unwrap());
         let states = ["127.0.0.1", "127.0.0.2"].map(|address| network.ports[&(address.to_owned(), port)]);

@@ -1,11 +1,12 @@
 //! Reads a host's addresses, disk space and notes.
 
 use quorate_base::error::{Error, Result};
+use quorate_base::script::Script;
 use quorate_planner::note::Note;
 use quorate_planner::observation::SystemFacts;
 use quorate_planner::service::Service;
 
-use crate::hosts::{HostConnection, with_values};
+use crate::hosts::HostConnection;
 
 pub async fn probe(remote: &HostConnection, service: &Service) -> Result<SystemFacts> {
     let values = [
@@ -15,7 +16,8 @@ pub async fn probe(remote: &HostConnection, service: &Service) -> Result<SystemF
         ("user", &service.user),
         ("hosts_file", &remote.variables.hosts_file),
     ];
-    let output = remote.login()?.shell.run(&with_values(&values, include_str!("system.sh"))).await?;
+    let output =
+        remote.login()?.shell.run(&Script::new().set_all(&values).code(include_str!("system.sh")).finish()).await?;
     let Some(end) = memchr::memmem::find(&output.stdout, b"\n\n").filter(|_| output.status == 0) else {
         return Err(Error::failed(String::from_utf8_lossy(&output.stderr).trim()).within("cannot read the host"));
     };

@@ -1,6 +1,7 @@
 //! The preconditions of plans. Each check returns a refusal if it does not hold.
 
 use itertools::Itertools;
+use quorate_base::suggest::suggest;
 
 use super::builder::{EtcdHost, PlanBuilder};
 use super::{Action, Intent, Plan, Refusal, certificates};
@@ -17,9 +18,7 @@ pub const LOG_SPACE: u64 = 2 * 64_000_000;
 
 pub fn host_status<'a>(status: &'a ClusterStatus<'a>, name: &str) -> Result<&'a HostStatus<'a>, Refusal> {
     status.host(name).ok_or_else(|| {
-        let distances =
-            status.hosts.iter().map(|host_status| (strsim::levenshtein(host_status.name(), name), host_status.name()));
-        let nearest = distances.min().filter(|(distance, _)| *distance <= 2).map(|(_, host)| host.to_owned());
+        let nearest = suggest(name, status.hosts.iter().map(HostStatus::name)).map(str::to_owned);
         Refusal::UnknownHost { name: name.to_owned(), nearest }
     })
 }

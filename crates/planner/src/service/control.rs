@@ -2,6 +2,7 @@
 
 use itertools::Itertools;
 use quorate_base::quote::quote;
+use quorate_base::script::Script;
 
 use super::host::{file_name, property};
 use super::{Service, Supervisor};
@@ -136,8 +137,7 @@ impl Service {
             ("log", &self.run_file("log")),
             ("marks", &self.marks().join("\n")),
         ];
-        let assignments = variables.iter().map(|(name, value)| format!("{name}={}\n", quote(value))).join("");
-        format!("{assignments}{}{call}\n", include_str!("scripts/control.sh"))
+        Script::new().set_all(&variables).code(include_str!("scripts/control.sh")).code(call).finish()
     }
 
     /// Arguments and variables that show a process to be this etcd before it has opened its data.

@@ -5,6 +5,7 @@ use std::collections::BTreeSet;
 use itertools::Itertools;
 use quorate_base::error::{Error, Result};
 use quorate_base::quote::quote;
+use quorate_base::script::Script;
 
 use super::detect::Detector;
 use super::probe_output::ProbeOutput;
@@ -21,9 +22,10 @@ where
 {
     let mut probed = ProbeOutput::default();
     let mut calls = first_calls(overrides)?;
-    let binary = quote(overrides.binary.as_deref().unwrap_or_default());
+    let binary = overrides.binary.as_deref().unwrap_or_default();
+    let functions = Script::new().set("binary", binary).code(GO_ARCH).code(include_str!("scripts/probe.sh"));
     for _ in 0..MOST_ROUND_TRIPS {
-        probed.add(&run(format!("binary={binary}\n{GO_ARCH}{}{calls}", include_str!("scripts/probe.sh"))).await?)?;
+        probed.add(&run(functions.clone().code(&calls).finish()).await?)?;
         let mut detector = Detector { probed: &probed, overrides, unread: BTreeSet::new() };
         let found = detector.detect();
         if detector.unread.is_empty() {
