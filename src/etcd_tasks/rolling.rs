@@ -116,7 +116,7 @@ impl EtcdServiceCall<'_> {
             external_step: Some(external_step.clone()),
             ..Request::unattended(Intent::ByTask(change), plan_options)
         };
-        external_step.attend(run_change(remotes, &request, &*run.audience), work).await
+        external_step.run_with_task(run_change(remotes, &request, &*run.audience), work).await
     }
 
     /// Follows a host that is going down while the lock is held, so that nobody counts on it meanwhile.

@@ -1,4 +1,4 @@
-//! Takes a change through the pipeline on real hosts, under the lock.
+//! Runs the planner's pipeline on real hosts, under the lock.
 
 use std::sync::Arc;
 use std::time::Duration;
@@ -15,9 +15,10 @@ use quorate_planner::plan::{Intent, Plan, PlanOptions};
 
 use crate::hosts::ClusterHosts;
 
-/// The usual time that a started member is given to answer.
+/// The default time that a started member is given to answer.
 pub const WAIT_LIMIT: Duration = Duration::from_secs(45);
 
+/// A change that the operator asked for, with the options for planning and confirming it.
 #[derive(Clone, Debug)]
 pub struct Request {
     pub intent: Intent,
@@ -27,12 +28,12 @@ pub struct Request {
     pub expected_digest: Option<String>,
     /// How long a member that was started may take to answer.
     pub start_timeout: Duration,
-    /// For a change that is built around a playbook's task.
+    /// Set when a playbook's task performs one step of the plan.
     pub external_step: Option<Arc<ExternalStep>>,
 }
 
 impl Request {
-    /// For a change that needs no more consent.
+    /// A request that runs without asking for confirmation.
     pub fn unattended(intent: Intent, plan_options: PlanOptions) -> Self {
         Self {
             intent,

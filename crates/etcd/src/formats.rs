@@ -1,4 +1,4 @@
-//! Today's code reads the files that earlier releases stored.
+//! Tests that the files which earlier releases stored can still be read.
 
 use std::fs;
 use std::path::{Path, PathBuf};

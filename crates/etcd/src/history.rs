@@ -1,4 +1,5 @@
-//! The record of each executed step, kept on the hosts: in syslog, and in a file that outlives a volatile journal.
+//! Records each executed step on the hosts, in syslog and in a file that outlives a volatile journal, and reads it
+//! back.
 
 use futures::future::join_all;
 use itertools::Itertools;
@@ -18,6 +19,7 @@ pub struct Author {
     pub began: Timestamp,
 }
 
+/// One executed step, as a line of a host's history file.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Record {
     format: u32,
@@ -72,6 +74,7 @@ impl Record {
     }
 }
 
+/// The records from all hosts that could be read.
 pub struct History {
     pub records: Vec<Record>,
     /// What could not be read, and where.
@@ -86,7 +89,7 @@ pub async fn read(remotes: &ClusterHosts) -> History {
             Err(error) => history.gaps.push(error.within(&remote.name)),
         }
     }
-    history.settle();
+    history.deduplicate();
     history
 }
 
@@ -111,8 +114,9 @@ impl History {
         self.gaps.extend(gaps);
     }
 
-    /// A step is written as it begins and again with its outcome, and may be on several hosts.
-    fn settle(&mut self) {
+    /// Keeps one record for each step. A step is written as it begins and again with its outcome, and may be on several
+    /// hosts.
+    fn deduplicate(&mut self) {
         let step = |record: &Record| (record.run, record.time, record.host.clone(), record.step.clone());
         self.records.sort_by_cached_key(|record| (step(record), record.outcome.is_none()));
         self.records.dedup_by_key(|record| step(record));
@@ -130,7 +134,7 @@ mod tests {
         let mut history = History { records: Vec::new(), gaps: Vec::new() };
         history.take(&[BEGUN, &BEGUN[..40], &BEGUN.replace("null", "\"member 1f\"")].join("\n"), "a:history");
         history.take(BEGUN, "b:history");
-        history.settle();
+        history.deduplicate();
         assert_eq!(history.records.iter().map(|record| record.outcome.as_deref()).collect_vec(), [Some("member 1f")]);
         assert!(history.gaps[0].message.starts_with("a:history:2:"));
     }

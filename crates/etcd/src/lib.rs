@@ -1,9 +1,9 @@
 //! All I/O of the etcd commands: with hosts over SSH, with etcd's API, and with etcd's files.
 //!
-//! [`remote::ClusterHosts`] logs in to the cluster's hosts. [`observe::observe`] reads them into the planner's observation, by
-//! way of an [`api::Client`] for each running etcd and of [`disk`] for each data directory. [`execute`] performs a
-//! plan's steps under the lock, and [`run_change::run_change`] runs the planner's pipeline on those two. Nothing here
-//! decides what to do, and nothing here prints.
+//! [`hosts::ClusterHosts`] logs in to the cluster's hosts. [`observe::observe`] reads them into the planner's
+//! observation, by way of an [`api::Client`] for each running etcd and of [`disk`] for each data directory. [`execute`]
+//! performs a plan's steps under the lock, and [`change::run_change`] runs the planner's pipeline on those two. Nothing
+//! here decides what to do, and nothing here prints.
 
 pub mod api;
 pub mod change;

@@ -1,4 +1,4 @@
-//! An etcd release on the operator's machine: a binary, or the archive that etcd publishes.
+//! Opens an etcd release on the operator's machine: a binary, or the archive that etcd publishes.
 
 use std::collections::BTreeMap;
 use std::fs::File;
@@ -34,7 +34,7 @@ pub fn open(path: &Path, version: Option<Version>, scratch: &Path) -> Result<Rel
 }
 
 fn programs(path: &Path, scratch: &Path) -> io::Result<BTreeMap<String, PathBuf>> {
-    // Asked first, since opening a named pipe would wait for ever.
+    // This is checked first, since opening a named pipe would wait for ever.
     if !std::fs::metadata(path).map(|found| found.is_file() && found.len() >= GZIP.len() as u64)? {
         return Err(io::Error::other("it is neither a program nor an archive"));
     }
@@ -66,7 +66,7 @@ fn hashed(file: PathBuf) -> io::Result<Program> {
     Ok(Program { file, sha256: hex::encode(hasher.finalize()) })
 }
 
-/// On a machine that etcd does not support, it runs only if a variable has Go's name for that machine.
+/// On an architecture that etcd does not support, it runs only if `ETCD_UNSUPPORTED_ARCH` has Go's name for it.
 fn ask_version(etcd: &Path) -> Option<Version> {
     let machine = match std::env::consts::ARCH {
         "x86_64" => "amd64",

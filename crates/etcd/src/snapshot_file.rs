@@ -1,4 +1,4 @@
-//! A saved snapshot and the export of v2 keys beside it, on the operator's machine or fetched from a host.
+//! Verifies a saved snapshot and the export of v2 keys beside it, on the operator's machine or fetched from a host.
 
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
@@ -32,7 +32,7 @@ pub fn on_host(source: &Path) -> Option<(&str, &str)> {
     (!host.is_empty() && !host.contains('/')).then(|| (host, &path[1..]))
 }
 
-/// Reads both files through, so that a bad one is found before any host is touched.
+/// Reads both files in full, so that a bad one is found before any host is touched.
 pub fn verify(file: &Path) -> Result<Snapshot> {
     verify_as(file, file.display().to_string())
 }
@@ -70,7 +70,7 @@ fn verify_as(file: &Path, name: String) -> Result<Snapshot> {
     let own = v2.as_ref().and_then(|v2| v2.export.snapshot.as_ref());
     // The checksum that a snapshot ends with is that of its database, so a copy without it still matches.
     if own.is_some_and(|own| own != contents.checksum.as_ref().unwrap_or(&contents.sha256)) {
-        return Err(Error::input(format!("{name}{V2_ENDING} was saved with another snapshot than {name}"))
+        return Err(Error::input(format!("{name}{V2_ENDING} was saved with a different snapshot than {name}"))
             .hint("move it away; or, to restore the two together, delete its field \"snapshot\""));
     }
     Ok(Snapshot { name, host: None, file: file.to_owned(), contents, v2 })
@@ -79,7 +79,7 @@ fn verify_as(file: &Path, name: String) -> Result<Snapshot> {
 fn read_v2(path: &Path, name: String) -> Result<SavedV2> {
     let text = text::read(path)?;
     let export: V2Export = serde_json::from_str(&text)
-        .map_err(|cause| Error::input(format!("this is no export of v2 keys: {cause}")).at(path, cause.line()))?;
+        .map_err(|cause| Error::input(format!("this is not an export of v2 keys: {cause}")).at(path, cause.line()))?;
     Ok(SavedV2 { name, sha256: hex::encode(Sha256::digest(&text)), export: Arc::new(export) })
 }
 

@@ -1,10 +1,11 @@
-//! What etcd's API answers, as plain data.
+//! Holds the answers of etcd's API as plain data.
 
 use std::collections::BTreeMap;
 
 use crate::member::{ClusterId, MemberId};
 use crate::version::Version;
 
+/// A member's status, as `etcdctl endpoint status` shows it.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Status {
     pub member: MemberId,
@@ -23,51 +24,54 @@ pub struct Status {
     pub is_learner: bool,
 }
 
+/// An alarm that one member has raised.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub struct Alarm {
     pub member: MemberId,
     pub kind: AlarmKind,
 }
 
+/// etcd's alarms, NOSPACE and CORRUPT.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub enum AlarmKind {
     NoSpace,
     Corrupt,
 }
 
-/// Hashes can be compared only between members with the same `compact_revision`.
+/// A member's answer to `HashKV`. Hashes can be compared only between members with the same `compact_revision`.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct KvHash {
     pub hash: u32,
     pub compact_revision: i64,
 }
 
+/// The result of comparing two members' hashes.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Likeness {
+pub enum HashComparison {
     Same,
     Different,
     /// The hashes cover different ranges of revisions, and say nothing about each other.
     Unknown,
 }
 
-pub fn likeness(one: KvHash, other: KvHash) -> Likeness {
+pub fn compare_hashes(one: KvHash, other: KvHash) -> HashComparison {
     if one.compact_revision != other.compact_revision {
-        Likeness::Unknown
+        HashComparison::Unknown
     } else if one.hash == other.hash {
-        Likeness::Same
+        HashComparison::Same
     } else {
-        Likeness::Different
+        HashComparison::Different
     }
 }
 
 pub fn differ(one: KvHash, other: KvHash) -> bool {
-    likeness(one, other) == Likeness::Different
+    compare_hashes(one, other) == HashComparison::Different
 }
 
 /// What a discovery entry holds.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub struct Listing {
     pub size: Option<usize>,
-    /// From a member's key, which etcd makes its ID, to `name=url`.
+    /// Maps each member's key, which etcd sets to its ID, to `name=url`.
     pub members: BTreeMap<String, String>,
 }

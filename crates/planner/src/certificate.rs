@@ -1,4 +1,4 @@
-//! What a certificate says, and who signed it.
+//! Parses certificates, and checks their names, dates and signers.
 
 use std::net::IpAddr;
 
@@ -8,6 +8,7 @@ use rustls_pki_types::CertificateDer;
 use rustls_pki_types::pem::PemObject;
 use x509_parser::prelude::{ASN1Time, ExtendedKeyUsage, FromDer, GeneralName, X509Certificate, X509Version};
 
+/// The fields of an X.509 certificate that decide whether etcd accepts it.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub struct Certificate {
     pub subject: String,
@@ -24,7 +25,7 @@ pub struct Certificate {
     pub chain: Vec<Vec<u8>>,
 }
 
-/// A certificate that is not valid at some time.
+/// Why a certificate is outside its validity period: it or one of its signers has expired or is not valid yet.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Lapse {
     /// The subject of the intermediate or CA that is at fault, or `None` if it is the host's own certificate.

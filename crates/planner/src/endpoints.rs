@@ -1,4 +1,4 @@
-//! Where one host's etcd listens, and the files that let a client in.
+//! Works out from a host's settings where its etcd listens, and which TLS files a client needs.
 
 use std::net::{IpAddr, Ipv4Addr, Ipv6Addr};
 
@@ -8,6 +8,7 @@ use crate::member::Url;
 use crate::service::Service;
 use crate::version::Version;
 
+/// The URLs and TLS files with which one host's etcd is reached.
 #[derive(Clone, Debug, PartialEq)]
 pub struct Endpoints {
     pub version: Version,
@@ -27,10 +28,11 @@ pub struct Endpoints {
     /// Where etcd keeps the certificates that it makes under `auto-tls` and `peer-auto-tls`.
     pub client_self_signed: Option<String>,
     pub peer_self_signed: Option<String>,
-    /// The pair that the site gives etcdctl, if any.
+    /// The files that the host's settings give to etcdctl, if any.
     pub admin_files: TlsFiles,
 }
 
+/// The paths of a CA, a certificate and its key on a host.
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct TlsFiles {
     pub ca: Option<String>,
@@ -39,12 +41,12 @@ pub struct TlsFiles {
 }
 
 impl Endpoints {
-    /// For the process that runs now.
+    /// The endpoints of the process that runs now.
     pub fn running(service: &Service) -> Self {
         Self::read(service, |key| service.running(key))
     }
 
-    /// For the process that the next start makes.
+    /// The endpoints that etcd will have after its next start.
     pub fn configured(service: &Service) -> Self {
         Self::read(service, |key| service.get(key))
     }
@@ -106,7 +108,7 @@ impl Endpoints {
     }
 }
 
-/// Reads a switch as Go does.
+/// Reads a boolean as Go does.
 pub fn is_true(setting: Option<&str>) -> bool {
     matches!(setting, Some("1" | "t" | "T" | "true" | "TRUE" | "True"))
 }

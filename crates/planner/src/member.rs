@@ -1,4 +1,4 @@
-//! Members, their IDs and their URLs.
+//! Defines members, their IDs and their URLs.
 
 use std::fmt::{self, Display};
 use std::net::IpAddr;
@@ -25,6 +25,7 @@ macro_rules! serialize_as_text {
 
 macro_rules! hexadecimal_id {
     ($name:ident) => {
+        /// One of etcd's 64-bit IDs, written in hexadecimal as etcdctl does.
         #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
         pub struct $name(pub u64);
 
@@ -49,6 +50,7 @@ macro_rules! hexadecimal_id {
 hexadecimal_id!(MemberId);
 hexadecimal_id!(ClusterId);
 
+/// One entry of the member list.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize)]
 pub struct Member {
     pub id: MemberId,
@@ -64,7 +66,8 @@ impl Member {
         !self.name.is_empty()
     }
 
-    /// A founder has a name before it ever runs, but no client URL until it has been in a quorum.
+    /// Whether it has ever been in a quorum. An initial member has a name before it ever runs, but no client URL until
+    /// then.
     pub fn has_taken_part(&self) -> bool {
         !self.client_urls.is_empty()
     }

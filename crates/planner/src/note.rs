@@ -1,4 +1,5 @@
-//! What a run leaves on the hosts so that any later run, from any machine, can finish or respect its work.
+//! Defines the notes that a run leaves on the hosts, so that any later run, from any machine, can finish or respect its
+//! work.
 
 use std::collections::BTreeMap;
 
@@ -9,6 +10,7 @@ use crate::member::{ClusterId, MemberId};
 
 const FORMAT: u32 = 1;
 
+/// A record on a host of a change that is under way or was made.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(tag = "note", rename_all = "kebab-case")]
 pub enum Note {
@@ -18,7 +20,7 @@ pub enum Note {
     Paused {
         units: Vec<String>,
     },
-    /// `add --as gateway` chose this host's role, so the inventory's silence does not undo it.
+    /// `add --as gateway` made this host a gateway, so it stays one although the inventory gives it no role.
     Gateway,
     Founding {
         token: String,
@@ -30,7 +32,7 @@ pub enum Note {
     Rebuilt(Rebuild),
 }
 
-/// Keyed by an ID that can never return, so it never goes stale.
+/// The record of a removed member. A member ID is never reused, so the record never goes stale.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Departure {
     pub member: MemberId,
@@ -40,11 +42,12 @@ pub struct Departure {
     pub retired: bool,
 }
 
+/// The record of a rebuild with `--force-new-cluster`.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Rebuild {
     pub cluster: ClusterId,
     pub survivor: MemberId,
-    /// The last log index that the rebuilt history shares with the old one.
+    /// The last index that the rebuilt cluster's raft log shares with the old one.
     pub index: u64,
     /// Every other member, with the end of its log if its disk was read.
     pub evicted: BTreeMap<MemberId, Option<Position>>,

@@ -1,4 +1,4 @@
-//! The file in which v2 keys are saved beside a snapshot.
+//! Defines the file in which v2 keys are saved beside a snapshot.
 
 use serde::{Deserialize, Deserializer, Serialize, de};
 
@@ -8,7 +8,7 @@ const KEYS_ONLY: u32 = 1;
 /// A file with authentication has its own version, so that a release which would ignore that part refuses it.
 const WITH_AUTH: u32 = 2;
 
-/// A stored format: later releases must go on reading it.
+/// The saved v2 keys, users and roles. This is a stored format, so later releases must go on reading it.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct V2Export {
     #[serde(deserialize_with = "known_version")]
@@ -21,12 +21,13 @@ pub struct V2Export {
     pub nodes: Vec<ExportedNode>,
 }
 
+/// One v2 key or directory in an export.
 #[derive(Clone, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(deny_unknown_fields)]
 pub struct ExportedNode {
     #[serde(deserialize_with = "absolute_key")]
     pub key: String,
-    /// A directory has none.
+    /// `None` for a directory.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub value: Option<String>,
     /// The seconds it had left, which start again on import, as a lease's do.

@@ -1,4 +1,4 @@
-//! Flags that the etcd commands share, and the way from them to a running command.
+//! Defines the flags that the etcd commands share, and runs a command with them.
 
 use std::path::PathBuf;
 use std::process::ExitCode;
@@ -19,6 +19,7 @@ use crate::cli::options::{Options, connection};
 use crate::report;
 use crate::report::etcd::Wait;
 
+/// The flags of every etcd command, which select the cluster and the form of the output.
 #[derive(Args)]
 #[command(next_help_heading = "Cluster")]
 pub struct Cluster {
@@ -36,6 +37,7 @@ pub struct Cluster {
     pub json: bool,
 }
 
+/// The flags of every command that makes a change.
 #[derive(Args)]
 #[command(next_help_heading = "Change")]
 pub struct Change {
@@ -57,6 +59,7 @@ pub struct Change {
     cluster: Cluster,
 }
 
+/// The flags that declare members lost for good.
 #[derive(Args)]
 pub struct Lost {
     /// Members that are powered off or fenced for good: inventory names, member names or member IDs
@@ -74,6 +77,7 @@ impl Lost {
     }
 }
 
+/// The flags of the commands that may join a host to the cluster.
 #[derive(Args, Default)]
 #[command(next_help_heading = "Joining")]
 pub struct Joining {
@@ -110,7 +114,8 @@ impl Cluster {
     }
 }
 
-/// A command that saw only some members could not keep their quorum, and one that ignored `--limit` would surprise.
+/// Refuses `--limit`. A command that saw only some members could not protect their quorum, and ignoring the flag would
+/// surprise the operator.
 pub fn whole_fleet(options: &Options) -> Result<Fleet> {
     match options.sources.limit {
         Some(_) => Err(Error::input("this command looks at the whole cluster, and takes no --limit")
@@ -119,7 +124,8 @@ pub fn whole_fleet(options: &Options) -> Result<Fleet> {
     }
 }
 
-/// Any run may die at any instant, so there is nothing to finish first. The exit code is the one that a shell would give.
+/// Exits at once on a signal, since every run is safe to interrupt at any instant. The exit code is the one that a
+/// shell would give.
 fn exit_on_signal(console: Arc<report::etcd::Console>) {
     for kind in [SignalKind::interrupt(), SignalKind::terminate()] {
         let (Ok(mut signals), console) = (signal(kind), console.clone()) else { continue };

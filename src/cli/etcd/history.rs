@@ -1,4 +1,4 @@
-//! `history`.
+//! The `history` command, which shows the steps that the hosts have recorded.
 
 use std::process::ExitCode;
 
@@ -10,6 +10,7 @@ use super::flags::Cluster;
 use crate::cli::options::Options;
 use crate::report;
 
+/// The arguments of `history`.
 #[derive(Args)]
 pub struct History {
     #[command(flatten)]

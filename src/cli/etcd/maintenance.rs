@@ -16,6 +16,7 @@ use tempfile::TempDir;
 use super::flags::{Change, Joining, Lost, whole_fleet};
 use crate::cli::options::Options;
 
+/// The arguments of `fix-start-script`.
 #[derive(Args)]
 pub struct FixStartScript {
     /// Take the guard off again
@@ -31,6 +32,7 @@ impl FixStartScript {
     }
 }
 
+/// The subcommands of `discovery`.
 #[derive(Subcommand)]
 pub enum Discovery {
     /// Make a discovery entry agree with the live member list
@@ -49,6 +51,7 @@ impl Discovery {
     }
 }
 
+/// The subcommands of `snapshot`.
 #[derive(Subcommand)]
 pub enum Snapshot {
     /// Stream a snapshot to FILE, and the v2 keys to FILE.v2.json
@@ -81,7 +84,7 @@ impl Snapshot {
     pub async fn run(self, options: &Options) -> Result<ExitCode> {
         let (change, intent) = match self {
             Self::Save { file, change } if file.is_dir() || !snapshot_file::directory_of(&file).is_dir() => {
-                (change, Err(Error::input(format!("{} is no file in an existing directory", file.display()))))
+                (change, Err(Error::input(format!("{} is not a file in an existing directory", file.display()))))
             }
             Self::Save { file, change } => (change, Ok(Intent::Save { file })),
             Self::Restore { file, skip_hash_check, drop_auth, drop_v2_keys, lost, mut change } => {
@@ -99,7 +102,7 @@ impl Snapshot {
     }
 }
 
-/// A file from a host is copied to a directory that is left in `copy`, and lasts as long as that does.
+/// A file from a host is copied to a temporary directory, which is stored in `copy` and removed when that is dropped.
 async fn open_snapshot(
     options: &Options,
     source: &Path,
@@ -112,7 +115,7 @@ async fn open_snapshot(
     let fleet = whole_fleet(options)?;
     if !fleet.project().inventory.contains(host) {
         return Err(Error::input(format!(
-            "{} is no file here, and {host} is no host in the inventory",
+            "{} is not a local file, and {host} is not in the inventory",
             source.display()
         )));
     }
@@ -130,6 +133,7 @@ fn scratch() -> Result<TempDir> {
     made.map_err(|cause| Error::failed(cause).within("cannot make a temporary directory"))
 }
 
+/// The arguments of `restart`.
 #[derive(Args)]
 pub struct Restart {
     #[command(flatten)]
@@ -142,6 +146,7 @@ impl Restart {
     }
 }
 
+/// The arguments of `upgrade`.
 #[derive(Args)]
 pub struct Upgrade {
     /// An etcd binary, or a release archive (.tar.gz)
@@ -161,6 +166,7 @@ impl Upgrade {
     }
 }
 
+/// The arguments of `defrag`.
 #[derive(Args)]
 pub struct Defrag {
     /// First drop old values of keys, as is done anyway when the cluster is full

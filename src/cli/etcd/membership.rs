@@ -1,4 +1,4 @@
-//! The commands that change who the members are.
+//! The commands that change the member list.
 
 use std::process::ExitCode;
 
@@ -11,6 +11,7 @@ use quorate_planner::plan::Intent;
 use super::flags::{Change, Joining, Lost};
 use crate::cli::options::{Options, connection};
 
+/// The arguments of `bootstrap`.
 #[derive(Args)]
 pub struct Bootstrap {
     #[command(flatten)]
@@ -23,6 +24,7 @@ impl Bootstrap {
     }
 }
 
+/// The arguments of `add`.
 #[derive(Args)]
 pub struct Add {
     /// Inventory names; --limit PATTERN names hosts too
@@ -61,6 +63,7 @@ impl Add {
     }
 }
 
+/// The arguments of `remove`.
 #[derive(Args)]
 pub struct Remove {
     /// Inventory names, member names or member IDs
@@ -76,6 +79,7 @@ impl Remove {
     }
 }
 
+/// The arguments of `replace`.
 #[derive(Args)]
 pub struct Replace {
     /// An inventory name, a member name or a member ID
@@ -99,6 +103,7 @@ impl Replace {
     }
 }
 
+/// The arguments of `recover-cluster`.
 #[derive(Args)]
 pub struct Recover {
     #[command(flatten)]
@@ -116,6 +121,7 @@ impl Recover {
     }
 }
 
+/// The arguments of `apply` and `plan`.
 #[derive(Args)]
 pub struct Apply {
     /// Also remove members that the inventory no longer has

@@ -14,6 +14,7 @@ use quorate_base::error::Result;
 
 use super::options::Options;
 
+/// The etcd subcommands.
 #[derive(Subcommand)]
 pub enum Command {
     /// Show each host's member, and how many more failures the cluster survives

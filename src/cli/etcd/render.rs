@@ -1,4 +1,4 @@
-//! `render`.
+//! The `render` command, which prints a host's etcd settings.
 
 use std::process::ExitCode;
 
@@ -12,6 +12,7 @@ use super::flags::Cluster;
 use crate::cli::options::Options;
 use crate::report;
 
+/// The arguments of `render`.
 #[derive(Args)]
 pub struct Render {
     /// An inventory name

@@ -1,4 +1,4 @@
-//! `status` and `doctor`, which report the same findings at two depths.
+//! The `status` and `doctor` commands. Both report the same findings, and `doctor` gathers more facts.
 
 use std::process::ExitCode;
 
@@ -14,6 +14,7 @@ use crate::report;
 
 const UNHEALTHY: u8 = 4;
 
+/// The arguments of `status` and `doctor`.
 #[derive(Args)]
 pub struct Inspect {
     #[command(flatten)]

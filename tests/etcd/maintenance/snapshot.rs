@@ -61,7 +61,7 @@ fn mantl_gets_its_v2_keys_back_however_often_the_restore_is_killed() {
     without_change(&scene, "snapshot restore alone.db --yes", REFUSED).assert_says("--drop-v2-keys");
     scene.succeed("snapshot save newer.db");
     fs::copy(home.join("newer.db.v2.json"), home.join("alone.db.v2.json")).unwrap();
-    scene.quorate("snapshot restore alone.db --yes").assert_code(BAD_INPUT).assert_says("another snapshot");
+    scene.quorate("snapshot restore alone.db --yes").assert_code(BAD_INPUT).assert_says("a different snapshot");
 
     for step in ["restore", "stop", "swap data", "start", "replay v2"] {
         kill_at(&scene, RESTORE, step);

@@ -1,4 +1,4 @@
-//! How etcd is installed on a simulated host, told to the planner as a real host's probe would tell it.
+//! Describes how etcd is installed on a simulated host, in the form that a real host's probe would give.
 
 use std::collections::BTreeMap;
 use std::future::ready;

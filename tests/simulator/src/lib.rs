@@ -1,9 +1,9 @@
 //! Runs the planner and the pipeline against a model of hosts and of etcd's membership rules, from random broken
 //! states, under faults.
 //!
-//! The promises: no step costs a quorum or the last copy of an acknowledged write, and none harms a member unapproved. A
-//! run ends with no fewer serving voters and no fewer keys than it began with. Running again finishes the job, or
-//! refuses with a reason.
+//! These invariants are checked. No step loses a quorum or the last copy of an acknowledged write, and none harms a
+//! member without approval. A run ends with no fewer serving voters and no fewer keys than it began with. Running again
+//! finishes the job, or refuses with a reason.
 //!
 //! Other crates' tests take observations from here: see [`World::after`].
 
@@ -29,7 +29,8 @@ use store::Operation;
 pub use world::World;
 
 impl World {
-    /// A cluster of `founders` that has taken a write, beside empty `spares`, after each of `mishaps` in turn.
+    /// A cluster of `founders` initial members that has taken a write, beside `spares` empty hosts, after each of
+    /// `mishaps` in turn.
     pub fn after(version: Version, founders: usize, spares: usize, mishaps: &[Mishap]) -> Self {
         let mut world = Self::new(version, (founders + spares) as u8);
         let members = (0..founders).collect_vec();

@@ -1,4 +1,4 @@
-//! What breaks a cluster before the operator arrives.
+//! Breaks a simulated cluster before the operator's command runs.
 
 use itertools::Itertools;
 use quorate_planner::plan::Intent;
@@ -7,7 +7,7 @@ use super::operator::Operator;
 use super::store::Operation;
 use super::world::{World, peer_url};
 
-/// Hosts are numbered, and wrap around.
+/// An event that happens to the cluster. Hosts are given by number, modulo the number of hosts.
 #[derive(Clone, Copy, Debug)]
 pub enum Mishap {
     /// Clients write to every quorum that there is.
@@ -24,13 +24,13 @@ pub enum Mishap {
     IsAddedByHand(usize),
     GhostIsAdded,
     StaysLearner(usize),
-    /// The host founds a cluster, alone or with a list that names everyone.
+    /// The host bootstraps a cluster of its own, alone or with a list that names every host.
     Strays(usize, bool),
-    /// All power goes while the last write is on just a majority, whose commit marks lag.
+    /// All hosts lose power while the last write is on just a majority, whose commit indexes lag.
     PowerCut,
-    /// A majority of the founders lose their disks, and start again as new.
+    /// A majority of the initial members lose their disks, and bootstrap the cluster again.
     Refounding,
-    /// All but this host are given up for lost, and come back after the rebuild.
+    /// All but this host are declared lost, and come back after the rebuild.
     LostHostsReturn(usize),
 }
 
@@ -97,7 +97,7 @@ fn evict(world: &mut World, host: usize) {
     }
 }
 
-/// With etcd's own checks off, as in 3.0.
+/// Adds a member with etcd's own checks off, as in 3.0.
 fn add_by_hand(world: &mut World, address: u8, is_learner: bool) {
     let Some(quorum) = world.quorums.first().cloned() else { return };
     if quorum.members.iter().all(|member| member.peer_urls != [peer_url(address)] && !(is_learner && member.is_learner))

@@ -19,6 +19,7 @@ use super::store::Operation;
 use super::view::observe;
 use super::world::{Silence, World};
 
+/// A failure that is injected into a run.
 #[derive(Clone, Copy, Debug)]
 pub enum Fault {
     /// quorate is killed before the step.
@@ -31,9 +32,9 @@ pub enum Fault {
     FailedStep { has_effect: bool },
     /// From this step on, questions to the hosts in this bit mask get no answer. At step 0 that begins before the run.
     Unanswered(u8, Silence),
-    /// This happens while the first question waits.
+    /// This happens while the first confirmation prompt is waiting.
     DuringQuestion(Mishap),
-    /// The dead hosts come back while the first question waits.
+    /// The dead hosts come back while the first confirmation prompt is waiting.
     ReturnDuringQuestion,
 }
 
@@ -45,6 +46,7 @@ pub enum Answers {
     YesOnce,
 }
 
+/// How a run ended.
 #[derive(Debug)]
 pub enum End {
     Done,
@@ -54,7 +56,7 @@ pub enum End {
 
 #[derive(Debug)]
 pub struct Operator {
-    /// Strikes after this many steps.
+    /// The fault, and the number of steps after which it is injected.
     pub fault: Option<(usize, Fault)>,
     pub answers: Answers,
     /// Skips removals, and the checks that would notice, to show that a bad plan is caught.
@@ -67,6 +69,7 @@ impl Default for Operator {
     }
 }
 
+/// What happened in one run.
 pub struct Outcome {
     pub end: End,
     pub steps_taken: usize,
@@ -77,7 +80,7 @@ pub struct Outcome {
 }
 
 impl Operator {
-    /// One run of a command. `Err` is a broken promise.
+    /// One run of a command. `Err` means that an invariant was violated.
     pub fn run(&self, world: &mut World, intent: &Intent) -> Result<Outcome, String> {
         let mut state = State::new(world.clone(), self.fault);
         if let Some((0, Fault::Unanswered(hosts, silence))) = state.fault {
@@ -85,7 +88,7 @@ impl Operator {
         }
         let run = Run { operator: self, intent, state: Mutex::new(state) };
         let consent = Consent { yes: self.answers == Answers::YesFlag, ..Consent::default() };
-        // Nothing here ever waits, but for a run that has been killed.
+        // The pipeline never has to wait here, unless the run has been killed.
         let result = pipeline::run(&run, intent, &PlanOptions::default(), consent, &run).now_or_never();
         let mut state = run.state.into_inner();
         // Nothing can be started on a host that no longer takes logins. The run must then have said so.
@@ -153,7 +156,7 @@ impl State {
         self.approved.extend(steps.map(key));
     }
 
-    /// Lets a fault strike that does not depend on what the step is.
+    /// Injects the faults that do not depend on the kind of step.
     fn before_step(&mut self) {
         self.before.get_or_insert_with(|| self.world.clone());
         match self.fault.filter(|(after, _)| self.steps_taken >= *after) {
@@ -191,7 +194,7 @@ impl State {
         }
     }
 
-    /// Performs the step while a client writes, and checks what it cost.
+    /// Performs the step while a client writes, and checks that it lost no quorum and no write.
     fn watch(&mut self, step: &Step, intent: &Intent) -> Result<(), Halt> {
         let world = &mut self.world;
         let via = Hosts { world }.via(step).filter(|&via| world.quorum_of(via).is_some());
@@ -271,7 +274,7 @@ impl Steps for &Run<'_> {
     }
 }
 
-/// Judged from the world, and not from what the plan believes of it.
+/// This is judged from the simulated hosts, and not from what the plan assumes about them.
 fn harms_a_member(step: &Step, world: &World) -> bool {
     let host = world.index_of(&step.host);
     let store = host.and_then(|host| world.machines[host].sound_store());

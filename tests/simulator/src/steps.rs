@@ -7,6 +7,7 @@ use quorate_planner::plan::{self, Action, Step};
 use super::store::{Entry, Operation};
 use super::world::World;
 
+/// Why a step stopped the run.
 pub enum Halt {
     Failed(String),
     /// The step should never have been tried.
@@ -19,6 +20,7 @@ impl From<String> for Halt {
     }
 }
 
+/// Performs plan steps on the simulated hosts.
 pub struct Hosts<'a> {
     pub world: &'a mut World,
 }
@@ -40,7 +42,11 @@ impl Hosts<'_> {
         let are_up = counted.map(|planned| self.world.index_of(planned.label())).all(|host| {
             host.is_some_and(|host| self.world.quorum_of(host).is_some() && self.world.machines[host].can_be_asked())
         });
-        if are_up && step.expects_members(&members) { Ok(()) } else { Err("the premise is gone".to_owned()) }
+        if are_up && step.expects_members(&members) {
+            Ok(())
+        } else {
+            Err("the precondition no longer holds".to_owned())
+        }
     }
 
     pub fn perform(&mut self, step: &Step) -> Result<(), Halt> {

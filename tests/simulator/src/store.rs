@@ -1,4 +1,4 @@
-//! A member's data directory, as a raft log.
+//! Models a member's data directory as a raft log.
 
 use std::collections::{BTreeMap, BTreeSet};
 
@@ -6,6 +6,7 @@ use itertools::Itertools;
 use quorate_planner::disk::{Identity, Key, Keys, Log, Position, Stamp};
 use quorate_planner::member::{Member, MemberId, Url};
 
+/// What a log entry does.
 #[derive(Clone, Debug, PartialEq)]
 pub enum Operation {
     Add(Member),
@@ -18,6 +19,7 @@ pub enum Operation {
     Elected,
 }
 
+/// A raft log entry.
 #[derive(Clone, Debug, PartialEq)]
 pub struct Entry {
     pub term: u64,
@@ -25,6 +27,7 @@ pub struct Entry {
     pub operation: Operation,
 }
 
+/// One member's raft log and commit index.
 #[derive(Clone, Debug)]
 pub struct Store {
     pub identity: Identity,

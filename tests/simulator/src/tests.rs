@@ -1,4 +1,4 @@
-//! The promises, checked on random cases.
+//! Checks the invariants on random cases.
 
 use std::cell::Cell;
 
@@ -81,8 +81,8 @@ impl Case {
     }
 }
 
-/// The cluster that the run took for the authoritative one serves as well as it did, but for what the command asked for
-/// and for members whose start was made to fail.
+/// Checks that the cluster which the run took as authoritative serves as well as before, apart from what the command
+/// asked for and from members whose start was made to fail.
 fn check_no_worse(outcome: &Outcome, after: &World, intent: &Intent) -> Result<(), String> {
     let Some(mut before) = outcome.before.clone() else { return Ok(()) };
     before.silence(u8::MAX, None);
@@ -122,7 +122,8 @@ fn check_finished(world: &World, intent: &Intent) -> Result<(), String> {
     let observation = view::observe(world);
     match plan(&observation, intent, &PlanOptions::default()) {
         Ok(plan) if plan.is_empty() || matches!(intent, Intent::Restart) => {}
-        // A host that is named to join is never the real side, even once it is the whole cluster beside a stray.
+        // A host that is named to join is never taken as the authoritative cluster, even once it is the whole cluster
+        // and the only other host is in another cluster.
         Err(Refusal::ForeignData { .. })
             if !intent.repeats() && world.quorums.iter().all(|quorum| quorum.hosts.len() == 1) => {}
         other => return Err(format!("a finished command still has something to say: {other:?}")),
@@ -135,7 +136,7 @@ fn check_finished(world: &World, intent: &Intent) -> Result<(), String> {
     }
 }
 
-/// A recovery may refuse only for lack of a voter's data, or because it cannot tell which history to keep.
+/// A recovery may refuse only for lack of a voter's data, or because it cannot tell which raft log to keep.
 fn check_refusal(world: &World, intent: &Intent, refusal: &Refusal) -> Result<(), String> {
     let stores =
         || world.machines.iter().filter(|machine| !machine.is_dead).filter_map(|machine| machine.store.as_ref());
@@ -228,7 +229,7 @@ fn runner(cases: u32) -> TestRunner {
     TestRunner::new_with_rng(Config { cases, failure_persistence: None, ..Config::default() }, random)
 }
 
-/// Refusing everything would keep every promise, so most cases must also end well.
+/// Refusing everything would keep every invariant, so most cases must also end well.
 fn holds_under_a_fault(cases: u32, any_case: impl Strategy<Value = Case>) {
     let finished = Cell::new(0);
     let outcome = runner(cases).run(&(any_case, any_operator()), |(case, operator)| {

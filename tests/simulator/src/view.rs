@@ -1,4 +1,4 @@
-//! What the observer would report of the world.
+//! Builds the observation that real hosts in the simulated state would give.
 
 use std::cell::RefCell;
 use std::collections::BTreeMap;

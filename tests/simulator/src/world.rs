@@ -1,4 +1,4 @@
-//! Hosts, and what raft and etcd's membership rules make of them.
+//! Models the hosts, and how raft and etcd's membership rules act on them.
 
 use std::cmp::Reverse;
 use std::collections::BTreeSet;
@@ -12,6 +12,7 @@ use quorate_planner::version::Version;
 
 use super::store::{Entry, Operation, Store};
 
+/// One simulated host.
 #[derive(Clone, Debug)]
 pub struct Machine {
     pub name: String,
@@ -43,6 +44,7 @@ pub struct Quorum {
     pub members: Vec<Member>,
 }
 
+/// All simulated hosts, their quorums, and the writes that were acknowledged to clients.
 #[derive(Clone, Debug)]
 pub struct World {
     pub version: Version,

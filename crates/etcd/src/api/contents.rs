@@ -1,4 +1,4 @@
-//! The keys that a running member holds.
+//! Reads the keys of a running member through its API.
 
 use std::time::Duration;
 
@@ -21,7 +21,7 @@ impl Client {
     /// `v2_export` ask for each hidden key in `known`, such as those that `disk::keys` found.
     pub fn with_hidden_keys(&self, known: &Keys) -> Self {
         let names = known.entries.keys().filter(|key| key.api == Api::V2).map(|key| String::from_utf8_lossy(&key.name));
-        // Asking for a hidden directory lists all in it that is not hidden again.
+        // Asking for a hidden directory lists everything in it, except names that are themselves hidden.
         let mut hidden: Vec<_> = names.filter_map(|name| v2::innermost_hidden(&name).map(str::to_owned)).collect();
         hidden.sort();
         hidden.dedup();
@@ -96,7 +96,7 @@ impl Client {
                 GetOptions::new().with_from_key().with_serializable().with_revision(revision).with_limit(limit);
             etcd.kv_client().max_decoding_message_size(MOST_PAGE_BYTES).get(from, Some(options)).await
         };
-        // The first page is small, and shows as quickly as any request that a member does not answer.
+        // The first page is small, so it gets the usual time-out, and a member that does not answer is noticed early.
         let timeout = if revision == 0 { self.timeout } else { self.timeout.max(PAGE_TIMEOUT) };
         match self.grpc.call(timeout, read).await {
             Err(ApiError::TooLarge) if limit > 1 => Ok(None),

@@ -1,4 +1,4 @@
-//! One cluster's entry at a v2 discovery service, reached from a host as etcd itself would reach it.
+//! Reads and writes one cluster's entry at a v2 discovery service. Requests leave from a host, as etcd's own do.
 
 use std::sync::Arc;
 use std::time::Duration;
@@ -20,6 +20,7 @@ use crate::tls::Identity;
 const TIMEOUT: Duration = Duration::from_secs(15);
 const SIZE_KEY: &str = "_config/size";
 
+/// A client for one cluster's entry at a discovery service.
 #[derive(Clone)]
 pub struct Entry {
     connection: Connection,

@@ -1,7 +1,8 @@
-//! What etcd's refusals mean.
+//! Turns etcd's error messages into typed errors.
 
 use quorate_base::error::Error;
 
+/// Why a request to etcd failed.
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
 pub enum ApiError {
     #[error("cannot reach etcd: {0}")]
@@ -49,7 +50,7 @@ pub enum ApiError {
 }
 
 impl ApiError {
-    /// Whether the same request may succeed later with nobody doing anything.
+    /// Whether the same request may succeed later without the operator's help.
     pub fn is_transient(&self) -> bool {
         use ApiError::*;
         matches!(
@@ -58,7 +59,7 @@ impl ApiError {
         )
     }
 
-    /// A few words that quote nothing from etcd, whose messages can name keys.
+    /// A short description for the debug log. It quotes nothing from etcd, whose messages can name keys.
     pub(super) fn kind(&self) -> &'static str {
         match self {
             Self::Unreachable(_) => "unreachable",
@@ -103,7 +104,7 @@ impl ApiError {
             "rpc not supported for learner" => Self::NotForLearner,
             "corrupt cluster" => Self::Corrupt,
             "authentication is not enabled" => Self::AuthNotEnabled,
-            // This one is tonic's, and goes on with the sizes.
+            // This message comes from tonic, and ends with the sizes.
             _ if reason.contains("message length too large") => Self::TooLarge,
             "server stopped" | "not capable" => Self::Unreachable(message.to_owned()),
             "context deadline exceeded" => Self::TimedOut,

@@ -1,4 +1,4 @@
-//! One gRPC connection, made when it is needed and made again when it breaks, and the login that goes with it.
+//! Manages the gRPC connection to one member: it connects on demand, reconnects, and logs in where etcd requires it.
 
 use std::collections::BTreeSet;
 use std::sync::Arc;
@@ -18,7 +18,7 @@ use super::ApiError;
 use super::trace::Trace;
 use super::transport::{Endpoint, Protocol, within};
 
-/// How often to look whether a learner has applied a login, and whether more members have become known.
+/// How often to check whether a learner has applied a login, and whether more members have become known.
 const POLL: Duration = Duration::from_millis(50);
 const TRIES_PER_TOKEN: usize = 10;
 /// A login that takes longer than this is either waiting for a quorum or hashing on a busy host.
@@ -28,6 +28,7 @@ const TOKEN_HEADER: HeaderName = HeaderName::from_static("token");
 
 type Token = HeaderValue;
 
+/// A gRPC connection to one member, with its authentication token.
 pub struct Grpc {
     endpoint: Endpoint,
     state: Mutex<State>,
@@ -93,7 +94,7 @@ impl Grpc {
         Box::pin(self.bounded(timeout, work))
     }
 
-    /// Logs in and sends the request. `lacks_quorum` is true for as long as nothing has shown that there is a quorum.
+    /// Logs in and sends the request. `lacks_quorum` stays true until some answer proves that there is a quorum.
     async fn send_as<T, F>(
         &self,
         user @ (name, password): &(String, String),
@@ -183,7 +184,7 @@ impl Grpc {
         Ok(token)
     }
 
-    /// One request. etcd-client can only use a token from its own login, so the channel adds ours.
+    /// Sends one request. etcd-client can only use a token from its own login, so the channel adds ours.
     async fn send<T, F>(
         &self,
         token: Option<Token>,
@@ -213,7 +214,7 @@ impl Grpc {
         work: impl Future<Output = Result<T, ApiError>>,
     ) -> Result<T, ApiError> {
         let outcome = within(timeout, work).await;
-        // A connection that fell silent may be to a process that no longer exists.
+        // A connection that stopped answering may lead to a process that no longer exists.
         if let Err(ApiError::TimedOut | ApiError::Unreachable(_) | ApiError::Tls(_)) = outcome {
             *self.state.lock() = State::default();
         }

@@ -1,4 +1,4 @@
-//! HTTP/1.1 for the v2 API, the peer port and discovery services.
+//! Sends HTTP/1.1 requests to the v2 API, the peer port and discovery services.
 
 use std::time::Duration;
 
@@ -27,6 +27,7 @@ pub fn escape_path(path: &str) -> String {
     utf8_percent_encode(path, RESERVED_IN_PATHS).to_string()
 }
 
+/// An HTTP request: its method, its path with the query, and its body.
 #[derive(Clone)]
 pub struct Request {
     method: Method,
@@ -53,6 +54,7 @@ impl Request {
     }
 }
 
+/// An HTTP response, with its whole body.
 pub struct Answer {
     pub status: StatusCode,
     headers: HeaderMap,
@@ -73,7 +75,7 @@ impl Answer {
         self.status == StatusCode::NOT_FOUND
     }
 
-    /// The v2 API's own number for a refusal, which says more than the status does.
+    /// The v2 API's `errorCode`, which is more specific than the HTTP status.
     pub fn error_code(&self) -> Option<u64> {
         let body = self.status.is_client_error().then(|| serde_json::from_slice::<serde_json::Value>(&self.body));
         body?.ok()?["errorCode"].as_u64()
@@ -119,7 +121,7 @@ impl Answer {
 
 type Driver = Box<http1::Connection<TokioIo<Box<dyn Stream>>, Full<Bytes>>>;
 
-/// Requests in a row over one connection, which ends with the session.
+/// A series of requests over one connection, which is closed when the session is dropped.
 pub struct Session<'a> {
     endpoint: &'a Endpoint,
     timeout: Duration,
@@ -186,7 +188,7 @@ async fn connect(endpoint: &Endpoint) -> Result<(SendRequest<Full<Bytes>>, Drive
     Ok((sender, Box::new(driver)))
 }
 
-/// The time-out bounds each silence, so that a large answer on a slow link still arrives.
+/// The time-out applies to each pause in the data, so that a large answer on a slow link still arrives.
 async fn exchange(
     sender: &mut SendRequest<Full<Bytes>>,
     request: hyper::Request<Full<Bytes>>,

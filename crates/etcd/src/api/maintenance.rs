@@ -1,4 +1,4 @@
-//! A member's health, and the maintenance of its backend.
+//! etcd's maintenance API: status, alarms, hashes, compaction, defragmentation and snapshots.
 
 use std::time::Duration;
 
@@ -20,8 +20,8 @@ const CHECKSUM_SIZE: usize = 32;
 const SAMPLED_KEYS: i64 = 1000;
 
 impl Client {
-    /// The leader that it names may be long gone. It needs no quorum, except for a login: from 3.4.42 and 3.5.28, a
-    /// cluster with authentication gives its status only to a user.
+    /// The leader that the status names may be long gone. The request needs no quorum unless it needs a login: from
+    /// 3.4.42 and 3.5.28, a cluster with authentication gives its status only to a user.
     pub async fn status(&self) -> Result<Status, ApiError> {
         if !self.serves_v3().await? {
             return v2::cluster::status(self.http(), self.version).await;
@@ -81,7 +81,8 @@ impl Client {
         }
         let mut outcome = self.read_as_nobody(GetOptions::new().with_serializable()).await;
         if outcome.is_ok() && self.endpoint.url.is_tls() && self.version.series() >= (3, 2) {
-            // From 3.2 our certificate may have named a user who can read. Only a login tells, which needs quorum.
+            // From 3.2 our certificate may name a user who can read, so only a login shows whether authentication is
+            // on. A login needs quorum.
             outcome = self.grpc.call_as(Some(("", "")), self.timeout, |_| async { Ok(()) }).await;
         }
         match outcome {
@@ -144,7 +145,7 @@ impl Client {
         Ok((answer.count(), digest.finalize().into()))
     }
 
-    /// Returns once this member has dropped the history, so that defragmenting it then frees the space.
+    /// Returns once this member has dropped the old revisions, so that defragmenting it then frees the space.
     pub async fn compact(&self, revision: i64) -> Result<(), ApiError> {
         self.require(self.version.has_v3_api(), "history to compact")?;
         let compact = |mut etcd: etcd_client::Client| async move {
@@ -173,7 +174,7 @@ impl Client {
         let (mut next, mut stream) = self.grpc.call(timeout, open).await?;
 
         let (mut hasher, mut done, mut total) = (Sha256::new(), 0, None);
-        // The last bytes so far, which are the checksum if nothing follows.
+        // The last bytes received so far. At the end of the stream they are the checksum.
         let mut tail = Vec::new();
         while let Some(message) = next {
             let blob = message.blob();

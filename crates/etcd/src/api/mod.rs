@@ -38,7 +38,7 @@ const DEFAULT_TIMEOUT: Duration = Duration::from_secs(5);
 pub struct Access {
     /// The host's name in the inventory.
     pub host: Option<String>,
-    /// Weak because the list holds each host's `Access` in turn.
+    /// The client ports of the other hosts. The reference is weak because that list holds each host's `Access`.
     pub others: Weak<KnownEndpoints>,
     pub tls: Option<tls::Identity>,
     pub self_signed: Option<Arc<SelfSigned>>,
@@ -67,7 +67,7 @@ impl fmt::Debug for Access {
 #[derive(Clone)]
 pub struct Client {
     endpoint: Endpoint,
-    /// Another port than that of gRPC where `listen-client-http-urls` is set.
+    /// This differs from the gRPC port where `listen-client-http-urls` is set.
     http_endpoint: Endpoint,
     grpc: Arc<Grpc>,
     version: Version,
@@ -90,7 +90,7 @@ impl Client {
         Self { http_endpoint: self.endpoint.at(url), ..self }
     }
 
-    /// The same connection with another limit on each request.
+    /// The same connection with a different time-out for each request.
     pub fn with_timeout(&self, timeout: Duration) -> Self {
         Self { timeout, ..self.clone() }
     }
@@ -111,7 +111,7 @@ impl Client {
         Session::new(&self.http_endpoint, self.timeout)
     }
 
-    /// Old servers ignore what they do not know, so a feature is refused here and not left to them.
+    /// Old servers ignore fields that they do not know, so an unsupported feature is refused here before it is sent.
     fn require(&self, is_supported: bool, feature: &str) -> Result<(), ApiError> {
         if is_supported { Ok(()) } else { Err(ApiError::Other(format!("etcd {} has no {feature}", self.version))) }
     }

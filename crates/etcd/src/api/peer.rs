@@ -1,4 +1,4 @@
-//! The questions that a member answers at its peer port. They need no quorum and no user, and a learner answers them too.
+//! Sends requests to a member's peer port. They need no quorum and no user, and a learner answers them too.
 
 use std::time::Duration;
 

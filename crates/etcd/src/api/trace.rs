@@ -1,11 +1,12 @@
-//! The line that `-v` shows for each request. It names no key, user or token, and so quotes none of etcd's messages.
+//! Logs the line that `-v` shows for each request. It names no key, user or token, and so quotes none of etcd's
+//! messages.
 
 use std::sync::Arc;
 use std::time::Instant;
 
 use parking_lot::Mutex;
 
-/// Logs when it is dropped, so that a request which was given up is shown too.
+/// The log line of one request. It is written on drop, so that an abandoned request is shown too.
 pub struct Trace<'a> {
     host: &'a str,
     /// Shared because only the channel learns which gRPC method is called.

@@ -1,4 +1,4 @@
-//! A byte stream to one of etcd's ports, through the host and inside TLS if the URL asks for it.
+//! Opens a byte stream to one of etcd's ports, through the host's SSH connection, with TLS if the URL asks for it.
 
 use std::collections::BTreeMap;
 use std::io;
@@ -23,12 +23,14 @@ use crate::tls::{self, Names};
 pub trait Stream: AsyncRead + AsyncWrite + Unpin + Send {}
 impl<T: AsyncRead + AsyncWrite + Unpin + Send> Stream for T {}
 
+/// The HTTP version to use on a connection. gRPC needs HTTP/2.
 #[derive(Clone, Copy)]
 pub enum Protocol {
     Http1,
     Http2,
 }
 
+/// One port of etcd, with the connection and the credentials that reach it.
 #[derive(Clone)]
 pub struct Endpoint {
     connection: Connection,
@@ -88,7 +90,8 @@ impl Endpoint {
         all.0.lock().values().filter(|other| other.host() != self.host()).cloned().collect()
     }
 
-    /// What we trust and present. A gateway shows a voter's certificate, so the other hosts' own are trusted too.
+    /// The certificates to trust and to present. A gateway passes on a voter's certificate, so the other hosts'
+    /// certificates are trusted too.
     async fn identity(&self) -> tls::Identity {
         let mut identity = self.access.tls.clone().unwrap_or_default();
         if let Some(own) = &self.access.self_signed {

@@ -1,4 +1,4 @@
-//! What etcd keeps in its bbolt database.
+//! Reads etcd's backend, the bbolt database at `member/snap/db`.
 
 use std::collections::{BTreeMap, BTreeSet};
 
@@ -16,11 +16,12 @@ use super::proto::KeyValue;
 /// etcd reads every page as it starts. Past this size, doing the same over SSH would hold up a recovery.
 const LARGEST_CHECKED_WHOLE: u64 = 32 << 20;
 
+/// What a backend records besides its keys: its raft index, compaction, version, members and authentication.
 #[derive(Clone, Debug, Default)]
 pub struct Summary {
     /// The index of the last entry that it has applied, or 0 if that was never saved.
     pub applied: u64,
-    /// The revision up to which history has been dropped, or is being dropped.
+    /// The revision up to which the keys have been compacted, or are being compacted.
     pub compacted: i64,
     pub has_authentication: bool,
     /// The newer of the cluster version and the storage version, if either is recorded.
@@ -37,6 +38,7 @@ pub struct Revision {
     pub pair: KeyValue,
 }
 
+/// An open backend database.
 pub struct Backend<'a> {
     bolt: Bolt<'a>,
     buckets: BTreeMap<Vec<u8>, Bucket>,
@@ -79,12 +81,12 @@ impl<'a> Backend<'a> {
         Ok(summary)
     }
 
-    /// Visits the history of all keys, oldest first.
+    /// Visits every stored revision of every key, oldest first.
     pub fn revisions(&self, visit: impl FnMut(Revision)) -> Reading<()> {
         self.walk_revisions(Coverage::All, visit)
     }
 
-    /// Looks for pages on which etcd would crash: at all of them in a small database, and at a sample in a large one.
+    /// Looks for pages on which etcd would crash. It checks all pages of a small database, and a sample of a large one.
     pub fn check(&self) -> Reading<()> {
         let coverage = if self.bolt.size() <= LARGEST_CHECKED_WHOLE { Coverage::All } else { Coverage::Sample };
         self.walk_revisions(coverage, drop)?;
@@ -120,7 +122,7 @@ impl<'a> Backend<'a> {
     }
 }
 
-/// The key is the revision, `_` and the change's place within it, followed by `t` for a deletion.
+/// The key is the main revision, `_` and the sub-revision, followed by `t` for a deletion.
 fn revision(key: &[u8], value: Bytes) -> Option<Revision> {
     let (number, rest) = key.split_first_chunk()?;
     let is_deletion = match rest {

@@ -77,6 +77,7 @@ pub enum Coverage {
 /// Takes a key and its value, and returns an error if they are malformed.
 pub type Visitor<'a> = dyn FnMut(&[u8], Bytes) -> Result<(), String> + 'a;
 
+/// An open bbolt file, as of its latest valid transaction.
 pub struct Bolt<'a> {
     files: &'a dyn Files,
     path: &'a str,
@@ -185,7 +186,7 @@ impl<'a> Bolt<'a> {
         if ranges.is_empty() {
             return Ok(Vec::new());
         }
-        // bbolt reuses no page of a transaction until a later one has been committed, which this would show.
+        // The meta pages are read again to detect a newer commit, since only then can bbolt have reused our pages.
         ranges.push(0..self.meta.page_size + BLOCK);
         let mut bytes = self.files.read(self.path, &ranges)?;
         if bytes.len() as u64 != ranges.iter().map(|range| range.end - range.start).sum::<u64>() {
@@ -223,7 +224,7 @@ struct Walk<'a, 'b> {
     bolt: &'a Bolt<'a>,
     coverage: Coverage,
     visitor: &'a mut Visitor<'b>,
-    /// A sound tree visits no page twice, so this bounds the work on one that loops.
+    /// A valid tree visits no page twice, so this limit stops the walk of a corrupt tree that loops.
     pages_left: u64,
     last_key: Option<Vec<u8>>,
 }
@@ -253,7 +254,7 @@ impl Walk<'_, '_> {
         let mut children = Vec::new();
         let mut rest = first_pages.as_slice();
         while !rest.is_empty() {
-            // Nodes that run on over further pages are fetched again, whole, a few megabytes at a time.
+            // Nodes with overflow pages are fetched again in full, a few megabytes at a time.
             let totals = rest.iter().scan(0, |total, page| {
                 *total += Header::of(page).pages * page_size;
                 Some(*total)

@@ -1,4 +1,4 @@
-//! What a log entry asks for. Values are reduced to digests at once, so that memory does not grow with them.
+//! Decodes raft log entries. Values are reduced to digests at once, so that memory does not grow with them.
 
 use bytes::Bytes;
 use prost::Message;
@@ -10,7 +10,7 @@ use super::{StoredMember, proto, v2_store, v3_store};
 pub const NORMAL_ENTRY: i32 = 0;
 pub const MEMBERSHIP_ENTRY: i32 = 1;
 
-/// Client writes are most of a log, and only a listing of keys needs them.
+/// Whether to decode client writes. They are most of a log, and only a listing of keys needs them.
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub enum Detail {
     Membership,
@@ -18,18 +18,20 @@ pub enum Detail {
     Keys,
 }
 
+/// The change that one log entry requests.
 pub enum Change {
     Cluster(ClusterChange),
     V2(v2_store::Write),
     V3(v3_store::Write),
 }
 
+/// A change to the member list or to the cluster's version.
 pub enum ClusterChange {
     Add(StoredMember),
     Promote(MemberId),
     Remove(MemberId),
     Update(StoredMember),
-    /// A member that has started tells its name and client URLs.
+    /// A member that has started publishes its name and client URLs.
     Publish(StoredMember),
     Version(String),
 }
@@ -44,7 +46,7 @@ pub enum V2Kind {
     Other,
 }
 
-/// The change is `None` if the entry changes nothing that is asked about.
+/// The change is `None` if the entry changes nothing that `detail` covers.
 pub fn decode(entry: &proto::Entry, detail: Detail) -> Result<(Option<Change>, V2Kind), String> {
     if entry.kind == MEMBERSHIP_ENTRY {
         return membership(&entry.data).map(|change| (Some(Change::Cluster(change)), V2Kind::NotV2));
@@ -53,7 +55,7 @@ pub fn decode(entry: &proto::Entry, detail: Detail) -> Result<(Option<Change>, V
         change @ Some(Change::Cluster(_)) => (change, V2Kind::Metadata),
         change => (change, V2Kind::Other),
     };
-    // v2 requests are logged bare, with nothing but their method to tell them from the v3 envelope.
+    // v2 requests are logged without the v3 envelope, and only their method tells the two apart.
     let is_bare = |request: &proto::V2Request| {
         matches!(&request.method[..], b"PUT" | b"POST" | b"DELETE" | b"SYNC" | b"QGET" | b"GET" | b"HEAD")
     };
@@ -76,12 +78,13 @@ pub fn decode(entry: &proto::Entry, detail: Detail) -> Result<(Option<Change>, V
     Ok((change, V2Kind::NotV2))
 }
 
-/// Tells this entry from any other that could stand at its index.
+/// A checksum that tells this entry from any other entry at the same index.
 pub fn mark(entry: &proto::Entry) -> u32 {
     let head = crc32c::crc32c(&[entry.term.to_le_bytes(), i64::from(entry.kind).to_le_bytes()].concat());
     let change = (entry.kind == MEMBERSHIP_ENTRY).then(|| proto::ConfChange::decode(entry.data.clone()).ok()).flatten();
     match change {
-        // No client asked for these: each founder writes its own, with the names from its own settings.
+        // No client requested these. Each initial member writes its own at bootstrap, with the names from its own
+        // settings.
         Some(change) if change.request == 0 => {
             crc32c::crc32c_append(head, &proto::ConfChange { context: Bytes::new(), ..change }.encode_to_vec())
         }
@@ -145,7 +148,7 @@ fn v2(request: &proto::V2Request, detail: Detail) -> Option<Change> {
     }))
 }
 
-/// v2 texts leave etcd as JSON, in its answers and its snapshots, where each byte that is not UTF-8 is replaced.
+/// v2 strings leave etcd as JSON, in its answers and its snapshots, where each byte that is not UTF-8 is replaced.
 fn as_served(bytes: &[u8]) -> String {
     let mut text = String::with_capacity(bytes.len());
     for chunk in bytes.utf8_chunks() {

@@ -1,4 +1,4 @@
-//! Gathers the client keys of a data directory, or as many as its damage allows.
+//! Lists the client keys in a data directory. If it is damaged, lists those that can still be read.
 
 use quorate_base::error::Result;
 use quorate_planner::disk::Keys;
@@ -13,7 +13,7 @@ use super::v3_store::V3Store;
 
 pub fn keys(files: &dyn Files, listing: &Listing) -> Result<Keys> {
     let mut keys = Keys { complete: true, ..Keys::default() };
-    // The backend goes first, so that on a running member the log reaches at least as far.
+    // The backend is read first, so that on a running member the log reaches at least as far.
     let mut v3 = V3Store::new(&Summary::default());
     let current = listing.backend.as_ref().map(|file| restore(files, file, &mut v3));
     let history = read_history(&mut keys, files, listing, Detail::Keys, current.as_ref())?;
@@ -65,7 +65,8 @@ fn read_history(
     Ok(history)
 }
 
-/// With no summary of a whole backend, every entry that was read is replayed over what there is.
+/// If the backend could not be read in full, there is no summary, and every entry is replayed over the keys that were
+/// read.
 fn replay(keys: &mut Keys, history: &History, mut v3: V3Store, summary: Option<&Summary>) -> Result<()> {
     let mut v2 = V2Store::new(&salvage(keys, history.snapshot.store())?.unwrap_or_default());
     let mut membership = salvage(keys, history.membership(summary))?.unwrap_or_default();
@@ -91,11 +92,11 @@ fn replay(keys: &mut Keys, history: &History, mut v3: V3Store, summary: Option<&
     Ok(())
 }
 
-/// Goes on past damage, but not past a host that cannot be read.
+/// Damage only marks the keys as incomplete, whereas a host that cannot be read is an error.
 fn salvage<T>(keys: &mut Keys, reading: Reading<T>) -> Result<Option<T>> {
     match reading {
         Ok(value) => Ok(Some(value)),
-        Err(Fault::Unseen(error)) => Err(error),
+        Err(Fault::Unreadable(error)) => Err(error),
         Err(Fault::Damage(_) | Fault::Changed) => {
             keys.complete = false;
             Ok(None)

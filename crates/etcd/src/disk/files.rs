@@ -1,4 +1,4 @@
-//! Ranged reads, from a host or from this machine.
+//! Reads byte ranges of files, on a host or on this machine.
 
 use std::fmt::Display;
 use std::io::{Read, Seek, SeekFrom};
@@ -18,11 +18,11 @@ pub const READ_TIMEOUT: Duration = Duration::from_secs(60);
 
 pub type Reading<T> = Result<T, Fault>;
 
-/// Why a reading stopped.
+/// Why a file could not be read to its end.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub enum Fault {
-    /// Nothing is known about the files.
-    Unseen(Error),
+    /// The files could not be read, so nothing is known about them.
+    Unreadable(Error),
     Damage(String),
     /// A running etcd wrote to the file meanwhile.
     Changed,
@@ -37,22 +37,22 @@ impl Fault {
         Self::Damage(format!("{path}, offset {offset}: {cause}"))
     }
 
-    /// The files may be sound, but they are beyond this reader.
+    /// The files may be intact, but this reader does not support them.
     pub fn unsupported(path: &str, cause: impl Display) -> Self {
-        Self::Unseen(Error::refused(format!("{path}: {cause}")))
+        Self::Unreadable(Error::refused(format!("{path}: {cause}")))
     }
 }
 
 impl From<Error> for Fault {
     fn from(error: Error) -> Self {
-        Self::Unseen(error)
+        Self::Unreadable(error)
     }
 }
 
 impl From<Fault> for Error {
     fn from(fault: Fault) -> Self {
         match fault {
-            Fault::Unseen(error) => error,
+            Fault::Unreadable(error) => error,
             Fault::Damage(problem) => Error::failed(problem),
             Fault::Changed => Error::failed("the files kept changing while they were read"),
         }
@@ -60,7 +60,7 @@ impl From<Fault> for Error {
 }
 
 pub trait Files {
-    /// The ranges' bytes, read in order and joined. They are fewer where the file ends first.
+    /// The ranges' bytes, read in order and joined. The result is shorter if the file ends first.
     fn read(&self, path: &str, ranges: &[Range<u64>]) -> Result<Bytes>;
 
     fn read_range(&self, path: &str, range: Range<u64>) -> Result<Bytes> {

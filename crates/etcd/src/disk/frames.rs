@@ -1,7 +1,8 @@
-//! The records of one WAL segment.
+//! Reads and writes the records of one WAL segment.
 //!
 //! A frame is an 8-byte header, a record, and padding to a multiple of 8. The header's low 56 bits are the record's
-//! length; if its top bit is set, the lowest three of that byte are the padding's. A header of zero ends the segment.
+//! length; if its top bit is set, the lowest three bits of that byte are the padding's length. A header of zero ends
+//! the segment.
 
 use bytes::Bytes;
 use prost::Message;
@@ -31,10 +32,11 @@ pub struct End {
     pub crc: u32,
     /// etcd 2 neither writes nor reads padding.
     pub is_padded: bool,
-    /// A record follows that a crash left half written.
+    /// Whether a record follows that a crash left half written.
     pub is_torn: bool,
 }
 
+/// A reader of the records in one WAL segment.
 pub struct Frames<'a> {
     files: &'a dyn Files,
     path: &'a str,

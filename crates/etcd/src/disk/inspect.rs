@@ -1,4 +1,4 @@
-//! Puts log, raft snapshot and backend together as etcd does when it starts, and says why it could not.
+//! Loads the log, the raft snapshot and the backend as etcd does when it starts, and says why etcd would fail.
 
 use quorate_base::error::Result;
 use quorate_planner::disk::{Data, Disk, Identity, Log};
@@ -19,7 +19,7 @@ pub fn identify(files: &dyn Files, listing: &Listing) -> Result<Disk> {
 
 pub fn read(files: &dyn Files, listing: &Listing) -> Result<Disk> {
     classify(files, listing, |newest| {
-        let Sound { wal, log, .. } = Sound::load(files, listing)?;
+        let IntactData { wal, log, .. } = IntactData::load(files, listing)?;
         let identity = wal.identity.map_or_else(|| identity_in(files, newest), Ok)?;
         Ok(Data { identity, log: Some(log) })
     })
@@ -43,7 +43,7 @@ fn identity_in(files: &dyn Files, segment: &str) -> Reading<Identity> {
     read_identity(&mut Frames::new(files, segment, 0), segment)
 }
 
-/// With no log, anything else that holds data shows that the log was lost.
+/// Checks a directory that has no log. If any other file holds data, the log was lost.
 pub fn check_empty(files: &dyn Files, listing: &Listing) -> Reading<()> {
     if let Some(path) = &listing.misnamed_segment {
         return Err(Fault::damage(path, "this is not the name of a log segment, and there is no other"));
@@ -62,18 +62,18 @@ pub fn check_empty(files: &dyn Files, listing: &Listing) -> Reading<()> {
     })
 }
 
-/// A data directory on which etcd could start.
-pub struct Sound {
+/// The contents of a data directory on which etcd could start.
+pub struct IntactData {
     pub wal: Wal,
     pub log: Log,
     pub version: Option<Version>,
-    /// A running etcd was seen writing to it.
+    /// Whether a running etcd wrote to it while it was read.
     pub is_in_use: bool,
 }
 
-impl Sound {
+impl IntactData {
     pub fn load(files: &dyn Files, listing: &Listing) -> Reading<Self> {
-        // The backend goes first: on a running member it would otherwise be ahead of the log that we read.
+        // The backend is read first, since on a running member it would otherwise be ahead of the log that we read.
         let current = listing.backend.as_ref().map(|file| checked_summary(files, file));
         let (history, outcome) = History::load_beside(files, listing, Detail::Membership, current.as_ref());
         outcome?;
@@ -89,7 +89,7 @@ impl Sound {
         log.legacy =
             super::log::legacy(&history.wal, &history.snapshot, summary.as_ref().map(|summary| summary.applied));
         history.check_commit(listing, &log)?;
-        // A backend that etcd is writing to cannot be compared with the log, and its being in use shows that it works.
+        // A backend that etcd is writing to cannot be compared with the log, and the writes show that it works.
         if !is_in_use {
             history.check_backend(listing, summary.as_ref(), &log, membership.version)?;
         }
@@ -146,7 +146,7 @@ impl History {
         let candidates = listing.snapshots.iter().map(|file| RaftSnapshot::load(files, file));
         for candidate in candidates {
             match candidate.map(|snapshot| Self::after(snapshot, files, listing, detail)) {
-                // A crash between saving a snapshot and logging that leaves a file which etcd ignores.
+                // A crash between saving a snapshot and recording it in the log leaves a file that etcd ignores.
                 Ok((history, Ok(()))) if !history.is_recorded() => {
                     passed_over.get_or_insert((
                         format!("{}: the log does not reach it", history.snapshot.path),
@@ -173,7 +173,8 @@ impl History {
         (Self { snapshot, wal, members_in: None }, outcome)
     }
 
-    /// If the older snapshot fails too, reports both problems, and keeps the newer one, which has more to salvage.
+    /// If the older snapshot fails too, reports both problems, and keeps the newer one, from which more keys can be
+    /// read.
     fn explain(
         history: Self,
         outcome: Reading<()>,
@@ -191,7 +192,7 @@ impl History {
         self.wal.snapshots.contains(&self.snapshot.position) && self.snapshot.position.index <= self.wal.state.commit()
     }
 
-    /// The backend that came with the snapshot, if etcd stopped before it took the place of the `current` one.
+    /// The backend that the leader sent with the snapshot, if etcd stopped before it replaced the `current` one.
     pub fn received_backend<'a>(&self, listing: &'a Listing, current: Option<&Reading<Summary>>) -> Option<&'a File> {
         let index = self.snapshot.position.index;
         let is_behind = current.is_none_or(|summary| summary.as_ref().is_ok_and(|summary| summary.applied < index));

@@ -7,7 +7,7 @@ list() {
         *"No such file or directory") ;;
         *) printf '%s\n' "$complaint" >&2 && return 1 ;;
         esac
-        # A link to nowhere is more likely a volume that is not mounted than a directory that was emptied.
+        # A dangling symlink more likely means an unmounted volume than lost data.
         part=$2
         while [ ! -e "$part" ]; do
             if [ -L "$part" ]; then

@@ -1,4 +1,4 @@
-//! Which of etcd's files are there.
+//! Lists the WAL segments, raft snapshots and backends in a data directory.
 
 use quorate_base::error::{Error, Result};
 use quorate_base::quote::quote;
@@ -7,12 +7,14 @@ use quorate_remote::Shell;
 
 use super::files::READ_TIMEOUT;
 
+/// A file's path, and its size in bytes.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct File {
     pub path: String,
     pub size: u64,
 }
 
+/// One WAL file, with the numbers in its name.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Segment {
     pub path: String,
@@ -21,6 +23,7 @@ pub struct Segment {
     pub first_index: u64,
 }
 
+/// The files that etcd has in its WAL and snapshot directories.
 #[derive(Clone, Debug, Default)]
 pub struct Listing {
     pub wal_dir: String,

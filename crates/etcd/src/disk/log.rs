@@ -1,4 +1,4 @@
-//! Sums up a member's raft log.
+//! Summarizes a member's raft log for the planner.
 
 use itertools::Itertools;
 use quorate_planner::disk::{Legacy, Log, Position};

@@ -1,4 +1,4 @@
-//! The member list, changed by etcd's rules. etcd logs a change first, and validates it only when it is applied.
+//! Replays membership changes by etcd's rules. etcd logs a change first, and validates it only when it is applied.
 
 use std::collections::{BTreeMap, BTreeSet};
 
@@ -11,13 +11,15 @@ use super::change::ClusterChange;
 use super::files::{Fault, Reading};
 use super::raft_snapshot::{Node, RaftSnapshot};
 
+/// The member list at one position of the log.
 #[derive(Clone, Default)]
 pub struct Membership {
     pub members: BTreeMap<MemberId, Member>,
     pub removed: BTreeSet<MemberId>,
     /// The cluster's version, once its members have agreed on one.
     pub version: Option<Version>,
-    /// From 3.6 the limit on learners is a setting, so only the backend shows that a second one was let in.
+    /// The members that the backend lists, present or removed. From 3.6 the limit on learners is a setting, so only the
+    /// backend shows that a second learner was accepted.
     pub admitted: BTreeSet<MemberId>,
     /// If the list came from the backend, the last entry that it already reflects.
     pub applied: u64,
@@ -73,7 +75,7 @@ impl Membership {
             ClusterChange::Promote(id) => {
                 self.members.get_mut(id).map_or(0, |member| u64::from(std::mem::take(&mut member.is_learner)))
             }
-            // Some versions list an updated learner as a voter. To raft it is still a learner, and so to us.
+            // Some versions list an updated learner as a voter. Raft still treats it as a learner, and so do we.
             ClusterChange::Update(stored) => {
                 let update = Member::from(stored.clone());
                 if self.has_url_of(&update) {

@@ -1,6 +1,7 @@
 //! Reads a member's data directory without etcd's help, whether or not etcd is running.
 //!
-//! The files are treated as hostile. `Err` always means that they could not be seen, never that they are damaged.
+//! The files are treated as untrusted input. `Err` always means that they could not be read, never that they are
+//! damaged.
 
 mod backend;
 mod bolt;
@@ -39,48 +40,54 @@ const ATTEMPTS: usize = 4;
 
 /// Reads only the IDs, in two round trips.
 pub async fn identify(shell: &Shell, paths: &Paths) -> Result<Disk> {
-    settle(shell, paths, inspect::identify).await
+    read_until_stable(shell, paths, inspect::identify).await
 }
 
 /// Reads the log since the newest usable raft snapshot, and checks that etcd could start on it and its backend.
 pub async fn read(shell: &Shell, paths: &Paths) -> Result<Disk> {
-    settle(shell, paths, inspect::read).await
+    read_until_stable(shell, paths, inspect::read).await
 }
 
-/// The client keys that this disk holds. Where an uncommitted entry leaves a key in doubt, it is listed.
+/// The client keys in this data directory. A key that an uncommitted entry may write or delete is listed.
 pub async fn keys(shell: &Shell, paths: &Paths) -> Result<Keys> {
-    gather(shell, paths, contents::keys).await
+    read_keys(shell, paths, contents::keys).await
 }
 
 /// The v2 keys alone, hidden ones included, and v2 authentication. This does not read the backend.
 pub async fn v2_keys(shell: &Shell, paths: &Paths) -> Result<Keys> {
-    gather(shell, paths, contents::v2_keys).await
+    read_keys(shell, paths, contents::v2_keys).await
 }
 
-/// What to write to a stopped member's log so that `--force-new-cluster` keeps all of it; `None` if it would already.
+/// What to write to a stopped member's log so that `--force-new-cluster` keeps all of it; `None` if nothing would be
+/// dropped.
 pub async fn commit_tail(shell: &Shell, staged: &Paths) -> Result<Option<Patch>> {
     examine(shell, staged, tail::commit).await?
 }
 
-/// The outer error says that the host or its directories are out of reach, which another attempt would not change.
-async fn examine<T: Send + 'static>(shell: &Shell, paths: &Paths, look: fn(&dyn Files, &Listing) -> T) -> Result<T> {
+/// Lists the files and runs `reader` on them. The outer error means that the host or its directories cannot be reached,
+/// which a retry would not change.
+async fn examine<T: Send + 'static>(shell: &Shell, paths: &Paths, reader: fn(&dyn Files, &Listing) -> T) -> Result<T> {
     let listing = Listing::fetch(shell, paths).await?;
-    files::through(shell, move |files| look(files, &listing)).await
+    files::through(shell, move |files| reader(files, &listing)).await
 }
 
-async fn gather(shell: &Shell, paths: &Paths, look: fn(&dyn Files, &Listing) -> Result<Keys>) -> Result<Keys> {
-    match examine(shell, paths, look).await? {
+async fn read_keys(shell: &Shell, paths: &Paths, reader: fn(&dyn Files, &Listing) -> Result<Keys>) -> Result<Keys> {
+    match examine(shell, paths, reader).await? {
         Ok(keys) if keys.complete => Ok(keys),
-        // A running etcd may have written just then.
-        _ => examine(shell, paths, look).await?,
+        // A running etcd may have written during the read.
+        _ => examine(shell, paths, reader).await?,
     }
 }
 
 /// A running etcd writes, cuts and purges files under the reader, so a fault counts only if two readings find the same one.
-async fn settle(shell: &Shell, paths: &Paths, look: fn(&dyn Files, &Listing) -> Result<Disk>) -> Result<Disk> {
+async fn read_until_stable(
+    shell: &Shell,
+    paths: &Paths,
+    reader: fn(&dyn Files, &Listing) -> Result<Disk>,
+) -> Result<Disk> {
     let mut previous = None;
     for _ in 0..ATTEMPTS {
-        let outcome = examine(shell, paths, look).await?;
+        let outcome = examine(shell, paths, reader).await?;
         if matches!(outcome, Ok(Disk::Empty | Disk::Data(_))) || previous.as_ref() == Some(&outcome) {
             return outcome;
         }

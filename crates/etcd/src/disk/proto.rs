@@ -1,4 +1,4 @@
-//! The fields that we need of the protocol buffers in etcd's files. Their tags are the same from 2.0 to 3.7.
+//! Declares the protocol buffer fields that we read from etcd's files. Their tags are the same from 2.0 to 3.7.
 
 use bytes::Bytes;
 use prost::Message;
@@ -14,6 +14,7 @@ pub struct Record {
     pub data: Bytes,
 }
 
+/// The member and cluster IDs at the start of each WAL segment.
 #[derive(Clone, PartialEq, Message)]
 pub struct Metadata {
     #[prost(uint64, tag = "1")]
@@ -22,6 +23,7 @@ pub struct Metadata {
     pub cluster: u64,
 }
 
+/// A raft log entry.
 #[derive(Clone, PartialEq, Message)]
 pub struct Entry {
     #[prost(int32, tag = "1")]
@@ -34,7 +36,7 @@ pub struct Entry {
     pub data: Bytes,
 }
 
-/// The fields are optional so that it encodes to the bytes that it came from.
+/// Raft's term, vote and commit index. The fields are optional so that it encodes to the bytes that it came from.
 #[derive(Clone, PartialEq, Message)]
 pub struct HardState {
     #[prost(uint64, optional, tag = "1")]
@@ -54,6 +56,7 @@ pub struct SnapshotMark {
     pub term: u64,
 }
 
+/// A raft configuration change, such as adding or removing a member.
 #[derive(Clone, PartialEq, Message)]
 pub struct ConfChange {
     #[prost(uint64, tag = "1")]
@@ -66,6 +69,7 @@ pub struct ConfChange {
     pub context: Bytes,
 }
 
+/// A `.snap` file: a raft snapshot and its checksum.
 #[derive(Clone, PartialEq, Message)]
 pub struct SnapshotFile {
     #[prost(uint32, tag = "1")]
@@ -74,6 +78,7 @@ pub struct SnapshotFile {
     pub data: Bytes,
 }
 
+/// A raft snapshot, whose data is the v2 store.
 #[derive(Clone, PartialEq, Message)]
 pub struct Snapshot {
     #[prost(bytes = "bytes", tag = "1")]
@@ -82,6 +87,7 @@ pub struct Snapshot {
     pub metadata: Option<SnapshotMetadata>,
 }
 
+/// The log position and the raft configuration of a snapshot.
 #[derive(Clone, PartialEq, Message)]
 pub struct SnapshotMetadata {
     #[prost(message, optional, tag = "1")]
@@ -92,13 +98,14 @@ pub struct SnapshotMetadata {
     pub term: u64,
 }
 
+/// The raft configuration, of which only the learners are needed.
 #[derive(Clone, PartialEq, Message)]
 pub struct ConfState {
     #[prost(uint64, repeated, tag = "2")]
     pub learners: Vec<u64>,
 }
 
-/// Its texts are bytes, since etcd lets any through.
+/// A v2 request. Its strings are read as bytes, since etcd does not check that they are UTF-8.
 #[derive(Clone, PartialEq, Message)]
 pub struct V2Request {
     #[prost(bytes = "bytes", tag = "2")]
@@ -125,6 +132,7 @@ pub struct V2Request {
     pub refresh: bool,
 }
 
+/// etcd's `InternalRaftRequest`, the envelope of a v3 log entry.
 #[derive(Clone, PartialEq, Message)]
 pub struct Request {
     #[prost(message, optional, tag = "2")]
@@ -143,6 +151,7 @@ pub struct Request {
     pub publish: Option<Publish>,
 }
 
+/// A v3 request that writes one key.
 #[derive(Clone, PartialEq, Message)]
 pub struct Put {
     #[prost(bytes = "bytes", tag = "1")]
@@ -157,6 +166,7 @@ pub struct Put {
     pub keep_lease: bool,
 }
 
+/// A v3 request that deletes a key or a range of keys.
 #[derive(Clone, PartialEq, Message)]
 pub struct Delete {
     #[prost(bytes = "bytes", tag = "1")]
@@ -165,6 +175,7 @@ pub struct Delete {
     pub range_end: Bytes,
 }
 
+/// A v3 transaction: its conditions and its two branches.
 #[derive(Clone, PartialEq, Message)]
 pub struct Transaction {
     #[prost(message, repeated, tag = "1")]
@@ -175,6 +186,7 @@ pub struct Transaction {
     pub failure: Vec<Operation>,
 }
 
+/// One operation in a branch of a transaction.
 #[derive(Clone, PartialEq, Message)]
 pub struct Operation {
     #[prost(message, optional, tag = "2")]
@@ -185,6 +197,7 @@ pub struct Operation {
     pub transaction: Option<Transaction>,
 }
 
+/// One condition of a transaction.
 #[derive(Clone, PartialEq, Message)]
 pub struct Compare {
     #[prost(int32, tag = "1")]
@@ -207,18 +220,21 @@ pub struct Compare {
     pub range_end: Bytes,
 }
 
+/// A request that revokes a lease, and so deletes its keys.
 #[derive(Clone, PartialEq, Message)]
 pub struct Revoke {
     #[prost(int64, tag = "1")]
     pub lease: i64,
 }
 
+/// A request that sets the cluster's version.
 #[derive(Clone, PartialEq, Message)]
 pub struct ClusterVersion {
     #[prost(string, tag = "1")]
     pub version: String,
 }
 
+/// A request in which a member publishes its attributes.
 #[derive(Clone, PartialEq, Message)]
 pub struct Publish {
     #[prost(uint64, tag = "1")]
@@ -227,6 +243,7 @@ pub struct Publish {
     pub attributes: Option<Attributes>,
 }
 
+/// A member's name and client URLs.
 #[derive(Clone, PartialEq, Message)]
 pub struct Attributes {
     #[prost(string, tag = "1")]

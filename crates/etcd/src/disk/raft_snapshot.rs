@@ -1,5 +1,5 @@
-//! A `.snap` file: the v2 store as JSON, at one position of the log. Up to 3.5 the member list lives in that store;
-//! later versions keep no keys there, but still write the list.
+//! Reads a `.snap` file, which holds the v2 store as JSON at one position of the log. Up to 3.5 the member list lives
+//! in that store; later versions keep no keys there, but still write the list.
 
 use std::collections::BTreeMap;
 
@@ -17,6 +17,7 @@ use super::proto;
 /// etcd holds it in memory several times over, and so cannot have written one much larger.
 const LARGEST_FILE: u64 = 1 << 30;
 
+/// A raft snapshot that was read from a `.snap` file.
 #[derive(Default)]
 pub struct RaftSnapshot {
     pub path: String,
@@ -29,13 +30,14 @@ pub struct RaftSnapshot {
     json: Bytes,
 }
 
+/// A key or a directory of the v2 store, as a snapshot holds it.
 #[derive(Default, Deserialize)]
 #[serde(default, rename_all = "PascalCase")]
 pub struct Node {
     pub modified_index: u64,
     pub expire_time: Option<String>,
     pub value: String,
-    /// A key has none.
+    /// `None` for a key.
     pub children: Option<BTreeMap<String, Node>>,
 }
 
@@ -48,12 +50,13 @@ impl Node {
         self.children.iter().flatten()
     }
 
-    /// In nanoseconds since 1970. What never expires has the year 1.
+    /// The expiry time in nanoseconds since 1970. etcd writes the year 1 for a node that never expires.
     pub fn expires(&self) -> Option<i64> {
         self.expire_time.as_ref()?.parse::<Timestamp>().ok()?.as_nanosecond().try_into().ok()
     }
 }
 
+/// The v2 store's JSON. `T` decides how much of its tree is parsed.
 #[derive(Default, Deserialize)]
 #[serde(rename_all = "PascalCase")]
 pub struct Store<T> {
@@ -61,7 +64,7 @@ pub struct Store<T> {
     pub current_index: u64,
 }
 
-/// A root from which the clients' keys are skipped, not built.
+/// A root directory whose client keys are skipped while parsing.
 #[derive(Deserialize)]
 #[serde(rename_all = "PascalCase")]
 struct ClusterRoot {
@@ -90,7 +93,7 @@ pub fn unpack(file: Bytes) -> Option<Bytes> {
 }
 
 impl RaftSnapshot {
-    /// One that is known only from the log's record of it.
+    /// A snapshot that has no file, and is known only from its record in the log.
     pub fn without_file(position: Position) -> Self {
         Self { position, ..Self::default() }
     }
@@ -113,7 +116,7 @@ impl RaftSnapshot {
         };
         let ClusterDirectory { cluster, keys, auth } = snapshot.parse::<ClusterRoot>()?.root.children;
         snapshot.cluster = cluster;
-        // The directories of users and roles stay behind when they are emptied, and etcd 3.6 allows that.
+        // The directories of users and roles remain after their last entry is deleted, and etcd 3.6 allows that.
         snapshot.has_v2_data = keys.children.is_some_and(|children| !children.is_empty())
             || auth.children().any(|(_, directory)| directory.children().next().is_some());
         Ok(snapshot)

@@ -18,7 +18,7 @@ const READ_SIZE: u64 = 1 << 20;
 pub fn verify(path: &Path) -> Result<SnapshotFile> {
     let name = path.display().to_string();
     let unreadable = |error| Error::input(error).within(&name);
-    // Asked first, since opening a named pipe would wait for ever.
+    // This is checked first, since opening a named pipe would wait for ever.
     let metadata = std::fs::metadata(path).map_err(unreadable)?;
     if !metadata.is_file() {
         return Err(Error::input("it is not a file").within(&name));

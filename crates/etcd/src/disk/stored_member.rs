@@ -1,9 +1,10 @@
-//! A member as etcd writes it in its log, its stores and on its peer port.
+//! Parses the JSON for a member that etcd writes in its log, in its stores and on its peer port.
 
 use quorate_planner::member::{Member, MemberId, Url};
 use serde::Deserialize;
 
-/// Any part may be absent: the v2 store keeps raft's attributes and the others under separate keys, and a promotion carries only the ID.
+/// A member's record. Any part may be absent: the v2 store keeps raft's attributes and the others under separate keys,
+/// and a promotion carries only the ID.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Deserialize)]
 #[serde(default, rename_all = "camelCase")]
 pub struct StoredMember {

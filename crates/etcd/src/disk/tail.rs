@@ -1,21 +1,22 @@
-//! Commits a survivor's whole log.
+//! Marks a survivor's whole log as committed.
 //!
-//! `--force-new-cluster` drops every entry past the commit mark. A follower's mark trails its log, so those entries
-//! include writes that clients were told had succeeded. One more state record, with the mark at the end, keeps them.
+//! `--force-new-cluster` drops every entry past the commit index. A follower's commit index trails its log, so those
+//! entries include writes that were acknowledged to clients. One more state record, with the commit index at the last
+//! entry, keeps them.
 
 use prost::Message;
 use quorate_base::error::{Error, Result};
 use quorate_base::quote::quote;
 
 use super::files::Files;
-use super::inspect::Sound;
+use super::inspect::IntactData;
 use super::listing::Listing;
 use super::{frames, proto};
 
 /// The last release whose source was checked for changes to the log's format.
 const NEWEST_KNOWN_SERIES: (u32, u32) = (3, 7);
 
-/// Bytes with which a file is to end. What follows `offset` now is preallocated zeros or a torn record.
+/// Bytes to write at the end of a WAL segment. They replace the preallocated zeros or the torn record at `offset`.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Patch {
     pub path: String,
@@ -40,7 +41,7 @@ impl Patch {
 pub fn commit(files: &dyn Files, listing: &Listing) -> Result<Option<Patch>> {
     let refuse = |reason: &str| Err(Error::refused(format!("{}: {reason}", listing.wal_dir)));
     let Some(newest) = listing.segments.last() else { return refuse("there is no log") };
-    let Sound { wal, log, version, is_in_use } = Sound::load(files, listing)?;
+    let IntactData { wal, log, version, is_in_use } = IntactData::load(files, listing)?;
     if is_in_use {
         return refuse("etcd is running on this data");
     }

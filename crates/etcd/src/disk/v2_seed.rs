@@ -1,7 +1,7 @@
 //! Writes v2 keys, users and roles into the raft snapshot of a member that has not started yet.
 //!
-//! The v2 API takes passwords but not their hashes, and a cluster that is filled through it is open until the end.
-//! A member that finds all this in its snapshot has authentication on from its first request.
+//! The v2 API takes passwords but not their hashes, and a cluster that is filled through it has no authentication until
+//! the import ends. A member that finds all this in its snapshot has authentication on from its first request.
 
 use bytes::Bytes;
 use jiff::Timestamp;
@@ -20,7 +20,7 @@ const NEVER: &str = "0001-01-01T00:00:00Z";
 /// A v2 key or directory.
 pub struct V2Node<'a> {
     pub key: &'a str,
-    /// A directory has none.
+    /// `None` for a directory.
     pub value: Option<&'a str>,
     pub expires: Option<Timestamp>,
 }
@@ -34,7 +34,8 @@ struct Snapshot {
     metadata: Bytes,
 }
 
-/// Gives the new contents of the `.snap` file. Equal arguments add equal nodes, as all members must have.
+/// Gives the new contents of the `.snap` file. The same arguments give the same nodes, since all members must start
+/// with one store.
 pub fn seed_v2<'a>(file: Bytes, auth: &V2Auth, nodes: impl Iterator<Item = V2Node<'a>>) -> Result<Vec<u8>> {
     let unreadable = || Error::failed("the restored raft snapshot cannot be read");
     let snapshot = unpack(file).and_then(|data| Snapshot::decode(data).ok()).ok_or_else(unreadable)?;

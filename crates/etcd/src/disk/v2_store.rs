@@ -1,4 +1,4 @@
-//! The v2 store, which exists on disk only as a raft snapshot and the requests since.
+//! Rebuilds the v2 store, which exists on disk only as a raft snapshot and the requests logged since.
 //!
 //! Requests are logged whether or not they succeed, and an appended key is named after the count of all successful
 //! writes, so the rules here have to be exactly etcd's.
@@ -16,6 +16,7 @@ pub const AUTH_ROOT: &str = "/2/";
 /// Each parent's path is stored whole, so a path costs its length times its depth.
 const COSTLIEST_PATH: usize = 4 << 20;
 
+/// What a v2 write does.
 pub enum Action {
     Put { must_exist: Option<bool> },
     Append,
@@ -23,7 +24,7 @@ pub enum Action {
     Expire { until: i64 },
 }
 
-/// Values are digests, and times are nanoseconds since 1970.
+/// A v2 write from the log. Values are digests, and times are nanoseconds since 1970.
 pub struct Write {
     pub action: Action,
     pub path: String,
@@ -39,13 +40,14 @@ pub struct Write {
 
 #[derive(Clone, Copy, Default)]
 struct Node {
-    /// A directory has none.
+    /// `None` for a directory.
     value: Option<u64>,
     modified: u64,
     expires: Option<i64>,
     entry: Option<u64>,
 }
 
+/// The v2 store in memory, with digests in place of values.
 #[derive(Default)]
 pub struct V2Store {
     nodes: BTreeMap<String, Node>,
@@ -103,7 +105,7 @@ impl V2Store {
         V2Auth { enabled, users: records("users"), roles: records("roles") }
     }
 
-    /// Notes what an entry from before the snapshot may have written.
+    /// Records which key an entry from before the snapshot may have written.
     pub fn attribute(&mut self, entry: u64, write: &Write) {
         match (&write.action, self.nodes.get_mut(&write.path)) {
             (Action::Put { .. }, Some(node)) => node.entry = Some(entry),

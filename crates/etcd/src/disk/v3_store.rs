@@ -1,6 +1,6 @@
-//! The live v3 keys: the backend's, and then what the entries that it has not applied would make of them.
+//! Rebuilds the live v3 keys from the backend and the log entries that it has not applied.
 //!
-//! Whether etcd applies an entry also turns on permissions, quota and leases, which are not modelled. So the replay
+//! Whether etcd applies an entry also depends on permissions, quota and leases, which are not modelled. So the replay
 //! errs one way: it may list a key that etcd refused to write, and does not drop one that etcd may have kept.
 
 use std::cmp::Ordering;
@@ -12,7 +12,7 @@ use quorate_planner::disk::{Key, Stamp, digest};
 use super::backend::{Revision, Summary};
 use super::proto;
 
-/// Values are digests.
+/// A v3 write from the log. Values are digests.
 pub enum Write {
     /// `None` keeps what the key has.
     Put {
@@ -31,12 +31,13 @@ pub enum Write {
     },
 }
 
-/// One key if `end` is empty, and every key from `start` if it is a zero byte.
+/// A range of keys: only `start` if `end` is empty, and every key from `start` on if `end` is a zero byte.
 pub struct Span {
     start: Vec<u8>,
     end: Vec<u8>,
 }
 
+/// One condition of a transaction.
 pub struct Condition {
     span: Span,
     relation: i32,
@@ -112,7 +113,7 @@ impl Condition {
         }
     }
 
-    /// `None` if it asks which value is the greater, which digests cannot tell.
+    /// `None` if the condition orders two values, which cannot be done with their digests.
     fn holds_for(&self, pair: Option<&Pair>) -> Option<bool> {
         let (wanted, is_negated) = match self.relation {
             0 => (Ordering::Equal, false),
@@ -146,7 +147,7 @@ struct Pair {
 
 pub struct V3Store {
     pairs: BTreeMap<Vec<u8>, Pair>,
-    /// Puts of branches that seem not to have been taken, which count only where nothing else is known of the key.
+    /// Puts in transaction branches that seem not to have run. They count only where nothing else is known of the key.
     doubtful: BTreeMap<Vec<u8>, Stamp>,
     revision: i64,
     /// The backend's last revision. Later ones are estimated from the log.
@@ -188,7 +189,7 @@ impl V3Store {
         doubtful.map(|(key, stamp)| (key, *stamp)).chain(certain).map(|(key, stamp)| (Key::v3(key.clone()), stamp))
     }
 
-    /// Notes what an entry that the backend has applied may have written.
+    /// Records which keys an entry that the backend has applied may have written.
     pub fn attribute(&mut self, entry: u64, write: &Write) {
         write.each_put(&mut |key, _| self.pairs.get_mut(key).into_iter().for_each(|pair| pair.entry = Some(entry)));
     }

@@ -1,4 +1,4 @@
-//! The write-ahead log, as raft would rebuild it from the segments.
+//! Reads the write-ahead log from its segments, as raft would on a restart.
 
 use prost::Message;
 use quorate_planner::disk::{Identity, Position};
@@ -13,6 +13,7 @@ use super::proto;
 /// etcd takes a snapshot after 100,000 unless told otherwise, and holds them all in memory itself.
 const MOST_ENTRIES: usize = 8_000_000;
 
+/// A raft log entry, reduced to its position, its checksum and the change that it requests.
 pub struct Entry {
     pub position: Position,
     pub mark: u32,
@@ -20,6 +21,7 @@ pub struct Entry {
     pub change: Option<Box<Change>>,
 }
 
+/// What was read from a write-ahead log.
 #[derive(Default)]
 pub struct Wal {
     pub identity: Option<Identity>,
@@ -193,7 +195,7 @@ pub fn read_identity(frames: &mut Frames, path: &str) -> Reading<Identity> {
     }
 }
 
-/// A fault, before its file and offset are added.
+/// A fault in a record, before its file and offset are added.
 enum Flaw {
     Damage(String),
     Unknown(String),

@@ -39,7 +39,7 @@ pub async fn on_host(context: &StepContext<'_>) -> Result<String> {
         context.change_on(context.remote()?, &script(&v2_file, "receive"), &json(&export)).await?;
         context.change(&script(&v2_file, "keep")).await?;
     }
-    // The host's own etcdctl spares the data two trips over the operator's link.
+    // The host's own etcdctl is tried first, so that the data need not travel to the operator's machine and back.
     let has_v3 = client.serves_v3().await?;
     if has_v3 && context.change(&script(&file, &etcdctl_call(context).await?)).await.is_err() {
         let (mut writer, reader) = tokio::io::duplex(1 << 20);
@@ -82,7 +82,8 @@ async fn export_v2(context: &StepContext<'_>) -> Result<Option<V2Export>> {
     let on_disk = disk::v2_keys(&context.remote()?.login()?.shell, &paths(context.service()?)).await?;
     let has_hidden = on_disk.entries.keys().any(|key| memchr::memmem::find(&key.name, b"/_").is_some());
     let export = if has_hidden { client.with_hidden_keys(&on_disk).v2_export().await? } else { Some(listed) };
-    // Part of the users or roles could grant more than the whole, so a damaged disk gives none.
+    // An incomplete set of users or roles could grant more access than the full set, so none are taken from a damaged
+    // disk.
     let records = if on_disk.complete { on_disk.v2_auth } else { V2Auth::default() };
     let auth = V2Auth { enabled: client.v2_auth_enabled().await?, ..records };
     Ok(export.map(|export| export.with_auth(auth)))
@@ -132,7 +133,7 @@ pub async fn to_file(context: &StepContext<'_>, file: &Path) -> Result<String> {
     })
 }
 
-/// A file of mode 0600 beside `file`, whose name says what it is should the run be killed.
+/// A temporary file of mode 0600 beside `file`. Its name says what it is, in case a killed run leaves it behind.
 fn unfinished(file: &Path) -> std::io::Result<NamedTempFile> {
     let mut prefix = file.file_name().unwrap_or_default().to_owned();
     prefix.push(".");
@@ -149,7 +150,7 @@ pub async fn replay_v2(context: &StepContext<'_>, export: &V2Export) -> Result<(
     let client = context.client().await?;
     // A cluster that has just started may hold another election. The import is safe to repeat.
     context
-        .wait("the cluster to take the keys", verify::start_timeout(context), || async {
+        .wait("the cluster to accept the keys", verify::start_timeout(context), || async {
             context.check_lock(&context.step.host).await.map_err(RetryError::Fatal)?;
             match client.v2_import(export).await {
                 Err(cause) if !cause.is_transient() => Err(RetryError::Fatal(cause.into())),

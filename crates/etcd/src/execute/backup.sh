@@ -1,5 +1,5 @@
 # shellcheck shell=sh disable=SC2154
-# Keeps automatic backups. A call of one of these functions follows. Given: directory, file.
+# Takes and rotates the automatic backups on a host. A call of one of these functions follows. Given: directory, file.
 
 set -e
 umask 077

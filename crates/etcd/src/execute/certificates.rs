@@ -21,7 +21,8 @@ pub async fn issue(context: &StepContext<'_>, issue: &Issue) -> Result<()> {
             .ok_or_else(|| Error::failed(format!("{path} on {host} is gone")))?,
     });
     let (remote, service) = (context.remote()?, context.service()?);
-    // A certificate at a path that the settings did not name yet may be the site's own, or an earlier run's.
+    // A certificate may already be at a path that the settings did not name yet, from the operator or from an earlier
+    // run.
     if remote.file(issue.files.certificate.as_deref()).await?.is_some() {
         return Ok(());
     }

@@ -8,7 +8,7 @@ use futures::future::join_all;
 use itertools::Itertools;
 use quorate_base::error::{Error, Result};
 use quorate_base::words::list;
-use quorate_planner::api::{KvHash, Likeness, Status, likeness};
+use quorate_planner::api::{HashComparison, KvHash, Status, compare_hashes};
 use quorate_planner::member::{Member, MemberId};
 
 use super::context::{RetryError, StepContext};
@@ -21,7 +21,7 @@ const GRACE: Duration = Duration::from_secs(3);
 /// A learner's keys are compared this often before a difference counts, in case a compaction was under way.
 const COMPARISONS: usize = 3;
 
-/// Each other voter's member list, from its client port or else from its peer port.
+/// The member list of each other voter, from its client port or else from its peer port.
 pub async fn lists<'a>(context: &StepContext<'a>) -> Vec<(&'a str, Result<Vec<Member>>)> {
     let ask = |host| async move {
         let (remote, (endpoints, client)) = (context.remote_of(host)?, context.endpoints(host).await?);
@@ -67,7 +67,7 @@ pub async fn member_lists(
         .await
 }
 
-/// Asks for another try while the gap may still close.
+/// Asks for a retry during the grace period, in which a voter that did not answer may still do so.
 fn after_grace(began: Instant, limit: Duration, gap: Option<String>) -> Result<Option<String>, RetryError> {
     match gap {
         Some(gap) if began.elapsed() < GRACE.min(limit) => Err(RetryError::NotYet(gap)),
@@ -87,14 +87,16 @@ pub async fn voters_keys(context: &StepContext<'_>, client: &Client, limit: Dura
             let (mut causes, mut may_pass) = (Vec::new(), false);
             for host in context.peers() {
                 match against_voter(&context.client_of(host).await?, client, &own).await {
-                    Ok(Likeness::Same) => return Ok(None),
-                    Ok(Likeness::Different) => {
+                    Ok(HashComparison::Same) => return Ok(None),
+                    Ok(HashComparison::Different) => {
                         let revision = own.revision;
                         return Err(RetryError::NotYet(format!(
                             "at revision {revision} they differ from those of {host}"
                         )));
                     }
-                    Ok(Likeness::Unknown) => causes.push(format!("{host}: its version or its last compaction differs")),
+                    Ok(HashComparison::Unknown) => {
+                        causes.push(format!("{host}: its version or its last compaction differs"))
+                    }
                     Err(cause) => {
                         may_pass |= cause.is_transient();
                         causes.push(format!("{host}: {cause}"));
@@ -107,21 +109,21 @@ pub async fn voters_keys(context: &StepContext<'_>, client: &Client, limit: Dura
         .await
 }
 
-async fn against_voter(other: &Client, client: &Client, own: &Status) -> Result<Likeness, ApiError> {
+async fn against_voter(other: &Client, client: &Client, own: &Status) -> Result<HashComparison, ApiError> {
     // Two versions may hash the same keys differently.
     if other.with_timeout(BRIEFLY).status().await?.version != own.version {
-        return Ok(Likeness::Unknown);
+        return Ok(HashComparison::Unknown);
     }
     match tokio::try_join!(hash_at(client, own.revision), hash_at(other, own.revision))? {
-        (Some(ours), Some(theirs)) => Ok(likeness(ours, theirs)),
-        _ => Ok(Likeness::Unknown),
+        (Some(ours), Some(theirs)) => Ok(compare_hashes(ours, theirs)),
+        _ => Ok(HashComparison::Unknown),
     }
 }
 
 /// Fails unless a learner has the keys of at least one voter, and differs from none.
 ///
-/// A learner serves no `HashKV`, but gives the same hash at its peer port. Where that cannot be had or compared, the
-/// number of keys and a sample of them stand in, and the remark says so.
+/// A learner serves no `HashKV`, but gives the same hash at its peer port. Where that hash is unavailable or cannot be
+/// compared, the number of keys and a sample of them are compared instead, and the remark says so.
 pub async fn learners_keys(context: &StepContext<'_>, learner: &Client, limit: Duration) -> Result<Option<String>> {
     let differences = AtomicUsize::new(0);
     context
@@ -177,13 +179,13 @@ async fn against_learner(
 ) -> Result<Match, ApiError> {
     let is_same_version = voter.status().await?.version == own.version;
     if let Some(ours) = hash.filter(|_| is_same_version) {
-        match hash_at(voter, own.revision).await?.map(|theirs| likeness(ours, theirs)) {
-            Some(Likeness::Same) => return Ok(Match::ByHash),
-            Some(Likeness::Different) => return Ok(Match::Different),
-            Some(Likeness::Unknown) | None => {}
+        match hash_at(voter, own.revision).await?.map(|theirs| compare_hashes(ours, theirs)) {
+            Some(HashComparison::Same) => return Ok(Match::ByHash),
+            Some(HashComparison::Different) => return Ok(Match::Different),
+            Some(HashComparison::Unknown) | None => {}
         }
     }
-    // After this read the voter has every revision that the learner can rightly have.
+    // After this read the voter has every revision that a correct learner can have.
     voter.read_with_quorum().await?;
     match tokio::join!(learner.sample_keys(own.revision), voter.sample_keys(own.revision)) {
         (_, Err(ApiError::FutureRevision)) => Ok(Match::Different),

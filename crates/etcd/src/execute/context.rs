@@ -18,9 +18,10 @@ use crate::history::Record;
 use crate::hosts::HostConnection;
 
 const RETRY: Duration = Duration::from_millis(25);
-/// A wait is worth mentioning after this long.
+/// A wait is shown to the operator once it has lasted this long.
 const NOTICEABLE: Duration = Duration::from_millis(300);
 
+/// One step of a running plan, with access to its hosts and their etcd.
 pub struct StepContext<'a> {
     pub run: &'a Run<'a>,
     pub step: &'a Step,
@@ -46,7 +47,7 @@ impl<'a> StepContext<'a> {
 
     pub fn facts_of(&self, host: &str) -> Result<&'a HostFacts> {
         let found = self.run.executor.observation.inspected().find(|(seen, _)| seen.name == host);
-        found.map(|(_, facts)| facts).ok_or_else(|| Error::failed(format!("{host} was not seen")))
+        found.map(|(_, facts)| facts).ok_or_else(|| Error::failed(format!("{host} was unreachable or unreadable")))
     }
 
     pub fn remote(&self) -> Result<&'a HostConnection> {
@@ -70,7 +71,7 @@ impl<'a> StepContext<'a> {
             .filter(move |host| host != own)
     }
 
-    /// The member to send a membership request to: never the one that it concerns, if there is another.
+    /// The host to send a membership request to. It is never the member that is being changed, if there is another.
     pub fn via(&self) -> &'a str {
         self.peers().next().unwrap_or(&self.step.host)
     }
@@ -96,7 +97,7 @@ impl<'a> StepContext<'a> {
         self.client_of(&self.step.host).await
     }
 
-    /// `script`, made to run only under our lock.
+    /// Wraps `script` so that it runs only while this run holds the lock.
     pub fn fenced(&self, remote: &HostConnection, script: &str) -> Result<String> {
         let lock = self.run.executor.lock.filter(|_| !self.run.lost_lock.load(Ordering::Relaxed));
         lock.map(|lock| lock.fence(remote, script)).ok_or_else(lost)
@@ -169,7 +170,7 @@ impl<'a> StepContext<'a> {
         tokio::select! { ended = trying => ended, never = telling => never }
     }
 
-    /// Writes the step to its host's log before it begins, and again if its end has something to add.
+    /// Records the step in its host's history before it begins, and again when it ends if there is an outcome to add.
     pub async fn logged(&self, work: impl Future<Output = Result<Option<String>>>) -> Result<Option<String>> {
         let mut record = Record::new(self.run.executor.author, self.run.title, self.step);
         self.log(&record).await;
@@ -189,10 +190,10 @@ impl<'a> StepContext<'a> {
             return;
         }
         let own = self.facts_of(&self.step.host).is_ok().then_some(self.step.host.as_str());
-        // The record of a removal must outlast the host that left.
-        let needs_witnesses = own.is_none() || matches!(self.step.action, Action::Remove { .. });
+        // A removal is recorded on the other voters too, since the removed host may go away.
+        let record_on_peers = own.is_none() || matches!(self.step.action, Action::Remove { .. });
         for remote in
-            own.into_iter().chain(self.peers().filter(|_| needs_witnesses)).flat_map(|host| self.remote_of(host))
+            own.into_iter().chain(self.peers().filter(|_| record_on_peers)).flat_map(|host| self.remote_of(host))
         {
             // A full disk or a dead syslog must not hold up a repair.
             let _ =
@@ -207,7 +208,7 @@ fn lost() -> Error {
         .hint("run the same command again to go on from here")
 }
 
-/// For the names of things that are kept.
+/// A timestamp for the names of backups and of data that is moved aside.
 pub fn stamp() -> String {
     jiff::Timestamp::now().strftime("%Y%m%dT%H%M%SZ").to_string()
 }

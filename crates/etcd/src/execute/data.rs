@@ -1,4 +1,4 @@
-//! Steps on a host's data directory.
+//! Performs the steps that check, copy or move a host's data directory.
 
 use std::sync::Arc;
 
@@ -54,7 +54,7 @@ pub async fn check_stopped(context: &StepContext<'_>, host: &str) -> Result<()> 
     }
 }
 
-/// The data directory holds what it did when the plan was made, as far as client keys go.
+/// Checks that the data directory holds the same member as when the plan was made, and has gained no client keys.
 pub async fn check_unchanged(context: &StepContext<'_>, expected: &Expected) -> Result<()> {
     check_stopped(context, &context.step.host).await?;
     let Expected::Disk { identity, keys } = expected else { return Ok(()) };
@@ -62,7 +62,9 @@ pub async fn check_unchanged(context: &StepContext<'_>, expected: &Expected) -> 
     let was_empty = context.facts_of(&context.step.host)?.disk == Disk::Empty;
     let known = match disk::identify(shell, &paths).await? {
         Disk::Data(data) if identity.is_some_and(|known| known != data.identity) => {
-            return Err(Error::failed("the data directory holds another member than when the plan was made"));
+            return Err(Error::failed(
+                "the data directory holds a different member's data than when the plan was made",
+            ));
         }
         Disk::Data(_) | Disk::Damaged { .. } if was_empty && identity.is_none() => Some(Arc::default()),
         _ => keys.clone(),

@@ -1,6 +1,6 @@
 # shellcheck shell=sh disable=SC2154
-# What can be done to a stopped member's data directory. A call of one of these functions follows.
-# Given: data, wal, user, group, stamp. Only staged copies, which are ours, are ever deleted.
+# Moves, copies and swaps a stopped member's data directory. A call of one of these functions follows.
+# Given: data, wal, user, group, stamp. Only quorate's own staged copies are ever deleted.
 
 set -e
 staging=$data/quorate-staging
@@ -14,7 +14,7 @@ flush() {
     sync -f -- "${1:-$data}" 2>/dev/null || sync
 }
 
-# A mount point or a link stays, and has its contents moved within it.
+# A mount point or a symlink is not renamed. Its contents are moved to a directory inside it.
 stays_put() {
     [ -L "$1" ] || [ "$(stat -c %d -- "$1")" != "$(stat -c %d -- "$1/..")" ] || mountpoint -q -- "$1" 2>/dev/null
 }
@@ -24,7 +24,7 @@ move_aside() {
     if stays_put "$1"; then aside=$1/quorate-$stamp; else aside=$1.quorate-$stamp; fi
     while [ -e "$aside" ]; do aside=$aside+; done
     if stays_put "$1"; then
-        # The directory gets its name last, so that a run which is cut short does not split the data in two.
+        # The directory gets its final name last, so that an interrupted run does not split the data in two.
         moving=$1/quorate-moving
         mkdir -p -- "$moving"
         # The log goes first, since the guard lets etcd start for as long as there is one.
@@ -42,14 +42,14 @@ move_aside() {
 make_room() {
     [ -d "$1" ] && [ ! -e "$staging/$3-cleared" ] || return 0
     if [ -e "$2" ] && stays_put "$2"; then
-        # It may be another file system. The copy is made first, so that the rest is only renames.
+        # The target may be on another file system. The copy is made first, so that the rest is only renames.
         rm -rf -- "$2/quorate-staging"
         cp -al -- "$1" "$2/quorate-staging" 2>/dev/null || {
             rm -rf -- "$2/quorate-staging"
             cp -a --sparse=always -- "$1" "$2/quorate-staging"
         }
         flush "$2"
-        # Format 1 moved `snap` in first, without a copy. If that is what was cut short, it stays.
+        # Format 1 moved `snap` in first, without a copy. If such a swap was interrupted, what it moved in stays.
         [ "$3" = member ] && [ ! -d "$1/snap" ] || move_aside "$2"
         flush "$2"
     else
@@ -70,14 +70,14 @@ move_in() {
         mv -T -- "$1" "$1.done"
         rmdir -- "$2/quorate-staging"
     else
-        # Since the old data left, a start that failed may have made the directory again.
+        # A failed start may have created the directory again since the old data was moved aside.
         move_aside "$2"
         mv -T -- "$1" "$2"
     fi
 }
 
 discard_staging() {
-    # These go first, so that half a copy is never taken for a whole one.
+    # These are removed first, so that half a copy is never taken for a whole one.
     rm -f -- "$staging/ready" "$staging/swapping"
     rm -rf -- "$staging" ${staged_wal:+"$staged_wal" "$staged_wal.done"}
 }

@@ -12,7 +12,8 @@ pub async fn sync(context: &StepContext<'_>, url: &str) -> Result<String> {
     let entry = Entry::new(context.remote()?.login()?.connection.clone(), url)?;
     let listing = entry.read().await?;
     context.check_lock(&context.step.host).await?;
-    // Never fewer entries than the size meanwhile, or a host that asks would think that it is to found the cluster.
+    // The entry never lists fewer members than its size, or a host that reads it meanwhile would bootstrap a new
+    // cluster.
     for (key, value) in wanted.iter().filter(|(key, value)| listing.members.get(*key) != Some(value)) {
         entry.put(key, value).await?;
     }

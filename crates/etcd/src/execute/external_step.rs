@@ -1,4 +1,4 @@
-//! Lets a step be carried out by someone else: a playbook's task, at its place in a plan.
+//! Lets a playbook's task perform one step of a plan.
 
 use std::pin::pin;
 
@@ -9,6 +9,7 @@ use tokio::sync::Notify;
 use super::context::StepContext;
 use super::verify;
 
+/// The handover between a plan and the task that performs one of its steps.
 #[derive(Debug, Default)]
 pub struct ExternalStep {
     due: Notify,
@@ -16,24 +17,24 @@ pub struct ExternalStep {
 }
 
 impl ExternalStep {
-    /// Returns once the task has run.
-    pub(super) async fn give(&self) {
+    /// Tells the task to run, and returns once it has.
+    pub(super) async fn hand_over(&self) {
         self.due.notify_one();
         self.done.notified().await;
     }
 
-    /// Drives `change`, and runs `task` if the change comes to give the cue.
-    pub async fn attend<C, T>(
+    /// Drives `change`, and runs `task` if and when the change reaches its external step.
+    pub async fn run_with_task<C, T>(
         &self,
         change: impl Future<Output = C>,
-        context: impl Future<Output = T>,
+        task: impl Future<Output = T>,
     ) -> (C, Option<T>) {
         let mut change = pin!(change);
         tokio::select! {
             ended = &mut change => return (ended, None),
             () = self.due.notified() => {}
         }
-        let result = context.await;
+        let result = task.await;
         self.done.notify_one();
         (change.await, Some(result))
     }
@@ -41,11 +42,11 @@ impl ExternalStep {
 
 pub async fn by_task(context: &StepContext<'_>, TaskStep { kind, endpoints }: &TaskStep) -> Result<()> {
     context.check_lock(&context.step.host).await?;
-    context.run.executor.external_step.ok_or_else(|| Error::failed("no task was given"))?.give().await;
+    context.run.executor.external_step.ok_or_else(|| Error::failed("no task was given"))?.hand_over().await;
     if matches!(kind, TaskKind::Reboot | TaskKind::PowerOff) {
         return Ok(());
     }
-    // A task may only queue its job, and the old process must not be taken for the new one.
+    // A task may only have queued its systemd job, and the old process must not be taken for the new one.
     let (remote, script) = (context.remote()?, context.service()?.settled_script());
     let what = format!("the {} to end", kind.name());
     let settled = context.wait(&what, verify::start_timeout(context), || async { Ok(remote.run(&script).await?) });

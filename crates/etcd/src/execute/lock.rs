@@ -1,4 +1,5 @@
-//! One operator at a time: a lock on every reachable host, which ends with the connection or the heartbeat.
+//! Keeps other runs out with a lock on every reachable host. The lock is released when the connection or the heartbeat
+//! stops.
 
 use std::time::Duration;
 
@@ -12,18 +13,18 @@ use tokio::task::JoinSet;
 use crate::hosts::{ClusterHosts, HostConnection};
 
 const HEARTBEAT: Duration = Duration::from_secs(5);
-/// The script's own two waits, and some to spare.
+/// Covers both waits in lock.sh, with some time to spare.
 const WAIT_LIMIT: Duration = Duration::from_secs(40);
 /// What a fenced script exits with if the lock is no longer ours.
 pub const LOST: i32 = 97;
 
-/// Held until it is dropped.
+/// The lock on all reachable hosts. It is held until it is dropped.
 pub struct Lock {
     token: String,
     _heartbeats: JoinSet<()>,
 }
 
-struct Holder<'a> {
+struct HostLock<'a> {
     host: &'a str,
     input: Box<dyn AsyncWrite + Send + Unpin>,
     output: BufReader<Box<dyn AsyncRead + Send + Unpin>>,
@@ -35,7 +36,7 @@ impl Lock {
         let token = hex::encode(rand::random::<[u8; 16]>());
         let in_order = remotes.reachable().sorted_by_key(|remote| &remote.name);
         let mut heartbeats = JoinSet::new();
-        for started in join_all(in_order.map(|remote| Holder::start(remote, &token, holder))).await {
+        for started in join_all(in_order.map(|remote| HostLock::start(remote, &token, holder))).await {
             let mut holder = started?;
             holder.lock().await.map_err(|error| error.within(holder.host))?;
             heartbeats.spawn(beat(holder.input, holder.output));
@@ -43,8 +44,8 @@ impl Lock {
         Ok(Self { token, _heartbeats: heartbeats })
     }
 
-    /// Wraps `script` so that it runs only while the lock is ours, and so that the next holder waits for it to end.
-    /// The script itself does not get the descriptor, so no daemon that it starts can inherit it.
+    /// Wraps `script` so that it runs only while the lock is ours, and so that the next run waits for it to end. The
+    /// script itself does not get the descriptor, so no daemon that it starts can inherit it.
     pub fn fence(&self, remote: &HostConnection, script: &str) -> String {
         let fenced = format!(
             r#"command exec 8>>"$quorate_run/step" && flock -s 8 && read -r quorate_holder <"$quorate_run/holder" &&
@@ -59,7 +60,7 @@ exit"#,
     }
 }
 
-impl<'a> Holder<'a> {
+impl<'a> HostLock<'a> {
     async fn start(remote: &'a HostConnection, token: &str, holder: &str) -> Result<Self> {
         let service = &remote.variables.service;
         let unit = service.unit.as_deref().map_or("etcd", |unit| unit.trim_end_matches(".service"));
@@ -86,7 +87,7 @@ impl<'a> Holder<'a> {
         match answer.split_once(' ').unwrap_or((&answer, "")) {
             ("locked", _) => Ok(()),
             ("held", who) => Err(Error::refused(format!("the lock is held by {who}"))
-                .hint("wait for that run to end; the lock goes with it")),
+                .hint("wait for that run to end; that releases the lock")),
             ("twice", _) => Err(Error::input("this machine is in the inventory under another name too").hint(
                 "pick the cluster's hosts with --group; or, if it runs several members, give each name its etcd_unit",
             )),

@@ -1,4 +1,4 @@
-//! Steps that tend the store.
+//! Performs the maintenance steps on a member's database, such as defragmenting it and clearing alarms.
 
 use quorate_base::error::{Error, Result};
 use quorate_base::words::bytes;
@@ -32,7 +32,7 @@ pub async fn defragment(context: &StepContext<'_>, quota: u64) -> Result<String>
 pub async fn disarm(context: &StepContext<'_>, alarm: &Alarm) -> Result<()> {
     context.check_lock(&context.step.host).await?;
     let client = context.client().await?;
-    // Each member raises its own when a client next writes through it, so there may be more by now.
+    // Each member raises its own alarm when a client next writes through it, so there may be more by now.
     let later = client.alarms().await?.into_iter().filter(|other| other.kind == AlarmKind::NoSpace && other != alarm);
     for alarm in later.filter(|_| alarm.kind == AlarmKind::NoSpace).chain([*alarm]) {
         client.disarm(&alarm).await?;

@@ -1,4 +1,4 @@
-//! Reads and changes the member list.
+//! Performs the steps that check or change the member list.
 
 use std::time::{Duration, Instant};
 
@@ -26,14 +26,14 @@ const TURN: Duration = Duration::from_secs(7);
 /// How long etcd may still be dialling an old address. A dial that fails after the member is back marks it as down.
 const OLD_DIALS: Duration = Duration::from_secs(3);
 
-/// How long one check of the lock is trusted. A check starts processes on the host, which is too slow for every retry.
+/// How long one check of the lock stays valid. A check starts processes on the host, which is too slow for every retry.
 const LOCK_TRUST: Duration = Duration::from_secs(1);
 
 /// Which voter gets a request.
 #[derive(Clone, Copy, PartialEq)]
 enum Recipient {
     EachInTurn,
-    /// The leader, or each in turn while none is found.
+    /// The leader, or each voter in turn while no leader is found.
     Leader,
 }
 
@@ -84,7 +84,7 @@ async fn leader<'a>(context: &StepContext<'a>) -> Option<&'a str> {
     None
 }
 
-/// Sends a request until etcd takes it. `request` must be safe to repeat, and `is_done` says whether a member list
+/// Sends a request until etcd accepts it. `request` must be safe to repeat, and `is_done` says whether a member list
 /// shows its effect.
 async fn retry_member_change<T, F>(
     context: &StepContext<'_>,
@@ -146,7 +146,7 @@ pub async fn add(context: &StepContext<'_>, urls: &[Url], as_learner: bool) -> R
     Ok(format!("member {}", member.await?.id))
 }
 
-/// Removes the entry that `is_meant`, if there is one, and reads the list back.
+/// Removes the member for which `is_meant` is true, if there is one, and checks the list afterwards.
 pub async fn remove(context: &StepContext<'_>, is_meant: impl Fn(&Member) -> bool + Sync) -> Result<Option<String>> {
     let is_meant = &is_meant;
     let is_removed = |members: &[Member]| !members.iter().any(is_meant);

@@ -1,4 +1,4 @@
-//! Carries out one step at a time on real hosts. The order of steps, and what follows a failure, are the pipeline's.
+//! Performs one step at a time on real hosts. The pipeline decides the order of steps, and what follows a failure.
 
 mod backup;
 mod certificates;
@@ -41,9 +41,10 @@ use context::StepContext;
 /// The shell functions `stage` and `commit`, for the scripts that write files.
 const STAGING: &str = include_str!("staging.sh");
 
-/// With five times the start time-out, the longest that a step may go without ending or moving data.
-const STALL: Duration = Duration::from_secs(300);
+/// A step counts as stuck if it neither ends nor transfers data for this long plus five times the start time-out.
+const STUCK_AFTER: Duration = Duration::from_secs(300);
 
+/// What is needed to perform a plan's steps: the connections, the observation and the lock.
 pub struct Executor<'a> {
     pub remotes: &'a ClusterHosts,
     pub observation: &'a Observation,
@@ -91,7 +92,7 @@ impl Steps for Run<'_> {
             let context = StepContext { run: self, step, number };
             context
                 .logged(async {
-                    tokio::select! { ended = perform(&context) => ended, error = stall(&context) => Err(error) }
+                    tokio::select! { ended = perform(&context) => ended, error = watch_for_stuck_step(&context) => Err(error) }
                 })
                 .await
         })
@@ -116,18 +117,18 @@ async fn check(context: &StepContext<'_>) -> Result<()> {
 }
 
 /// Returns when the step seems stuck, as on a disk that hangs.
-async fn stall(context: &StepContext<'_>) -> Error {
+async fn watch_for_stuck_step(context: &StepContext<'_>) -> Error {
     if matches!(context.step.action, Action::RestartByTask(..) | Action::Compact { .. } | Action::Defragment { .. }) {
         // These have time-outs of their own.
         return std::future::pending().await;
     }
-    let limit = STALL + 5 * verify::start_timeout(context);
+    let limit = STUCK_AFTER + 5 * verify::start_timeout(context);
     loop {
         let transfers = context.run.transfers.load(Ordering::Relaxed);
         tokio::time::sleep(limit).await;
         if transfers == context.run.transfers.load(Ordering::Relaxed) {
             return Error::failed(format!("the step made no progress for {} s", limit.as_secs()))
-                .hint("look there for a disk that hangs");
+                .hint("check the host for a disk that hangs");
         }
     }
 }

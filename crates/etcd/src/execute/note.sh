@@ -1,5 +1,5 @@
 # shellcheck shell=sh disable=SC2154
-# Given: notes, the directory. Calls of `write NAME LINE` follow.
+# Writes notes on a host. Given: notes, the directory. Calls of `write NAME LINE` follow.
 
 set -e
 umask 077

@@ -1,7 +1,8 @@
 # shellcheck shell=sh disable=SC2154
-# Runs etcd with --force-new-cluster on a staged copy, on loopback, until a line comes on stdin or stdin ends.
-# Prints its client port, and a second line once it has gone.
-# Given: binary, name, data, wal, ca and pair (PEM files), quota, snapshot_count, max_learners, v2_deprecation, arch, and go_arch.
+# Runs etcd with --force-new-cluster on a staged copy, on loopback, until a line comes on stdin or stdin ends. Prints
+# its client port, and a second line once it has exited.
+# Given: binary, name, data, wal, ca and pair (PEM files), quota, snapshot_count, max_learners, v2_deprecation, arch,
+# and go_arch.
 
 port=$((20000 + $$ % 5000 * 2))
 while grep -qsE ":($(printf '%04X|%04X' "$port" $((port + 1)))) " /proc/net/tcp /proc/net/tcp6; do port=$((port + 2)); done

@@ -1,4 +1,4 @@
-//! Makes a one-member cluster of a staged copy of the survivor's data. The original is only read.
+//! Turns a staged copy of the survivor's data into a one-member cluster. The original is only read.
 
 use futures::future::try_join_all;
 use quorate_base::error::{Error, Result};
@@ -62,7 +62,7 @@ async fn log(context: &StepContext<'_>, host: &str, paths: &Paths) -> Result<Log
     }
 }
 
-/// The force setting is given to this one process, and never enters the service's settings.
+/// `--force-new-cluster` is given to this one process, and never enters the service's settings.
 async fn force(context: &StepContext<'_>, rebuild: &Rebuild, staged: &Paths) -> Result<()> {
     let (remote, service) = (context.remote()?, context.service()?);
     let [ca, pair] = ["ca.pem", "root.pem"].map(|file| format!("{}/{file}", staged.data_dir));
@@ -94,7 +94,7 @@ async fn force(context: &StepContext<'_>, rebuild: &Rebuild, staged: &Paths) -> 
     let access = Access { host: Some(remote.name.clone()), tls: Some(identity), user, ..Access::default() };
     let client = Client::new(login.connection.clone(), url, service.version, access);
     tokio::select! {
-        settled = settle(context, rebuild, &client) => settled?,
+        settled = make_sole_member(context, rebuild, &client) => settled?,
         _ = lines.next_line() => return Err(Error::failed("the one-off etcd died")),
     }
     drop(client);
@@ -104,7 +104,7 @@ async fn force(context: &StepContext<'_>, rebuild: &Rebuild, staged: &Paths) -> 
         .await
         .map_err(Error::failed)?
         .map(drop)
-        .ok_or_else(|| Error::failed("the one-off etcd did not stop in good order"))
+        .ok_or_else(|| Error::failed("the one-off etcd did not stop cleanly"))
 }
 
 /// The one-off etcd serves the cluster's keys, so both its ports demand a certificate that only root can read. That
@@ -119,9 +119,9 @@ async fn install_certificates(context: &StepContext<'_>, ca_path: &str, pair_pat
     Ok(Identity { ca: Some(ca.into()), certificate: Some(issued.certificate.into()), key: Some(pair) })
 }
 
-async fn settle(context: &StepContext<'_>, rebuild: &Rebuild, client: &Client) -> Result<()> {
+async fn make_sole_member(context: &StepContext<'_>, rebuild: &Rebuild, client: &Client) -> Result<()> {
     context
-        .wait("the one-off etcd to take up the log", verify::start_timeout(context), || async {
+        .wait("the one-off etcd to replay the log", verify::start_timeout(context), || async {
             client.read_with_quorum().await?;
             for member in client.members().await? {
                 if member.id != rebuild.member {

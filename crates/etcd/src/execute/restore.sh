@@ -10,7 +10,7 @@ send() {
     cat -- "$file"
 }
 
-# Takes the size, since a sender that dies ends the input too.
+# Takes the expected size, since the input also ends if the sender dies.
 receive() {
     umask 077
     stage "$file" .part

@@ -1,4 +1,4 @@
-//! Steps on a host's service: its files, its notes, and starting and stopping it.
+//! Performs the steps on a host's service: editing its files, writing its notes, and starting and stopping it.
 
 use std::time::{Duration, Instant};
 
@@ -40,7 +40,7 @@ pub async fn edit(context: &StepContext<'_>, edits: &[FileEdit]) -> Result<()> {
     if edits.is_empty() { Ok(()) } else { context.change(&FileEdit::script(edits)).await.map(drop) }
 }
 
-/// A newcomer checks its list against the first peer that answers, so every peer must have its entry by then.
+/// A new member checks its list against the first peer that answers, so every peer must list it by then.
 pub async fn render(context: &StepContext<'_>, edits: &[FileEdit]) -> Result<()> {
     edit(context, edits).await?;
     let Some(planned) = context.own_member() else { return Ok(()) };
@@ -62,7 +62,7 @@ pub async fn stop(context: &StepContext<'_>, dependents: &[String], leaves_note:
     context.change(&context.service()?.stop_script()).await.map(drop)
 }
 
-/// A member starts on its data or with a ticket, and never with both or neither.
+/// Checks that a member starts either on its data or with a ticket, and never with both or neither.
 pub async fn check_data(context: &StepContext<'_>, with_ticket: bool) -> Result<()> {
     let is_empty = disk::identify(&context.remote()?.login()?.shell, &paths(context.service()?)).await? == Disk::Empty;
     let is_gateway = context.own_member().is_none();
@@ -73,7 +73,7 @@ pub async fn check_data(context: &StepContext<'_>, with_ticket: bool) -> Result<
     }
 }
 
-/// The note of the stop stays, so that the next run checks this member.
+/// The note that etcd was stopped is kept, so that the next run checks this member.
 pub async fn resume(context: &StepContext<'_>, dependents: &[String]) -> Result<()> {
     let service = context.service()?;
     context.change(&service.start_script(false)).await?;

@@ -9,7 +9,7 @@ use tokio_util::io::InspectReader;
 
 use super::context::StepContext;
 
-/// Streams `path` to `script`. What that receives must not be put to use unless this succeeds.
+/// Streams `path` to `script`. The file that the script receives must not be used unless this succeeds.
 pub async fn verified(context: &StepContext<'_>, script: &str, path: &Path, sha256: &str) -> Result<()> {
     let unreadable = |cause| Error::failed(format!("cannot read {}: {cause}", path.display()));
     let file = tokio::fs::File::open(path).await.map_err(unreadable)?;
@@ -22,7 +22,7 @@ pub async fn verified(context: &StepContext<'_>, script: &str, path: &Path, sha2
     context.upload(script, watched).await?;
     if hex::encode(hasher.finalize()) != sha256 {
         return Err(Error::failed(format!("{} has changed since it was checked", path.display()))
-            .hint("see that it is the file that you mean"));
+            .hint("check that it is the right file"));
     }
     Ok(())
 }

@@ -84,9 +84,9 @@ pub fn start_timeout(context: &StepContext) -> Duration {
     context.run.executor.start_timeout + Duration::from_secs(size.unwrap_or(0) / BYTES_A_SECOND)
 }
 
-/// Gives up on `work` as soon as the process is seen to die, and adds etcd's last log lines to any failure.
+/// Gives up on `work` as soon as the process dies, and adds etcd's last log lines to any failure.
 async fn while_it_runs<T>(context: &StepContext<'_>, work: impl Future<Output = Result<T>>) -> Result<T> {
-    let ended = tokio::select! { ended = work => ended, error = death(context) => Err(error) };
+    let ended = tokio::select! { ended = work => ended, error = watch_for_exit(context) => Err(error) };
     match ended {
         Ok(value) => Ok(value),
         Err(error) => Err(with_log(context, error).await),
@@ -109,7 +109,8 @@ pub fn quoting(mut error: Error, log: &str) -> Error {
     error
 }
 
-async fn death(context: &StepContext<'_>) -> Error {
+/// Returns only if etcd exits or keeps restarting, or if the host can no longer be asked.
+async fn watch_for_exit(context: &StepContext<'_>) -> Error {
     let (began, mut processes) = (Instant::now(), BTreeSet::new());
     loop {
         tokio::time::sleep(Duration::from_millis(500)).await;
@@ -128,7 +129,7 @@ async fn death(context: &StepContext<'_>) -> Error {
     }
 }
 
-/// etcd itself calls a learner ready at nine tenths of the log, which on an old cluster is far behind.
+/// Waits for the learner to catch up. etcd's own test passes at 90% of the log, which on an old cluster is far behind.
 async fn catch_up(context: &StepContext<'_>, learner: &Client, limit: Duration) -> Result<()> {
     let goal = context.client_of(context.via()).await?.status().await?.index;
     context

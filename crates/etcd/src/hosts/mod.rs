@@ -1,4 +1,5 @@
-//! The logins to the cluster's hosts, and the etcd clients that go through them. Observing and executing share them.
+//! Logs in to the cluster's hosts, and makes the etcd clients that use those logins. Observing and executing share
+//! them.
 
 mod variables;
 
@@ -36,6 +37,7 @@ impl ClusterSelector {
     }
 }
 
+/// The connections to all hosts of the cluster.
 pub struct ClusterHosts {
     pub all: Vec<Arc<HostConnection>>,
     /// Whether the inventory lists the cluster's hosts. If not, hosts without etcd are ignored.
@@ -44,6 +46,7 @@ pub struct ClusterHosts {
     fleet: Fleet,
 }
 
+/// One host's inventory variables and its login, or the reason why the login failed.
 pub struct HostConnection {
     pub name: String,
     pub variables: Variables,
@@ -55,8 +58,8 @@ pub struct HostConnection {
 }
 
 impl ClusterHosts {
-    /// Logs in to all hosts at once, so that any number of dead ones costs one time-out.
-    /// `other_way` is tried on a host that rejects the inventory's own.
+    /// Logs in to all hosts at once, so that any number of dead ones costs one time-out. `other_way` is tried on a host
+    /// that rejects the inventory's own login.
     pub async fn open(
         fleet: &Fleet,
         selector: &ClusterSelector,
@@ -153,13 +156,14 @@ impl HostConnection {
         Ok(client.with_http_url(endpoints.http_url.as_ref().unwrap_or(&endpoints.client_url).clone()))
     }
 
-    /// Presents what the member itself presents to its peers.
+    /// The credentials for a peer port, which are those that the member itself presents to its peers.
     pub async fn peer_access(&self, endpoints: &Endpoints) -> Result<Access> {
         let files = endpoints.peer_client_files.as_ref().unwrap_or(&endpoints.peer_files);
         self.access(endpoints, Some(files).filter(|_| endpoints.peer_url.is_tls()), &endpoints.peer_self_signed).await
     }
 
-    /// The first certificate and key that may be used by a client, which a serving certificate often may not.
+    /// The first certificate and key that are valid for client authentication, which a server's certificate often is
+    /// not.
     pub async fn client_files(&self, endpoints: &Endpoints) -> Result<TlsFiles> {
         if !endpoints.is_client_tls() {
             return Ok(TlsFiles::default());

@@ -1,4 +1,4 @@
-//! What the inventory says about a host's etcd. All of it is optional, and only overrides what the host shows.
+//! Reads a host's `etcd_*` inventory variables. All are optional, and only override what is detected on the host.
 
 use itertools::Itertools;
 use quorate_base::error::{Error, Result};
@@ -7,11 +7,12 @@ use quorate_inventory::value;
 use quorate_planner::observation::Role;
 use quorate_planner::service::Overrides;
 
+/// One host's `etcd_*` inventory variables.
 #[derive(Clone, Default)]
 pub struct Variables {
     pub role: Option<Role>,
     pub member_name: Option<String>,
-    /// `etcd_address`, which outranks even the URLs in the host's own settings.
+    /// `etcd_address`, which takes precedence even over the URLs in the host's own settings.
     pub forced_address: Option<String>,
     pub private_address: Option<String>,
     pub ssh_address: Option<String>,

@@ -49,7 +49,7 @@ pub async fn survey(remotes: &ClusterHosts, hosts: &mut [Host]) {
     }
 }
 
-/// A host that does not answer keeps the facts that it had. Its silence is reported by the other probes.
+/// A host that does not answer keeps the facts that it had. The other probes report that it did not answer.
 async fn on_each(remotes: &ClusterHosts, hosts: &mut [Host], script: &str, store: impl Fn(&mut TlsFacts, &str)) {
     let store = &store;
     let each = hosts.iter_mut().map(|host| async move {

@@ -10,7 +10,7 @@ use crate::hosts::HostConnection;
 const LOG_LINES: usize = 600;
 /// What etcd prints as it starts, with the old logger and the new.
 const STARTS: [&str; 2] = ["etcd Version: ", "\"starting an etcd server\""];
-/// What etcd, raft and bbolt say of data that no restart can use.
+/// The messages with which etcd, raft and bbolt report data that no restart can use.
 const DAMAGE: [&str; 9] = [
     "Was the raft log corrupted, truncated, or lost?",
     "walpb: crc mismatch",

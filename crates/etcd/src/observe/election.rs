@@ -12,7 +12,7 @@ use super::{live, update};
 use crate::hosts::ClusterHosts;
 
 const DEFAULT_ELECTION_TIMEOUT: Duration = Duration::from_secs(1);
-/// A follower stands after up to two time-outs, and a split vote takes as many again.
+/// A follower starts an election after up to two time-outs, and a split vote takes as many again.
 const TIMEOUTS_TO_ELECT: u32 = 4;
 const LONGEST_WAIT: Duration = Duration::from_secs(20);
 const PAUSE: Duration = Duration::from_millis(250);
@@ -23,7 +23,8 @@ pub async fn wait_out(remotes: &ClusterHosts, hosts: &mut [Host]) {
         let (began, mut was_led) = (Instant::now(), false);
         loop {
             let poll = Poll::of(hosts, cluster);
-            // One quorum may date from before the leader died. After two, those still outside are cut off.
+            // A quorum in one poll may date from before the leader died. After two in a row, the voters still outside
+            // it are cut off.
             if poll.is_final || (was_led && poll.is_led) || (!poll.is_led && began.elapsed() > poll.wait_limit) {
                 break;
             }
@@ -34,12 +35,12 @@ pub async fn wait_out(remotes: &ClusterHosts, hosts: &mut [Host]) {
     }
 }
 
-/// What the voters of one cluster that answer have last said.
+/// The latest answers from the voters of one cluster.
 struct Poll {
     hosts: BTreeSet<String>,
-    /// Whether a read went through any of them.
+    /// Whether a linearizable read succeeded through any of them.
     is_led: bool,
-    /// Whether waiting can change nothing: all are in a quorum, or they are too few to be one.
+    /// Whether waiting cannot help, because all are in a quorum or they are too few to form one.
     is_final: bool,
     wait_limit: Duration,
 }
@@ -76,7 +77,7 @@ impl Voter<'_> {
     }
 }
 
-/// Those that answer.
+/// The voters that answer.
 fn voters(hosts: &[Host]) -> impl Iterator<Item = Voter<'_>> {
     let answering = hosts.iter().filter_map(|host| {
         let facts = host.facts()?;

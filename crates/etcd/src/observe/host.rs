@@ -1,4 +1,4 @@
-//! The first look at one host, which needs nothing from the others.
+//! Gathers the facts about one host that do not depend on the other hosts.
 
 use std::net::IpAddr;
 
@@ -14,7 +14,7 @@ use super::{certificates, in_time, system};
 use crate::disk;
 use crate::hosts::HostConnection;
 
-pub async fn look(remote: &HostConnection) -> Host {
+pub async fn gather_facts(remote: &HostConnection) -> Host {
     let reachability = match &remote.login {
         Err(LoginError::Unreachable(error)) => Reachability::Unreachable(error.clone()),
         Err(LoginError::Rejected(error)) => Reachability::Unreadable(error.clone()),
@@ -40,7 +40,8 @@ pub async fn look(remote: &HostConnection) -> Host {
     }
 }
 
-/// The SSH address if the host owns it, which behind NAT it does not; else the address of its default route.
+/// The SSH address if the host has it on an interface, which is not so behind NAT; else the address of its default
+/// route.
 fn own_address(reachability: &Reachability, ssh_address: Option<&str>) -> Option<String> {
     let Reachability::Seen(facts) = reachability else { return None };
     let system = &facts.system;

@@ -1,8 +1,8 @@
 # shellcheck shell=bash
-# Dials each "host port" on stdin, all at once, and prints how each call ended.
-# It starts no other program, since every host of a cluster may be calling every other.
+# Connects to each "host port" on stdin, all at once, and prints the result of each attempt. It starts no other program,
+# since every host of a cluster may be connecting to every other.
 
-# The clock starts once the caller is running, so that a swamped host does not pass for a firewall.
+# The time-out starts once the connecting process runs, so that an overloaded host is not mistaken for a firewall.
 knock() {
     {
         read -r caller || return

@@ -12,11 +12,12 @@ use crate::api::{self, ApiError, Client};
 use crate::hosts::HostConnection;
 
 pub const REQUEST_TIMEOUT: Duration = Duration::from_secs(3);
-/// A member that has never found its quorum accepts connections and then says nothing.
+/// A member that has never had a quorum accepts connections and then does not answer.
 const TIMEOUT_WHILE_STARTING: Duration = Duration::from_millis(100);
 /// Long enough for a process that fails at every start to have ended.
 const TIME_TO_CRASH: Duration = Duration::from_secs(1);
 
+/// What a running etcd answered, or why it did not.
 #[derive(Default)]
 pub struct Live {
     pub member_list: Option<MemberList>,
@@ -24,7 +25,7 @@ pub struct Live {
     pub no_answer: Option<NoAnswer>,
 }
 
-/// Replaces what its etcd said.
+/// Asks the host's etcd again, and replaces its earlier answers in `facts`.
 pub async fn ask_again(remote: &HostConnection, facts: &mut HostFacts) -> Result<()> {
     Live { member_list: facts.member_list, answer: facts.answer, no_answer: facts.no_answer } =
         ask(remote, &facts.service, &facts.endpoints).await?;
@@ -43,7 +44,7 @@ pub async fn ask(remote: &HostConnection, service: &Service, endpoints: &Endpoin
     let (from_peer_port, answered) = tokio::join!(from_peer_port, answer(&client, first_timeout));
     let peer_member_list = from_peer_port.map(|(cluster, members)| MemberList { cluster, members });
     let answered = answered.and_then(|(answer, member_list)| match member_list {
-        // A quorum without its member list would be taken for a cluster of nobody.
+        // Without its member list, a quorum would look like a cluster with no members.
         Some(member_list) => member_list
             .or_else(|cause| peer_member_list.clone().map_err(|_| cause))
             .map(|member_list| (answer, Some(member_list))),
@@ -74,7 +75,7 @@ async fn answer(
     }
     match client.read_with_quorum().await {
         Ok(()) => {}
-        // It has just answered, so it is the other voters that it waits for.
+        // It has just answered another request, so it must be waiting for the other voters.
         Err(ApiError::TimedOut | ApiError::NoLeader | ApiError::Unhealthy) => return Ok((answer, None)),
         Err(cause) => return Err(cause),
     }
@@ -86,7 +87,8 @@ async fn answer(
     ))
 }
 
-/// Silence counts against a member only if its service manager, its process or its peer port says the same.
+/// A member that does not answer counts as down only if its service manager, its process or its peer port confirms
+/// that.
 async fn explain(
     remote: &HostConnection,
     service: &Service,
@@ -142,5 +144,5 @@ fn denial(cause: &ApiError) -> Option<Error> {
         }
         _ => return None,
     };
-    Some(Error::input(format!("etcd turned us away: {cause}")).hint(hint))
+    Some(Error::input(format!("etcd rejected the request: {cause}")).hint(hint))
 }

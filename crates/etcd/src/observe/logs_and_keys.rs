@@ -1,4 +1,5 @@
-//! The costly second look: logs, hashes and keys, read only where the first look left a question open.
+//! Reads raft logs, hashes and keys. These are costly, so they are read only where the basic facts leave a question
+//! open.
 
 use std::collections::BTreeSet;
 use std::sync::Arc;
@@ -16,7 +17,7 @@ use crate::disk;
 use crate::hashkv::hash_at;
 use crate::hosts::{ClusterHosts, HostConnection};
 
-/// A larger store surely holds keys, and is listed only if another side holds some too.
+/// A larger store surely holds keys, and is listed only if another candidate cluster holds some too.
 const SMALL_STORE: u64 = 16 << 20;
 const HASH_TIMEOUT: Duration = Duration::from_secs(60);
 const COMPACTED: &str = "etcd has compacted the revision that was to be compared";
@@ -27,11 +28,11 @@ fn names(hosts: &[Host], wanted: impl Fn(&HostFacts) -> bool) -> BTreeSet<String
 
 /// Reads the log of every host outside a quorum, and of each leader that such a host must be compared with.
 pub async fn read_logs(remotes: &ClusterHosts, hosts: &mut [Host], always: bool) {
-    let silent = names(hosts, |facts| (always || !facts.is_serving()) && facts.disk != Disk::Empty);
+    let outside_quorum = names(hosts, |facts| (always || !facts.is_serving()) && facts.disk != Disk::Empty);
     let inspected = || hosts.iter().filter_map(Host::facts);
     let cluster = |facts: &HostFacts| facts.identity().map(|identity| identity.cluster);
     let leader = |facts: &HostFacts| facts.answer.as_ref().and_then(|answer| answer.status.leader);
-    let witnesses: BTreeSet<_> = hosts
+    let quorum_references: BTreeSet<_> = hosts
         .iter()
         .filter_map(|host| Some((host, host.facts().filter(|facts| facts.has_quorum())?)))
         .filter(|(_, facts)| {
@@ -43,10 +44,10 @@ pub async fn read_logs(remotes: &ClusterHosts, hosts: &mut [Host], always: bool)
         .map(|(host, _)| host.name.clone())
         .collect();
     // In this order, so that a quorum's log and index are never older than what they are compared with.
-    for chosen in [silent, witnesses.clone()] {
+    for chosen in [outside_quorum, quorum_references.clone()] {
         update(remotes, hosts, &chosen, |remote, facts| Box::pin(read_log(remote, facts))).await;
     }
-    if !witnesses.is_empty() {
+    if !quorum_references.is_empty() {
         update(remotes, hosts, &names(hosts, HostFacts::has_quorum), |remote, facts| {
             Box::pin(refresh_status(remote, facts))
         })
@@ -56,7 +57,8 @@ pub async fn read_logs(remotes: &ClusterHosts, hosts: &mut [Host], always: bool)
 
 async fn read_log(remote: &HostConnection, facts: &mut HostFacts) -> Result<()> {
     let disk = disk::read(&remote.login()?.shell, &paths(&facts.service)).await?;
-    // A serving member's files change under the reader, and its serving proves them sound enough.
+    // A serving member's files change during the read, so apparent damage is ignored. That it serves shows that they
+    // work.
     if !facts.is_serving() || matches!(disk, Disk::Data(_)) {
         facts.disk = disk;
     }
@@ -85,7 +87,7 @@ pub async fn hash_keys(remotes: &ClusterHosts, hosts: &mut [Host]) {
     for (group, revision) in groups {
         update(remotes, hosts, &group, |remote, facts| Box::pin(hash(remote, facts, revision))).await;
         if !is_comparable(hosts, &group) {
-            // A compaction came between. It is far rarer than once in two tries.
+            // A compaction happened between the hashes. That is rare enough for one more try to succeed.
             update(remotes, hosts, &group, |remote, facts| Box::pin(refresh_status(remote, facts))).await;
             let revision = answers(hosts, &group).map(|answer| answer.status.revision).max().unwrap_or(revision);
             update(remotes, hosts, &group, |remote, facts| Box::pin(hash(remote, facts, revision))).await;
@@ -121,7 +123,7 @@ async fn hash(remote: &HostConnection, facts: &mut HostFacts, revision: i64) -> 
     Ok(())
 }
 
-/// Lists the keys of every copy that might be set aside, and of what it would be compared with.
+/// Lists the keys of every data directory that might be moved aside, and of those that it would be compared with.
 pub async fn list_keys(remotes: &ClusterHosts, hosts: &mut [Host], always: bool) {
     let is_damaged = |facts: &HostFacts| matches!(facts.disk, Disk::Damaged { .. });
     let is_idle_learner = |facts: &HostFacts| {
@@ -162,14 +164,15 @@ pub async fn list_keys(remotes: &ClusterHosts, hosts: &mut [Host], always: bool)
     }
 }
 
-/// One member speaks for a quorum. Without one, each disk may hold something of its own.
+/// The hosts whose keys are listed. One member is enough for a quorum. Without a quorum, each disk may hold keys that
+/// the others lack.
 fn readers(candidate: &CandidateCluster) -> Vec<String> {
     let count = if candidate.has_quorum() { 1 } else { candidate.replicas.len() };
     candidate.replicas.iter().take(count).map(|replica| replica.host.name.clone()).collect()
 }
 
 async fn keys(remote: &HostConnection, facts: &mut HostFacts) -> Result<()> {
-    // The disk is asked even where etcd would answer: it also holds hidden v2 keys, and those of a v2 API that is off.
+    // The disk is read even where etcd would answer: it also holds hidden v2 keys, and those of a v2 API that is off.
     let on_disk = disk::keys(&remote.login()?.shell, &paths(&facts.service)).await;
     let keys = match on_disk {
         Ok(keys) if keys.complete && facts.disk != Disk::Empty => keys,

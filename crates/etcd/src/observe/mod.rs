@@ -1,4 +1,4 @@
-//! Hosts in, an [`Observation`] out. Reads, and never writes.
+//! Reads the hosts into an [`Observation`]. Nothing here changes a host.
 
 mod certificates;
 mod crash;
@@ -24,11 +24,11 @@ use quorate_planner::observation::{
 use crate::api::discovery::Entry;
 use crate::hosts::{ClusterHosts, HostConnection};
 
-/// The longest that a host may take over one look. A disk that hangs would otherwise hold up the whole command.
+/// The longest that one read of a host may take. A disk that hangs would otherwise hold up the whole command.
 const HOST_TIMEOUT: Duration = Duration::from_secs(60);
 
 pub async fn observe(remotes: &ClusterHosts, gather: &GatherOptions) -> Observation {
-    let mut hosts = join_all(remotes.all.iter().map(|remote| host::look(remote))).await;
+    let mut hosts = join_all(remotes.all.iter().map(|remote| host::gather_facts(remote))).await;
     hosts.retain(|host| remotes.listed || gather.names(host) || !matches!(host.reachability, Reachability::NoEtcd));
     election::wait_out(remotes, &mut hosts).await;
     forget_gone_leaders(&mut hosts);
@@ -47,14 +47,15 @@ pub async fn observe(remotes: &ClusterHosts, gather: &GatherOptions) -> Observat
     Observation { asked_remotely: remotely::ask(remotes, &observation).await, ..observation }
 }
 
-async fn in_time<T>(look: impl Future<Output = Result<T>>) -> Result<T> {
-    tokio::time::timeout(HOST_TIMEOUT, look).await.unwrap_or_else(|_| {
-        let message = format!("the host let us in, but could not be read within {} s", HOST_TIMEOUT.as_secs());
-        Err(Error::failed(message).hint("look there for a disk or a network mount that hangs"))
+async fn in_time<T>(read: impl Future<Output = Result<T>>) -> Result<T> {
+    tokio::time::timeout(HOST_TIMEOUT, read).await.unwrap_or_else(|_| {
+        let message =
+            format!("the login succeeded, but the host could not be read within {} s", HOST_TIMEOUT.as_secs());
+        Err(Error::failed(message).hint("check the host for a disk or a network mount that hangs"))
     })
 }
 
-/// Runs `read` on the chosen hosts at once. What cannot be read counts as unseen.
+/// Runs `read` on the chosen hosts at once. A host on which it fails is marked as unreadable.
 async fn update<F>(remotes: &ClusterHosts, hosts: &mut [Host], chosen: &BTreeSet<String>, read: F)
 where
     F: for<'a> Fn(&'a HostConnection, &'a mut HostFacts) -> BoxFuture<'a, Result<()>>,

@@ -18,8 +18,8 @@ use crate::hosts::{ClusterHosts, HostConnection};
 
 const KNOCK: &str = include_str!("knock.sh");
 
-/// Whether some member can be judged only by what its peers see: it was not found, could not be asked, or is listed at
-/// an address that its host does not have.
+/// Whether some member can be judged only through its peers: it was not found, could not be asked, or is listed at an
+/// address that its host does not have.
 pub fn is_needed(hosts: &[Host]) -> bool {
     let inspected = || hosts.iter().filter_map(|host| Some((host, host.facts()?)));
     let found: BTreeMap<_, _> =
@@ -64,7 +64,7 @@ pub async fn survey(remotes: &ClusterHosts, hosts: &mut [Host], gather: &GatherO
     share_lookups(hosts);
 }
 
-/// Tells each host what the others resolve.
+/// Adds to each host's facts what the other hosts' resolvers say about it.
 fn share_lookups(hosts: &mut [Host]) {
     let mut resolved: BTreeMap<String, BTreeSet<IpAddr>> = BTreeMap::new();
     for (name, addresses) in hosts.iter().filter_map(Host::facts).flat_map(|facts| &facts.network.names) {
@@ -96,7 +96,7 @@ fn peer_names(peers: &[(&Host, &HostFacts)], listed: &BTreeSet<Url>) -> BTreeSet
     names
 }
 
-/// The peer ports to knock on. Two members that share a quorum have proved theirs.
+/// The peer ports to test. Two members in one quorum have already proved that they reach each other.
 fn doubtful_ports(
     host: &Host,
     facts: &HostFacts,
@@ -170,7 +170,7 @@ fn parse(report: &str) -> Network {
     network
 }
 
-/// `None` where the call was never made, as to a name that does not resolve.
+/// `None` if no connection was attempted, as with a name that does not resolve.
 fn port_state(said: &str) -> Option<Port> {
     const BLOCKED: [&str; 5] = ["No route", "is unreachable", "Network unreachable", "timed out", "not permitted"];
     match said {

@@ -1,5 +1,5 @@
 # shellcheck shell=sh disable=SC2154
-# Looks up peer names and knocks on peer ports, all at once. Changes nothing.
+# Looks up peer names and tests peer ports, all at once. Changes nothing.
 # Given: names and ports ("host port"), one a line; knock_with_bash, a script; hosts_file; binary; ca_file; and
 # for_change and for_restore (yes or empty).
 

@@ -1,4 +1,4 @@
-//! Asks members from another host, where they could not be asked on their own.
+//! Queries members from another host, where they could not be queried on their own host.
 
 use std::collections::BTreeMap;
 
@@ -12,10 +12,10 @@ use super::live::REQUEST_TIMEOUT;
 use crate::api::ApiError;
 use crate::hosts::{ClusterHosts, HostConnection};
 
-/// More would only repeat the answer.
+/// How many hosts to ask from. More would only repeat the answer.
 const MOST_ASKERS: usize = 2;
 
-/// A host to ask from, whose certificates and user are taken along.
+/// A host to ask from. Its certificates and etcd user are used for the request.
 type Asker<'a> = (&'a HostConnection, &'a HostFacts);
 
 /// Whether each member that answers is in a quorum.

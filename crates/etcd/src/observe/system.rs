@@ -30,7 +30,7 @@ pub async fn probe(remote: &HostConnection, service: &Service) -> Result<SystemF
 
 fn parse(facts: &str, state_dir: &str) -> Result<SystemFacts> {
     let mut system = SystemFacts::default();
-    // Where df says nothing, etcd is left to find out.
+    // If df gives no figure, the free space is assumed to be enough.
     let bytes = |kilobytes: &str, unknown| kilobytes.parse().map_or(unknown, |count: u64| count.saturating_mul(1024));
     for (fact, value) in facts.lines().filter_map(|line| line.split_once(' ')) {
         match fact {

@@ -20,6 +20,7 @@ const LIFETIME: Duration = Duration::days(3650);
 /// A host whose clock is behind ours must still accept the certificate.
 const BACKDATING: Duration = Duration::days(1);
 
+/// A CA's certificate and key, ready to sign.
 pub struct Authority {
     issuer: Issuer<'static, Signer>,
     pem: String,

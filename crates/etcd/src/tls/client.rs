@@ -1,4 +1,4 @@
-//! The TLS settings with which we dial etcd.
+//! Builds the TLS settings for connections to etcd.
 
 use std::sync::Arc;
 

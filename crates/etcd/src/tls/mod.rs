@@ -15,7 +15,7 @@ use rustls::pki_types::pem::PemObject;
 pub use authority::{Authority, single_use};
 pub use client::{Names, client_config};
 
-/// The PEM files of one side of a TLS connection, as read from a host.
+/// The PEM files for one end of a TLS connection, as read from a host.
 #[derive(Clone, Default, PartialEq, Eq)]
 pub struct Identity {
     pub ca: Option<Vec<u8>>,

@@ -1,4 +1,4 @@
-//! Against certificates that OpenSSL makes.
+//! Tests against certificates that OpenSSL makes.
 
 use std::fs;
 use std::path::Path;
@@ -9,6 +9,7 @@ use quorate_planner::certificate::Certificate;
 use super::authority::Issued;
 use super::*;
 
+/// The encoding of a private key.
 #[derive(Clone, Copy, Debug)]
 pub enum KeyForm {
     Pkcs1,
@@ -16,6 +17,7 @@ pub enum KeyForm {
     Sec1,
 }
 
+/// A CA that OpenSSL made.
 pub struct Ca {
     pub certificate: String,
     key: String,

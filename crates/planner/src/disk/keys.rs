@@ -1,4 +1,4 @@
-//! The client keys that a member holds, spelled the same whether it was asked or its disk was read.
+//! Holds a member's client keys, in one form whether they came from its API or from its disk.
 
 use std::collections::BTreeMap;
 use std::fmt::{self, Display};
@@ -7,6 +7,7 @@ use sha2::{Digest, Sha256};
 
 use super::V2Auth;
 
+/// The client keys of one member, without their values.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub struct Keys {
     pub entries: BTreeMap<Key, Stamp>,
@@ -20,12 +21,14 @@ pub struct Keys {
     pub has_v3_auth: bool,
 }
 
+/// The API that a key belongs to. v2 and v3 have separate key spaces.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub enum Api {
     V2,
     V3,
 }
 
+/// The name of a client key in the v2 or the v3 key space.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub struct Key {
     pub api: Api,
@@ -44,7 +47,7 @@ impl Key {
 }
 
 impl Display for Key {
-    /// Names are arbitrary bytes, and must not be able to drive a terminal.
+    /// Names are arbitrary bytes, so they are escaped before they reach a terminal.
     fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
         for chunk in self.name.utf8_chunks() {
             write!(formatter, "{}{}", chunk.valid().escape_debug(), chunk.invalid().escape_ascii())?;
@@ -53,7 +56,7 @@ impl Display for Key {
     }
 }
 
-/// Tells one value of a key from another without keeping it.
+/// A digest of a key's value and the time of its last change, so that values can be compared without being kept.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Stamp {
     pub digest: u64,

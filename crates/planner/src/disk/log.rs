@@ -6,7 +6,7 @@ use serde::{Deserialize, Serialize};
 
 use crate::member::{Member, MemberId};
 
-/// Ordered as raft orders logs: by term, then by index.
+/// A position in a raft log. Positions are ordered as raft orders logs: by term, then by index.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 pub struct Position {
     pub term: u64,
@@ -15,19 +15,20 @@ pub struct Position {
 
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub struct Log {
-    /// A lower bound on what the cluster committed: a follower learns of a commit late, and does not sync the mark.
+    /// A lower bound on what the cluster committed: a follower learns of a commit late, and does not sync its commit
+    /// index.
     pub commit: u64,
     /// The lowest index that was read, or one past the last if the log holds no entry.
     pub first: u64,
-    /// Of the last entry, or of the raft snapshot if none follows it.
+    /// The position of the last entry, or of the raft snapshot if no entry follows it.
     pub last: Position,
     /// The first known index of each term.
     pub terms: Vec<Position>,
     /// Checksums of the first and last entries and of a sample between, by index, to find where two logs diverge.
     pub marks: BTreeMap<u64, u32>,
-    /// As of the commit mark, by ID.
+    /// The members as of the commit index, sorted by ID.
     pub members: Vec<Member>,
-    /// With the uncommitted tail applied.
+    /// The members after the uncommitted entries are applied too.
     pub members_at_end: Vec<Member>,
     /// Committed removals.
     pub removed: BTreeSet<MemberId>,
@@ -38,7 +39,7 @@ pub struct Log {
     pub legacy: Legacy,
 }
 
-/// What this version of etcd starts on, and a later one does not.
+/// Leftovers of older versions that this version of etcd accepts, and that keep a later one from starting.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub struct Legacy {
     /// The backend has not recorded the raft snapshot's index, as after etcd 2. This stops 3.2.

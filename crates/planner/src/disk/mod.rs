@@ -11,12 +11,14 @@ pub use v2_auth::V2Auth;
 use crate::member::{ClusterId, MemberId};
 use crate::version::Version;
 
+/// The directories in which a member keeps its data and its WAL.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Paths {
     pub data_dir: String,
     pub wal_dir: String,
 }
 
+/// What a member's data directory holds.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub enum Disk {
     /// No log and no data. The empty backend that a failed start leaves does not count.
@@ -29,6 +31,7 @@ pub enum Disk {
     },
 }
 
+/// An intact data directory.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Data {
     pub identity: Identity,
@@ -36,12 +39,14 @@ pub struct Data {
     pub log: Option<Log>,
 }
 
+/// The member ID and the cluster ID that a member's data belongs to.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub struct Identity {
     pub member: MemberId,
     pub cluster: ClusterId,
 }
 
+/// What was read from a verified snapshot file.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct SnapshotFile {
     pub size: u64,
@@ -50,7 +55,7 @@ pub struct SnapshotFile {
     pub keys: u64,
     /// The backend's SHA-256 with which the file ends, in hexadecimal. A copied database has none.
     pub checksum: Option<String>,
-    /// Of the whole file, as it was read here.
+    /// The SHA-256 of the whole file, as it was read here.
     pub sha256: String,
     /// The version of etcd that the data is meant for, if it records one.
     pub version: Option<Version>,

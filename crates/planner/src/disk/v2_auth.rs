@@ -1,11 +1,11 @@
-//! v2 authentication, which lives in the v2 store and so is in no snapshot.
+//! Holds the v2 users and roles. They live in the v2 store, and so are in no snapshot.
 
 use std::collections::BTreeMap;
 use std::fmt;
 
 use serde::{Deserialize, Serialize};
 
-/// A stored format, as a part of the export of v2 keys.
+/// The v2 authentication settings. This is a stored format, as a part of the export of v2 keys.
 #[derive(Clone, Default, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(deny_unknown_fields)]
 pub struct V2Auth {
@@ -20,7 +20,8 @@ impl V2Auth {
         *self == Self::default()
     }
 
-    /// etcd cannot have authentication on without the user root, so that means that the users could not be read.
+    /// etcd cannot have authentication on without the user root, so a missing root means that the users could not be
+    /// read.
     pub fn is_complete(&self) -> bool {
         !self.enabled || self.users.contains_key("root")
     }

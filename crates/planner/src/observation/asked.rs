@@ -1,4 +1,4 @@
-//! A question has three outcomes: yes, no, and could not ask.
+//! Keeps "could not ask" apart from the answers yes and no.
 
 use std::fmt::Display;
 

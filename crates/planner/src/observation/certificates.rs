@@ -9,6 +9,7 @@ use quorate_base::error::Error;
 use super::HostFacts;
 use crate::certificate::Certificate;
 
+/// A certificate that etcd's settings name, as it was read from the host.
 #[derive(Clone, Debug)]
 pub struct CertificateFile {
     pub purpose: Purpose,
@@ -18,6 +19,7 @@ pub struct CertificateFile {
     pub ca_pem: Option<Vec<u8>>,
 }
 
+/// Which of etcd's settings names a certificate.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Purpose {
     /// `cert-file`
@@ -28,7 +30,8 @@ pub enum Purpose {
     PeerClient,
 }
 
-/// What a host's etcd will judge certificates by, or be judged by. Whatever could not be read is left out.
+/// A host's certificates, clock and routes, which decide whether TLS with its peers works. Whatever could not be read
+/// is left out.
 #[derive(Clone, Debug, Default)]
 pub struct TlsFacts {
     /// How far the host's clock is ahead of ours.

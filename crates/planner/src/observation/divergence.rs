@@ -1,4 +1,4 @@
-//! Sorts hosts by the history that they hold. Equal cluster IDs do not prove one history.
+//! Groups hosts by the raft log that they hold. Hosts with one cluster ID may still have logs that have diverged.
 
 use std::cmp::Reverse;
 use std::collections::BTreeSet;
@@ -8,21 +8,22 @@ use crate::disk::{Disk, Key, Log};
 use crate::member::{ClusterId, MemberId};
 use crate::observation::{Host, HostFacts};
 
-/// Mantl's Consul check writes this on every host, strays included.
+/// Mantl's Consul check writes this key on every host, even on one that is in another cluster.
 const HEALTH_CHECK_KEY: &[u8] = b"monitoring/healthcheck";
 
 pub fn is_client_key(key: &Key) -> bool {
     key.name.strip_prefix(b"/").unwrap_or(&key.name) != HEALTH_CHECK_KEY
 }
 
-/// Hosts that hold one history, some perhaps only its beginning.
+/// Hosts that hold the same raft log, although some may be behind.
 #[derive(Clone)]
 pub struct CandidateCluster<'a> {
     pub cluster: ClusterId,
-    /// The best witness first.
+    /// Hosts with a quorum come first, and then those whose logs are the most advanced.
     pub replicas: Vec<Replica<'a>>,
 }
 
+/// A host that holds a member's data.
 #[derive(Clone, Copy)]
 pub struct Replica<'a> {
     pub host: &'a Host,
@@ -45,7 +46,7 @@ impl<'a> CandidateCluster<'a> {
         self.replicas.iter().any(|replica| replica.facts.has_quorum())
     }
 
-    /// A side that runs and could not be asked may be serving clients.
+    /// A cluster that runs and could not be asked may be serving clients.
     pub fn may_have_quorum(&self) -> bool {
         self.replicas.iter().any(|replica| replica.facts.has_quorum() || replica.facts.is_unasked())
     }
@@ -58,7 +59,7 @@ impl<'a> CandidateCluster<'a> {
         self.logs().flat_map(|log| log.removed.iter().copied()).collect()
     }
 
-    /// Keys that were not read count as being there.
+    /// If no host's keys were read, it is assumed to hold some.
     pub fn holds_client_keys(&self) -> bool {
         let mut read = self.replicas.iter().filter_map(|replica| replica.facts.keys.as_deref()).peekable();
         read.peek().is_none() || read.any(|keys| keys.entries.keys().any(is_client_key))
@@ -67,7 +68,7 @@ impl<'a> CandidateCluster<'a> {
 
 pub fn candidate_clusters(hosts: &[Host]) -> Vec<CandidateCluster<'_>> {
     let mut replicas: Vec<_> = hosts.iter().filter_map(replica).collect();
-    // Those with most to tell go first, so that a host is judged against them and not against another silent one.
+    // The best-informed hosts go first, so that a host is compared with them and not with another that has no quorum.
     replicas.sort_by_key(|(_, replica)| {
         let log = replica.facts.log();
         Reverse((replica.facts.has_quorum(), log.map(|log| (log.removed.len(), log.last))))
@@ -92,21 +93,22 @@ fn replica(host: &Host) -> Option<(ClusterId, Replica<'_>)> {
 }
 
 fn diverged(one: &Replica, other: &Replica) -> bool {
-    disowns(one, other)
-        || disowns(other, one)
+    excludes_member(one, other)
+        || excludes_member(other, one)
         || committed_past_leader(one, other)
         || committed_past_leader(other, one)
-        || forked(one.facts, other.facts)
+        || committed_different_entries(one.facts, other.facts)
 }
 
-fn disowns(best_replica: &Replica, other: &Replica) -> bool {
+/// Whether `other` is missing from the member list of `best_replica`'s quorum, or was removed in its log.
+fn excludes_member(best_replica: &Replica, other: &Replica) -> bool {
     let lists = |member_list: &super::MemberList| member_list.members.iter().any(|member| member.id == other.member);
     let unlisted = best_replica.facts.has_quorum()
         && best_replica.facts.member_list.as_ref().is_some_and(|member_list| !lists(member_list));
     unlisted || best_replica.facts.log().is_some_and(|log| log.removed.contains(&other.member))
 }
 
-/// Nobody who shares a quorum's history can have committed more than the quorum has.
+/// A member outside the quorum has diverged if its commit index is past the leader's last index.
 fn committed_past_leader(one: &Replica, best_replica: &Replica) -> bool {
     let leads = |answer: &&super::EndpointStatus| answer.quorum && answer.status.leader == Some(best_replica.member);
     match (one.facts.log(), best_replica.facts.answer.as_ref().filter(leads)) {
@@ -115,9 +117,9 @@ fn committed_past_leader(one: &Replica, best_replica: &Replica) -> bool {
     }
 }
 
-/// Whether two hosts have committed different things.
-fn forked(one: &HostFacts, other: &HostFacts) -> bool {
-    // Versions may hash alike keys differently.
+/// Whether the key hashes or the logs of two hosts show that they have committed different entries.
+fn committed_different_entries(one: &HostFacts, other: &HostFacts) -> bool {
+    // Two versions may hash the same keys differently.
     let hash = |facts: &HostFacts| {
         let answer = facts.answer.as_ref()?;
         answer.hash.as_ref()?.answer().map(|&(revision, hash)| ((revision, answer.status.version), hash))

@@ -26,6 +26,7 @@ use crate::member::{ClusterId, Member, Url};
 use crate::note::{Departure, Note};
 use crate::service::Service;
 
+/// Everything that was read from the cluster's hosts at one moment.
 #[derive(Clone, Debug)]
 pub struct Observation {
     pub hosts: Vec<Host>,
@@ -35,6 +36,7 @@ pub struct Observation {
     pub asked_remotely: BTreeMap<disk::Identity, bool>,
 }
 
+/// One host of the inventory, with what could be read from it.
 #[derive(Clone, Debug)]
 pub struct Host {
     pub name: String,
@@ -49,6 +51,7 @@ pub struct Host {
     pub reachability: Reachability,
 }
 
+/// What a host does in the cluster.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, clap::ValueEnum)]
 #[serde(rename_all = "kebab-case")]
 pub enum Role {
@@ -61,21 +64,22 @@ pub enum Role {
 /// What the other hosts' resolvers say about one host.
 #[derive(Clone, Debug, Default)]
 pub struct InDns {
-    /// Where its inventory names lead. Looked up only for a host that cannot tell its own addresses.
+    /// The addresses that its inventory names resolve to. They are looked up only if the host cannot report its own.
     pub addresses: Vec<IpAddr>,
-    /// Names in peer URLs that lead to none of its addresses.
+    /// Names in peer URLs that resolve to none of its addresses.
     pub other_hosts_names: BTreeSet<String>,
 }
 
 #[derive(Clone, Debug)]
 pub enum Reachability {
     Unreachable(Error),
-    /// It answered, but would not let us in or could not be understood.
+    /// It answered, but refused the login or gave output that could not be parsed.
     Unreadable(Error),
     NoEtcd,
     Seen(Box<HostFacts>),
 }
 
+/// What was read from a host that has etcd.
 #[derive(Clone, Debug)]
 pub struct HostFacts {
     pub service: Service,
@@ -87,14 +91,15 @@ pub struct HostFacts {
     pub answer: Option<EndpointStatus>,
     /// Why there is no answer from an etcd that runs.
     pub no_answer: Option<NoAnswer>,
-    /// Read when hosts disagree about history, or when a command wants them and there is no quorum.
+    /// Read when the hosts' raft logs disagree, or when a command wants the keys and there is no quorum.
     pub keys: Option<Arc<Keys>>,
-    /// Read in their place when the hosts agree, for a command that could drop v2 keys.
+    /// Read instead of `keys` when the hosts agree, for a command that could drop v2 keys.
     pub only_v2_keys: Option<Arc<Keys>>,
     pub certificates: Vec<CertificateFile>,
     pub network: Network,
 }
 
+/// Why a running etcd gave no status.
 #[derive(Clone, Debug)]
 pub enum NoAnswer {
     /// Other evidence shows that it takes no part in a quorum.
@@ -105,12 +110,13 @@ pub enum NoAnswer {
     Unknown(String),
 }
 
+/// A host's addresses, disk space and notes, and the state of its data directory.
 #[derive(Clone, Debug, Default)]
 pub struct SystemFacts {
     pub hostname: String,
     pub addresses: Vec<IpAddr>,
     pub default_address: Option<IpAddr>,
-    /// Differs after every reboot and every change to the data directory: the seed of a fresh token.
+    /// Changes with every reboot and every change to the data directory. It is the seed of a new cluster token.
     pub nonce: String,
     pub state_path: String,
     pub hosts_path: String,
@@ -119,15 +125,15 @@ pub struct SystemFacts {
     pub notes: Vec<Note>,
     /// Whether anything lies in the data directory that a new member must not inherit.
     pub has_leftovers: bool,
-    /// A staged copy is complete and the old data is aside, but the two have not changed places.
+    /// A staged copy is complete and the old data has been moved aside, but the copy has not been moved in.
     pub swap_pending: bool,
     /// A path in the data directory that the service's user does not own.
     pub misowned: Option<String>,
     pub data_bytes: u64,
     pub free_for_data: u64,
-    /// In the state directory, which has the notes too.
+    /// The free bytes in the state directory, which holds the notes too.
     pub free_for_backups: u64,
-    /// In `/etc`.
+    /// The free bytes in `/etc`.
     pub free_for_settings: u64,
     pub backups: Vec<String>,
     pub set_aside: Vec<String>,
@@ -148,6 +154,7 @@ impl SystemFacts {
     }
 }
 
+/// The member list as one running member reports it.
 #[derive(Clone, Debug, PartialEq)]
 pub struct MemberList {
     pub cluster: ClusterId,
@@ -157,7 +164,7 @@ pub struct MemberList {
 #[derive(Clone, Debug)]
 pub struct EndpointStatus {
     pub status: Status,
-    /// A linearizable read went through it.
+    /// Whether a linearizable read succeeded through it.
     pub quorum: bool,
     pub alarms: Asked<Vec<Alarm>>,
     pub auth_enabled: Asked<bool>,
@@ -165,7 +172,7 @@ pub struct EndpointStatus {
     pub hash: Option<Asked<(i64, KvHash)>>,
 }
 
-/// What a host sees of the others, and what else on it concerns a change.
+/// Which peers a host can resolve and reach, and the tools and client settings on it that a change depends on.
 #[derive(Clone, Debug, Default)]
 pub struct Network {
     /// Peer names that were looked up here. An empty list means that the name does not resolve.
@@ -177,6 +184,7 @@ pub struct Network {
     pub tls: TlsFacts,
 }
 
+/// The result of connecting to a peer port.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Port {
     Open,
@@ -193,12 +201,14 @@ pub struct ClientList {
     pub urls: Vec<Url>,
 }
 
+/// The program on a host that restores snapshots.
 #[derive(Clone, Debug, PartialEq)]
 pub struct RestoreTool {
     pub path: String,
     pub bumps_revision: bool,
 }
 
+/// The cluster's entry at a discovery service.
 #[derive(Clone, Debug)]
 pub struct Discovery {
     pub url: String,
@@ -223,7 +233,7 @@ impl Observation {
         })
     }
 
-    /// How each host that dialled `url` fared.
+    /// The result for each host that tried to connect to `url`.
     pub fn dials(&self, url: &Url) -> impl Iterator<Item = (&Host, Port)> {
         let port = (url.host.clone(), url.port);
         self.inspected().filter_map(move |(host, facts)| Some((host, *facts.network.ports.get(&port)?)))
@@ -250,7 +260,7 @@ impl Host {
         }
     }
 
-    /// Why it could not be looked at.
+    /// Why the host is unreachable or unreadable.
     pub fn access_error(&self) -> Option<&Error> {
         match &self.reachability {
             Reachability::Unreachable(error) | Reachability::Unreadable(error) => Some(error),
@@ -270,7 +280,7 @@ impl Host {
         (owned && !address.is_loopback()) || self.inventory_names().any(|name| name.parse() == Ok(address))
     }
 
-    /// Whether a URL with this host part means this host.
+    /// Whether `name`, as the host part of a URL, means this host.
     pub fn is_called(&self, name: &str) -> bool {
         if let Ok(address) = name.parse() {
             return self.has_address(address);
@@ -294,13 +304,13 @@ fn first_label(name: &str) -> &str {
 }
 
 impl HostFacts {
-    /// Those that were read.
+    /// The v2 keys that were read.
     pub fn v2_keys(&self) -> impl Iterator<Item = &Key> {
         let read = self.keys.as_deref().or(self.only_v2_keys.as_deref());
         read.into_iter().flat_map(|keys| keys.entries.keys()).filter(|key| key.api == Api::V2)
     }
 
-    /// Who it is by its disk, or else by its process, whose files may be gone.
+    /// Its member and cluster IDs, from its disk or else from its process, whose files may be gone.
     pub fn identity(&self) -> Option<disk::Identity> {
         let on_disk = match &self.disk {
             Disk::Data(data) => Some(data.identity),
@@ -318,7 +328,8 @@ impl HostFacts {
         }
     }
 
-    /// Whether a read was seen to go through it. False is no proof of the opposite: see [`Self::is_in_quorum`].
+    /// Whether a linearizable read succeeded through it. False does not prove that it has no quorum: see
+    /// [`Self::is_in_quorum`].
     pub fn has_quorum(&self) -> bool {
         self.answer.as_ref().is_some_and(|answer| answer.quorum)
     }
@@ -351,7 +362,7 @@ impl HostFacts {
         }
     }
 
-    /// Those that it reported.
+    /// The alarms that it reported.
     pub fn alarms(&self) -> &[Alarm] {
         self.answer.as_ref().and_then(|answer| answer.alarms.answer()).map_or(&[], Vec::as_slice)
     }

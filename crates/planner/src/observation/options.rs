@@ -1,11 +1,11 @@
-//! What an observation has to cover.
+//! Lets a command say which facts an observation has to include.
 
 use std::collections::BTreeSet;
 
 use super::{Host, HostFacts, Role};
 use crate::note::Note;
 
-/// How closely to look. The default is a glance, which asks no host about another.
+/// Which facts to gather. The default is the quickest, and asks no host about another.
 #[derive(Clone, Default)]
 pub struct GatherOptions {
     /// Also test names and peer ports, and compare the members' keys.
@@ -16,13 +16,13 @@ pub struct GatherOptions {
     pub wants_keys: bool,
     /// Read every member's log, even if all of them serve.
     pub wants_logs: bool,
-    /// Hosts on which this run started etcd in vain. Their logs may say why.
+    /// Hosts on which this run failed to start etcd. Their logs may say why.
     pub failed_starts: BTreeSet<String>,
     pub new_members: NewMembers,
     pub discovery: Option<String>,
 }
 
-/// The hosts, besides those with data, whose way to the members matters.
+/// The hosts that may join, whose connections to the members must be tested although they hold no data.
 #[derive(Clone, Default)]
 pub enum NewMembers {
     #[default]

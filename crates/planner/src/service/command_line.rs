@@ -39,7 +39,7 @@ const WRAPPERS: &[&str] = &[
 ];
 const CONTAINER_TOOLS: &[&str] = &["ctr", "docker", "etcd-wrapper", "nerdctl", "podman", "rkt"];
 
-/// What a command inherits.
+/// The environment that a command inherits.
 #[derive(Clone, Debug, Default)]
 pub struct Context {
     pub variables: Variables,
@@ -73,12 +73,13 @@ impl CommandLine {
     }
 }
 
+/// Follows the commands that start etcd, and collects the command lines and files that it finds.
 pub struct Walk<'a> {
     pub host: &'a Host,
     pub overrides: &'a Overrides,
     depth: usize,
     /// More than one if a script runs etcd in several branches.
-    pub launches: Vec<CommandLine>,
+    pub command_lines: Vec<CommandLine>,
     /// The files of variables that were read, or would be if they existed.
     pub env_files: Vec<String>,
     /// The value of the `ExecStart=` that counts.
@@ -89,7 +90,15 @@ pub struct Walk<'a> {
 
 impl<'a> Walk<'a> {
     pub fn new(host: &'a Host, overrides: &'a Overrides) -> Self {
-        Self { host, overrides, depth: 0, launches: vec![], env_files: vec![], exec_start: None, unread: [].into() }
+        Self {
+            host,
+            overrides,
+            depth: 0,
+            command_lines: vec![],
+            env_files: vec![],
+            exec_start: None,
+            unread: [].into(),
+        }
     }
 
     /// Follows the unit, or else the operator's start command.
@@ -105,7 +114,7 @@ impl<'a> Walk<'a> {
             self.script(&Spanned::file("etcd_start_command", command), &[], &context);
         }
         let Overrides { env_file, config_file, .. } = self.overrides;
-        if self.launches.is_empty() && (env_file.is_some() || config_file.is_some()) {
+        if self.command_lines.is_empty() && (env_file.is_some() || config_file.is_some()) {
             self.command_line(&Word::untraced("etcd"), &[], &context);
         }
     }
@@ -245,7 +254,7 @@ impl<'a> Walk<'a> {
         };
         self.read(&binary);
         let (written, arguments, context) = (program.written.clone(), arguments.to_vec(), context.clone());
-        self.launches.push(CommandLine { binary, written, arguments, context, container: None });
+        self.command_lines.push(CommandLine { binary, written, arguments, context, container: None });
     }
 
     fn shell(&mut self, arguments: &[Word], context: &Context) {
@@ -269,7 +278,7 @@ impl<'a> Walk<'a> {
             "sudo" if !has(&["-E", "--preserve-env"]) => context.variables.clear(),
             _ => {}
         }
-        let found = self.launches.len();
+        let found = self.command_lines.len();
         let mut takes_bare_user = matches!(name, "su" | "runuser" | "gosu" | "su-exec");
         for (index, word) in arguments.iter().enumerate() {
             let previous = index.checked_sub(1).map_or("", |previous| arguments[previous].text());
@@ -297,7 +306,7 @@ impl<'a> Walk<'a> {
                 }
                 self.nested(|walk| walk.command(&command, &context, true));
             }
-            if self.launches.len() > found {
+            if self.command_lines.len() > found {
                 return;
             }
         }
@@ -329,7 +338,7 @@ impl<'a> Walk<'a> {
         let flags = if image.is_some() { words.as_slice() } else { arguments };
         if let Some(binary) = image.map(str::to_owned).or_else(tag) {
             let arguments = flags.iter().skip_while(|word| !is_option(word)).cloned().collect();
-            self.launches.push(CommandLine {
+            self.command_lines.push(CommandLine {
                 binary,
                 written: None,
                 arguments,

@@ -1,4 +1,5 @@
-//! etcd's own precedence: a configuration file hides everything else, and a flag beats a variable.
+//! Resolves etcd's settings by etcd's own precedence: a configuration file hides everything else, and a flag beats a
+//! variable.
 
 use std::collections::{BTreeMap, BTreeSet};
 
@@ -28,6 +29,7 @@ pub struct EtcdConfig {
     pub unread: BTreeSet<String>,
 }
 
+/// One flag on etcd's command line.
 #[derive(Clone, Debug)]
 pub struct Flag {
     pub key: String,
@@ -41,15 +43,15 @@ impl EtcdConfig {
         let mut walk = Walk::new(host, overrides);
         walk.start(unit);
         let mut config = Self::default();
-        for command_line in std::mem::take(&mut walk.launches) {
+        for command_line in std::mem::take(&mut walk.command_lines) {
             let other =
                 std::mem::replace(&mut config, Self::of(command_line, overrides.config_file.clone(), &mut walk)?);
-            config.doubt_differences(other);
+            config.mark_differences_computed(other);
         }
         Ok(Self { env_files: walk.env_files, exec_start: walk.exec_start, unread: walk.unread, ..config })
     }
 
-    /// The setup of a command that is already known, such as a live process.
+    /// The settings of a command line that is already known, such as that of a live process.
     pub fn of_command_line(command_line: CommandLine, host: &Host) -> Result<Self> {
         let overrides = Overrides::default();
         let mut walk = Walk::new(host, &overrides);
@@ -114,8 +116,8 @@ impl EtcdConfig {
         flags
     }
 
-    /// A setting that depends on which branch of a script runs etcd is not known beforehand.
-    fn doubt_differences(&mut self, other: Self) {
+    /// Marks the settings that differ between a script's branches as computed, since they are not known beforehand.
+    fn mark_differences_computed(&mut self, other: Self) {
         let Some(command_line) = other.command_line else { return };
         for key in self.settings.keys().chain(other.settings.keys()) {
             if self.settings.get(key) != other.settings.get(key) {
@@ -160,7 +162,7 @@ impl EtcdConfig {
     }
 }
 
-/// How the names of etcd's flags begin, from 2.0 to 3.7. Sites keep their own variables, such as `ETCD_OPTS`,
+/// How the names of etcd's flags begin, from 2.0 to 3.7. Operators keep their own variables, such as `ETCD_OPTS`,
 /// beside etcd's.
 const FLAG_FAMILIES: &str = "advertise auth auto backend bcrypt bootstrap ca cert cipher client compact compaction \
     config cors corrupt data debug discovery distributed downgrade election enable experimental feature force grpc \

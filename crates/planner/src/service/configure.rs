@@ -1,7 +1,7 @@
-//! Changes settings where they live.
+//! Changes each setting in the file that defines it.
 //!
-//! Layouts nest one language in another, so no edit is trusted: each candidate is applied to a copy, the copy
-//! is read as the host would read it, and the first in which that one setting changed is kept.
+//! Layouts nest one language in another, so no edit is trusted: each candidate is applied to a copy, the copy is read
+//! as the host would read it, and the first in which that one setting changed is kept.
 
 use quorate_base::error::{Error, Result};
 
@@ -102,7 +102,7 @@ impl Service {
         };
         let as_flag = || in_place(&self.with_own_exec_start().filter(|_| !self.config.flags.is_empty())?);
         let as_variable = || self.first_that(self.drop_in_variable(key, value), key, is_set);
-        // A flag's hidden twin would disagree with its new value.
+        // A variable that the flag hides would disagree with the flag's new value.
         let without_twin = || {
             self.config.duplicates().get(key)?;
             self.without_variable(key)?.with_setting(key, value)
@@ -142,7 +142,7 @@ impl Service {
         None
     }
 
-    /// The first candidate that achieves its goal, and harms nothing but `key`.
+    /// The first candidate that achieves its goal, and changes no setting but `key`.
     fn first_that(&self, candidates: Vec<Candidate>, key: &str, achieved: impl Fn(&Self) -> bool) -> Option<Self> {
         let conflicts = self.conflicts();
         let is_harmless = |next: &Self| {
@@ -192,7 +192,7 @@ impl Service {
         };
         let variable = self.config.variable(key).map(|old| rewrite(variable_name(key), &old.value, &old.written));
         let flag = self.config.flag(key).map(|old| rewrite(format!("--{key}"), &old.value, &old.written));
-        // CentOS passes each variable on as a flag, so the variable is the place to start.
+        // CentOS passes each variable on as a flag, so the variable is tried first.
         variable.into_iter().chain(flag).flatten().collect()
     }
 
@@ -220,7 +220,7 @@ impl Service {
         candidates
     }
 
-    /// Ways to write `name=value` after a word, and in its manner.
+    /// Ways to write `name=value` after a neighbouring word, in the same style.
     fn beside(&self, neighbour: &Span, name: &str, value: &str) -> Vec<Candidate> {
         let Some(file) = self.editable(&neighbour.file) else { return Vec::new() };
         let Span { range, .. } = neighbour;

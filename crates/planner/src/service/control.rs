@@ -1,4 +1,4 @@
-//! Shell scripts, to be run as root, that start, stop and watch the service.
+//! Composes the shell scripts, to be run as root, that start, stop and watch the service.
 
 use itertools::Itertools;
 use quorate_base::quote::quote;
@@ -10,12 +10,13 @@ use super::{Service, Supervisor};
 /// The kernel keeps this much of a program's name.
 const COMMAND_NAME_LENGTH: usize = 15;
 
+/// Whether etcd is running, according to its supervisor.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum RunState {
     Running {
         pid: u32,
     },
-    /// It has not said that it is ready, as a stray without quorum never does.
+    /// It has not reported that it is ready, which a member without quorum never does.
     Starting {
         pid: u32,
     },
@@ -42,7 +43,7 @@ impl RunState {
 }
 
 impl Service {
-    /// Starts etcd without waiting until it is ready. A ticket gets one start on an empty directory past the guard.
+    /// Starts etcd without waiting until it is ready. With a ticket, the guard allows one start on an empty directory.
     pub fn start_script(&self, ticket: bool) -> String {
         match self.supervisor {
             Supervisor::Systemd { .. } if ticket => self.control("leave_ticket; start_unit"),
@@ -66,7 +67,7 @@ impl Service {
         self.control(if self.unit.is_some() { "unit_state" } else { "process_state" })
     }
 
-    /// Fails while the service manager has work on the unit in hand.
+    /// Fails while systemd still has a job for the unit.
     pub fn settled_script(&self) -> String {
         if self.unit.is_some() { self.control("unit_is_settled") } else { ":".to_owned() }
     }

@@ -1,4 +1,4 @@
-//! Decides from a host's report which unit, command, container or process is its etcd.
+//! Decides from the probe's output which unit, command, container or process is a host's etcd.
 
 use std::collections::BTreeSet;
 use std::sync::Arc;
@@ -26,7 +26,7 @@ type Live<'a> = (&'a Process, EtcdConfig);
 pub struct Detector<'a> {
     pub probed: &'a ProbeOutput,
     pub overrides: &'a Overrides,
-    /// Files that the answer depends on. Until they are fetched it means nothing, even if it is an error.
+    /// Files that the result depends on. Until they are fetched the result means nothing, even if it is an error.
     pub unread: BTreeSet<String>,
 }
 
@@ -194,7 +194,8 @@ impl<'a> Detector<'a> {
         service.live = Some(Arc::new(config));
     }
 
-    /// With no unit, process or word from the operator, the owner of the data directory is the best evidence.
+    /// With no unit, process or inventory variable to name the user, the owner of the data directory is the best
+    /// evidence.
     fn infer_user(&mut self, service: &mut Service) {
         let is_named =
             service.config.command_line.as_ref().is_some_and(|command_line| command_line.context.user.is_some());
@@ -227,7 +228,8 @@ impl<'a> Detector<'a> {
     }
 }
 
-/// Tells a site's own unit beside the package's unused one from a second cluster, such as kubespray's `etcd-events`.
+/// Tells an operator's own unit, which replaces the package's unused one, from a second cluster such as kubespray's
+/// `etcd-events`.
 fn takes_the_place_of(own: &EtcdConfig, usual: &EtcdConfig) -> bool {
     let port = |config: &EtcdConfig| Some(Url::list(config.get("listen-peer-urls")?).ok()?.first()?.port);
     port(usual).is_none_or(|usual| port(own).unwrap_or(2380) == usual)
@@ -260,7 +262,7 @@ fn find_process(service: &Service, processes: &[Live]) -> Result<Option<usize>> 
     }
 }
 
-/// A wrong guess here would make a member with data look empty.
+/// Assuming the wrong directory would make a member with data look empty.
 fn check_data_dir_is_known(service: &Service) -> Result<()> {
     if service.overrides.data_dir.is_some() || service.live.is_some() || service.config.is_proxy() {
         return Ok(());

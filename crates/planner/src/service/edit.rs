@@ -13,7 +13,7 @@ use sha2::{Digest, Sha256};
 use super::host::{GATEWAY_SCRIPT, GUARD_DROP_IN, GUARD_SCRIPT, file_name};
 use super::text;
 
-/// `None` is a file that does not exist.
+/// A file's content before and after a change. `None` means that the file does not exist.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct FileEdit {
     pub path: String,

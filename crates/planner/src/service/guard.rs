@@ -1,4 +1,5 @@
-//! The guard, which keeps etcd from starting on an empty data directory unless quorate asked it to.
+//! Installs and removes the guard, which keeps etcd from starting on an empty data directory unless quorate asked it
+//! to.
 
 use std::sync::Arc;
 
@@ -12,7 +13,7 @@ use super::{FileEdit, Service, Supervisor};
 const PRIVILEGED_COMMANDS: u32 = 231;
 
 impl Service {
-    /// Puts the guard in place. Without systemd that narrows the peer list, so it must follow the first start.
+    /// Installs the guard. Without systemd it narrows the peer list instead, so this must follow the first start.
     pub fn guard(&mut self) -> Result<Vec<FileEdit>> {
         if self.config.is_proxy() {
             return Ok(Vec::new());
@@ -36,7 +37,7 @@ impl Service {
         Ok(edits)
     }
 
-    /// Takes the guard off. A narrowed peer list stays, since etcd ignores it once it has data.
+    /// Removes the guard. A narrowed peer list stays, since etcd ignores it once it has data.
     pub fn unguard(&mut self) -> Result<Vec<FileEdit>> {
         let Some(unit) = self.unit.clone() else { return Ok(Vec::new()) };
         self.transact(|service| {

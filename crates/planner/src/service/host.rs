@@ -1,4 +1,4 @@
-//! What was found on a host, before any of it is interpreted.
+//! Holds the files, units and processes that the probe found on a host, before any of them is interpreted.
 
 use std::collections::BTreeMap;
 use std::sync::Arc;
@@ -6,6 +6,7 @@ use std::sync::Arc;
 use super::syntax::spanned::Span;
 use crate::version::Version;
 
+/// The probed host: its name, its systemd version and the files that were fetched.
 #[derive(Clone, Debug, Default)]
 pub struct Host {
     pub name: String,
@@ -18,6 +19,7 @@ pub struct Host {
     pub files: BTreeMap<String, File>,
 }
 
+/// What the probe found at a path.
 #[derive(Clone, Debug)]
 pub enum File {
     Missing,
@@ -42,7 +44,7 @@ impl Host {
         self.files.insert(path.to_owned(), text.map_or(File::Missing, |text| File::Text(text.into())));
     }
 
-    /// A place as `file:line`.
+    /// Formats a span as `file:line`.
     pub fn describe(&self, span: &Span) -> String {
         match self.text(&span.file).and_then(|text| text.get(..span.range.start)) {
             Some(before) => format!("{}:{}", span.file, before.matches('\n').count() + 1),
@@ -51,6 +53,7 @@ impl Host {
     }
 }
 
+/// A systemd unit: its files and its properties.
 #[derive(Clone, Debug, Default)]
 pub struct Unit {
     pub name: String,
@@ -63,7 +66,7 @@ pub struct Unit {
     pub dependents: Vec<String>,
 }
 
-/// Sorts before `override.conf`, so that `systemctl edit` still has the last word.
+/// Sorts before `override.conf`, so that `systemctl edit` still takes precedence.
 pub const SETTINGS_DROP_IN: &str = "50-quorate.conf";
 /// These two sort last, since a later drop-in could reset their commands.
 pub const GATEWAY_DROP_IN: &str = "zz-quorate-gateway.conf";

@@ -58,7 +58,7 @@ pub enum Supervisor {
     Container {
         description: String,
     },
-    /// A process that nothing known would start again.
+    /// A process that no known supervisor would start again.
     Unmanaged,
 }
 
@@ -92,7 +92,8 @@ impl Service {
     pub fn get(&self, key: &str) -> Option<&str> {
         let EtcdConfig { command_line, computed, opaque, .. } = &*self.config;
         let configured = self.config.get(key);
-        // The last start is the best evidence of what a script works out, except for the state that it guesses.
+        // The last start is the best evidence of what a script computes, except for the cluster state, which it picks
+        // from the data directory.
         let is_computed = computed.contains_key(key) && key != "initial-cluster-state";
         let is_hidden = command_line.is_none() || opaque.is_some() || computed.contains_key("config-file");
         match &self.live {
@@ -152,7 +153,7 @@ impl Service {
         self.unit.as_ref().is_some_and(|unit| unit.property("Type") == "notify")
     }
 
-    /// The settings that the next start would have otherwise than the running process.
+    /// The settings in which the next start would differ from the running process.
     pub fn changed_settings(&self) -> Vec<String> {
         let Some(live) = self.live().filter(|live| !live.is_proxy() && self.check_managed().is_ok()) else {
             return Vec::new();

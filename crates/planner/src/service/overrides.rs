@@ -1,4 +1,4 @@
-//! What the operator may say about a host, where looking is not enough.
+//! Holds the operator's overrides for what cannot be detected on a host, and the templates of the installed scripts.
 
 use std::io::ErrorKind;
 use std::path::Path;
@@ -7,6 +7,7 @@ use std::sync::Arc;
 use quorate_base::error::{Error, Result};
 use quorate_base::text;
 
+/// The values from the inventory and the command line that override what is detected on a host.
 #[derive(Clone, Debug)]
 pub struct Overrides {
     pub unit: Option<String>,

@@ -8,6 +8,7 @@ use super::host::{File, Host, Process, Unit, property};
 use super::text;
 use crate::version::Version;
 
+/// Everything that the probe has reported about one host so far.
 #[derive(Debug, Default)]
 pub struct ProbeOutput {
     pub host: Host,

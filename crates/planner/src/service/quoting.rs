@@ -2,6 +2,7 @@
 
 use super::text;
 
+/// How a `name=value` word is quoted.
 #[derive(Clone, Copy, Default)]
 pub struct Style {
     in_unit: bool,

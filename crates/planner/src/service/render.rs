@@ -1,4 +1,4 @@
-//! A host's settings in a form that can be pasted into another layout.
+//! Prints a host's settings in a form that can be pasted into another layout.
 
 use itertools::Itertools;
 use quorate_base::quote::quote;
@@ -8,6 +8,7 @@ use super::edit::mask_secrets;
 use super::quoting::{double_quoted, unit_word};
 use super::{Service, text};
 
+/// The form in which `render` prints the settings.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, clap::ValueEnum)]
 pub enum Format {
     /// An environment file

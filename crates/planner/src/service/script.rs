@@ -12,6 +12,7 @@ use super::syntax::{Variable, Variables, Word, is_name};
 /// Stops a file that sources itself.
 const MOST_SOURCED_FILES: usize = 32;
 
+/// Follows a shell script's assignments and commands without running them.
 pub struct Interpreter<'w, 'h> {
     walk: &'w mut Walk<'h>,
     context: Context,
@@ -59,7 +60,7 @@ impl<'w, 'h> Interpreter<'w, 'h> {
         }
     }
 
-    /// What the branch assigned is in doubt from here on. What it unset counts as still set.
+    /// After a branch, the variables that it assigned have unknown values. Those that it unset count as still set.
     fn leave_branch(&mut self) {
         let Some(outside) = self.outside.pop() else { return };
         for (name, inside) in std::mem::replace(&mut self.context.variables, outside) {

@@ -1,4 +1,5 @@
-//! Start scripts that decide the cluster state by looking at the disk, and taking that decision away from them.
+//! Finds start scripts that pick the cluster state from the data directory, and edits them to take it from the
+//! settings.
 
 use std::ops::Range;
 

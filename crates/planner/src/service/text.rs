@@ -1,4 +1,4 @@
-//! A host's file as text: conversion that loses no byte, and changes that keep its line endings.
+//! Edits the text of a host's file without losing a byte or changing its line endings.
 
 use std::ops::Range;
 

@@ -1,4 +1,4 @@
-//! Carries settings over to a newer etcd, or refuses those that it has no place for.
+//! Carries settings over to a newer etcd, or refuses those that it no longer supports.
 
 use quorate_base::error::{Error, Result};
 
@@ -87,8 +87,8 @@ impl Service {
             let (old, new) = (format!("{side}ca-file"), format!("{side}trusted-ca-file"));
             let Some(authority) = self.get(&old) else { continue };
             if self.get(&new).is_some_and(|trusted| trusted != authority) {
-                let hint = format!("put both authorities in the file that {new} names, and remove {old}");
-                return Err(self.rejects(&old, "takes one file of authorities").hint(hint));
+                let hint = format!("put both CAs in the file that {new} names, and remove {old}");
+                return Err(self.rejects(&old, "takes only one CA file").hint(hint));
             }
             self.rename(&old, &new)?;
             // The old setting also made certificates mandatory.

@@ -1,4 +1,4 @@
-//! The client against ports that only pretend to be etcd. `lab` has the tests against the real thing.
+//! Tests the client against mock servers. `lab` has the tests against real etcd.
 
 mod lab;
 pub mod server;

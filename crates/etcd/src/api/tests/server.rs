@@ -1,4 +1,4 @@
-//! Real etcd processes on a loopback address of their own.
+//! Runs real etcd processes for tests, each on a loopback address of its own.
 
 use std::fmt::Debug;
 use std::fs;
@@ -53,6 +53,7 @@ pub async fn eventually<T, E: Debug>(mut attempt: impl AsyncFnMut() -> Result<T,
     }
 }
 
+/// A release of etcd that the tests can run.
 #[derive(Clone)]
 pub struct Release {
     programs: PathBuf,
@@ -68,6 +69,7 @@ impl Release {
     }
 }
 
+/// One etcd process and its data directory.
 pub struct Server {
     pub release: Release,
     pub name: String,
@@ -159,7 +161,7 @@ impl Server {
         eventually(async || self.process.as_mut().unwrap().try_wait().unwrap().ok_or("etcd is still running")).await;
     }
 
-    /// As a crash would.
+    /// Kills the process, as in a crash.
     pub fn kill(&mut self) {
         if let Some(mut process) = self.process.take() {
             process.kill().unwrap();

@@ -1,4 +1,4 @@
-//! Status and membership on etcd 2.
+//! Reads the status and changes the member list on etcd 2, which has no gRPC.
 
 use std::time::Duration;
 

@@ -1,4 +1,4 @@
-//! The v2 HTTP API: all there is on etcd 2, and where Calico and SkyDNS keep their keys on etcd 3.
+//! Reads keys through the v2 HTTP API. It is the only API of etcd 2, and Calico and SkyDNS still use it on etcd 3.
 
 pub mod cluster;
 pub mod export;
@@ -11,6 +11,7 @@ use super::http::{Answer, Request, Session, escape_path};
 const NOT_A_KEY: u64 = 102;
 const NOT_A_DIRECTORY: u64 = 104;
 
+/// A key or a directory as the v2 API lists it.
 #[derive(Default, Deserialize)]
 #[serde(default, rename_all = "camelCase")]
 pub struct Node {

@@ -16,6 +16,7 @@ pub const REMOVE: i32 = 1;
 pub const UPDATE: i32 = 2;
 pub const ADD_LEARNER: i32 = 3;
 
+/// A data directory in memory.
 #[derive(Clone, Default)]
 pub struct Image {
     /// By path within `/data/member`.
@@ -79,6 +80,7 @@ impl Image {
     }
 }
 
+/// Writes a log record by record.
 #[derive(Clone)]
 pub struct Writer {
     /// The earlier segments and the snapshots.
@@ -91,7 +93,7 @@ pub struct Writer {
 }
 
 impl Writer {
-    /// The log of a member that founded a cluster of one.
+    /// The log of a member that bootstrapped a cluster of one.
     pub fn founded() -> Self {
         let mut writer = Self::at(End { is_padded: true, ..End::default() });
         writer.change(ADD, OWN, "own").commit(1);

@@ -1,7 +1,7 @@
 # shellcheck shell=sh
 # On a processor that it does not support, etcd exits unless ETCD_UNSUPPORTED_ARCH has Go's name for that processor.
 
-# Prints the name for PROGRAM. Its ELF header is asked, because a 32-bit program can run on a 64-bit kernel.
+# Prints Go's name for PROGRAM's processor. The ELF header is read, because a 32-bit program can run on a 64-bit kernel.
 go_arch() {
     case $(od -An -tx1 -j18 -N2 -- "$1" 2>/dev/null) in
     ' b7 00') echo arm64 ;;

@@ -78,14 +78,15 @@ unit_is_down() {
 }
 
 stop_unit() {
-  # etcd survives being killed. One that never became ready has nothing to finish, and may not listen.
-  if [ "$(show ActiveState)" = activating ]; then patience=20; else patience=300; fi
+  # etcd is safe to kill. One that never became ready has nothing to finish and may ignore SIGTERM, so it is killed
+  # sooner.
+  if [ "$(show ActiveState)" = activating ]; then kill_after=20; else kill_after=300; fi
   systemctl stop --no-block -- "$unit" || exit
   sleep 0.01
   tries=0
   until unit_is_down; do
     tries=$((tries + 1))
-    if [ "$tries" -eq "$patience" ]; then systemctl kill -s KILL -- "$unit"; fi
+    if [ "$tries" -eq "$kill_after" ]; then systemctl kill -s KILL -- "$unit"; fi
     # Units that depend on etcd stop first, and systemd gives each 90 seconds.
     [ "$tries" -le 2000 ] || fail "$unit does not stop: it is $(show ActiveState)"
     sleep 0.05

@@ -9,6 +9,7 @@ use super::{Variables, Word, name_length, next_of, skip};
 /// Defaults within defaults are followed this far.
 const DEEPEST_NESTING: usize = 8;
 
+/// Expands words with a script's variables and arguments.
 pub struct Expander<'a> {
     pub variables: &'a Variables,
     pub arguments: &'a [Word],

@@ -35,6 +35,7 @@ impl Word {
     }
 }
 
+/// A shell or environment variable, and where it was assigned.
 #[derive(Clone, Debug, Default)]
 pub struct Variable {
     pub value: Spanned,

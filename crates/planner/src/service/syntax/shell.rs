@@ -4,6 +4,7 @@ use std::ops::Range;
 
 use super::{after_character, next_of, skip};
 
+/// A command of a script, or the start or end of a part that may not run.
 #[derive(Debug, PartialEq, Eq)]
 pub enum Item {
     /// The words of a simple command, without its redirections.

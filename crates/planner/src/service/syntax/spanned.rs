@@ -14,7 +14,7 @@ pub struct Span {
 }
 
 impl Span {
-    /// From the start of this place to the end of a later one in the same file.
+    /// From the start of this span to the end of a later one in the same file.
     pub fn through(&self, last: &Self) -> Option<Self> {
         (self.file == last.file && self.range.start <= last.range.start && self.range.end <= last.range.end)
             .then(|| Self { file: self.file.clone(), range: self.range.start..last.range.end })
@@ -26,10 +26,11 @@ struct Run {
     length: usize,
     /// The variable references that led to the text, outermost first, and then the text itself.
     spans: Vec<Span>,
-    /// Whether the last place holds exactly these bytes, unlike an escape sequence.
+    /// Whether the last span holds exactly these bytes, unlike an escape sequence.
     verbatim: bool,
 }
 
+/// A string that knows where in which file each of its parts was written.
 #[derive(Clone, Debug, Default)]
 pub struct Spanned {
     text: String,
@@ -94,7 +95,7 @@ impl Spanned {
         self.runs.extend(value.runs.iter().map(|run| Run { spans: [&outer[..], &run.spans].concat(), ..*run }));
     }
 
-    /// The places whose replacement would replace this text, from the outermost reference to the text itself.
+    /// The spans whose replacement would replace this text, from the outermost reference to the text itself.
     pub fn spans(&self) -> Vec<Span> {
         let (Some(first), Some(last)) = (self.runs.first(), self.runs.last()) else { return Vec::new() };
         let mut spans = Vec::new();

@@ -1,4 +1,4 @@
-//! systemd unit files: directives, quoting, specifiers and the variables of a command line.
+//! Parses systemd unit files: directives, quoting, specifiers and the variables of a command line.
 
 use super::spanned::{Spanned, UNKNOWN};
 use super::{Variables, Word, after_character, is_name, next_of, skip};

@@ -1,4 +1,5 @@
-//! etcd's configuration file. Its keys are the flag names, except that TLS settings sit in two sections.
+//! Reads and edits etcd's configuration file. Its keys are the flag names, except that TLS settings sit in two
+//! sections.
 
 use std::collections::BTreeMap;
 use std::ops::Range;

@@ -1,4 +1,4 @@
-//! Where each change lands.
+//! Tests which file each change of a setting is written to.
 
 use super::*;
 

@@ -22,7 +22,7 @@ fn try_probe(host: &Host, overrides: &Overrides) -> Result<Option<Service>> {
     futures::FutureExt::now_or_never(found).unwrap()
 }
 
-fn look(host: &Host) -> Service {
+fn probed(host: &Host) -> Service {
     probe(host, &Overrides::default()).unwrap()
 }
 
@@ -44,7 +44,7 @@ fn stop(host: &Host, service: &Service) {
     assert_eq!(state(host, service), RunState::Stopped);
 }
 
-/// systemd and the shell are the judges: the process must get exactly the values that were configured.
+/// Checked against real systemd and a real shell: the process must get exactly the values that were configured.
 #[test]
 fn edits_mean_to_the_host_what_they_mean_here() {
     const AWKWARD: &str = r#"50% $HOME ${x} `y` \n "it's" é; #"#;
@@ -64,13 +64,13 @@ fn edits_mean_to_the_host_what_they_mean_here() {
         host.write(path, format!("[Service]\nType=notify\nUser=etcd\n{unit}\n"));
         host.write_executable(MANTL_FILE, file);
         host.sh("systemctl daemon-reload");
-        let mut service = look(host);
+        let mut service = probed(host);
         assert_eq!((service.get("max-wals"), &*service.user, &*service.group), (Some("3"), "etcd", "etcd"), "{unit}");
         let data_dir = format!("/var/lib/etcd/{index}");
         let changes = [&format!("data-dir={data_dir}"), &format!("initial-cluster-token={AWKWARD}"), "max-wals"];
         apply(host, configure(&mut service, &changes));
         start(host, &service, false);
-        let live = look(host);
+        let live = probed(host);
         let values = ["data-dir", "initial-cluster-token", "max-wals"].map(|key| live.running(key));
         assert_eq!(values, [Some(&*data_dir), Some(AWKWARD), None], "{unit}");
         assert!(host.exists(&live.wal_dir()), "{unit}");
@@ -97,7 +97,7 @@ fn finds_units_by_any_name_and_guards_them_in_a_sandbox() {
          EnvironmentFile=-/etc/%p/%i/*.env\nExecStart=/usr/bin/etcd\n[Install]\nWantedBy=multi-user.target\n",
     );
     host.sh("systemctl -q enable etcd@main");
-    let mut service = look(host);
+    let mut service = probed(host);
     assert_eq!((&service.supervisor, service.name()), (&supervisor("etcd@main.service"), "main".to_owned()));
     apply(host, service.guard());
     start(host, &service, true);
@@ -137,12 +137,12 @@ fn the_guard_admits_data_and_one_ticket() {
     // systemd 219 runs the guard as the service's user, and only Type=notify waits for etcd to be ready.
     for (systemd, kind) in [(219, "simple"), (252, "notify")] {
         host.write(&format!("{SITE_UNIT}.d/type.conf"), format!("[Service]\nType={kind}\n"));
-        let mut service = look(host);
+        let mut service = probed(host);
         std::sync::Arc::make_mut(&mut service.host).systemd = systemd;
         assert_eq!(service.picks_cluster_state(), Some(Layout::START_SCRIPT));
         apply(host, service.fix_start_script());
         apply(host, service.guard());
-        assert!(look(host).guarded && look(host).picks_cluster_state().is_none());
+        assert!(probed(host).guarded && probed(host).picks_cluster_state().is_none());
         is_refused(&service);
 
         // The ticket outlasts a start that fails, and is used by systemd's own retry.
@@ -155,7 +155,7 @@ fn the_guard_admits_data_and_one_ticket() {
 
         host.write_executable(Layout::START_SCRIPT, Layout::GUESSING_SCRIPT);
         run(host, &service.start_units_script(&["calico.service".to_owned()])).unwrap();
-        wait_until("calico depends on etcd", || look(host).dependents == ["calico.service"]);
+        wait_until("calico depends on etcd", || probed(host).dependents == ["calico.service"]);
         stop(host, &service);
         start(host, &service, false);
         stop(host, &service);
@@ -163,16 +163,16 @@ fn the_guard_admits_data_and_one_ticket() {
         is_refused(&service);
     }
 
-    let mut service = look(host);
+    let mut service = probed(host);
     apply(host, service.unguard());
     run(host, &service.disable_script()).unwrap();
-    assert!(!look(host).guarded && !look(host).enabled);
+    assert!(!probed(host).guarded && !probed(host).enabled);
     run(host, &service.enable_script()).unwrap();
-    assert!(look(host).enabled);
+    assert!(probed(host).enabled);
 
     apply(host, configure(&mut service, &["initial-cluster=node1=http://node1:2380,absent=http://127.0.0.1:1"]));
     run(host, &service.start_script(false)).unwrap();
-    assert!(matches!(look(host).state, RunState::Starting { .. }));
+    assert!(matches!(probed(host).state, RunState::Starting { .. }));
     stop(host, &service);
 }
 
@@ -189,18 +189,18 @@ fn every_release_serves_as_a_gateway_on_each_address() {
     cluster.provision(host, &hosts);
     for release in ["3.1", "3.2", "3.3", "3.4", "3.5"] {
         host.copy_in(&::lab::assets::etcd(release).unwrap().join("etcd"), "/usr/bin/etcd");
-        let mut service = look(host);
+        let mut service = probed(host);
         assert!(service.version.to_string().starts_with(release));
         apply(host, service.guard());
         apply(host, service.become_gateway(&endpoints));
         start(host, &service, false);
         wait_until("v2 is served", || cluster.client(host).get_v2("key").is_ok_and(|value| value == "value"));
         wait_until("v3 is served", || run(host, "ETCDCTL_API=3 etcdctl --endpoints 127.0.0.1:2379 put a b").is_ok());
-        let live = look(host);
+        let live = probed(host);
         assert!(live.is_gateway() && live.runs_in_its_role() && live.guarded, "{release}");
         stop(host, &service);
     }
-    let mut service = look(host);
+    let mut service = probed(host);
     apply(host, service.become_member());
     start(host, &service, true);
     assert!(host.exists(&service.wal_dir()));
@@ -229,7 +229,7 @@ fn commands_control_only_this_hosts_process() {
     cluster.wait_until_serving(&hosts);
     assert_eq!(probe(host, &overrides).unwrap().state, RunState::Running { pid: cluster.pid(host) });
     if host.kind() == ::lab::Kind::Namespaces {
-        let unconfigured = look(host);
+        let unconfigured = probed(host);
         assert_eq!((unconfigured.supervisor, unconfigured.version), (Supervisor::Unmanaged, service.version));
     }
     apply(host, service.guard());

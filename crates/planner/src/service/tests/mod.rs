@@ -1,4 +1,4 @@
-//! Hosts made of text, for these tests and for the planner's.
+//! Builds sample hosts from the text of their files, for these tests and for the planner's.
 
 mod configure;
 mod files;
@@ -29,8 +29,8 @@ const DEBIAN_FILE: &str = "/etc/default/etcd";
 const MANTL_FILE: &str = "/etc/etcd/etcd.conf";
 const MANTL_SCRIPT: &str = "/usr/local/bin/etcd-service-start.sh";
 
-/// Decides as Mantl's launcher does.
-const GUESSING_SCRIPT: &str = r#"#!/bin/sh
+/// Picks the cluster state from the data directory, as Mantl's launcher does.
+const STATE_PICKING_SCRIPT: &str = r#"#!/bin/sh
 export GOMAXPROCS=$(nproc)
 if [ ! -d /var/lib/etcd/member ]; then
   ETCD_INITIAL_CLUSTER_STATE=new

@@ -1,4 +1,4 @@
-//! Start scripts that guess, and what mending makes of them.
+//! Tests start scripts that pick the cluster state from the data directory, and how they are fixed.
 
 use super::*;
 
@@ -6,7 +6,7 @@ const SETTINGS: &str = "ETCD_DATA_DIR=/d\nETCD_INITIAL_CLUSTER=list\n";
 
 #[test]
 fn mantls_script_is_mended_and_keeps_its_other_lines() {
-    let mut service = Sample::mantl(V3_3, SETTINGS, GUESSING_SCRIPT).service();
+    let mut service = Sample::mantl(V3_3, SETTINGS, STATE_PICKING_SCRIPT).service();
     assert_eq!((service.picks_cluster_state(), service.get("initial-cluster")), (Some(MANTL_SCRIPT), Some("list")));
     let refusal = configure(&mut service, &["initial-cluster-state=existing"]).unwrap_err();
     assert!(refusal.hint.unwrap().contains("fix-start-script"));

@@ -1,4 +1,4 @@
-//! The client against real etcd.
+//! Tests the client against real etcd.
 
 mod security;
 

@@ -1,4 +1,4 @@
-//! TLS and etcd's own authentication.
+//! Tests TLS and etcd's own authentication.
 
 use std::fs;
 

@@ -1,4 +1,4 @@
-//! The ways in which operators and disks ruin a data directory.
+//! Tests the kinds of damage that operators and disks do to a data directory.
 
 use quorate_base::quote::quote;
 

@@ -1,4 +1,4 @@
-//! Real etcd accepts a committed tail, and keeps it through `--force-new-cluster`.
+//! Real etcd accepts a log whose last entries were marked as committed, and keeps them through `--force-new-cluster`.
 
 use std::os::unix::fs::FileExt;
 
@@ -7,7 +7,7 @@ use crate::disk::change::Detail;
 use crate::disk::inspect::History;
 use crate::disk::tests::image::*;
 
-/// Goes on with a stopped member's log, as if its leader had sent more.
+/// Appends to a stopped member's log, as if its leader had sent more entries.
 async fn continue_log(shell: &Shell, server: &Server, write: impl FnOnce(&mut Writer, u64)) {
     let load = |files: &dyn Files, listing: &Listing| History::load(files, listing, Detail::Membership).0.wal;
     let (wal, log) = (examine(shell, &server.paths(), load).await.unwrap(), log_of(shell, server).await);
