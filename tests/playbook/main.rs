@@ -82,3 +82,15 @@ fn edits_delegated_to_one_file_are_all_kept() {
     project.quorate(&[]).assert_code(0);
     assert_eq!(std::fs::read_to_string(project.path("list")).unwrap().lines().count(), 12);
 }
+
+#[test]
+fn a_module_of_a_collection_is_not_taken_for_the_built_in_one_of_its_name() {
+    let module = |name| {
+        let path = format!(".ansible/collections/ansible_collections/my/own/plugins/modules/{name}.sh");
+        format!("-- {path} --\n#!/bin/sh\n# WANT_JSON\necho '{{\"changed\": true}}'\n")
+    };
+    let playbook = "- {hosts: web, gather_facts: false, tasks: [my.own.pause: {}, my.own.etcd_member: {}]}\n";
+    let run = Project::new(&[playbook, &module("pause"), &module("etcd_member")].concat()).quorate(&["--json"]);
+    let stats = &run.assert_code(0).json()["stats"];
+    assert!(stats["a"]["changed"] == 2 && stats["b"]["changed"] == 2, "{stats}");
+}

@@ -54,6 +54,12 @@ fn a_stop_never_costs_the_quorum() {
     }
     scene.assert_whole(members, &ledger.close().keys);
 
+    // Where the quorum cannot be asked for, it is not taken to be lost.
+    members.iter().for_each(|host| host.firewall("iif lo tcp dport 2379 reject"));
+    play(&scene, STOP, "").assert_code(HOSTS_FAILED).assert_says("cannot tell whether the cluster can spare it");
+    assert_eq!(active(), 3);
+    members.iter().for_each(|host| host.firewall(""));
+
     // A member whose stop is yet to come already counts as down.
     let later = "{shell: 'sleep 300; systemctl stop etcd', async: 600, poll: 0}";
     assert_eq!(hosts_at(&play(&scene, later, "").assert_code(HOSTS_FAILED), "stop").len(), 1);
