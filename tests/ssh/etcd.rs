@@ -40,9 +40,13 @@ fn add_works_through_a_bastion_with_a_vaulted_sudo_password_from_terraform_state
     let before = logins(bastion);
     let added = lab.line(&format!("{add} -vvv")).assert_code(0);
     assert!(!added.says("$(secret)") && !added.says(VAULT_PASSWORD), "{added}");
-    for event in
-        ["node1: login address=", "node2: shell user=root method=sudo outcome=ok", "node3: script [", "tunnel to="]
-    {
+    for event in [
+        "node1: login address=",
+        "node2: shell user=root method=sudo outcome=ok",
+        "node3: script [",
+        "tunnel to=",
+        "node1: etcd request [",
+    ] {
         assert!(added.stderr.contains(event), "{event} is missing from {added}");
     }
     assert_eq!(logins(bastion) - before, 1);
