@@ -52,7 +52,8 @@ fn quorum_json(quorum_status: QuorumStatus) -> Value {
 fn wrap(indent: &str, text: &str) -> String {
     let options = textwrap::Options::new(WIDTH).initial_indent(indent).subsequent_indent(indent).break_words(false);
     let options = options.word_separator(WordSeparator::AsciiSpace).word_splitter(WordSplitter::NoHyphenation);
-    textwrap::fill(text, options)
+    // A secret that is broken across lines would no longer be recognised.
+    textwrap::fill(&super::mask(text), options)
 }
 
 /// Lines up the cells of each column.
