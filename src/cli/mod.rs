@@ -7,6 +7,8 @@ pub mod manual;
 pub mod options;
 pub mod playbook;
 pub mod run;
+#[cfg(test)]
+mod tests;
 
 use std::path::PathBuf;
 use std::process::ExitCode;

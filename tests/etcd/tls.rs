@@ -140,8 +140,12 @@ fn the_one_off_etcd_of_a_rebuild_serves_no_other_user() {
     for (flag, path) in [("--listen-client-urls=", "/version"), ("--listen-peer-urls=", "/members")] {
         let url = command_line.split(' ').find_map(|word| word.strip_prefix(flag)).unwrap();
         let pair = format!("{}/quorate-staging/root.pem", scene.cluster.data_dir(survivor));
-        let succeeds = |curl: &str| survivor.try_sh(&format!("{curl} -fskm 5 {url}{path}")).code == Some(0);
-        wait_until("it answers root", || succeeds(&format!("curl --cert {pair}")));
+        let fetch = |curl: &str| survivor.try_sh(&format!("{curl} -fsSkm 5 {url}{path}"));
+        let succeeds = |curl: &str| fetch(curl).code == Some(0);
+        wait_for("it answers root", || match fetch(&format!("curl --cert {pair}")) {
+            answer if answer.code == Some(0) => Ok(()),
+            refusal => Err(refusal.stderr),
+        });
         assert!(!succeeds("curl"), "{url} wants no certificate");
         assert!(!succeeds(&format!("setpriv --reuid=nobody curl --cert {pair}")), "anyone can read the key");
     }

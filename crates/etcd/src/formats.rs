@@ -34,7 +34,7 @@ async fn a_saved_snapshot_and_an_automatic_backup() {
     for snapshot in
         [snapshot_file::verify(&fixture("saved.db")).unwrap(), fetch("state/backups/auto-20261227T131522Z.db").await]
     {
-        assert_eq!((snapshot.contents.keys, snapshot.contents.checksum.is_some()), (1, true));
+        assert_eq!((snapshot.contents.keys, snapshot.contents.checksum.is_some()), (2, true));
         let export = snapshot.v2.unwrap().export;
         let nodes = export.nodes.iter().map(|node| (node.key.as_str(), node.value.as_deref(), node.ttl.is_some()));
         let expected =
@@ -47,7 +47,7 @@ async fn a_saved_snapshot_and_an_automatic_backup() {
 #[tokio::test]
 async fn data_that_was_set_aside() {
     let snapshot = fetch(SET_ASIDE).await;
-    assert_eq!((snapshot.contents.keys, snapshot.contents.checksum), (1, None));
+    assert_eq!((snapshot.contents.keys, snapshot.contents.checksum), (2, None));
 
     // It is also a whole member directory, which works again once it is moved back.
     let home = tempfile::tempdir().unwrap();
@@ -56,7 +56,7 @@ async fn data_that_was_set_aside() {
     let paths = Paths { wal_dir: format!("{data_dir}/member/wal"), data_dir };
     let keys = disk::keys(&shell().await, &paths).await.unwrap();
     assert!(keys.complete);
-    assert_eq!(keys.entries.keys().join(", "), "/calico/v1/pool (v2), /lease (v2), greeting");
+    assert_eq!(keys.entries.keys().join(", "), "/calico/v1/pool (v2), /lease (v2), founded, greeting");
 }
 
 #[test]

@@ -6,6 +6,8 @@ mod history;
 mod plan;
 mod progress;
 mod status;
+#[cfg(test)]
+mod tests;
 mod wait;
 
 pub use change::Console;

@@ -34,8 +34,10 @@ impl World {
     pub fn after(version: Version, founders: usize, spares: usize, mishaps: &[Mishap]) -> Self {
         let mut world = Self::new(version, (founders + spares) as u8);
         let members = (0..founders).collect_vec();
-        world.found(&members, &members);
-        world.propose(0, Operation::Put).unwrap();
+        if founders > 0 {
+            world.found(&members, &members);
+            world.propose(0, Operation::Put).unwrap();
+        }
         mishaps.iter().for_each(|mishap| mishap.strike(&mut world, founders));
         world
     }

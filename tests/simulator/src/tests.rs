@@ -222,6 +222,11 @@ fn any_operator() -> impl Strategy<Value = Operator> {
     })
 }
 
+/// The default suits a quick check. The whole suite sets QUORATE_SIMULATOR_CASES higher.
+fn cases() -> u32 {
+    std::env::var("QUORATE_SIMULATOR_CASES").map_or(500, |text| text.parse().unwrap())
+}
+
 /// QUORATE_SIMULATOR_SEED tries other cases.
 fn runner(cases: u32) -> TestRunner {
     let seed: u64 = std::env::var("QUORATE_SIMULATOR_SEED").map_or(0, |text| text.parse().unwrap());
@@ -243,17 +248,17 @@ fn holds_under_a_fault(cases: u32, any_case: impl Strategy<Value = Case>) {
 
 #[test]
 fn recoveries_keep_their_promises() {
-    holds_under_a_fault(5000, any_case(Just(Command::Recover), 4));
+    holds_under_a_fault(cases(), any_case(Just(Command::Recover), 4));
 }
 
 #[test]
 fn membership_changes_keep_their_promises() {
-    holds_under_a_fault(5000, any_case(any_change(), 2));
+    holds_under_a_fault(cases(), any_case(any_change(), 2));
 }
 
 #[test]
 fn every_step_survives_every_fault() {
-    let outcome = runner(30).run(&any_case(prop_oneof![Just(Command::Recover), any_change()], 3), |case| {
+    let outcome = runner(cases().div_ceil(160)).run(&any_case(prop_oneof![Just(Command::Recover), any_change()], 3), |case| {
         let (steps, _) = case.check(&Operator::default()).map_err(TestCaseError::fail)?;
         let faults = |step: usize| {
             let (failure, silence) = (Fault::FailedStep { has_effect: step.is_multiple_of(2) }, Silence::ClientPort);

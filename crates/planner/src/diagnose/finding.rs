@@ -23,7 +23,7 @@ pub enum Severity {
 }
 
 /// The kind of a finding. Findings of one severity are shown in this order, which puts causes before their effects.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, strum::EnumIter)]
 #[serde(rename_all = "kebab-case")]
 pub enum Code {
     NoCluster,

@@ -36,7 +36,7 @@ pub use certificates::{Issue, KeySource};
 pub use checks::LOG_SPACE;
 pub use discovery::discovery_entries;
 pub use intent::{Intent, PlanOptions};
-pub use refusal::Refusal;
+pub use refusal::{Refusal, RefusalCode};
 pub use restore::{Restore, SavedV2, Snapshot, Waivers};
 pub use step::{Action, Expected, Plan, PlannedMember, Rebuild, Stage, Step};
 pub use task::{TaskChange, TaskKind, TaskStep, voters_with};

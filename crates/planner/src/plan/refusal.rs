@@ -12,7 +12,8 @@ use crate::version::Version;
 const KEYS_SHOWN: usize = 20;
 
 /// Why a command cannot be planned safely. The names of variants and fields are codes and keys in JSON output.
-#[derive(Clone, Debug, PartialEq, Serialize, thiserror::Error)]
+#[derive(Clone, Debug, PartialEq, Serialize, thiserror::Error, strum::EnumDiscriminants)]
+#[strum_discriminants(name(RefusalCode), derive(Serialize, strum::EnumIter), serde(rename_all = "kebab-case"))]
 #[serde(tag = "code", rename_all = "kebab-case")]
 pub enum Refusal {
     #[error("{name} is not one of the cluster's hosts")]

@@ -11,7 +11,7 @@ fn the_guard_of_format_1_is_found_and_comes_off() {
         .file(SCRIPT, include_str!("../../../../../tests/fixtures/format-1/unit/quorate-guard.sh"));
     let unit = &mut sample.probed.units[0];
     unit.drop_ins.push(DROP_IN.to_owned());
-    unit.properties += &format!("DropInPaths={DROP_IN}\n");
+    unit.properties += &format!("DropInPaths={DROP_IN}\nEnvironmentFiles={DEBIAN_FILE} (ignore_errors=yes)\n");
 
     let mut service = sample.service();
     assert!(service.guarded);
