@@ -11,7 +11,8 @@ use crate::support::*;
 
 /// Kills a run as its step of that number begins. `None` if the run has fewer steps, and has succeeded.
 fn kill_at(lab: &Lab, line: &str, step: usize) -> Option<Finished> {
-    let mut run = lab.start(line);
+    // Steps that only write notes are announced with -v.
+    let mut run = lab.start(&format!("{line} -v"));
     if (0..step).all(|_| run.wait_for_line(is_step).is_some()) {
         return Some(run.kill());
     }
@@ -83,8 +84,8 @@ fn a_rebuild() {
 }
 
 #[test]
-fn a_founding() {
-    // The founders take the same steps side by side.
+fn a_bootstrap() {
+    // The members take the same steps side by side.
     at_steps(4, "3.5", |lab, step| {
         let cluster = Cluster::new(Layout::Debian);
         let hosts = unfounded(&lab, &cluster, "3.5");
