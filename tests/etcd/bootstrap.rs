@@ -1,4 +1,4 @@
-//! `bootstrap` founds a cluster, and only where there is none.
+//! `bootstrap` starts a new cluster, and only where there is none.
 
 use std::slice::from_ref;
 

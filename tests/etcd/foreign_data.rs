@@ -6,7 +6,7 @@ use lab::{Host, Scene, wait_for};
 
 use crate::support::*;
 
-/// Founds a cluster of `host` alone.
+/// Bootstraps a cluster of `host` alone.
 fn found_alone(scene: &Scene, host: &Host) {
     scene.cluster.found(from_ref(host));
 }

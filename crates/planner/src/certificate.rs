@@ -27,7 +27,7 @@ pub struct Certificate {
 
 /// Why a certificate is outside its validity period: it or one of its signers has expired or is not valid yet.
 #[derive(Clone, Debug, PartialEq, Eq)]
-pub struct Lapse {
+pub struct OutOfDate {
     /// The subject of the intermediate or CA that is at fault, or `None` if it is the host's own certificate.
     pub signer: Option<String>,
     pub is_early: bool,
@@ -35,7 +35,7 @@ pub struct Lapse {
     pub date: Timestamp,
 }
 
-impl Lapse {
+impl OutOfDate {
     fn of(certificate: &X509Certificate, now: Timestamp) -> Option<Self> {
         let (from, until) = (timestamp(certificate.validity().not_before), timestamp(certificate.validity().not_after));
         let signer = Some(certificate.subject().to_string());
@@ -107,14 +107,14 @@ impl Certificate {
     }
 
     /// Why whoever trusts `ca_pem` would refuse this certificate at `now` for its dates, or for those of its signers.
-    pub fn lapse(&self, ca_pem: Option<&[u8]>, now: Timestamp) -> Option<Lapse> {
-        if let Some(own) = Lapse::of(&decode(self.chain.first()?).ok()?, now) {
-            return Some(Lapse { signer: None, ..own });
+    pub fn out_of_date(&self, ca_pem: Option<&[u8]>, now: Timestamp) -> Option<OutOfDate> {
+        if let Some(own) = OutOfDate::of(&decode(self.chain.first()?).ok()?, now) {
+            return Some(OutOfDate { signer: None, ..own });
         }
         // A bundle may list a renewed CA beside the expired one, so one path that is in date is enough.
         let mut passed_over = None;
-        let is_valid =
-            self.has_path(ca_pem?, |signer| Lapse::of(signer, now).map(|lapse| passed_over = Some(lapse)).is_none());
+        let is_valid = self
+            .has_path(ca_pem?, |signer| OutOfDate::of(signer, now).map(|fault| passed_over = Some(fault)).is_none());
         passed_over.filter(|_| !is_valid)
     }
 

@@ -101,6 +101,7 @@ impl<'a> Steps<'a> {
                 .iter()
                 .filter(|step| !matches!(step.action, Action::DropNotes(_)))
                 .map(|step| step.action.name())
+                .dedup()
                 .join(", ");
             lines.push(format!("{indent}if any of steps {first} to {} fails, roll back: {undo}", self.number));
         }

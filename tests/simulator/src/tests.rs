@@ -258,19 +258,21 @@ fn membership_changes_keep_their_promises() {
 
 #[test]
 fn every_step_survives_every_fault() {
-    let outcome = runner(cases().div_ceil(160)).run(&any_case(prop_oneof![Just(Command::Recover), any_change()], 3), |case| {
-        let (steps, _) = case.check(&Operator::default()).map_err(TestCaseError::fail)?;
-        let faults = |step: usize| {
-            let (failure, silence) = (Fault::FailedStep { has_effect: step.is_multiple_of(2) }, Silence::ClientPort);
-            [Fault::Crash, Fault::FailedStart, Fault::DeadHost(step), failure, Fault::Unanswered(u8::MAX, silence)]
-                .map(|fault| (step, fault))
-        };
-        for fault in (0..steps).flat_map(faults) {
-            let operator = Operator { fault: Some(fault), answers: Answers::YesFlag, ..Operator::default() };
-            case.check(&operator).map_err(|cause| TestCaseError::fail(format!("{fault:?}: {cause}")))?;
-        }
-        Ok(())
-    });
+    let outcome =
+        runner(cases().div_ceil(160)).run(&any_case(prop_oneof![Just(Command::Recover), any_change()], 3), |case| {
+            let (steps, _) = case.check(&Operator::default()).map_err(TestCaseError::fail)?;
+            let faults = |step: usize| {
+                let (failure, silence) =
+                    (Fault::FailedStep { has_effect: step.is_multiple_of(2) }, Silence::ClientPort);
+                [Fault::Crash, Fault::FailedStart, Fault::DeadHost(step), failure, Fault::Unanswered(u8::MAX, silence)]
+                    .map(|fault| (step, fault))
+            };
+            for fault in (0..steps).flat_map(faults) {
+                let operator = Operator { fault: Some(fault), answers: Answers::YesFlag, ..Operator::default() };
+                case.check(&operator).map_err(|cause| TestCaseError::fail(format!("{fault:?}: {cause}")))?;
+            }
+            Ok(())
+        });
     outcome.unwrap_or_else(|failure| panic!("{failure}"));
 }
 

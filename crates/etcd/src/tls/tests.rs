@@ -106,7 +106,7 @@ fn dates_count_along_the_whole_chain() {
     let days = |days: i64| jiff::Timestamp::now() + jiff::SignedDuration::from_hours(24 * days);
     let root = Ca::new(KeyForm::Sec1);
     let leaf = root.leaf(&[]);
-    let explained = |ca: &str, now| leaf.lapse(Some(ca.as_bytes()), now).map(|lapse| lapse.explain("a.pem"));
+    let explained = |ca: &str, now| leaf.out_of_date(Some(ca.as_bytes()), now).map(|fault| fault.explain("a.pem"));
     assert_eq!(explained(&root.certificate, days(1)), None);
     assert!(explained(&root.certificate, days(-2)).unwrap().starts_with("a.pem is not valid until"));
     assert!(explained(&root.certificate, days(31)).unwrap().starts_with("a.pem expired at"));

@@ -7,7 +7,7 @@ use jiff::{SignedDuration, Timestamp};
 use quorate_base::words::list;
 
 use super::{ClusterStatus, Code, Finding, HostStatus};
-use crate::certificate::{Certificate, Lapse};
+use crate::certificate::{Certificate, OutOfDate};
 use crate::endpoints::is_true;
 use crate::member::Url;
 use crate::observation::{CertificateFile, HostFacts, Purpose};
@@ -19,14 +19,14 @@ pub fn findings(status: &ClusterStatus, host_status: &HostStatus, facts: &HostFa
     let (host, now) = (host_status.name(), facts.clock(status.observation.taken));
     let findings = facts.certificates.iter().filter_map(|file| {
         let path = &file.path;
-        let found = |code: Code, evidence, lapse: &Lapse| code.on(host, evidence, fix_for(lapse));
+        let found = |code: Code, evidence, fault: &OutOfDate| code.on(host, evidence, fix_for(fault));
         match &file.parsed {
             None => Some(Code::BadCertificate.on(host, format!("{path} is missing"), "put it back")),
             Some(Err(error)) => Some(Code::BadCertificate.on(host, format!("{path}: {error}"), RENEW)),
-            Some(Ok(_)) => match lapse(file, now) {
-                Some(lapse) => Some(found(Code::BadCertificate, lapse.explain(path), &lapse)),
+            Some(Ok(_)) => match out_of_date(file, now) {
+                Some(fault) => Some(found(Code::BadCertificate, fault.explain(path), &fault)),
                 None => {
-                    let soon = lapse(file, now.checked_add(CERTIFICATE_NOTICE).ok()?)?;
+                    let soon = out_of_date(file, now.checked_add(CERTIFICATE_NOTICE).ok()?)?;
                     let what = soon.signer.as_ref().map_or(path.clone(), |ca| format!("the CA certificate {ca}"));
                     Some(found(Code::CertificateExpiry, format!("{what} expires at {}", soon.date), &soon))
                 }
@@ -36,19 +36,19 @@ pub fn findings(status: &ClusterStatus, host_status: &HostStatus, facts: &HostFa
     findings.unique_by(|finding| finding.evidence.clone()).collect()
 }
 
-fn fix_for(lapse: &Lapse) -> &'static str {
-    match lapse {
-        Lapse { is_early: true, .. } => "check this host's clock; if that is right, issue the certificate again",
-        Lapse { signer: Some(_), .. } => {
+fn fix_for(fault: &OutOfDate) -> &'static str {
+    match fault {
+        OutOfDate { is_early: true, .. } => "check this host's clock; if that is right, issue the certificate again",
+        OutOfDate { signer: Some(_), .. } => {
             "renew the CA's certificate with the same key on every host, then quorate restart"
         }
-        Lapse { signer: None, .. } => RENEW,
+        OutOfDate { signer: None, .. } => RENEW,
     }
 }
 
 /// Why the certificate is not valid at `now`, if it is not. Its chain is checked against the host's own CA file.
-pub fn lapse(file: &CertificateFile, now: Timestamp) -> Option<Lapse> {
-    file.certificate()?.lapse(file.ca_pem.as_deref(), now)
+pub fn out_of_date(file: &CertificateFile, now: Timestamp) -> Option<OutOfDate> {
+    file.certificate()?.out_of_date(file.ca_pem.as_deref(), now)
 }
 
 /// Explains a lost quorum if too few voters have peer certificates that are in date, and names the hosts that do not.
@@ -58,7 +58,7 @@ pub fn quorum_cause(status: &ClusterStatus) -> Option<String> {
     let faults = voters.iter().filter_map(|(host_status, facts)| {
         let now = facts.clock(status.observation.taken);
         let mut files = facts.certificates.iter().filter(|file| file.purpose != Purpose::Client);
-        files.find_map(|file| Some((host_status.name(), lapse(file, now)?.explain(&file.path))))
+        files.find_map(|file| Some((host_status.name(), out_of_date(file, now)?.explain(&file.path))))
     });
     let faults = faults.collect_vec();
     let (host, example) = faults.first().filter(|_| voters.len() - faults.len() < status.quorum_status().quorum())?;
@@ -117,9 +117,9 @@ pub fn rejection((host_status, facts): Peer, (verifier_status, verifier): Peer, 
                  and if that is an intermediate CA, its certificate must follow in the same file"
             ));
         }
-        if let Some(lapse) = certificate.lapse(ca, verifier.clock(taken)) {
-            let lapse = lapse.explain(&format!("the certificate {path}"));
-            return Some(format!("{lapse}, and the clock of {verifier_name} shows {:.0}", verifier.clock(taken)));
+        if let Some(fault) = certificate.out_of_date(ca, verifier.clock(taken)) {
+            let fault = fault.explain(&format!("the certificate {path}"));
+            return Some(format!("{fault}, and the clock of {verifier_name} shows {:.0}", verifier.clock(taken)));
         }
     }
     if let (path, Some(certificate)) = (&serving.path, serving.certificate()) {

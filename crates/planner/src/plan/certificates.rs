@@ -8,7 +8,7 @@ use super::builder::{EtcdHost, PlanBuilder};
 use super::settings::{self, Changes};
 use super::{Action, Refusal};
 use crate::diagnose::DataDirState;
-use crate::diagnose::certificates::{AllowedNames, lapse, rejection, source_rejection, sources};
+use crate::diagnose::certificates::{AllowedNames, out_of_date, rejection, source_rejection, sources};
 use crate::endpoints::{Endpoints, TlsFiles};
 use crate::member::Url;
 use crate::observation::Purpose;
@@ -41,8 +41,8 @@ pub fn in_date(builder: &PlanBuilder, target: EtcdHost) -> Result<(), Refusal> {
         if let Some(Err(error)) = &file.parsed {
             return refuse(target, format!("{}: {error}", file.path));
         }
-        if let Some(lapse) = lapse(file, now) {
-            return refuse(target, lapse.explain(&format!("the certificate {}", file.path)));
+        if let Some(fault) = out_of_date(file, now) {
+            return refuse(target, fault.explain(&format!("the certificate {}", file.path)));
         }
     }
     Ok(())

@@ -79,9 +79,7 @@ pub fn restore(
     builder.plan.reasons.push(format!("The snapshot has {keys} at revision {revision}, in {}.", bytes(*size)));
     builder.plan.inputs.push(format!("snapshot {sha256}"));
     builder.plan.inputs.extend(snapshot.v2.iter().map(|v2| format!("v2 export {}", v2.sha256)));
-    builder.plan.warn_of_loss(
-        "every write since the snapshot leaves service; the present data is moved aside on each host".to_owned(),
-    );
+    builder.plan.warn_of_loss("every write since the snapshot leaves service".to_owned());
     let v2 = restore_checks::check(&mut builder, &hosts, snapshot, waivers)?;
     // v2 users cannot be replayed through the API, so they are written into the staged copy. The keys are then written
     // with them, so that no password is needed.

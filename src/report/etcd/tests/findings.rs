@@ -8,6 +8,7 @@ use quorate_planner::diagnose::Code;
 use quorate_planner::member::Url;
 use quorate_planner::observation::{Asked, CertificateFile, Port, Purpose};
 use quorate_planner::service::RunState;
+use rcgen::date_time_ymd;
 use simulator::Mishap::*;
 use strum::IntoEnumIterator;
 
@@ -124,9 +125,11 @@ fn case(code: Code) -> Scene {
         Code::EvenSize => scene(4, 0, &[]),
         Code::TooManyVoters => scene(9, 0, &[]),
         Code::CertificateExpiry => {
-            let certificate =
-                Certificate { not_after: "1970-01-11T00:00:00Z".parse().unwrap(), ..Certificate::default() };
-            with_certificate(healthy(), "node1", Some(Ok(certificate)))
+            // The scene's clock shows the start of 1970.
+            let mut request = rcgen::CertificateParams::default();
+            (request.not_before, request.not_after) = (date_time_ymd(1970, 1, 1), date_time_ymd(1970, 1, 11));
+            let pem = request.self_signed(&rcgen::KeyPair::generate().unwrap()).unwrap().pem();
+            with_certificate(healthy(), "node1", Some(Certificate::parse(pem.as_bytes())))
         }
     }
 }
