@@ -25,8 +25,8 @@ fn every_command(scene: &Scene, login: Login) {
     scene.list(&hosts[1..]);
     scene.succeed("recover-cluster --lost node2,node3 --yes");
     scene.assert_whole(from_ref(&hosts[3]), &[]);
-    let anonymous = scene.cluster.client(&hosts[3]).request("POST", "/v3/kv/range", r#"{"key": "YQ=="}"#);
-    assert!(anonymous.unwrap_err().to_string().contains("user name is empty"), "authentication is still on");
+    let status = scene.cluster.client(&hosts[3]).v3("auth/status", &serde_json::json!({})).unwrap();
+    assert_eq!(status["enabled"], true, "the rebuild turned authentication off");
 }
 
 #[test]

@@ -140,7 +140,7 @@ fn the_one_off_etcd_of_a_rebuild_serves_no_other_user() {
     for (flag, path) in [("--listen-client-urls=", "/version"), ("--listen-peer-urls=", "/members")] {
         let url = command_line.split(' ').find_map(|word| word.strip_prefix(flag)).unwrap();
         let pair = format!("{}/quorate-staging/root.pem", scene.cluster.data_dir(survivor));
-        let fetch = |curl: &str| survivor.try_sh(&format!("{curl} -fsSkm 5 {url}{path}"));
+        let fetch = |curl: &str| survivor.try_sh(&format!("{curl} --http1.1 -fsSkm 5 {url}{path}"));
         let succeeds = |curl: &str| fetch(curl).code == Some(0);
         wait_for("it answers root", || match fetch(&format!("curl --cert {pair}")) {
             answer if answer.code == Some(0) => Ok(()),
@@ -188,10 +188,14 @@ fn a_learner_with_other_keys_is_not_promoted() {
     scene.cluster.start(from_ref(learner));
     wait_until("the learner is up", || scene.cluster.is_active(learner));
 
-    let run = scene.quorate("add node2 --yes").assert_says("the learner was not promoted");
-    let voters = if run.code == Some(DONE) { scene.hosts() } else { scene.members.clone() };
-    scene.assert_whole(&voters, &[]);
-    for host in &voters {
+    scene.quorate("add node2 --yes").assert_code(FAILED).assert_says("the learner was not promoted");
+    let members = scene.cluster.client(&scene.members[0]).members().unwrap();
+    assert_eq!(members.iter().filter(|member| !member.learner).count(), 1);
+
+    scene.succeed("remove node2 --yes");
+    scene.succeed("add node2 --yes");
+    scene.assert_whole(&scene.hosts(), &[]);
+    for host in &scene.hosts() {
         assert_eq!(scene.cluster.client(host).get("price").unwrap().unwrap(), "as-written");
     }
 }

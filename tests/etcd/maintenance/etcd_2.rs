@@ -85,6 +85,7 @@ fn membership_changes_through_the_v2_api_and_stays_in_the_history() {
     };
     assert_eq!(told("member add", "plan"), ["add node4", "replace node1 with node5"]);
     assert_eq!(told("member add", "outcome")[0], format!("member {added}"));
-    assert_eq!(told("member remove", "detail"), founders[..2]);
+    let removed: Vec<_> = founders[..2].iter().map(|id| format!("take member {id} out of the cluster")).collect();
+    assert_eq!(told("member remove", "detail"), removed);
     assert!(hosts[3].sh("journalctl --identifier quorate").contains(&format!("member {added}")));
 }

@@ -141,10 +141,9 @@ pub async fn learners_keys(context: &StepContext<'_>, learner: &Client, limit: D
                 let cause = format!("at revision {} its keys differ from those of {}", own.revision, list(differing));
                 return Err(match differences.fetch_add(1, Ordering::Relaxed) + 1 {
                     ..COMPARISONS => RetryError::NotYet(cause),
-                    _ => RetryError::Fatal(
-                        Error::failed(format!("the learner was not promoted: {cause}"))
-                            .hint("see with `quorate doctor` whether the voters agree with each other"),
-                    ),
+                    _ => RetryError::Fatal(Error::failed(format!("the learner was not promoted: {cause}")).hint(
+                        "see with `quorate doctor` whether the voters agree; if so, remove this host and add it again",
+                    )),
                 });
             }
             if hosts(Match::ByHash).next().is_some() {

@@ -49,7 +49,12 @@ async fn upkeep(release: Release) {
     if release.version.has_learners() {
         let hash = async |revision| peer_hash(&local(), &server.peer_url, &Access::default(), revision).await;
         assert_eq!(hash(4).await, client.hash_kv(4).await);
-        assert_eq!((hash(2).await, hash(99).await), (Err(ApiError::Compacted), Err(ApiError::FutureRevision)));
+        let refused = (hash(2).await, hash(99).await);
+        // 3.4 closes the connection without giving the cause.
+        assert!(refused.0.is_err() && refused.1.is_err());
+        if release.version.series() > (3, 4) {
+            assert_eq!(refused, (Err(ApiError::Compacted), Err(ApiError::FutureRevision)));
+        }
     }
     let [before, after] = [client.sample_keys(3).await.unwrap(), client.sample_keys(4).await.unwrap()];
     assert!((before.0, after.0) == (89, 90) && before.1 != after.1);
