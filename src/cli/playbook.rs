@@ -6,7 +6,7 @@ use std::process::ExitCode;
 use std::sync::Arc;
 
 use quorate_base::error::{Error, Kind, Result};
-use quorate_fleet::Fleet;
+use quorate_fleet::ConnectionManager;
 use quorate_inventory::Project;
 use quorate_playbook as playbook;
 use quorate_playbook::event::Callback;
@@ -116,13 +116,18 @@ pub async fn run(options: &Options, arguments: Arguments) -> Result<ExitCode> {
 }
 
 /// The `group_vars` that count are those beside the playbook, not those in the current directory.
-fn fleet(options: &Options, arguments: &Arguments) -> Result<Fleet> {
+fn fleet(options: &Options, arguments: &Arguments) -> Result<ConnectionManager> {
     let mut request = options.sources.request();
     request.playbook_directory = arguments.playbooks.first().and_then(|path| path.parent());
     connection::fleet_of(options, Project::load(&request, Arc::new(Terminal))?)
 }
 
-async fn perform(options: &Options, arguments: &Arguments, fleet: &Fleet, json: &Arc<Json>) -> Result<RunStatus, Stop> {
+async fn perform(
+    options: &Options,
+    arguments: &Arguments,
+    fleet: &ConnectionManager,
+    json: &Arc<Json>,
+) -> Result<RunStatus, Stop> {
     let project = fleet.project();
     let request = arguments.request(options, fleet)?;
     let text = Text::new(&project.vault, &project.config, options.verbose)?;
@@ -178,7 +183,7 @@ impl Arguments {
         self.syntax_check || self.listing().lists_anything()
     }
 
-    fn request(&self, options: &Options, fleet: &Fleet) -> Result<Request> {
+    fn request(&self, options: &Options, fleet: &ConnectionManager) -> Result<Request> {
         let config = &fleet.project().config;
         let tags = |key, variable, given: &[String]| {
             let configured = config.list("tags", key, &[variable]).unwrap_or_default();

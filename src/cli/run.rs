@@ -5,7 +5,7 @@ use std::process::ExitCode;
 use std::sync::Arc;
 
 use quorate_base::error::{Error, Result};
-use quorate_fleet::Fleet;
+use quorate_fleet::ConnectionManager;
 use quorate_playbook as playbook;
 use quorate_playbook::{Loader, Request, Runner};
 
@@ -74,7 +74,7 @@ pub async fn run(options: &Options, arguments: Arguments) -> Result<ExitCode> {
     Ok(code.into())
 }
 
-async fn perform(options: &Options, arguments: &Arguments, fleet: &Fleet) -> Result<u8, Stop> {
+async fn perform(options: &Options, arguments: &Arguments, fleet: &ConnectionManager) -> Result<u8, Stop> {
     let project = fleet.project();
     let hosts = project.inventory.select(&arguments.pattern)?;
     if arguments.list_hosts {
@@ -109,7 +109,7 @@ async fn perform(options: &Options, arguments: &Arguments, fleet: &Fleet) -> Res
 }
 
 impl Arguments {
-    fn playbook(&self, loader: &Loader, fleet: &Fleet) -> Result<playbook::Playbook> {
+    fn playbook(&self, loader: &Loader, fleet: &ConnectionManager) -> Result<playbook::Playbook> {
         let configured = || fleet.project().config.get("defaults", "module_name", &[]);
         let module = self.module_name.clone().or_else(configured).unwrap_or_else(|| "command".to_owned());
         let parameters = self.args.as_deref().unwrap_or_default();

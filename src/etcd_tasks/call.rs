@@ -1,5 +1,6 @@
 //! Decides what a task that touches etcd needs: a refusal, a join, its turn among the members, or nothing.
 
+use itertools::Itertools;
 use quorate_base::error::{Error, Result};
 use quorate_base::fnmatch::fnmatch;
 use quorate_base::words::list;
@@ -7,6 +8,7 @@ use quorate_etcd::change::{Request, run_change};
 use quorate_modules::ModuleResult;
 use quorate_planner::diagnose::restart_safety::{self, NonMember, NonMemberKind, RestartOrder};
 use quorate_planner::plan::{Intent, PlanOptions, TaskKind, voters_with};
+use quorate_planner::service::Dependency;
 use quorate_playbook::hook::{ModuleFuture, TaskContext};
 use quorate_playbook::{TaskConnection, TaskError};
 
@@ -14,8 +16,11 @@ use super::absences::MemberKey;
 use super::effect::{self, Effect};
 use super::probe::HostProbe;
 use super::state::EtcdTaskState;
-use super::survey::{Survey, sites_of_unit, survey};
+use super::survey::{Survey, hosts_of_unit, survey};
 use super::variables::{GUARDS, ROLLS, is_on, text_variable};
+
+/// The units that may take etcd with them when they stop.
+const CARRIERS: [&str; 3] = ["docker", "k3s", "rke2-server"];
 
 /// One call of a module that starts, stops or restarts etcd, or takes down a host that may run it.
 pub struct EtcdServiceCall<'a> {
@@ -28,21 +33,27 @@ pub struct EtcdServiceCall<'a> {
     pub is_deferred: bool,
     /// False for a unit that only has a name like etcd's, as `etcd-events` and `etcd-exporter` both have.
     is_certain: bool,
+    /// What the task acts on, if that is neither etcd's unit nor the host. It matters only if etcd depends on it.
+    through: Option<Dependency>,
 }
 
 impl<'a> EtcdServiceCall<'a> {
-    pub fn of(shared: &'a EtcdTaskState, task: &'a TaskContext<'a>) -> Option<Self> {
+    /// The ways in which the task may touch etcd, the most disruptive first.
+    pub fn all(shared: &'a EtcdTaskState, task: &'a TaskContext<'a>) -> Vec<Self> {
         let effects = effect::effects(task.module.name, task.parameters);
-        let connection = task.connection.filter(|_| !effects.is_empty())?;
+        let Some(connection) = task.connection.filter(|_| !effects.is_empty()) else { return Vec::new() };
         let named = text_variable(task, "etcd_unit").unwrap_or_default();
         let usual = named.as_deref().map_or("etcd", |name| name.trim_end_matches(".service"));
-        let on_etcd = effects.into_iter().filter_map(|Effect { kind, unit, is_deferred }| {
-            let (unit, is_certain) = match unit {
-                None => (usual.to_owned(), true),
-                Some(unit) if unit == "etcd" => (unit, true),
-                Some(pattern) if pattern == usual || fnmatch(&pattern, usual) => (usual.to_owned(), true),
-                Some(unit) if unit.starts_with("etcd") && !unit.contains('.') => (unit, false),
-                Some(_) => return None,
+        let on_etcd = effects.into_iter().filter_map(|Effect { kind, subject, is_deferred }| {
+            let (unit, is_certain, through) = match subject {
+                None => (usual.to_owned(), true, None),
+                Some(Dependency::Unit(unit)) if !CARRIERS.contains(&unit.as_str()) => match unit {
+                    unit if unit == "etcd" => (unit, true, None),
+                    pattern if pattern == usual || fnmatch(&pattern, usual) => (usual.to_owned(), true, None),
+                    unit if unit.starts_with("etcd") && !unit.contains('.') => (unit, false, None),
+                    _ => return None,
+                },
+                through => (usual.to_owned(), false, through),
             };
             let member = MemberKey { unit, host: task.target.to_owned() };
             Some(Self {
@@ -53,9 +64,11 @@ impl<'a> EtcdServiceCall<'a> {
                 kind,
                 is_deferred: is_deferred || task.is_detached,
                 is_certain,
+                through,
             })
         });
-        on_etcd.max_by_key(|call| (call.kind != TaskKind::Start, call.is_certain, call.kind))
+        let gravity = |call: &Self| (call.kind != TaskKind::Start, call.is_certain, call.through.is_none(), call.kind);
+        on_etcd.sorted_by_key(gravity).rev().collect()
     }
 
     pub async fn run(&self, module: ModuleFuture<'_>) -> Result<ModuleResult, TaskError> {
@@ -64,6 +77,26 @@ impl<'a> EtcdServiceCall<'a> {
             TaskKind::Start | TaskKind::Restart => self.start_or_restart(rolls, module).await,
             TaskKind::Stop | TaskKind::Reboot | TaskKind::PowerOff if rolls => self.take_down(module).await,
             TaskKind::Stop | TaskKind::Reboot | TaskKind::PowerOff => module.await,
+        }
+    }
+
+    pub async fn reaches_etcd(&self) -> Result<bool, TaskError> {
+        let (Some(dependency), MemberKey { unit, host }) = (&self.through, &self.member) else { return Ok(true) };
+        // Writing a manifest starts etcd where there was none.
+        let may_matter = matches!(dependency, Dependency::Manifest(_))
+            || self.shared.run.absences.contains(&self.member)
+            || (self.kind != TaskKind::Start && HostProbe::take(self.connection, unit).await?.runs_etcd);
+        if !may_matter {
+            return Ok(false);
+        }
+        let survey = survey(self.shared, self.task, unit).await?;
+        let Some(seen) = survey.hosts.iter().find(|seen| seen.name == *host) else { return Ok(false) };
+        let is_named_otherwise = matches!(dependency, Dependency::Container(name) if !name.contains("etcd") && !Dependency::may_be_any(name));
+        match seen.access_error().filter(|_| self.kind != TaskKind::Start && !is_named_otherwise) {
+            Some(error) if !self.task.is_check && is_on(self.task, ROLLS)? => {
+                Err(self.not_done(error.clone().within("cannot tell whether the cluster can spare it")).into())
+            }
+            _ => Ok(seen.facts().is_some_and(|facts| facts.service.depends_on(dependency))),
         }
     }
 
@@ -87,7 +120,8 @@ impl<'a> EtcdServiceCall<'a> {
         let (MemberKey { unit, host }, run) = (&self.member, &self.shared.run);
         let (is_active, was_absent) =
             (HostProbe::take(self.connection, unit).await?.is_active, run.absences.contains(&self.member));
-        let guards = run.joins || (!is_active && is_on(self.task, GUARDS)?);
+        let starts_etcd_itself = matches!(self.through, None | Some(Dependency::Manifest(_)));
+        let guards = starts_etcd_itself && (run.joins || (!is_active && is_on(self.task, GUARDS)?));
         let rolls = rolls && (self.kind == TaskKind::Restart || was_absent || !is_active);
         if !rolls && !guards {
             return module.await;
@@ -141,8 +175,8 @@ impl<'a> EtcdServiceCall<'a> {
         let intent = Intent::Add { hosts: vec![self.member.host.clone()], role: None };
         let request = Request { dry_run: self.task.is_check, ..Request::unattended(intent, PlanOptions::default()) };
         let _one_at_a_time = self.shared.run.changes.lock().await;
-        let remotes = sites_of_unit(self.task, &self.member.unit).await?;
-        let result = run_change(&remotes, &request, &*self.shared.run.audience).await;
+        let remotes = hosts_of_unit(self.task, &self.member.unit).await?;
+        let result = run_change(&remotes, &request, &*self.shared.run.reporter).await;
         result.error.map_or(Ok(result.plans.iter().any(|plan| !plan.is_empty())), Err)
     }
 

@@ -1,15 +1,17 @@
-//! Tells from a task's parameters whether it starts, stops or restarts a service, or takes its host down.
+//! Tells from a task's parameters whether it starts, stops or restarts a service or a container, or takes its host
+//! down.
 
 use quorate_modules::{FREE_FORM, Parameters};
 use quorate_planner::plan::TaskKind;
+use quorate_planner::service::Dependency;
 
-use super::shell;
+use super::{containers, shell};
 
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Effect {
     pub kind: TaskKind,
-    /// Without `.service`. `None` if the whole host goes down.
-    pub unit: Option<String>,
+    /// `None` if the whole host goes down.
+    pub subject: Option<Dependency>,
     /// Whether it may happen only after the task has ended.
     pub is_deferred: bool,
 }
@@ -56,7 +58,7 @@ pub fn effects(module: &str, parameters: &Parameters) -> Vec<Effect> {
         ("reboot", _) => vec![on_host(TaskKind::Reboot)],
         ("command" | "shell" | "raw", Some(script)) => of_script(script, 0),
         ("command" | "shell", None) => of_command(&parameters.texts("argv"), 0),
-        _ => Vec::new(),
+        _ => Vec::from_iter(containers::of_module(module, parameters)),
     };
     combined(in_order)
 }
@@ -65,7 +67,7 @@ pub fn effects(module: &str, parameters: &Parameters) -> Vec<Effect> {
 fn combined(in_order: Vec<Effect>) -> Vec<Effect> {
     let mut effects: Vec<Effect> = Vec::new();
     for effect in in_order {
-        let Some(earlier) = effects.iter_mut().find(|earlier| earlier.unit == effect.unit) else {
+        let Some(earlier) = effects.iter_mut().find(|earlier| earlier.subject == effect.subject) else {
             effects.push(effect);
             continue;
         };
@@ -77,7 +79,7 @@ fn combined(in_order: Vec<Effect>) -> Vec<Effect> {
 }
 
 fn on_host(kind: TaskKind) -> Effect {
-    Effect { kind, unit: None, is_deferred: false }
+    Effect { kind, subject: None, is_deferred: false }
 }
 
 fn on_unit(verb: &str, unit: &str) -> Option<Effect> {
@@ -89,9 +91,9 @@ fn on_unit(verb: &str, unit: &str) -> Option<Effect> {
         }
         _ => return None,
     };
-    let unit = Some(unit.strip_suffix(".service").unwrap_or(unit).to_owned());
+    let subject = Some(Dependency::Unit(unit.strip_suffix(".service").unwrap_or(unit).to_owned()));
     // `kill` only sends a signal.
-    Some(Effect { kind, unit, is_deferred: verb == "kill" })
+    Some(Effect { kind, subject, is_deferred: verb == "kill" })
 }
 
 fn deferred(effects: Vec<Effect>, is_deferred: bool) -> Vec<Effect> {
@@ -176,7 +178,9 @@ fn of_program(program: &str, arguments: &Arguments, depth: usize) -> Vec<Effect>
         ("reboot", _) => down(!arguments.has_letter(&['p']) && !arguments.has(&["--poweroff", "--halt"])),
         ("poweroff" | "halt", _) => down(arguments.has(&["--reboot"])),
         ("init" | "telinit", [level @ ("0" | "6")]) => down(*level == "6"),
-        _ => Vec::new(),
+        (name, operands) => {
+            containers::of_program(name, operands, arguments.has_letter(&['i']) || arguments.has(&["--in-place"]))
+        }
     }
 }
 
@@ -189,7 +193,13 @@ mod tests {
     #[track_caller]
     fn assert_effects(cases: &[(&str, &str)]) {
         for (script, expected) in cases {
-            let describe = |Effect { kind, unit, is_deferred }: Effect| {
+            let describe = |Effect { kind, subject, is_deferred }: Effect| {
+                let unit = subject.map(|subject| match subject {
+                    Dependency::Unit(unit) => unit,
+                    Dependency::ComposeProject => "project".to_owned(),
+                    Dependency::Container(name) => format!("container {name}"),
+                    Dependency::Manifest(path) => format!("manifest {}", path.unwrap_or_default()),
+                });
                 [Some(kind.name()), unit.as_deref(), is_deferred.then_some("later")].into_iter().flatten().join(" ")
             };
             assert_eq!(combined(of_script(script, 0)).into_iter().map(describe).join(", "), *expected, "{script}");
@@ -228,6 +238,29 @@ mod tests {
             ("halt -p", "power off"),
             ("systemctl poweroff", "power off"),
             ("cat <<EOF >notes\nhalt\nEOF\nreboot", "reboot"),
+        ]);
+    }
+
+    #[test]
+    fn commands_on_containers_and_manifests_are_recognised() {
+        assert_effects(&[
+            ("docker restart -t 30 etcd1", "restart container etcd1"),
+            ("podman container stop etcd && podman start etcd", "restart container etcd"),
+            ("docker rm -f 3fa9", "stop container 3fa9"),
+            ("crictl stop $(crictl ps -q --name etcd)", "restart container $"),
+            ("mv /k/manifests/etcd.yaml /k/", "stop manifest /k/manifests/etcd.yaml"),
+            (
+                "mv /k/manifests/etcd.yaml /k; sleep 9; mv /k/etcd.yaml /k/manifests/",
+                "restart manifest /k/manifests/etcd.yaml",
+            ),
+            ("sed -i s/a/b/ /k/manifests/etcd.yaml", "restart manifest /k/manifests/etcd.yaml"),
+            (
+                "mv /k/manifests/*.yaml /tmp; rm -r /k/manifests",
+                "stop manifest /k/manifests/*.yaml, stop manifest /k/manifests",
+            ),
+            ("docker compose -f site.yml down", "stop project"),
+            ("kubeadm upgrade node", "restart manifest "),
+            ("sed s/a/b/ /k/manifests/etcd.yaml; cp /k/manifests/etcd.yaml /root; kubeadm upgrade plan; docker ps", ""),
         ]);
     }
 

@@ -18,8 +18,8 @@ pub struct EtcdHook(Arc<EtcdRunState>);
 
 impl EtcdHook {
     /// `joins` is `--join`.
-    pub fn new(audience: Arc<dyn Reporter>, joins: bool) -> Self {
-        Self(Arc::new(EtcdRunState { audience, joins, changes: Default::default(), absences: Default::default() }))
+    pub fn new(reporter: Arc<dyn Reporter>, joins: bool) -> Self {
+        Self(Arc::new(EtcdRunState { reporter, joins, changes: Default::default(), absences: Default::default() }))
     }
 }
 
@@ -44,10 +44,18 @@ impl HookedTask for EtcdTaskState {
         if std::ptr::eq(task.module, &ETCD_MEMBER) {
             return Box::pin(async { Ok(member::run(&self.run, task).await?) });
         }
-        match EtcdServiceCall::of(self, task) {
-            Some(call) => Box::pin(async move { call.run(module).await }),
-            None => module,
+        let calls = EtcdServiceCall::all(self, task);
+        if calls.is_empty() {
+            return module;
         }
+        Box::pin(async move {
+            for call in calls {
+                if call.reaches_etcd().await? {
+                    return call.run(module).await;
+                }
+            }
+            module.await
+        })
     }
 
     fn host_finished(&self) {

@@ -39,7 +39,7 @@ pub async fn run(run: &EtcdRunState, task: &TaskContext<'_>) -> Result<ModuleRes
     let request = Request { dry_run: task.is_check, ..Request::unattended(intent(parameters, hosts), plan_options) };
     let _one_at_a_time = run.changes.lock().await;
     let remotes = remotes(task, parameters.text("group"), parameters.text("unit")).await?;
-    let result = run_change(&remotes, &request, &*run.audience).await;
+    let result = run_change(&remotes, &request, &*run.reporter).await;
     let outcome = result.plans.first().map(outcome).unwrap_or_default();
     Ok(match result.error {
         Some(error) => ModuleResult { changed: result.changed, ..outcome }.fail(&error).with("hint", error.hint),

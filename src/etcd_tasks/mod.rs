@@ -6,6 +6,7 @@
 
 mod absences;
 mod call;
+mod containers;
 mod effect;
 mod hook;
 mod member;

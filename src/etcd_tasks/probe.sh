@@ -10,7 +10,7 @@ case $shown in
 *UnitFileState=disabled* | *UnitFileState=masked*) echo disabled ;;
 esac
 # Where other users' processes are hidden, etcd may be among them.
-if [ ! -r /proc/1/comm ] || grep -qsx etcd /proc/[0-9]*/comm; then echo runs; fi
+if [ ! -r /proc/1/comm ] || grep -qsx -e etcd -e k3s-server /proc/[0-9]*/comm; then echo runs; fi
 
 [ -n "${watches_shutdown-}" ] || exit 0
 login=org.freedesktop.login1

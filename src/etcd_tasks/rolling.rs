@@ -22,7 +22,7 @@ use super::absences::{Absence, MemberKey};
 use super::call::EtcdServiceCall;
 use super::probe::{HostProbe, REBOOT_LIMIT, Shutdown};
 use super::state::Changes;
-use super::survey::{Survey, sites_of_unit};
+use super::survey::{Survey, hosts_of_unit};
 use super::variables::ROLLS;
 
 /// How long a host has to show that it is going down, once a command that may have told it to has ended.
@@ -51,7 +51,7 @@ impl EtcdServiceCall<'_> {
         let _slot = self.task.release_fork_while(self.shared.queue.wait_as(rank)).await;
         loop {
             let mut changes = self.wait_for_turn(rank).await;
-            let remotes = sites_of_unit(self.task, &self.member.unit).await?;
+            let remotes = hosts_of_unit(self.task, &self.member.unit).await?;
             let work = self.run_and_follow(survey, &remotes, &mut module);
             let (result, ran) = self.change(&remotes, self.kind, !changes.has_backup, work).await;
             if let Some(ran) = ran {
@@ -116,7 +116,7 @@ impl EtcdServiceCall<'_> {
             external_step: Some(external_step.clone()),
             ..Request::unattended(Intent::ByTask(change), plan_options)
         };
-        external_step.run_with_task(run_change(remotes, &request, &*run.audience), work).await
+        external_step.run_with_task(run_change(remotes, &request, &*run.reporter), work).await
     }
 
     /// Follows a host that is going down while the lock is held, so that nobody counts on it meanwhile.
@@ -194,7 +194,7 @@ impl EtcdServiceCall<'_> {
     }
 
     async fn await_health(&self) -> Result<()> {
-        let remotes = sites_of_unit(self.task, &self.member.unit).await?;
+        let remotes = hosts_of_unit(self.task, &self.member.unit).await?;
         self.change(&remotes, TaskKind::Start, false, async {}).await.0.error.map_or(Ok(()), Err)
     }
 

@@ -12,7 +12,7 @@ use super::absences::Absences;
 use super::queue::Queue;
 
 pub struct EtcdRunState {
-    pub audience: Arc<dyn Reporter>,
+    pub reporter: Arc<dyn Reporter>,
     /// Whether a task that would start etcd outside the cluster joins the host instead.
     pub joins: bool,
     /// Held throughout each change, so that a run makes one at a time.

@@ -23,7 +23,7 @@ pub async fn survey(shared: &EtcdTaskState, task: &TaskContext<'_>, unit: &str) 
     }
     let observation = {
         let _between_changes = shared.run.changes.lock().await;
-        observe(&sites_of_unit(task, unit).await?, &GatherOptions::default()).await
+        observe(&hosts_of_unit(task, unit).await?, &GatherOptions::default()).await
     };
     let unseen: Vec<_> = observation.hosts.iter().filter(|host| host.access_error().is_some()).collect();
     if !unseen.is_empty() && unit == "etcd" {
@@ -32,7 +32,7 @@ pub async fn survey(shared: &EtcdTaskState, task: &TaskContext<'_>, unit: &str) 
     Ok(surveys.entry(unit.to_owned()).or_insert(Arc::new(observation)).clone())
 }
 
-pub async fn sites_of_unit(task: &TaskContext<'_>, unit: &str) -> Result<ClusterHosts> {
+pub async fn hosts_of_unit(task: &TaskContext<'_>, unit: &str) -> Result<ClusterHosts> {
     remotes(task, None, Some(unit).filter(|unit| *unit != "etcd")).await
 }
 

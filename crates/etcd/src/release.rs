@@ -1,4 +1,4 @@
-//! Opens an etcd release on the operator's machine: a binary, or the archive that etcd publishes.
+//! Opens an etcd release on the operator's machine: a binary, or the archive that etcd publishes. Or names an image.
 
 use std::collections::BTreeMap;
 use std::fs::File;
@@ -9,6 +9,7 @@ use std::process::{Command, Stdio};
 use flate2::read::GzDecoder;
 use quorate_base::error::{Error, Result};
 use quorate_planner::plan::{Program, Release};
+use quorate_planner::service::version_of_image;
 use quorate_planner::version::Version;
 use sha2::{Digest, Sha256};
 
@@ -17,6 +18,13 @@ const GZIP: [u8; 2] = [0x1f, 0x8b];
 
 /// Unpacks an archive into `scratch`. `version` is needed only where the binary cannot run on this machine.
 pub fn open(path: &Path, version: Option<Version>, scratch: &Path) -> Result<Release> {
+    if let Some(image) = path.to_str().filter(|word| is_image_name(word) && !path.exists()) {
+        let version = version.or(version_of_image(image)).ok_or_else(|| {
+            Error::input(format!("{image} is no file, and as an image it has no version in its tag"))
+                .hint("if it is an image of etcd, give its version with --to")
+        })?;
+        return Ok(Release { version, programs: BTreeMap::new(), image: Some(image.to_owned()) });
+    }
     let programs: BTreeMap<_, _> = programs(path, scratch)
         .and_then(|files| files.into_iter().map(|(name, file)| Ok((name, hashed(file)?))).collect())
         .map_err(|cause| Error::input(format!("cannot read {}: {cause}", path.display())))?;
@@ -30,7 +38,14 @@ pub fn open(path: &Path, version: Option<Version>, scratch: &Path) -> Result<Rel
         Error::input(format!("cannot tell which version of etcd {} is", path.display()))
             .hint("if it is etcd, but cannot be run on this machine, give its version with --to")
     })?;
-    Ok(Release { version, programs })
+    Ok(Release { version, programs, image: None })
+}
+
+/// An image must have a tag or a digest, which also tells it from a mistyped path.
+fn is_image_name(word: &str) -> bool {
+    word.starts_with(|first: char| first.is_ascii_alphanumeric())
+        && word.chars().all(|character| character.is_ascii_alphanumeric() || "._-/:@".contains(character))
+        && word.rsplit('/').next().is_some_and(|name| name.contains(':'))
 }
 
 fn programs(path: &Path, scratch: &Path) -> io::Result<BTreeMap<String, PathBuf>> {

@@ -1,5 +1,5 @@
-//! Turns a host's variables into a login. A [`Fleet`] works out each host's [`Route`] and the user to become, and keeps
-//! one connection for all who ask for it.
+//! Turns a host's variables into a login. A [`ConnectionManager`] works out each host's [`ConnectionParams`] and the
+//! user to become, and keeps one connection for all who ask for it.
 //!
 //! A setting is taken from a variable, else a playbook keyword, else a flag, else `ansible.cfg`, as in Ansible.
 //!
@@ -21,7 +21,7 @@ use parking_lot::{Mutex, MutexGuard};
 
 pub use defaults::Flags;
 pub use keywords::Keywords;
-pub use route::Route;
+pub use route::ConnectionParams;
 pub use variables::Lookup;
 
 use defaults::Defaults;
@@ -45,8 +45,8 @@ pub struct Login {
 }
 
 /// How to log in to a host and become root there.
-pub struct WayToRoot {
-    route: Route,
+pub struct RootLogin {
+    route: ConnectionParams,
     identity: Become,
 }
 
@@ -54,7 +54,7 @@ type Attempt = Shared<BoxFuture<'static, Result<Connection, LoginError>>>;
 
 /// Holds the project, and the logins to its hosts. Clones share both.
 #[derive(Clone)]
-pub struct Fleet(Arc<Inner>);
+pub struct ConnectionManager(Arc<Inner>);
 
 struct Inner {
     project: Arc<Project>,
@@ -67,7 +67,7 @@ struct Inner {
     attempts: Mutex<HashMap<Endpoint, Attempt>>,
 }
 
-impl Fleet {
+impl ConnectionManager {
     /// Asks for passwords if `-k` or `-K` is given. No host is touched.
     pub fn new(project: Project, flags: Flags, ask: Arc<dyn Ask>) -> Result<Self> {
         let defaults = Defaults::new(flags, &project.config, ask.as_ref())?;
@@ -112,8 +112,8 @@ impl Fleet {
     }
 
     /// Works out how to reach a host, without touching it.
-    pub fn route(&self, host: &str, keywords: &Keywords, lookup: Lookup<'_>) -> Result<Route> {
-        Route::new(host, &Variables::new(lookup, &self.0.project.vault), keywords, &self.0.defaults)
+    pub fn route(&self, host: &str, keywords: &Keywords, lookup: Lookup<'_>) -> Result<ConnectionParams> {
+        ConnectionParams::new(host, &Variables::new(lookup, &self.0.project.vault), keywords, &self.0.defaults)
     }
 
     /// Works out whom to run as.
@@ -123,12 +123,12 @@ impl Fleet {
 
     /// Callers share one login for a route, and a new one once that is lost. A failure stands until
     /// [`Self::disconnect`], so a dead host costs one time-out however often it is asked for.
-    pub async fn connect(&self, route: &Route) -> Result<Connection, LoginError> {
+    pub async fn connect(&self, route: &ConnectionParams) -> Result<Connection, LoginError> {
         Ok(self.attempt(route).await?.named(route.host.clone()))
     }
 
     /// The next [`Self::connect`] logs in again. The old connection closes when its last user drops it.
-    pub fn disconnect(&self, route: &Route) {
+    pub fn disconnect(&self, route: &ConnectionParams) {
         self.attempts().remove(&route.endpoint);
     }
 
@@ -140,7 +140,7 @@ impl Fleet {
         self.login(way.map_err(LoginError::Rejected)?).await
     }
 
-    pub async fn login(&self, WayToRoot { route, identity }: WayToRoot) -> Result<Login, LoginError> {
+    pub async fn login(&self, RootLogin { route, identity }: RootLogin) -> Result<Login, LoginError> {
         let login = async {
             let connection = self.connect(&route).await?;
             let shell = connection.try_shell(&identity).await?;
@@ -149,12 +149,12 @@ impl Fleet {
         login.await.inspect_err(|_| self.disconnect(&route))
     }
 
-    pub fn way_to_root(&self, host: &str, keywords: &Keywords, lookup: Lookup<'_>) -> Result<WayToRoot> {
+    pub fn way_to_root(&self, host: &str, keywords: &Keywords, lookup: Lookup<'_>) -> Result<RootLogin> {
         let identity = escalation::to_root(&Variables::new(lookup, &self.0.project.vault), &self.0.defaults)?;
-        Ok(WayToRoot { route: self.route(host, keywords, lookup)?, identity })
+        Ok(RootLogin { route: self.route(host, keywords, lookup)?, identity })
     }
 
-    fn attempt(&self, route: &Route) -> Attempt {
+    fn attempt(&self, route: &ConnectionParams) -> Attempt {
         let mut attempts = self.attempts();
         let is_lost = |attempt: &Attempt| matches!(attempt.peek(), Some(Ok(connection)) if connection.is_lost());
         if let Some(attempt) = attempts.get(&route.endpoint).filter(|attempt| !is_lost(attempt)) {

@@ -15,7 +15,7 @@ const DEFAULT_TIMEOUT: Duration = Duration::from_secs(10);
 
 /// How to reach a host.
 #[derive(Clone, Debug)]
-pub struct Route {
+pub struct ConnectionParams {
     pub(super) host: Arc<str>,
     pub(super) endpoint: Endpoint,
 }
@@ -27,7 +27,7 @@ pub(super) enum Endpoint {
     Ssh(Target),
 }
 
-impl Route {
+impl ConnectionParams {
     pub(super) fn new(host: &str, variables: &Variables, keywords: &Keywords, defaults: &Defaults) -> Result<Self> {
         Ok(Self { host: host.into(), endpoint: Endpoint::new(host, variables, keywords, defaults)? })
     }

@@ -10,7 +10,7 @@ use quorate_base::ask::Ask;
 use quorate_base::error::{Error, Result};
 use quorate_base::text;
 
-use super::value::{self, Overlap};
+use super::value::{self, HashBehaviour};
 
 /// Every getter takes a section, a key, and the environment variables that override them, of which the last set wins.
 #[derive(Clone, Debug, Default)]
@@ -98,11 +98,11 @@ impl Config {
         self.typed(self.setting(section, key, variables), "a number", |text| text.parse().ok())
     }
 
-    pub fn overlap(&self) -> Result<Overlap> {
+    pub fn overlap(&self) -> Result<HashBehaviour> {
         let setting = self.setting("defaults", "hash_behaviour", &["ANSIBLE_HASH_BEHAVIOUR"]);
         let overlap = self.typed(setting, "replace or merge", |text| match text {
-            "replace" => Some(Overlap::Replace),
-            "merge" => Some(Overlap::Merge),
+            "replace" => Some(HashBehaviour::Replace),
+            "merge" => Some(HashBehaviour::Merge),
             _ => None,
         });
         Ok(overlap?.unwrap_or_default())

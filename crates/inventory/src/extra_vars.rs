@@ -7,10 +7,10 @@ use quorate_base::text;
 
 use super::config::unquote;
 use super::source::literal;
-use super::value::Overlap;
+use super::value::HashBehaviour;
 use super::{Vars, Vault, yaml};
 
-pub fn load(arguments: &[String], overlap: Overlap, vault: &Vault) -> Result<Vars> {
+pub fn load(arguments: &[String], overlap: HashBehaviour, vault: &Vault) -> Result<Vars> {
     let mut vars = Vars::new();
     for argument in arguments {
         let newer = if let Some(file) = argument.strip_prefix('@') {

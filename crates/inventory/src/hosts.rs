@@ -8,7 +8,7 @@ use indexmap::{IndexMap, IndexSet};
 use quorate_base::ask::Ask;
 use quorate_base::error::{Error, Result};
 
-use super::value::Overlap;
+use super::value::HashBehaviour;
 use super::vars_directory::VarsDirectory;
 use super::{Value, Vars, Vault};
 
@@ -35,7 +35,7 @@ pub struct Inventory {
     pub(super) directories: Vec<Arc<VarsDirectory>>,
     pub(super) playbook_directory: Option<Arc<VarsDirectory>>,
     pub(super) limit: Option<Limit>,
-    pub(super) overlap: Overlap,
+    pub(super) overlap: HashBehaviour,
     pub(super) vault: Vault,
     pub(super) ask: Arc<dyn Ask>,
     members: OnceLock<Value>,
@@ -76,7 +76,7 @@ impl Group {
 }
 
 impl Inventory {
-    pub(super) fn new(overlap: Overlap, vault: Vault, ask: Arc<dyn Ask>) -> Self {
+    pub(super) fn new(overlap: HashBehaviour, vault: Vault, ask: Arc<dyn Ask>) -> Self {
         let mut inventory = Self {
             hosts: IndexMap::new(),
             groups: IndexMap::from([("all".into(), Group::at_depth(0))]),

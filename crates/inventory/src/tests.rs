@@ -8,7 +8,7 @@ use quorate_base::ask::Ask;
 use quorate_base::error::Result;
 use zeroize::Zeroizing;
 
-use super::value::Overlap;
+use super::value::HashBehaviour;
 use super::*;
 
 const FLEET: &str = "loner\n[site:children]\nweb\ndb\n[db]\ndb1.example.com\n[web]\nweb2\nweb1\n[spare]\n192.0.2.1";
@@ -38,7 +38,7 @@ impl Ask for Operator {
 
 fn load(directory: &Path, hosts: &str) -> Result<Inventory> {
     std::fs::write(directory.join("hosts"), hosts).unwrap();
-    let mut inventory = Inventory::new(Overlap::Replace, Vault::default(), Arc::new(Operator));
+    let mut inventory = Inventory::new(HashBehaviour::Replace, Vault::default(), Arc::new(Operator));
     source::read_all(&mut inventory, vec![directory.join("hosts")], &Config::default()).map(|()| inventory)
 }
 

@@ -105,14 +105,14 @@ pub fn name(key: &Value) -> Arc<str> {
 
 /// What happens when a variable is set again: Ansible's `hash_behaviour`.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
-pub enum Overlap {
+pub enum HashBehaviour {
     #[default]
     Replace,
     /// Mappings are merged, at every depth.
     Merge,
 }
 
-impl Overlap {
+impl HashBehaviour {
     pub fn set(self, vars: &mut Vars, name: Arc<str>, value: Value) {
         let value = match self {
             Self::Merge if let Some(older) = vars.get(&name) => merge(older, value),

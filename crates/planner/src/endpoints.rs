@@ -59,7 +59,8 @@ impl Endpoints {
             certificate: path(&format!("{prefix}cert-file")),
             key: path(&format!("{prefix}key-file")),
         };
-        let admin = |names: [&str; 2]| names.iter().find_map(|name| service.ctl(name)).map(str::to_owned);
+        let admin =
+            |names: [&str; 2]| names.iter().find_map(|name| service.ctl(name)).map(|path| service.resolve(path));
         let named = ["advertise-client-urls", "initial-advertise-peer-urls", "listen-client-urls", "listen-peer-urls"];
         // etcd ignores auto-tls where a certificate is given.
         let self_signed = |prefix: &str, directory: &str| {
@@ -80,9 +81,9 @@ impl Endpoints {
         let http_urls = Some(urls("listen-client-http-urls")).filter(|urls| !urls.is_empty());
         Self {
             version: service.version,
-            client_url: local(urls("listen-client-urls"), 2379),
-            http_url: http_urls.map(|urls| local(urls, 2379)),
-            peer_url: local(urls("listen-peer-urls"), 2380),
+            client_url: local(service.on_host(urls("listen-client-urls")), 2379),
+            http_url: http_urls.map(|urls| local(service.on_host(urls), 2379)),
+            peer_url: local(service.on_host(urls("listen-peer-urls")), 2380),
             peer_scheme: if is_peer_tls { "https" } else { "http" }.to_owned(),
             names: named.into_iter().flat_map(urls).map(|url| url.host).chain([service.name()]).collect(),
             client_files: files(""),

@@ -1,13 +1,13 @@
 //! How a task reaches its host, and which user it becomes there.
 
 use quorate_base::error::Error;
-use quorate_fleet::{Fleet, Route};
+use quorate_fleet::{ConnectionManager, ConnectionParams};
 use quorate_modules::ModuleContext;
 use quorate_remote::{Become, Connection, LoginError, Shell};
 
 pub struct TaskConnection<'a> {
-    pub fleet: &'a Fleet,
-    pub route: Route,
+    pub fleet: &'a ConnectionManager,
+    pub route: ConnectionParams,
     pub identity: Become,
 }
 

@@ -5,7 +5,7 @@ use std::path::Path;
 
 use futures::future::BoxFuture;
 use quorate_base::error::Result;
-use quorate_fleet::{Fleet, WayToRoot};
+use quorate_fleet::{ConnectionManager, RootLogin};
 use quorate_inventory::Value;
 use quorate_modules::{Module, ModuleResult, Parameters};
 use quorate_template::{Scope, Templar};
@@ -52,9 +52,9 @@ pub struct TaskContext<'a> {
     /// Whether the task has `poll: 0`.
     pub is_detached: bool,
     pub playbook_folder: &'a Path,
-    pub fleet: &'a Fleet,
+    pub fleet: &'a ConnectionManager,
     /// How this task would log in to another host and become root there.
-    pub root_login: &'a (dyn Fn(&str) -> Result<WayToRoot> + Sync),
+    pub root_login: &'a (dyn Fn(&str) -> Result<RootLogin> + Sync),
     pub notifier: &'a Notifier,
     pub(crate) forks: &'a Forks,
     pub(crate) templar: &'a Templar,

@@ -10,7 +10,7 @@ use quorate_base::error::{Error, Result};
 use quorate_etcd::change::{Request, WAIT_LIMIT, run_change};
 use quorate_etcd::hosts::{ClusterHosts, ClusterSelector};
 use quorate_etcd::observe::observe;
-use quorate_fleet::Fleet;
+use quorate_fleet::ConnectionManager;
 use quorate_planner::observation::{GatherOptions, Observation};
 use quorate_planner::plan::{Intent, PlanOptions};
 use tokio::signal::unix::{SignalKind, signal};
@@ -99,7 +99,7 @@ impl Cluster {
         Ok(Wait::during("looking at the hosts", observe(&remotes, gather)).await)
     }
 
-    async fn open(&self, fleet: &Fleet) -> Result<ClusterHosts> {
+    async fn open(&self, fleet: &ConnectionManager) -> Result<ClusterHosts> {
         let selector = ClusterSelector::new(self.group.clone(), self.unit.clone())?;
         Wait::during("logging in to the hosts", ClusterHosts::open(fleet, &selector, |_| None)).await
     }
@@ -116,7 +116,7 @@ impl Cluster {
 
 /// Refuses `--limit`. A command that saw only some members could not protect their quorum, and ignoring the flag would
 /// surprise the operator.
-pub fn whole_fleet(options: &Options) -> Result<Fleet> {
+pub fn whole_fleet(options: &Options) -> Result<ConnectionManager> {
     match options.sources.limit {
         Some(_) => Err(Error::input("this command looks at the whole cluster, and takes no --limit")
             .hint("--group picks the cluster's hosts")),
@@ -146,7 +146,7 @@ impl Change {
     pub async fn run_on(
         &self,
         options: &Options,
-        asked: Result<(Fleet, Intent)>,
+        asked: Result<(ConnectionManager, Intent)>,
         joining: Joining,
     ) -> Result<ExitCode> {
         let (fleet, intent) = self.cluster.report_json_error(asked)?;

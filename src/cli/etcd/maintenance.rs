@@ -8,7 +8,7 @@ use std::process::ExitCode;
 use clap::{Args, Subcommand};
 use quorate_base::error::{Error, Kind, Result};
 use quorate_etcd::{release, snapshot_file};
-use quorate_fleet::{Fleet, LoginError};
+use quorate_fleet::{ConnectionManager, LoginError};
 use quorate_planner::plan::{self, Intent, Waivers};
 use quorate_planner::version::Version;
 use tempfile::TempDir;
@@ -107,7 +107,7 @@ async fn open_snapshot(
     options: &Options,
     source: &Path,
     copy: &mut Option<TempDir>,
-) -> Result<(Fleet, plan::Snapshot)> {
+) -> Result<(ConnectionManager, plan::Snapshot)> {
     let Some((host, path)) = snapshot_file::on_host(source) else {
         let snapshot = snapshot_file::verify(source)?;
         return Ok((whole_fleet(options)?, snapshot));
@@ -149,9 +149,10 @@ impl Restart {
 /// The arguments of `upgrade`.
 #[derive(Args)]
 pub struct Upgrade {
-    /// An etcd binary, or a release archive (.tar.gz)
+    /// An etcd binary or a release archive (.tar.gz); or for containers, an image with its tag
+    #[arg(value_name = "FILE|IMAGE")]
     file: PathBuf,
-    /// Its version, where it cannot be run on this machine to ask
+    /// Its version, where it cannot be run on this machine to ask, or the tag does not say
     #[arg(long, value_name = "VERSION")]
     to: Option<Version>,
     #[command(flatten)]

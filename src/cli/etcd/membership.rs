@@ -4,7 +4,7 @@ use std::process::ExitCode;
 
 use clap::Args;
 use quorate_base::error::{Error, Result};
-use quorate_fleet::Fleet;
+use quorate_fleet::ConnectionManager;
 use quorate_planner::observation::Role;
 use quorate_planner::plan::Intent;
 
@@ -48,7 +48,7 @@ impl Add {
         self.change.run_on(options, asked, self.joining).await
     }
 
-    fn hosts(&self, fleet: &Fleet, options: &Options) -> Result<Vec<String>> {
+    fn hosts(&self, fleet: &ConnectionManager, options: &Options) -> Result<Vec<String>> {
         let inventory = &fleet.project().inventory;
         if let Some(unknown) = self.hosts.iter().find(|host| !inventory.contains(host)) {
             return Err(inventory.unknown_host(unknown));

@@ -5,7 +5,7 @@ use std::path::PathBuf;
 use std::sync::Arc;
 
 use quorate_base::error::Result;
-use quorate_fleet::{Flags, Fleet};
+use quorate_fleet::{ConnectionManager, Flags};
 use quorate_inventory::Project;
 
 use super::Options;
@@ -60,11 +60,11 @@ pub struct Connection {
 }
 
 /// Loads the project and asks for passwords, so call it once.
-pub fn fleet(options: &Options) -> Result<Fleet> {
+pub fn fleet(options: &Options) -> Result<ConnectionManager> {
     fleet_of(options, options.project()?)
 }
 
-pub fn fleet_of(options: &Options, project: Project) -> Result<Fleet> {
+pub fn fleet_of(options: &Options, project: Project) -> Result<ConnectionManager> {
     report::hide_secrets_of(&project.vault);
     let given = options.connection.clone();
     let flags = Flags {
@@ -83,5 +83,5 @@ pub fn fleet_of(options: &Options, project: Project) -> Result<Fleet> {
         ask_become_password: given.ask_become_pass,
         become_password_file: given.become_password_file,
     };
-    Fleet::new(project, flags, Arc::new(Terminal))
+    ConnectionManager::new(project, flags, Arc::new(Terminal))
 }

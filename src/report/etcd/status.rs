@@ -105,7 +105,10 @@ fn row(status: &ClusterStatus, host_status: &HostStatus, front: Option<u64>) -> 
         member: row.member.or(facts.identity().map(|identity| identity.member)),
         role: row.role.or(facts.service.is_gateway().then_some("gateway")),
         cluster: facts.identity().map(|identity| identity.cluster),
-        version: Some(reported.map_or(facts.service.version, |status| status.version)),
+        version: reported
+            .map(|status| status.version)
+            .or(Some(facts.service.version)
+                .filter(|_| facts.service.is_installed() && !facts.service.is_version_assumed)),
         lag: reported
             .zip(front)
             .filter(|_| host_status.data_dir == DataDirState::Current)

@@ -54,7 +54,6 @@ impl Installation {
 
     /// Stopped, enabled, and without the guard.
     pub fn service(&self) -> Service {
-        let record = |heading: &str, text: &str| format!("@{heading}\n|{}\n", text.replace('\n', "\n|"));
         let properties = format!("Names=etcd.service\nUnitFileState=enabled\nUser=etcd\nFragmentPath={UNIT}");
         let found = [
             record("systemd ", "systemd 252"),
@@ -70,11 +69,40 @@ impl Installation {
             ),
             record(&format!("file {SCRIPT}"), MANTLS_SCRIPT),
         ];
-        let answer = |script: String| {
-            let asked = script.lines().filter_map(|line| line.strip_prefix("report_file "));
-            let missing = asked.map(|path| format!("@missing {}\n", path.trim_matches('\''))).join("");
-            ready(Ok(if missing.is_empty() { found.concat() } else { missing }))
-        };
-        service::probe(answer, &Overrides::default()).now_or_never().unwrap().unwrap().unwrap()
+        probe(&found)
     }
+
+    /// The same settings as kubeadm's static pod, which is stopped.
+    pub fn static_pod(&self) -> Service {
+        const MANIFEST: &str = "/etc/kubernetes/quorate/etcd.yaml";
+        let flag = |(name, value): (&String, &String)| {
+            format!("    - --{}={value}\n", name.trim_start_matches("ETCD_").to_lowercase().replace('_', "-"))
+        };
+        let manifest = format!(
+            "metadata: {{name: etcd}}\nspec:\n  hostNetwork: true\n  volumes: [{{name: data, hostPath: {{path: /var/lib/etcd}}}}]\n  \
+             containers:\n  - command:\n    - etcd\n{}    image: registry.k8s.io/etcd:{}-0\n    \
+             volumeMounts: [{{name: data, mountPath: /var/lib/etcd}}]",
+            self.variables.iter().map(flag).join(""),
+            self.version
+        );
+        probe(&[
+            record("kubelet ", "pid=1\nfolder=/etc/kubernetes/manifests\nstopped=/etc/kubernetes/quorate"),
+            record(&format!("manifest {MANIFEST}"), ""),
+            record(&format!("file {MANIFEST}"), &manifest),
+        ])
+    }
+}
+
+fn record(heading: &str, text: &str) -> String {
+    format!("@{heading}\n|{}\n", text.replace('\n', "\n|"))
+}
+
+/// Any file that is not among the records is missing.
+fn probe(found: &[String]) -> Service {
+    let answer = |script: String| {
+        let asked = script.lines().filter_map(|line| line.strip_prefix("report_file "));
+        let missing = asked.map(|path| format!("@missing {}\n", path.trim_matches('\''))).join("");
+        ready(Ok(if missing.is_empty() { found.concat() } else { missing }))
+    };
+    service::probe(answer, &Overrides::default()).now_or_never().unwrap().unwrap().service.unwrap()
 }

@@ -77,6 +77,9 @@ impl Hosts<'_> {
 
     fn on_host(&mut self, step: &Step, host: usize) -> Result<Option<Operation>, Halt> {
         let machine = &mut self.world.machines[host];
+        if self.world.has_static_pods && machine.is_running && !step.action.edits().is_empty() {
+            return Err(Halt::Violation(format!("the manifest was edited under etcd on {}", step.host)));
+        }
         let mut renote = |old: &[Note], new: &[Note]| {
             machine.notes.retain(|note| old.iter().chain(new).all(|other| other.file_name() != note.file_name()));
             machine.notes.extend_from_slice(new);

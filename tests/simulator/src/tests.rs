@@ -37,6 +37,7 @@ enum Command {
 #[derive(Clone, Debug)]
 struct Case {
     version: Version,
+    has_static_pods: bool,
     founders: usize,
     spares: usize,
     mishaps: Vec<Mishap>,
@@ -45,7 +46,9 @@ struct Case {
 
 impl Case {
     fn world(&self) -> World {
-        World::after(self.version, self.founders, self.spares, &self.mishaps)
+        let mut world = World::after(self.version, self.founders, self.spares, &self.mishaps);
+        world.has_static_pods = self.has_static_pods;
+        world
     }
 
     /// The operator knows which hosts are dead, and says so.
@@ -187,9 +190,16 @@ fn any_mishap() -> impl Strategy<Value = Mishap> {
 }
 
 fn any_case(command: impl Strategy<Value = Command>, most_mishaps: usize) -> impl Strategy<Value = Case> {
-    let shape = (prop::sample::select(VERSIONS.as_slice()), 1..=5usize, 1..=2usize);
+    let shape = (prop::sample::select(VERSIONS.as_slice()), prop::bool::weighted(0.3), 1..=5usize, 1..=2usize);
     (shape, prop::collection::vec(any_mishap(), 0..=most_mishaps), command).prop_map(
-        |((version, founders, spares), mishaps, command)| Case { version, founders, spares, mishaps, command },
+        |((version, has_static_pods, founders, spares), mishaps, command)| Case {
+            version,
+            has_static_pods,
+            founders,
+            spares,
+            mishaps,
+            command,
+        },
     )
 }
 

@@ -20,8 +20,11 @@ use super::Installation;
 use super::store::Store;
 use super::world::{self, World};
 
+/// The version, whether it is a static pod, and the last byte of the address.
+type Provisioning = (Version, bool, u8);
+
 thread_local! {
-    static SERVICES: RefCell<BTreeMap<(Version, u8), (Service, Endpoints)>> = RefCell::default();
+    static SERVICES: RefCell<BTreeMap<Provisioning, (Service, Endpoints)>> = RefCell::default();
 }
 
 pub fn observe(world: &World) -> Observation {
@@ -49,8 +52,8 @@ pub fn observe(world: &World) -> Observation {
 
 fn facts(world: &World, host: usize) -> HostFacts {
     let machine = &world.machines[host];
-    let (mut service, endpoints) = provisioned(world.version, machine);
-    service.enabled = machine.is_enabled;
+    let (mut service, endpoints) = provisioned(world, machine);
+    service.enabled = if world.has_static_pods { machine.is_running } else { machine.is_enabled };
     service.state = if machine.is_running { RunState::Running { pid: 1 } } else { RunState::Stopped };
     let store = machine.store.as_ref();
     HostFacts {
@@ -124,12 +127,18 @@ fn answer(world: &World, host: usize) -> Option<EndpointStatus> {
     })
 }
 
-fn provisioned(version: Version, machine: &world::Machine) -> (Service, Endpoints) {
+fn provisioned(world: &World, machine: &world::Machine) -> (Service, Endpoints) {
     let make = || {
-        let mut service = Installation::usual(version, machine.provisioned_at).service();
+        let installation = Installation::usual(world.version, machine.provisioned_at);
+        let mut service = installation.service();
         service.guard().unwrap();
+        if world.has_static_pods {
+            service = installation.static_pod();
+        }
         let endpoints = Endpoints::configured(&service);
         (service, endpoints)
     };
-    SERVICES.with_borrow_mut(|services| services.entry((version, machine.provisioned_at)).or_insert_with(make).clone())
+    SERVICES.with_borrow_mut(|services| {
+        services.entry((world.version, world.has_static_pods, machine.provisioned_at)).or_insert_with(make).clone()
+    })
 }

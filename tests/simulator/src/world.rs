@@ -48,6 +48,8 @@ pub struct Quorum {
 #[derive(Clone, Debug)]
 pub struct World {
     pub version: Version,
+    /// Whether etcd runs as static pods that lack the guard, and not under systemd.
+    pub has_static_pods: bool,
     pub machines: Vec<Machine>,
     pub quorums: Vec<Quorum>,
     pub acknowledged: BTreeSet<u32>,
@@ -97,6 +99,7 @@ impl World {
         };
         Self {
             version,
+            has_static_pods: false,
             machines: (1..=hosts).map(machine).collect(),
             quorums: Vec::new(),
             acknowledged: BTreeSet::new(),

@@ -41,7 +41,9 @@ pub async fn on_host(context: &StepContext<'_>) -> Result<String> {
     }
     // The host's own etcdctl is tried first, so that the data need not travel to the operator's machine and back.
     let has_v3 = client.serves_v3().await?;
-    if has_v3 && context.change(&script(&file, &etcdctl_call(context).await?)).await.is_err() {
+    // The host of a container has none, or only a script that runs one where the paths differ.
+    let may_have_etcdctl = context.service()?.image().is_none();
+    if has_v3 && !(may_have_etcdctl && context.change(&script(&file, &etcdctl_call(context).await?)).await.is_ok()) {
         let (mut writer, reader) = tokio::io::duplex(1 << 20);
         let receive = script(&file, "receive");
         let send = async {

@@ -26,7 +26,7 @@ pub async fn issue(context: &StepContext<'_>, issue: &Issue) -> Result<()> {
     if remote.file(issue.files.certificate.as_deref()).await?.is_some() {
         return Ok(());
     }
-    let issued = Authority::new(&issue.ca_pem, &ca_key)?.issue(&issue.common_name, &issue.names)?;
+    let issued = Authority::new(&issue.ca_pem, &ca_key)?.issue(&issue.common_name, &issue.names, issue.profile)?;
     let has_ca = remote.file(issue.files.ca.as_deref()).await?.is_some();
     // The certificate goes last, since its presence says that the rest is there.
     let files = [

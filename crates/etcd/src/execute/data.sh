@@ -40,7 +40,7 @@ move_aside() {
 
 # make_room STAGED PLACE NAME: moves aside what is at PLACE, once.
 make_room() {
-    [ -d "$1" ] && [ ! -e "$staging/$3-cleared" ] || return 0
+    if [ ! -d "$1" ] || [ -e "$staging/$3-cleared" ]; then return 0; fi
     if [ -e "$2" ] && stays_put "$2"; then
         # The target may be on another file system. The copy is made first, so that the rest is only renames.
         rm -rf -- "$2/quorate-staging"
@@ -50,7 +50,7 @@ make_room() {
         }
         flush "$2"
         # Format 1 moved `snap` in first, without a copy. If such a swap was interrupted, what it moved in stays.
-        [ "$3" = member ] && [ ! -d "$1/snap" ] || move_aside "$2"
+        if [ "$3" != member ] || [ -d "$1/snap" ]; then move_aside "$2"; fi
         flush "$2"
     else
         move_aside "$2"
@@ -120,11 +120,13 @@ receive_snapshot() {
     (umask 077 && cat >"$staging/snapshot.db")
 }
 
-# Takes the tool and its flags.
+# Takes the tool and its flags. Needs the runtime's functions.
 stage_snapshot() {
     tool=$1
     shift
-    env -i ETCDCTL_API=3 "$tool" snapshot restore "$staging/snapshot.db" --data-dir "$staging/restored" "$@" >&2
+    # shellcheck disable=SC2034 # exec_program reads them
+    variables=ETCDCTL_API=3 shared=$staging
+    (exec_program "$tool" snapshot restore "$staging/snapshot.db" --data-dir "$staging/restored" "$@") >&2
     rm -- "$staging/snapshot.db"
     mv -T -- "$staging/restored/member" "$staging/member"
     [ -z "$staged_wal" ] || mv -T -- "$staging/member/wal" "$staged_wal"

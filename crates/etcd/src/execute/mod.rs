@@ -156,6 +156,7 @@ async fn perform(context: &StepContext<'_>) -> Result<Option<String>> {
         Action::Start { with_ticket, endpoints } => service::start(context, *with_ticket, endpoints).await.map(silent),
         Action::RestartByTask(step) => external_step::by_task(context, step).await.map(silent),
         Action::Verify { cluster, promote } => verify::member(context, *cluster, *promote).await,
+        Action::CatchUp => verify::has_the_log(context).await.map(silent),
         Action::VerifyGateway => verify::gateway(context).await.map(silent),
         Action::Finish { dependents } => service::finish(context, dependents).await.map(silent),
         Action::Disable => context.change(&context.service()?.disable_script()).await.map(|_| None),
@@ -172,6 +173,7 @@ async fn perform(context: &StepContext<'_>) -> Result<Option<String>> {
         Action::Switch { programs, version, from } => {
             programs::switch(context, programs, *version, *from).await.map(silent)
         }
+        Action::Pull { image, version } => programs::pull(context, image, *version).await.map(silent),
         Action::AwaitVersion(version) => verify::cluster_version(context, *version).await.map(silent),
     }
 }

@@ -1,4 +1,4 @@
-//! Puts a release's programs on a host, and switches between versions of them.
+//! Puts a release's programs or its image on a host, and switches between versions of them.
 
 use std::collections::BTreeMap;
 
@@ -35,10 +35,19 @@ pub async fn upload(context: &StepContext<'_>, programs: &BTreeMap<String, Progr
         .run(&format!("{GO_ARCH}ETCD_UNSUPPORTED_ARCH=$(go_arch {0}) {0} --version", quote(&uploaded)))
         .await
         .map_err(|error| error.within("the new etcd does not run there"))?;
-    match Version::reported(&said) {
+    check_version(&uploaded, &said, version)
+}
+
+pub async fn pull(context: &StepContext<'_>, image: &str, version: Version) -> Result<()> {
+    let said = context.change(&context.service()?.pull_script(image)).await;
+    check_version(image, &said.map_err(|error| error.within(format!("{image} could not be fetched and run")))?, version)
+}
+
+fn check_version(what: &str, said: &str, version: Version) -> Result<()> {
+    match Version::reported(said) {
         Some(found) if found == version => Ok(()),
         _ => Err(Error::failed(format!(
-            "{uploaded} is not etcd {version}; it says: {}",
+            "{what} is not etcd {version}; it says: {}",
             said.lines().next().unwrap_or_default()
         ))),
     }

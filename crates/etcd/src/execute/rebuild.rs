@@ -7,7 +7,6 @@ use quorate_planner::disk::{Data, Disk, Log, Paths, Position};
 use quorate_planner::member::Url;
 use quorate_planner::observation::paths;
 use quorate_planner::plan::Rebuild;
-use quorate_planner::service::GO_ARCH;
 use tokio::io::{AsyncBufReadExt, AsyncWriteExt, BufReader};
 
 use super::context::StepContext;
@@ -68,7 +67,7 @@ async fn force(context: &StepContext<'_>, rebuild: &Rebuild, staged: &Paths) -> 
     let [ca, pair] = ["ca.pem", "root.pem"].map(|file| format!("{}/{file}", staged.data_dir));
     let identity = install_certificates(context, &ca, &pair).await?;
     let values = [
-        ("binary", &*service.binary),
+        ("program", &*service.program("etcd")),
         ("name", &service.name()),
         ("data", &staged.data_dir),
         ("wal", &staged.wal_dir),
@@ -82,8 +81,8 @@ async fn force(context: &StepContext<'_>, rebuild: &Rebuild, staged: &Paths) -> 
         ("pair", &pair),
     ];
     let login = remote.login()?;
-    let script = context
-        .fenced(remote, &Script::new().set_all(&values).code(GO_ARCH).code(include_str!("one_off.sh")).finish())?;
+    let script =
+        context.fenced(remote, &service.runtime_script().set_all(&values).code(include_str!("one_off.sh")).finish())?;
     let mut process = login.connection.spawn(&login.identity, &script).await?;
     let mut lines = BufReader::new(process.stdout).lines();
     let port = lines.next_line().await.ok().flatten().and_then(|line| line.trim().parse().ok());

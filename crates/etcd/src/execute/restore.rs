@@ -30,7 +30,7 @@ pub async fn restore(context: &StepContext<'_>, restore: &Restore) -> Result<()>
         words.push("--skip-hash-check".to_owned());
     }
     let call = format!("stage_snapshot {}", words.iter().map(|word| quote(word)).join(" "));
-    context.change(&script(context, &call)?).await?;
+    context.change(&context.service()?.runtime_script().code(&script(context, &call)?).finish()).await?;
     match &restore.v2 {
         Some((saved, now)) => seed_v2(context, &saved.export, *now).await.map_err(|error| error.within(&saved.name)),
         None => Ok(()),

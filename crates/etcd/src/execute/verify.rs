@@ -14,6 +14,7 @@ use super::compare;
 use super::context::{RetryError, StepContext};
 use super::membership::{check_precondition, promote};
 use crate::api::Client;
+use crate::observe::crash;
 
 /// How long a start may sit in the service manager's queue.
 const QUEUEING: Duration = Duration::from_secs(3);
@@ -44,6 +45,15 @@ pub async fn member(context: &StepContext<'_>, cluster: Option<ClusterId>, is_le
             gaps.extend(compare::voters_keys(context, &client, limit).await?);
         }
         Ok((!gaps.is_empty()).then(|| gaps.iter().join("; ")))
+    })
+    .await
+}
+
+pub async fn has_the_log(context: &StepContext<'_>) -> Result<()> {
+    while_it_runs(context, async {
+        let (client, limit) = (context.client().await?, start_timeout(context));
+        context.wait("etcd to answer", limit, || async { Ok(client.status().await?) }).await?;
+        catch_up(context, &client, limit).await
     })
     .await
 }
@@ -94,11 +104,21 @@ async fn while_it_runs<T>(context: &StepContext<'_>, work: impl Future<Output = 
 }
 
 pub async fn with_log(context: &StepContext<'_>, error: Error) -> Error {
-    let read = async { context.remote()?.run(&context.service()?.log_script(LOG_LINES)).await };
+    let read = async { context.remote()?.run(&context.service()?.log_script(crash::LOG_LINES)).await };
     match tokio::time::timeout(Duration::from_secs(5), read).await {
-        Ok(Ok(log)) => quoting(error, &log),
+        Ok(Ok(log)) => quoting(error, &last_words(&log)),
         _ => error,
     }
+}
+
+/// The end of the log, without the stack traces that follow a panic's message.
+fn last_words(log: &str) -> String {
+    let lines = log.lines().collect_vec();
+    let is_record = |line: &&str| line.starts_with(|first: char| first == '{' || first.is_ascii_digit());
+    let last_record = lines.iter().rposition(is_record).unwrap_or(0);
+    let panic = lines.iter().rposition(|line| line.starts_with("panic: ")).filter(|&panic| panic >= last_record);
+    let end = panic.map_or(lines.len(), |panic| panic + 1);
+    lines[end.saturating_sub(LOG_LINES)..end].join("\n")
 }
 
 pub fn quoting(mut error: Error, log: &str) -> Error {
@@ -146,4 +166,16 @@ async fn catch_up(context: &StepContext<'_>, learner: &Client, limit: Duration) 
 /// The member list of each other voter that answers.
 pub async fn peers_lists<'a>(context: &StepContext<'a>) -> Vec<(&'a str, Vec<Member>)> {
     compare::lists(context).await.into_iter().filter_map(|(host, list)| Some((host, list.ok()?))).collect()
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_panic_is_quoted_up_to_its_message() {
+        let trace = "goroutine 1 [running]:\n".repeat(40);
+        assert_eq!(last_words(&format!("{{}}\npanic: why\n{trace}")), "{}\npanic: why");
+        assert!(last_words(&format!("panic: old\n{trace}{{new}}")).ends_with("{new}"));
+    }
 }

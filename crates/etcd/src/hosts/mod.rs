@@ -14,7 +14,7 @@ pub use variables::Variables;
 
 use quorate_base::error::{Error, Result};
 use quorate_base::script::Script;
-use quorate_fleet::{Fleet, Login, LoginError, WayToRoot};
+use quorate_fleet::{ConnectionManager, Login, LoginError, RootLogin};
 use quorate_planner::certificate::Certificate;
 use quorate_planner::endpoints::{Endpoints, TlsFiles};
 use quorate_planner::service::{Overrides, Templates};
@@ -43,7 +43,7 @@ pub struct ClusterHosts {
     /// Whether the inventory lists the cluster's hosts. If not, hosts without etcd are ignored.
     pub listed: bool,
     by_name: BTreeMap<String, Arc<HostConnection>>,
-    fleet: Fleet,
+    fleet: ConnectionManager,
 }
 
 /// One host's inventory variables and its login, or the reason why the login failed.
@@ -58,12 +58,12 @@ pub struct HostConnection {
 }
 
 impl ClusterHosts {
-    /// Logs in to all hosts at once, so that any number of dead ones costs one time-out. `other_way` is tried on a host
+    /// Logs in to all hosts at once, so that any number of dead ones costs one time-out. `other_login` is tried on a host
     /// that rejects the inventory's own login.
     pub async fn open(
-        fleet: &Fleet,
+        fleet: &ConnectionManager,
         selector: &ClusterSelector,
-        other_way: impl Fn(&str) -> Option<WayToRoot>,
+        other_login: impl Fn(&str) -> Option<RootLogin>,
     ) -> Result<Self> {
         let (names, listed) = cluster_hosts(fleet, selector)?;
         let (mut logins, endpoints) = (Vec::new(), Arc::<KnownEndpoints>::default());
@@ -72,9 +72,9 @@ impl ClusterHosts {
         let mut variables = names.iter().map(read).collect::<Result<Vec<_>>>()?;
         variables::separate_state_dirs(&mut variables);
         for (name, variables) in names.into_iter().zip(variables) {
-            let (fleet, other_way, endpoints) = (fleet.clone(), other_way(&name), Arc::clone(&endpoints));
+            let (fleet, other_login, endpoints) = (fleet.clone(), other_login(&name), Arc::clone(&endpoints));
             logins.push(tokio::spawn(async move {
-                let login = match (fleet.login_as_root(&name).await, other_way) {
+                let login = match (fleet.login_as_root(&name).await, other_login) {
                     (Err(LoginError::Rejected(_)), Some(way)) => fleet.login(way).await,
                     (login, _) => login,
                 };
@@ -104,7 +104,7 @@ impl ClusterHosts {
     }
 }
 
-fn cluster_hosts(fleet: &Fleet, selector: &ClusterSelector) -> Result<(Vec<String>, bool)> {
+fn cluster_hosts(fleet: &ConnectionManager, selector: &ClusterSelector) -> Result<(Vec<String>, bool)> {
     let inventory = &fleet.project().inventory;
     let (hosts, listed) = match (&selector.group, inventory.group("etcd")) {
         (Some(pattern), _) => (inventory.matching(pattern)?, true),

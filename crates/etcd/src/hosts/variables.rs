@@ -2,7 +2,7 @@
 
 use itertools::Itertools;
 use quorate_base::error::{Error, Result};
-use quorate_fleet::Fleet;
+use quorate_fleet::ConnectionManager;
 use quorate_inventory::value;
 use quorate_planner::observation::Role;
 use quorate_planner::service::Overrides;
@@ -34,7 +34,7 @@ pub struct ClientVariables {
 
 impl Variables {
     /// `common` holds what the command line says for all hosts.
-    pub fn read(fleet: &Fleet, host: &str, common: &Overrides) -> Result<Self> {
+    pub fn read(fleet: &ConnectionManager, host: &str, common: &Overrides) -> Result<Self> {
         let text = |name: &str| -> Result<Option<String>> {
             let Some(found) = fleet.variable(host, name)?.filter(|found| !found.is_none()) else { return Ok(None) };
             let text = value::text(&found)?.map_or_else(|| found.to_string(), |text| text.to_string());
@@ -85,12 +85,11 @@ impl Variables {
 
 /// Gives members that share a machine a state directory each, named after the unit, since a note is about one member.
 pub fn separate_state_dirs(hosts: &mut [Variables]) {
-    let host_status = |host: &Variables| Some((host.ssh_address.clone()?, host.state_dir.clone()));
-    let units = hosts.iter().filter_map(|host| Some((host_status(host)?, host.service.unit.clone()))).into_group_map();
+    let machine = |host: &Variables| Some((host.ssh_address.clone()?, host.state_dir.clone()));
+    let units = hosts.iter().filter_map(|host| Some((machine(host)?, host.service.unit.clone()))).into_group_map();
     for host in hosts {
-        let is_shared = host_status(host)
-            .and_then(|host_status| units.get(&host_status))
-            .is_some_and(|units| !units.iter().all_equal());
+        let is_shared =
+            machine(host).and_then(|machine| units.get(&machine)).is_some_and(|units| !units.iter().all_equal());
         if let Some(unit) = host.service.unit.as_ref().filter(|_| is_shared) {
             host.state_dir = format!("{}/{}", host.state_dir, unit.trim_end_matches(".service"));
         }

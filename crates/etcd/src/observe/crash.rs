@@ -1,18 +1,23 @@
 //! Reads from etcd's own log whether a member that would not start has damaged data.
 
+use std::collections::BTreeSet;
+
 use quorate_base::error::Result;
 use quorate_planner::disk::Disk;
-use quorate_planner::observation::HostFacts;
+use quorate_planner::observation::{Host, HostFacts};
+use quorate_planner::service::RunState;
 
 use crate::hosts::HostConnection;
 
 /// A Go panic prints every goroutine after its message.
-const LOG_LINES: usize = 600;
+pub const LOG_LINES: usize = 600;
 /// What etcd prints as it starts, with the old logger and the new.
 const STARTS: [&str; 2] = ["etcd Version: ", "\"starting an etcd server\""];
+/// The leader counts on entries that the member acknowledged and no longer has.
+const LOST_LOG: &str = "Was the raft log corrupted, truncated, or lost?";
 /// The messages with which etcd, raft and bbolt report data that no restart can use.
 const DAMAGE: [&str; 9] = [
-    "Was the raft log corrupted, truncated, or lost?",
+    LOST_LOG,
     "walpb: crc mismatch",
     "invalid database",
     "invalid page type",
@@ -23,11 +28,30 @@ const DAMAGE: [&str; 9] = [
     "found data inconsistency with peers",
 ];
 
+/// The members beside a quorum that do not answer, although their supervisor keeps starting them.
+pub fn crash_looping(hosts: &[Host]) -> BTreeSet<String> {
+    let has_quorum = hosts.iter().filter_map(Host::facts).any(HostFacts::has_quorum);
+    let loops = |facts: &HostFacts| has_quorum && facts.answer.is_none() && facts.service.state != RunState::Stopped;
+    hosts.iter().filter(|host| host.facts().is_some_and(loops)).map(|host| host.name.clone()).collect()
+}
+
 /// Only for a member that this run has just started, since older lines may be about data that was since repaired.
 pub async fn read(remote: &HostConnection, facts: &mut HostFacts) -> Result<()> {
+    look_for(remote, facts, &DAMAGE).await
+}
+
+/// For a member that crash-loops. One that bootstrapped again after losing its data has the true beginning of the raft
+/// log, so its disk alone shows only that it is behind.
+pub async fn read_lost_log(remote: &HostConnection, facts: &mut HostFacts) -> Result<()> {
+    look_for(remote, facts, &[LOST_LOG]).await
+}
+
+async fn look_for(remote: &HostConnection, facts: &mut HostFacts, messages: &[&'static str]) -> Result<()> {
     if facts.is_in_quorum().is_no()
         && let Disk::Data(data) = &facts.disk
+        && data.log.as_ref().is_none_or(|log| log.last.index > 0)
         && let Some(words) = damage(&remote.run(&facts.service.log_script(LOG_LINES)).await?)
+        && messages.contains(&words)
     {
         let problem = format!("etcd does not start on its data, and says \"{words}\"");
         facts.disk = Disk::Damaged { identity: Some(data.identity), problem };

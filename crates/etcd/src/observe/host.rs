@@ -6,54 +6,70 @@ use quorate_base::error::{Error, Result};
 use quorate_fleet::LoginError;
 use quorate_planner::disk::Disk;
 use quorate_planner::endpoints::Endpoints;
-use quorate_planner::observation::{Host, HostFacts, InDns, Network, Reachability, paths};
-use quorate_planner::service::{self, Service};
+use quorate_planner::observation::{Host, HostFacts, InDns, Network, Reachability, SystemFacts, paths};
+use quorate_planner::service::{self, Kubelet, Service};
 
 use super::live::{self, Live};
 use super::{certificates, in_time, system};
 use crate::disk;
 use crate::hosts::HostConnection;
 
-pub async fn gather_facts(remote: &HostConnection) -> Host {
-    let reachability = match &remote.login {
-        Err(LoginError::Unreachable(error)) => Reachability::Unreachable(error.clone()),
-        Err(LoginError::Rejected(error)) => Reachability::Unreadable(error.clone()),
-        Ok(_) => match in_time(facts(remote)).await {
-            Ok(Some(facts)) => Reachability::Seen(Box::new(facts)),
-            Ok(None) => Reachability::NoEtcd,
-            Err(error) => Reachability::Unreadable(error),
-        },
+/// Also gives the host's kubelet, if it has one.
+pub async fn gather_facts(remote: &HostConnection) -> (Host, Option<Kubelet>) {
+    let mut kubelet = None;
+    let read = async {
+        remote.login()?;
+        let run = |script: String| async move { remote.run(&script).await };
+        let found = service::probe(run, &remote.variables.service).await?;
+        kubelet = found.kubelet;
+        let Some(service) = found.service else { return Ok(Reachability::NoEtcd) };
+        Ok(Reachability::Seen(Box::new(facts(remote, service).await?)))
+    };
+    let reachability = match (in_time(read).await, &remote.login) {
+        (Err(error), Err(LoginError::Unreachable(_))) => Reachability::Unreachable(error),
+        (read, _) => read.unwrap_or_else(Reachability::Unreadable),
     };
     let variables = &remote.variables;
-    let ssh_address = remote.login().map(|login| login.connection.address().to_owned()).ok();
-    let ssh_address = ssh_address.or_else(|| variables.ssh_address.clone());
-    let given = variables.forced_address.clone().or_else(|| variables.private_address.clone());
-    Host {
+    let found_address = || match &reachability {
+        Reachability::Seen(facts) => {
+            let kubelets = facts.service.static_pod().and_then(|pod| pod.kubelet.address.clone());
+            kubelets.or_else(|| own_address(remote, &facts.system))
+        }
+        _ => None,
+    };
+    let host = Host {
         name: remote.name.clone(),
         role: variables.role,
         member_name: variables.member_name.clone(),
-        address: given.or_else(|| own_address(&reachability, ssh_address.as_deref())),
+        address: given_address(remote).or_else(found_address),
         address_is_forced: variables.forced_address.is_some(),
-        ssh_address,
+        ssh_address: ssh_address(remote),
         in_dns: InDns::default(),
         reachability,
-    }
+    };
+    (host, kubelet)
+}
+
+pub fn given_address(remote: &HostConnection) -> Option<String> {
+    remote.variables.forced_address.clone().or_else(|| remote.variables.private_address.clone())
+}
+
+fn ssh_address(remote: &HostConnection) -> Option<String> {
+    let used = remote.login().map(|login| login.connection.address().to_owned());
+    used.ok().or_else(|| remote.variables.ssh_address.clone())
 }
 
 /// The SSH address if the host has it on an interface, which is not so behind NAT; else the address of its default
 /// route.
-fn own_address(reachability: &Reachability, ssh_address: Option<&str>) -> Option<String> {
-    let Reachability::Seen(facts) = reachability else { return None };
-    let system = &facts.system;
+pub fn own_address(remote: &HostConnection, system: &SystemFacts) -> Option<String> {
     let owned = |address: &IpAddr| address.is_loopback() || system.addresses.contains(address);
     let first = system.addresses.iter().copied().find(|address| address.is_ipv4() && !address.is_loopback());
-    let address = ssh_address.and_then(|text| text.parse().ok()).filter(owned).or(system.default_address).or(first);
+    let address =
+        ssh_address(remote).and_then(|text| text.parse().ok()).filter(owned).or(system.default_address).or(first);
     address.map(|address| address.to_string())
 }
 
-async fn facts(remote: &HostConnection) -> Result<Option<HostFacts>> {
-    let run = |script: String| async move { remote.run(&script).await };
-    let Some(service) = service::probe(run, &remote.variables.service).await? else { return Ok(None) };
+pub async fn facts(remote: &HostConnection, mut service: Service) -> Result<HostFacts> {
     let endpoints = Endpoints::running(&service);
     let on_disk = async {
         Ok::<_, Error>((
@@ -65,7 +81,10 @@ async fn facts(remote: &HostConnection) -> Result<Option<HostFacts>> {
     let (on_disk, live) = tokio::join!(on_disk, live::ask(remote, &service, &endpoints));
     let ((system, disk, certificates), Live { member_list, answer, no_answer }) = (on_disk?, live?);
     let (keys, only_v2_keys, network) = (None, None, Network::default());
-    Ok(Some(HostFacts {
+    if let Some(answer) = answer.as_ref().filter(|_| service.is_version_assumed) {
+        (service.version, service.is_version_assumed) = (answer.status.version, false);
+    }
+    Ok(HostFacts {
         service,
         endpoints,
         system,
@@ -77,7 +96,7 @@ async fn facts(remote: &HostConnection) -> Result<Option<HostFacts>> {
         only_v2_keys,
         certificates,
         network,
-    }))
+    })
 }
 
 async fn identify(remote: &HostConnection, service: &Service) -> Result<Disk> {

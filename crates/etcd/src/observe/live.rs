@@ -110,7 +110,10 @@ async fn explain(
         }
         _ => false,
     };
-    if is_not_serving || has_lost_its_addresses(remote, endpoints).await? || has_ended(remote, pid).await? {
+    if is_not_serving
+        || (!service.has_own_network() && has_lost_its_addresses(remote, endpoints).await?)
+        || has_ended(remote, pid).await?
+    {
         return Ok(NoAnswer::NotServing);
     }
     Ok(NoAnswer::Unknown(format!("etcd runs, but {} gives no answer on its own host: {cause}", endpoints.client_url)))

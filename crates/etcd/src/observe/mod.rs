@@ -1,12 +1,13 @@
 //! Reads the hosts into an [`Observation`]. Nothing here changes a host.
 
 mod certificates;
-mod crash;
+pub(crate) mod crash;
 mod election;
 mod host;
 mod live;
 mod logs_and_keys;
 mod network;
+mod new_pod;
 mod remotely;
 mod system;
 
@@ -28,12 +29,17 @@ use crate::hosts::{ClusterHosts, HostConnection};
 const HOST_TIMEOUT: Duration = Duration::from_secs(60);
 
 pub async fn observe(remotes: &ClusterHosts, gather: &GatherOptions) -> Observation {
-    let mut hosts = join_all(remotes.all.iter().map(|remote| host::gather_facts(remote))).await;
-    hosts.retain(|host| remotes.listed || gather.names(host) || !matches!(host.reachability, Reachability::NoEtcd));
+    let mut found = join_all(remotes.all.iter().map(|remote| host::gather_facts(remote))).await;
+    found
+        .retain(|(host, _)| remotes.listed || gather.names(host) || !matches!(host.reachability, Reachability::NoEtcd));
+    let (mut hosts, kubelets): (Vec<_>, Vec<_>) = found.into_iter().unzip();
+    new_pod::fill_in(remotes, &mut hosts, &kubelets).await;
     election::wait_out(remotes, &mut hosts).await;
     forget_gone_leaders(&mut hosts);
     logs_and_keys::read_logs(remotes, &mut hosts, gather.wants_logs).await;
     update(remotes, &mut hosts, &gather.failed_starts, |remote, facts| Box::pin(crash::read(remote, facts))).await;
+    let looping = crash::crash_looping(&hosts);
+    update(remotes, &mut hosts, &looping, |remote, facts| Box::pin(crash::read_lost_log(remote, facts))).await;
     if gather.thorough {
         logs_and_keys::hash_keys(remotes, &mut hosts).await;
     }

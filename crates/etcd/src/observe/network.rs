@@ -136,7 +136,8 @@ async fn probe(
         ("ports", &ports.iter().map(|(host, port)| format!("{host} {port}")).join("\n")),
         ("knock_with_bash", KNOCK),
         ("hosts_file", &remote.variables.hosts_file),
-        ("binary", &facts.service.binary),
+        ("tools", &["etcdutl", "etcdctl"].map(|name| facts.service.program(name)).join("\n")),
+        ("runs_from_image", flag(facts.service.image().is_some())),
         (
             "ca_file",
             facts.endpoints.peer_files.ca.as_ref().or(facts.endpoints.client_files.ca.as_ref()).map_or("", |path| path),
@@ -144,7 +145,8 @@ async fn probe(
         ("for_change", flag(gather.for_change)),
         ("for_restore", flag(gather.for_restore)),
     ];
-    Ok(parse(&remote.run(&Script::new().set_all(&values).code(include_str!("network.sh")).finish()).await?))
+    let script = if gather.for_restore { facts.service.runtime_script() } else { Script::new() };
+    Ok(parse(&remote.run(&script.set_all(&values).code(include_str!("network.sh")).finish()).await?))
 }
 
 fn parse(report: &str) -> Network {
@@ -156,8 +158,8 @@ fn parse(report: &str) -> Network {
                 network.names.insert((*name).to_owned(), addresses.iter().flat_map(|text| text.parse()).collect());
             }
             ("port", [host, port, said @ ..]) => {
-                let host_status = port.parse().ok().map(|port| ((*host).to_owned(), port));
-                network.ports.extend(host_status.zip(port_state(&said.join(" "))));
+                let address = port.parse().ok().map(|port| ((*host).to_owned(), port));
+                network.ports.extend(address.zip(port_state(&said.join(" "))));
             }
             ("list", _) => network.client_lists.extend(client_list(value)),
             ("ca-key", _) => network.ca_key = Some(value.to_owned()),

@@ -1,7 +1,7 @@
 # shellcheck shell=sh disable=SC2154
 # Looks up peer names and tests peer ports, all at once. Changes nothing.
-# Given: names and ports ("host port"), one a line; knock_with_bash, a script; hosts_file; binary; ca_file; and
-# for_change and for_restore (yes or empty).
+# Given: names and ports ("host port"), one a line; knock_with_bash, a script; hosts_file; ca_file; and for_change
+# and for_restore (yes or empty). For a restore also tools, one a line; runs_from_image; and the runtime's functions.
 
 resolve() {
     found=
@@ -55,8 +55,11 @@ if [ -n "$for_change" ]; then
 fi
 
 if [ -n "$for_restore" ]; then
-    for tool in "${binary%/*}/etcdutl" "${binary%/*}/etcdctl" "$(command -v etcdutl)" "$(command -v etcdctl)"; do
-        help=$(ETCDCTL_API=3 "$tool" snapshot restore --help 2>&1)
+    [ -n "$runs_from_image" ] || tools=$(printf '%s\n' "$tools" "$(command -v etcdutl)" "$(command -v etcdctl)")
+    # shellcheck disable=SC2034 # exec_program reads it
+    variables=ETCDCTL_API=3
+    printf '%s\n' "$tools" | while IFS= read -r tool; do
+        help=$(exec_program "$tool" snapshot restore --help 2>&1 </dev/null)
         case $help in
         *bump-revision*) printf 'tool bumps %s\n' "$tool" ;;
         *initial-cluster-token*) printf 'tool plain %s\n' "$tool" ;;

@@ -14,6 +14,8 @@ pub async fn probe(remote: &HostConnection, service: &Service) -> Result<SystemF
         ("wal", &service.wal_dir()),
         ("state", &remote.variables.state_dir),
         ("user", &service.user),
+        ("config_file", service.config_file().unwrap_or_default()),
+        ("pid", &service.state.pid().map(|pid| pid.to_string()).unwrap_or_default()),
         ("hosts_file", &remote.variables.hosts_file),
     ];
     let output =
@@ -39,6 +41,7 @@ fn parse(facts: &str, state_dir: &str) -> Result<SystemFacts> {
             "address" => system.addresses.extend(value.parse::<std::net::IpAddr>()),
             "default" => system.default_address = value.parse().ok(),
             "leftovers" => system.has_leftovers = true,
+            "newer-config" => system.has_newer_config_file = true,
             "swapping" => system.swap_pending = true,
             "misowned" => system.misowned = Some(value.to_owned()),
             "data" => system.data_bytes = bytes(value, 0),

@@ -1,6 +1,6 @@
 # shellcheck shell=sh disable=SC2154
 # Prints facts about this host, one a line, then its hosts file. Changes nothing.
-# Given: data, wal, state, user, hosts_file.
+# Given: data, wal, state, user, hosts_file; and config_file and pid, which may be empty.
 
 # say_free FACT PATH, in kilobytes
 say_free() {
@@ -42,6 +42,12 @@ if [ -e "$staging/swapping" ] && { [ -d "$staging/member" ] || [ -d "$wal.quorat
 fi
 find -H "$data/member" "$wal" ! -user "$user" -printf 'misowned %p\n' -quit 2>/dev/null
 find -H "$data" -maxdepth 0 ! -user "$user" -printf 'misowned %p\n' 2>/dev/null
+if [ -n "$config_file" ] && [ -n "$pid" ] && written=$(stat -L -c %Y -- "$config_file" 2>/dev/null) &&
+    ticks=$(sed 's/.*) //' "/proc/$pid/stat" 2>/dev/null | cut -d ' ' -f 20) && [ -n "$ticks" ]; then
+    started=$(($(sed -n 's/^btime //p' /proc/stat) + ticks / $(getconf CLK_TCK)))
+    # Both parts of that are rounded down, and a start script may write the file just before it runs etcd.
+    [ "$written" -le $((started + 2)) ] || echo 'newer-config yes'
+fi
 size=$(du -skH -- "$data/member" 2>/dev/null)
 echo "data ${size%%[!0-9]*}"
 say_free free-data "$data"

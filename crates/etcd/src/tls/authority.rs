@@ -6,6 +6,7 @@ use base64::prelude::{BASE64_STANDARD, Engine};
 use itertools::Itertools;
 use quorate_base::error::{Error, Result};
 use quorate_planner::certificate::{Certificate, certificates, decode, may_sign};
+use quorate_planner::plan::Profile;
 use rcgen::{
     BasicConstraints, CertificateParams, CertifiedIssuer, DistinguishedName, DnType, ExtendedKeyUsagePurpose, IsCa,
     Issuer, KeyPair, KeyUsagePurpose, SignatureAlgorithm,
@@ -16,7 +17,6 @@ use zeroize::Zeroizing;
 
 use super::signing_key;
 
-const LIFETIME: Duration = Duration::days(3650);
 /// A host whose clock is behind ours must still accept the certificate.
 const BACKDATING: Duration = Duration::days(1);
 
@@ -76,18 +76,18 @@ impl Authority {
         Ok(Self { issuer, pem: to_pem(der), is_root: subject == ca.issuer(), not_after })
     }
 
-    /// A certificate for both ends of a connection, since etcd's peers use one for both.
-    pub fn issue(&self, common_name: &str, names: &[String]) -> Result<Issued> {
+    pub fn issue(&self, common_name: &str, names: &[String], profile: Profile) -> Result<Issued> {
         let failed = |error| Error::input(format!("cannot issue a certificate for {common_name}: {error}"));
         let now = OffsetDateTime::now_utc();
         let mut request = CertificateParams::new(names.iter().unique().cloned().collect_vec()).map_err(failed)?;
         request.distinguished_name = DistinguishedName::new();
         request.distinguished_name.push(DnType::CommonName, common_name);
         request.not_before = now - BACKDATING;
-        request.not_after = self.not_after.min(now + LIFETIME);
+        request.not_after = self.not_after.min(now + Duration::days(profile.days.into()));
         request.is_ca = IsCa::ExplicitNoCa;
         request.key_usages = vec![KeyUsagePurpose::DigitalSignature];
-        request.extended_key_usages = vec![ExtendedKeyUsagePurpose::ServerAuth, ExtendedKeyUsagePurpose::ClientAuth];
+        request.extended_key_usages.extend(profile.is_for_server.then_some(ExtendedKeyUsagePurpose::ServerAuth));
+        request.extended_key_usages.push(ExtendedKeyUsagePurpose::ClientAuth);
 
         let key = KeyPair::generate().map_err(failed)?;
         let mut certificate = request.signed_by(&key, &self.issuer).map_err(failed)?.pem();

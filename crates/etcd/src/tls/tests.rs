@@ -60,7 +60,8 @@ impl Ca {
 
     pub fn identity(&self, common_name: &str, names: &[&str]) -> Identity {
         let names: Vec<_> = names.iter().copied().map(str::to_owned).collect();
-        let Issued { certificate, key } = self.authority().issue(common_name, &names).unwrap();
+        let Issued { certificate, key } =
+            self.authority().issue(common_name, &names, quorate_planner::plan::Profile::MEMBER).unwrap();
         Identity {
             ca: Some(self.certificate.clone().into()),
             certificate: Some(certificate.into()),

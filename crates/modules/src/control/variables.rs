@@ -3,7 +3,7 @@
 use std::path::{Path, PathBuf};
 
 use quorate_base::error::{Error, Result};
-use quorate_inventory::value::Overlap;
+use quorate_inventory::value::HashBehaviour;
 use quorate_inventory::{Value, Vars, yaml};
 use quorate_template as template;
 
@@ -58,7 +58,8 @@ async fn include_vars(call: &ModuleContext) -> Result<ModuleResult> {
             vec![call.scope.find_file("vars", name.trim_end_matches('\n'))?]
         }
     };
-    let overlap = if parameters.text("hash_behaviour") == Some("merge") { Overlap::Merge } else { Overlap::Replace };
+    let overlap =
+        if parameters.text("hash_behaviour") == Some("merge") { HashBehaviour::Merge } else { HashBehaviour::Replace };
     let mut facts = Vars::new();
     for file in &files {
         overlap.extend(&mut facts, &yaml::load_vars(file, &call.vault)?);
@@ -66,7 +67,7 @@ async fn include_vars(call: &ModuleContext) -> Result<ModuleResult> {
     if let Some(name) = parameters.text("name") {
         facts = Vars::from([(values::variable_name(name)?, values::from_vars(&facts))]);
     }
-    if overlap == Overlap::Merge {
+    if overlap == HashBehaviour::Merge {
         let mut merged = Vars::new();
         for name in facts.keys() {
             merged.extend(call.templar.variable(name, &call.scope)?.map(|old| (name.clone(), template::literal(old))));

@@ -5,7 +5,7 @@ use quorate_base::words::{bytes, flags_and_variables, list};
 use super::{ClusterStatus, Code, DataDirState, Finding, HostStatus, RECOVER, certificates, names};
 use crate::member::Url;
 use crate::observation::{HostFacts, Port};
-use crate::service::{Service, Supervisor};
+use crate::service::Service;
 
 const LOG_SEGMENT: u64 = 64_000_000;
 /// With less free space than this, a member that has its data may fail at its first writes.
@@ -38,7 +38,7 @@ pub fn findings(status: &ClusterStatus, host_status: &HostStatus, facts: &HostFa
     if let Some(path) = facts.system.misowned.as_ref().filter(|_| service.user != "root") {
         found.push(Code::WrongOwnership.on(host, format!("{path} does not belong to {}", service.user), RECOVER));
     }
-    if !service.enabled && matches!(service.supervisor, Supervisor::Systemd { .. }) {
+    if service.needs_enabling() {
         found.push(Code::NotEnabled.on(host, "etcd will not start at boot", RECOVER));
     }
     found.extend(disk_space(host_status, facts));
@@ -75,13 +75,19 @@ fn disk_space(host_status: &HostStatus, facts: &HostFacts) -> Option<Finding> {
 
 fn pending_restart(host_status: &HostStatus, facts: &HostFacts) -> Option<Finding> {
     let service = &facts.service;
-    let running =
-        facts.answer.as_ref().map(|answer| answer.status.version).filter(|running| *running != service.version);
+    let running = facts
+        .answer
+        .as_ref()
+        .map(|answer| answer.status.version)
+        .filter(|running| *running != service.version && service.check_managed().is_ok());
     let binary =
         running.map(|running| format!("it runs etcd {running}, but {} is now {}", service.binary, service.version));
     let changed = service.changed_settings();
     let settings =
         (!changed.is_empty()).then(|| format!("since it started, its files have changed {}", list(&changed)));
+    // What the process read from a configuration file cannot be seen, so only the file's time is known.
+    let file = service.config_file().filter(|_| facts.system.has_newer_config_file && service.check_managed().is_ok());
+    let settings = settings.or(file.map(|file| format!("{file} was written after it started")));
     let fix = match running {
         Some(running) if running.series() != service.version.series() => {
             "quorate upgrade FILE, or put the old binary back"

@@ -33,6 +33,8 @@ pub enum Code {
     RivalClusters,
     DiskFull,
     SchemeChanged,
+    KubeletDown,
+    DuplicateManifest,
     NoQuorum,
     ClusterIdMismatch,
     DataDivergence,
@@ -57,6 +59,7 @@ pub enum Code {
     NotInspected,
     RestartPending,
     GuessingStartScript,
+    UnguardedManifest,
     NotAMember,
     NotEnabled,
     Unfinished,
@@ -79,6 +82,8 @@ impl Code {
             | Self::RivalClusters
             | Self::DiskFull
             | Self::SchemeChanged
+            | Self::KubeletDown
+            | Self::DuplicateManifest
             | Self::NoQuorum
             | Self::ClusterIdMismatch
             | Self::DataDivergence
@@ -103,6 +108,7 @@ impl Code {
             | Self::NotInspected
             | Self::RestartPending
             | Self::GuessingStartScript
+            | Self::UnguardedManifest
             | Self::NotAMember
             | Self::NotEnabled
             | Self::Unfinished

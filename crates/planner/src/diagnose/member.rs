@@ -95,6 +95,11 @@ fn on_inspected_host(status: &ClusterStatus, host_status: &HostStatus, facts: &H
             Disk::Empty => {
                 Code::EmptyDataDir.on(host, format!("member {member} runs, but its files are gone"), RECOVER)
             }
+            Disk::Data(_) if host_status.has_started_empty() => Code::EmptyDataDir.on(
+                host,
+                format!("member {member} lost its data, and was started with an empty log"),
+                RECOVER,
+            ),
             Disk::Data(_) => Code::DataDivergence.on(host, "etcd found its keys to be corrupt", rejoin(RECOVER).1),
         },
         (DataDirState::Nothing, Some(entry)) if entry.has_started() => Code::EmptyDataDir.on(
@@ -110,6 +115,8 @@ fn on_inspected_host(status: &ClusterStatus, host_status: &HostStatus, facts: &H
         (DataDirState::Nothing, None) => {
             let evidence = if facts.has_note(&Note::Joining) {
                 "its join was cut short"
+            } else if !facts.service.is_installed() {
+                "it has a kubelet, and no manifest for etcd"
             } else {
                 "it has etcd, but is not a member"
             };

@@ -7,6 +7,7 @@ mod cluster;
 pub mod configuration;
 mod finding;
 pub mod foreign;
+mod kubernetes;
 mod member;
 pub mod names;
 pub mod restart_safety;
@@ -40,6 +41,8 @@ pub fn diagnose(status: &ClusterStatus) -> Vec<Finding> {
     findings.extend(
         status.inspected().flat_map(|(host_status, facts)| configuration::findings(status, host_status, facts)),
     );
+    findings.extend(status.inspected().flat_map(|(host_status, facts)| kubernetes::findings(host_status, facts)));
+    kubernetes::use_distributions_commands(status, &mut findings);
     findings.sort_by_key(|finding| (finding.severity, finding.code));
     findings
 }

@@ -236,6 +236,7 @@ impl<'a> ClusterStatus<'a> {
                 }
                 _ => DataDirState::Diverged,
             },
+            Disk::Data(_) if host_status.has_started_empty() => DataDirState::Damaged,
             Disk::Data(_)
                 if !self.authoritative.as_ref().is_some_and(|authoritative| authoritative.includes(&host.name)) =>
             {
@@ -322,6 +323,13 @@ impl<'a> ClusterStatus<'a> {
 }
 
 impl HostStatus<'_> {
+    /// Whether a member that lost its data was started under its old ID, and so has a raft log with nothing in it. It
+    /// must not vote, and it crashes once a leader counts on the entries that it had.
+    pub fn has_started_empty(&self) -> bool {
+        let is_empty = self.host.facts().and_then(HostFacts::log).is_some_and(|log| log.last.index == 0);
+        is_empty && !self.serves && self.entry.as_ref().is_some_and(Member::has_started)
+    }
+
     pub fn name(&self) -> &str {
         &self.host.name
     }

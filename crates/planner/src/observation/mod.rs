@@ -113,6 +113,8 @@ pub enum NoAnswer {
 /// A host's addresses, disk space and notes, and the state of its data directory.
 #[derive(Clone, Debug, Default)]
 pub struct SystemFacts {
+    /// Whether etcd's configuration file was written after the running process had started.
+    pub has_newer_config_file: bool,
     pub hostname: String,
     pub addresses: Vec<IpAddr>,
     pub default_address: Option<IpAddr>,

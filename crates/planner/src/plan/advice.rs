@@ -1,11 +1,14 @@
-//! What the operator has to update after the member list changes.
+//! What a change means for etcd's clients, and what the operator has to update afterwards.
 
 use std::collections::BTreeSet;
 
 use itertools::Itertools;
+use quorate_base::words::list;
 
 use super::builder::PlanBuilder;
 use super::discovery::changes_members;
+use super::{Action, Plan};
+use crate::diagnose::ClusterStatus;
 use crate::diagnose::addressing::is_loopback;
 use crate::member::{Member, Url};
 
@@ -51,4 +54,30 @@ pub fn stale_lists(builder: &mut PlanBuilder) {
         }
     }
     builder.plan.advice.extend(advice);
+}
+
+/// kubeadm points each API server at the member on its own node, and at no other.
+pub fn api_servers(status: &ClusterStatus, plan: &mut Plan) {
+    let pods = status.inspected().filter(|(_, facts)| facts.service.static_pod().is_some());
+    let pods = pods.map(|(host_status, _)| host_status).collect_vec();
+    let has = |host: &str, is_meant: fn(&Action) -> bool| {
+        plan.steps().any(|step| step.host == host && is_meant(&step.action))
+    };
+    let stopped =
+        pods.iter().filter(|host| host.serves && has(host.name(), |action| matches!(action, Action::Stop { .. })));
+    let stopped = stopped.map(|host| host.name()).collect_vec();
+    let replaces_data = pods.iter().any(|host| has(host.name(), |action| matches!(action, Action::Swap)));
+    if !stopped.is_empty() {
+        plan.warnings.push(format!(
+            "stopping etcd on {} also stops the API server there from serving, since kubeadm points each at its own node's member",
+            list(stopped)
+        ));
+    }
+    if replaces_data {
+        plan.advice.push(
+            "restart kube-apiserver, kube-controller-manager and kube-scheduler on every control-plane node, and then \
+             the kubelet on every node, since they cache the old data"
+                .to_owned(),
+        );
+    }
 }

@@ -25,6 +25,11 @@ pub struct PlanBuilder<'a> {
     /// Each service whose files the plan has touched, as it will then be.
     services: BTreeMap<String, Service>,
     running: BTreeSet<String>,
+    /// The hosts whose supervisor is set to run etcd, even if it has no process just now.
+    supervised: BTreeSet<String>,
+    /// Edits that would restart etcd, and so wait for the step that stops it.
+    deferred: BTreeMap<String, Vec<Action>>,
+    is_rollback: bool,
     notes: BTreeMap<String, Vec<Note>>,
 }
 
@@ -94,6 +99,11 @@ impl<'a> PlanBuilder<'a> {
             has_backup: false,
             services: BTreeMap::new(),
             running: running.map(|(host_status, _)| host_status.name().to_owned()).collect(),
+            supervised: (status.inspected().filter(|(_, facts)| facts.service.state != RunState::Stopped))
+                .map(|(host_status, _)| host_status.name().to_owned())
+                .collect(),
+            deferred: BTreeMap::new(),
+            is_rollback: false,
             notes: status
                 .inspected()
                 .map(|(host_status, facts)| (host_status.name().to_owned(), facts.system.notes.clone()))
@@ -103,6 +113,12 @@ impl<'a> PlanBuilder<'a> {
 
     pub fn finish(mut self, title: impl Into<String>) -> Plan {
         self.plan.title = title.into();
+        for (host, edits) in &self.deferred {
+            self.plan.advice.push(format!(
+                "run `quorate restart` to {} on {host}, since editing its manifest now would restart etcd",
+                list(edits.iter().map(Action::detail))
+            ));
+        }
         // A backup only protects the change after it, so a plan with no other step is empty.
         let changes = self.plan.steps().any(|step| !matches!(step.action, Action::Backup));
         self.plan.stages.retain(|stage| changes && !stage.steps.is_empty());
@@ -194,7 +210,8 @@ impl<'a> PlanBuilder<'a> {
     pub fn rollback(&mut self, write: impl FnOnce(&mut Self) -> Result<(), Refusal>) -> Result<(), Refusal> {
         let plan = std::mem::take(&mut self.plan);
         let mut copy = self.clone();
-        copy.plan.cluster = plan.cluster;
+        (copy.plan.cluster, copy.is_rollback) = (plan.cluster, true);
+        copy.deferred.clear();
         self.plan = plan;
         copy.stage("");
         write(&mut copy)?;
@@ -231,6 +248,7 @@ impl<'a> PlanBuilder<'a> {
         let planned = self.planned_members.iter_mut().find(|planned| planned.label() == host);
         match (action, planned) {
             (Action::Stop { .. }, planned) => {
+                self.supervised.remove(host);
                 self.running.remove(host);
                 planned.into_iter().for_each(|planned| planned.is_up = false);
             }
@@ -239,6 +257,7 @@ impl<'a> PlanBuilder<'a> {
                 planned.into_iter().for_each(|planned| planned.is_up = false);
             }
             (Action::Start { .. } | Action::RestartByTask(_), planned) => {
+                self.supervised.insert(host.to_owned());
                 self.running.insert(host.to_owned());
                 planned.into_iter().for_each(|planned| planned.is_up = true);
             }
@@ -264,17 +283,25 @@ impl<'a> PlanBuilder<'a> {
         }
     }
 
-    /// Applies a change to the planned state of the host's files, and returns the edits without adding a step.
+    /// Applies a change to the planned state of the host's files, and returns the edits without adding a step for
+    /// them. A new host's settings are first written as they are.
     pub fn change(
         &mut self,
         target: EtcdHost,
         change: impl FnOnce(&mut Service) -> Result<Vec<FileEdit>, Error>,
     ) -> Result<Vec<FileEdit>, Refusal> {
+        if !self.service(target).is_installed() {
+            let mut service = target.facts.service.clone();
+            let edits = service.install();
+            self.services.insert(target.name().to_owned(), service);
+            self.step(target.name(), Action::Edit { purpose: "make its manifest from a member's", edits });
+        }
         let service = self.services.entry(target.name().to_owned()).or_insert_with(|| target.facts.service.clone());
         change(service).map_err(|error| Refusal::unchangeable(target.name(), error))
     }
 
-    /// As [`Self::change`], and adds a step unless there is nothing to edit.
+    /// As [`Self::change`], and adds a step unless there is nothing to edit. Where the edit would restart etcd, the step
+    /// comes after the next stop.
     pub fn edit(
         &mut self,
         target: EtcdHost,
@@ -282,10 +309,24 @@ impl<'a> PlanBuilder<'a> {
         change: impl FnOnce(&mut Service) -> Result<Vec<FileEdit>, Error>,
     ) -> Result<Vec<FileEdit>, Refusal> {
         let edits = self.change(target, change)?;
-        if !edits.is_empty() {
-            self.step(target.name(), Action::Edit { purpose, edits: edits.clone() });
+        let action = Action::Edit { purpose, edits: edits.clone() };
+        match edits.is_empty() {
+            true => {}
+            false if self.would_restart(target) => {
+                self.deferred.entry(target.name().to_owned()).or_default().push(action)
+            }
+            false => self.step(target.name(), action),
         }
         Ok(edits)
+    }
+
+    fn would_restart(&self, target: EtcdHost) -> bool {
+        target.facts.service.restarts_on_edit() && self.supervised.contains(target.name())
+    }
+
+    /// Whether an edit is waiting for etcd to be stopped on this host.
+    pub fn needs_restart(&self, target: EtcdHost) -> bool {
+        self.deferred.contains_key(target.name())
     }
 
     pub fn undo(&mut self, target: EtcdHost, edits: &[FileEdit]) {
@@ -342,6 +383,9 @@ impl<'a> PlanBuilder<'a> {
             && self.planned_member(target.name()).is_some_and(|planned| planned.id == target.host_status.member());
         let may_resume = (is_member || service.is_gateway()) && service.state != RunState::Stopped;
         self.step(target.name(), Action::Stop { dependents, leaves_note, may_resume });
+        for edit in self.deferred.remove(target.name()).unwrap_or_default() {
+            self.step(target.name(), edit);
+        }
     }
 
     pub fn chown(&mut self, target: EtcdHost) {
@@ -349,6 +393,16 @@ impl<'a> PlanBuilder<'a> {
     }
 
     pub fn start(&mut self, target: EtcdHost, with_ticket: bool) {
+        if target.facts.service.restarts_on_edit() && !self.is_rollback {
+            if self.would_restart(target) {
+                self.stop(target);
+            }
+            // This is the last chance to install the guard without a restart. If it cannot be, the step that installs
+            // it after every start refuses the plan.
+            if !with_ticket {
+                let _ = self.guard(target);
+            }
+        }
         let endpoints = Box::new(Endpoints::configured(self.service(target)));
         self.step(target.name(), Action::Start { with_ticket, endpoints });
     }
@@ -367,8 +421,12 @@ impl<'a> PlanBuilder<'a> {
     /// Installs the guard, which keeps etcd from starting on a host that has lost its data. With systemd that is a
     /// drop-in; without, it narrows the peer list.
     pub fn guard(&mut self, target: EtcdHost) -> Result<(), Refusal> {
+        self.guard_edits(target).map(drop)
+    }
+
+    pub fn guard_edits(&mut self, target: EtcdHost) -> Result<Vec<FileEdit>, Refusal> {
         let fix_and_guard = |service: &mut Service| Ok([service.fix_start_script()?, service.guard()?].concat());
-        self.edit(target, "never start on an empty data directory", fix_and_guard).map(drop)
+        self.edit(target, "never start on an empty data directory", fix_and_guard)
     }
 
     /// Installs as much of the guard as can be in place while the host still has to start with a full peer list.

@@ -21,6 +21,23 @@ pub struct Issue {
     pub names: Vec<String>,
     pub ca_pem: Vec<u8>,
     pub ca_key: KeySource,
+    pub profile: Profile,
+}
+
+/// What a certificate is for, and how long it lasts.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Profile {
+    pub days: u16,
+    /// Every certificate is valid for a client.
+    pub is_for_server: bool,
+}
+
+impl Profile {
+    /// For both ends of a connection, since etcd's peers use one certificate for both.
+    pub const MEMBER: Self = Self { days: 3650, is_for_server: true };
+    /// `kubeadm upgrade` and `kubeadm certs renew` renew these with the node's others.
+    const KUBEADM_MEMBER: Self = Self { days: 365, ..Self::MEMBER };
+    const KUBEADM_CLIENT: Self = Self { days: 365, is_for_server: false };
 }
 
 /// Where the CA's private key is: on this machine, or on a member's host.
@@ -101,16 +118,33 @@ pub fn provide(builder: &mut PlanBuilder, target: EtcdHost, model: EtcdHost) -> 
         };
         if !issued.iter().any(|other| other.certificate == files.certificate) {
             let issue = issue(builder, target, model, purpose, files.clone())?;
-            builder.step(target.name(), Action::IssueCertificate(Box::new(issue)));
+            // The member's certificate goes last, since a rerun issues nothing once that is there.
+            let health_check = kubeadm_health_check(&issue).filter(|_| purpose == Purpose::Client);
+            for issue in health_check.into_iter().chain([issue]) {
+                builder.step(target.name(), Action::IssueCertificate(Box::new(issue)));
+            }
         }
         if !is_set_up {
-            let changes = settings_like(builder, target, model, purpose, &files);
+            let changes = settings_like(builder, target, model, purpose, &files)?;
             builder.edit(target, "use TLS as the members do", |service| service.configure(&changes))?;
         }
         issued.push(files);
     }
     let changes = auto_tls_like(builder, target, theirs);
     builder.edit(target, "use TLS as the members do", |service| service.configure(&changes)).map(drop)
+}
+
+/// kubeadm itself reaches etcd with a client certificate that lies beside the server's.
+fn kubeadm_health_check(server: &Issue) -> Option<Issue> {
+    let directory = server.files.certificate.as_ref()?.strip_suffix("/server.crt")?;
+    let path = |ending| Some(format!("{directory}/healthcheck-client.{ending}"));
+    (server.profile == Profile::KUBEADM_MEMBER).then(|| Issue {
+        files: TlsFiles { certificate: path("crt"), key: path("key"), ..server.files.clone() },
+        common_name: "kube-etcd-healthcheck-client".to_owned(),
+        names: Vec::new(),
+        profile: Profile::KUBEADM_CLIENT,
+        ..server.clone()
+    })
 }
 
 fn auto_tls_like(builder: &PlanBuilder, target: EtcdHost, model: &Endpoints) -> Changes {
@@ -144,9 +178,10 @@ fn issue(
     files: TlsFiles,
 ) -> Result<Issue, Refusal> {
     let models_file = model.facts.certificate_file(if purpose == Purpose::Client { purpose } else { Purpose::Peer });
-    let on_member = builder.status.replicas().find_map(|(host_status, facts)| {
-        Some(KeySource::Host { host: host_status.name().to_owned(), path: facts.network.ca_key.clone()? })
-    });
+    let on_member =
+        builder.status.replicas().chain([(target.host_status, target.facts)]).find_map(|(host_status, facts)| {
+            Some(KeySource::Host { host: host_status.name().to_owned(), path: facts.network.ca_key.clone()? })
+        });
     let ca_key = builder.plan_options.ca_key.clone().map(KeySource::Local).or(on_member);
     let (Some(ca_pem), Some(ca_key)) = (models_file.and_then(|file| file.ca_pem.clone()), ca_key) else {
         let path = files.certificate.unwrap_or_default();
@@ -164,7 +199,11 @@ fn issue(
     let mut names = vec![target.member_name(), target.name().to_owned()];
     names.extend(in_urls.chain(target.host_status.host.address.clone()).chain(sources));
     names.extend(["localhost", "127.0.0.1"].map(str::to_owned));
-    let mut common_name = target.name().to_owned();
+    let (mut common_name, mut profile) = (target.name().to_owned(), Profile::MEMBER);
+    if let Some(pod) = target.facts.service.static_pod() {
+        (common_name, profile) = (pod.kubelet.node_name.clone(), Profile::KUBEADM_MEMBER);
+        names.extend([common_name.clone(), "::1".to_owned()]);
+    }
     if purpose != Purpose::Client {
         for (_, member) in builder.status.replicas() {
             let allowed = AllowedNames::of(member);
@@ -172,7 +211,7 @@ fn issue(
             names.extend(choose(target, "peer-cert-allowed-hostname", &allowed.hostnames, &names)?);
         }
     }
-    Ok(Issue { files, common_name, names: names.into_iter().unique().collect(), ca_pem, ca_key })
+    Ok(Issue { files, common_name, names: names.into_iter().unique().collect(), ca_pem, ca_key, profile })
 }
 
 /// The allowed name that the host's certificate should carry. A single name is one that all members share, but in a
@@ -193,7 +232,7 @@ fn settings_like(
     model: EtcdHost,
     purpose: Purpose,
     files: &TlsFiles,
-) -> Changes {
+) -> Result<Changes, Refusal> {
     let ([ca, certificate, key], demands) = match purpose {
         Purpose::Client => (["trusted-ca-file", "cert-file", "key-file"], &["client-cert-auth"][..]),
         Purpose::Peer | Purpose::PeerClient => (
@@ -201,10 +240,17 @@ fn settings_like(
             &["peer-client-cert-auth", "peer-cert-allowed-cn", "peer-cert-allowed-hostname"][..],
         ),
     };
-    let mut changes = vec![(ca, files.ca.clone()), (certificate, files.certificate.clone()), (key, files.key.clone())];
+    let setting = |(key, path): (_, &Option<String>)| {
+        let path = path.as_ref().map(|path| target.facts.service.path_for_etcd(path)).transpose();
+        Ok((key, path.map_err(|error| Refusal::unchangeable(target.name(), error))?))
+    };
+    let mut changes: Changes = [(ca, &files.ca), (certificate, &files.certificate), (key, &files.key)]
+        .into_iter()
+        .map(setting)
+        .collect::<Result<_, Refusal>>()?;
     changes.extend(demands.iter().filter_map(|&key| Some((key, Some(model.facts.service.get(key)?.to_owned())))));
     if purpose == Purpose::Client {
         changes.extend(client_urls_with_tls(builder, target));
     }
-    changes
+    Ok(changes)
 }

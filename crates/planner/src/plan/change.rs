@@ -280,8 +280,7 @@ fn tidy(builder: &mut PlanBuilder, target: EtcdHost) -> Result<(), Refusal> {
         builder.verify(target);
         builder.guard(target)?;
     }
-    let is_disabled = !service.enabled && matches!(service.supervisor, Supervisor::Systemd { .. });
-    if is_unfinished || is_disabled || (facts.system.misowned.is_some() && service.user != "root") {
+    if is_unfinished || service.needs_enabling() || (facts.system.misowned.is_some() && service.user != "root") {
         builder.finish_host(target);
     }
     Ok(())

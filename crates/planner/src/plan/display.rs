@@ -27,7 +27,7 @@ impl Action {
             Self::Render { .. } => "render",
             Self::RestartByTask(step) => step.kind.name(),
             Self::Start { .. } | Self::Resume { .. } => "start",
-            Self::Verify { .. } | Self::VerifyGateway | Self::AwaitVersion(_) => "verify",
+            Self::Verify { .. } | Self::CatchUp | Self::VerifyGateway | Self::AwaitVersion(_) => "verify",
             Self::Finish { .. } => "finish",
             Self::Disable => "disable",
             Self::Rebuild(_) => "rebuild",
@@ -40,6 +40,7 @@ impl Action {
             Self::Restore(_) => "restore",
             Self::ReplayV2 { .. } => "replay v2",
             Self::Upload { .. } => "upload",
+            Self::Pull { .. } => "pull image",
             Self::Switch { .. } => "switch binary",
         }
     }
@@ -58,7 +59,7 @@ impl Action {
                 format!(
                     "{} for {}, signed with {signer}",
                     issue.files.certificate.as_deref().unwrap_or_default(),
-                    list(&issue.names)
+                    if issue.names.is_empty() { issue.common_name.clone() } else { list(&issue.names) }
                 )
             }
             Self::MoveLeader { .. } => "hand leadership to another voter, if this one leads".to_owned(),
@@ -83,6 +84,7 @@ impl Action {
             Self::RestartByTask(_) => "by the playbook's task".to_owned(),
             Self::Verify { promote: true, .. } => "wait until it has the others' keys, then make it a voter".to_owned(),
             Self::Verify { .. } => "wait until it serves, and agrees with the others".to_owned(),
+            Self::CatchUp => "wait until it has copied the log".to_owned(),
             Self::VerifyGateway => "read through the gateway".to_owned(),
             Self::Finish { dependents } if dependents.is_empty() => {
                 "check ownership, and enable etcd at boot".to_owned()
@@ -113,6 +115,7 @@ impl Action {
             }
             Self::ReplayV2(saved) => format!("write back the keys in {}", saved.name),
             Self::Upload { programs, version } => format!("put {version} beside {}", list(programs.keys())),
+            Self::Pull { image, .. } => format!("fetch {image}, unless the host has it"),
             Self::Switch { version, from, .. } => format!("switch to {version}, keeping {from} beside it"),
             Self::AwaitVersion(version) => {
                 format!("wait until the cluster's version is {}.{}", version.major, version.minor)

@@ -1,7 +1,7 @@
 //! Plans `fix-start-script`, which installs the guard on each host, or removes it.
 
-use super::builder::PlanBuilder;
-use super::{Plan, Refusal, checks};
+use super::builder::{EtcdHost, PlanBuilder};
+use super::{Plan, Refusal, checks, rolling};
 use crate::diagnose::DataDirState;
 use crate::service::Service;
 
@@ -9,6 +9,7 @@ pub fn fix_start_script(mut builder: PlanBuilder, undo: bool) -> Result<Plan, Re
     builder.stage_at_once(if undo { "Remove the guard" } else { "Fix the start scripts and install the guard" });
     for host_status in &builder.status.hosts {
         match checks::inspected(host_status) {
+            Ok(target) if !target.facts.service.is_installed() => {}
             Ok(target) if undo => drop(builder.edit(target, "remove the guard", Service::unguard)?),
             Ok(target)
                 if host_status.entry.is_some()
@@ -25,9 +26,27 @@ pub fn fix_start_script(mut builder: PlanBuilder, undo: bool) -> Result<Plan, Re
             _ => {}
         }
     }
+    if !undo {
+        restart_for_the_guard(&mut builder)?;
+    }
     Ok(builder.finish(if undo {
         "let etcd start on an empty data directory again"
     } else {
         "keep hosts that have lost their data from bootstrapping a cluster"
     }))
+}
+
+/// A static pod takes its guard only with a restart. One that an interrupted run left stopped is started again.
+fn restart_for_the_guard(builder: &mut PlanBuilder) -> Result<(), Refusal> {
+    let is_due = |builder: &PlanBuilder, target: EtcdHost| {
+        let was_interrupted = target.facts.service.restarts_on_edit() && target.facts.paused().is_some();
+        target.host_status.entry.is_some() && (builder.needs_restart(target) || was_interrupted)
+    };
+    if !builder.targets().any(|target| is_due(builder, target)) {
+        return Ok(());
+    }
+    let mut members = rolling::order(builder)?;
+    members.retain(|&target| is_due(builder, target));
+    rolling::warn_of_outage(builder);
+    members.iter().enumerate().try_for_each(|(turn, &target)| rolling::restart_one(builder, target, &members[..turn]))
 }

@@ -46,8 +46,9 @@ pub fn join(builder: &mut PlanBuilder, target: EtcdHost, keeps_join_note: bool) 
     } else {
         add(builder, target)?;
     }
-    let edits = render(builder, target)?;
+    let mut edits = render(builder, target)?;
     builder.start(target, true);
+    edits.extend(guard_before_it_votes(builder, target)?);
     roll_back(builder, target, &edits, keeps_join_note)?;
     conclude(builder, target)
 }
@@ -61,7 +62,23 @@ pub fn resume(builder: &mut PlanBuilder, target: EtcdHost) -> Result<(), Refusal
         builder.chown(target);
         builder.start(target, false);
     }
+    guard_before_it_votes(builder, target)?;
     conclude(builder, target)
+}
+
+/// Where installing the guard restarts etcd, does so while the new member is a learner.
+fn guard_before_it_votes(builder: &mut PlanBuilder, target: EtcdHost) -> Result<Vec<FileEdit>, Refusal> {
+    let is_learner = builder.planned_member(target.name()).is_some_and(|planned| planned.is_learner);
+    if !is_learner || !target.facts.service.restarts_on_edit() {
+        return Ok(Vec::new());
+    }
+    let edits = builder.guard_edits(target)?;
+    if builder.needs_restart(target) {
+        builder.step(target.name(), Action::CatchUp);
+        builder.stop(target);
+        builder.start(target, false);
+    }
+    Ok(edits)
 }
 
 fn add(builder: &mut PlanBuilder, target: EtcdHost) -> Result<(), Refusal> {

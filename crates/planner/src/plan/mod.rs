@@ -8,6 +8,7 @@ mod change;
 mod checks;
 mod discovery;
 mod display;
+mod distribution;
 mod fix_start_script;
 mod force_new_cluster;
 mod gateway;
@@ -32,7 +33,7 @@ mod task;
 mod upgrade;
 
 pub use bootstrap::{cluster_id, founder_id};
-pub use certificates::{Issue, KeySource};
+pub use certificates::{Issue, KeySource, Profile};
 pub use checks::LOG_SPACE;
 pub use discovery::discovery_entries;
 pub use intent::{Intent, PlanOptions};
@@ -49,8 +50,9 @@ use builder::PlanBuilder;
 
 pub fn plan(observation: &Observation, intent: &Intent, plan_options: &PlanOptions) -> Result<Plan, Refusal> {
     let status = ClusterStatus::new(observation, &intent.source_choice(plan_options));
+    distribution::check(&status, intent)?;
     let builder = PlanBuilder::new(&status, plan_options);
-    let plan = match intent {
+    let mut plan = match intent {
         Intent::Bootstrap => bootstrap::bootstrap(builder),
         Intent::Add { hosts, role } => membership::add(builder, hosts, *role),
         Intent::Remove { members } => membership::remove(builder, members),
@@ -67,6 +69,7 @@ pub fn plan(observation: &Observation, intent: &Intent, plan_options: &PlanOptio
         Intent::Upgrade(release) => upgrade::upgrade(builder, release),
     }?;
     checks::keeps_unqueried_members(&status, &plan, intent)?;
+    advice::api_servers(&status, &mut plan);
     Ok(plan)
 }
 

@@ -195,7 +195,7 @@ impl Refusal {
                 format!("power the old host off and run `quorate replace OLD {host}`; or, if the old address leads to {host}, set etcd_address to it")
             }
             Self::AlreadyFounded { .. } => "`quorate add` joins hosts to a cluster, and `quorate recover-cluster` repairs one".to_owned(),
-            Self::NoRestoreTool { .. } => "install etcd's client tools there".to_owned(),
+            Self::NoRestoreTool { .. } => "install etcd's client tools there; for a container, pull an image that has etcdutl or etcdctl".to_owned(),
             Self::WouldDropV2 { .. } => "pass --drop-v2-keys to restore without them".to_owned(),
             Self::WouldDropAuth { api, .. } => format!("pass --drop-auth to restore all the same, then create the {api} users and roles and enable authentication again"),
             Self::NoChecksum { .. } => "pass --skip-hash-check to restore it all the same".to_owned(),

@@ -206,7 +206,8 @@ pub fn remove(builder: &mut PlanBuilder, removal: &Removal, leaving: &[&str]) ->
     if can_be_guarded {
         builder.guard(target)?;
     }
-    if target.facts.service.enabled {
+    // A static pod that was stopped stays so.
+    if target.facts.service.enabled && target.facts.service.static_pod().is_none() {
         builder.step(host, Action::Disable);
     }
     if !can_be_guarded {

@@ -73,19 +73,25 @@ pub fn restart(mut builder: PlanBuilder) -> Result<Plan, Refusal> {
     let members = order(&builder)?;
     warn_of_outage(&mut builder);
     for (turn, &target) in members.iter().enumerate() {
-        checks::startable(target)?;
-        same_series(target)?;
-        prepare::backup(&mut builder, &[])?;
-        builder.stage(format!("Restart {}", target.name()));
-        make_ready(&mut builder, target)?;
-        move_leader(&mut builder, target, &members[..turn]);
-        builder.stop(target);
-        builder.chown(target);
-        builder.start(target, false);
-        builder.verify(target);
-        builder.finish_host(target);
+        restart_one(&mut builder, target, &members[..turn])?;
     }
     Ok(builder.finish("restart the members one at a time"))
+}
+
+/// `done` has the members that have had their turn.
+pub fn restart_one(builder: &mut PlanBuilder, target: EtcdHost, done: &[EtcdHost]) -> Result<(), Refusal> {
+    checks::startable(target)?;
+    same_series(target)?;
+    prepare::backup(builder, &[])?;
+    builder.stage(format!("Restart {}", target.name()));
+    make_ready(builder, target)?;
+    move_leader(builder, target, done);
+    builder.stop(target);
+    builder.chown(target);
+    builder.start(target, false);
+    builder.verify(target);
+    builder.finish_host(target);
+    Ok(())
 }
 
 pub fn defragment(mut builder: PlanBuilder, compact: bool) -> Result<Plan, Refusal> {

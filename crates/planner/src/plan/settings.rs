@@ -36,7 +36,8 @@ pub fn for_start(builder: &PlanBuilder, target: EtcdHost, state: &str) -> Change
     let name = target.member_name();
     if name != service.name() {
         // The default data directory follows the name.
-        changes.extend([("data-dir", Some(service.data_dir())), ("name", Some(name))]);
+        changes.extend(service.path_for_etcd(&service.data_dir()).map(|path| ("data-dir", Some(path))));
+        changes.push(("name", Some(name)));
     }
     changes.extend([
         ("initial-cluster", Some(builder.initial_cluster())),
@@ -97,7 +98,7 @@ fn serves_peers(listener: &Url, peer: &Url) -> bool {
 /// Adds the changes that every start needs, and drops those that change nothing. Of two changes to one setting, the
 /// first counts.
 fn only_new(service: &Service, target: EtcdHost, mut changes: Changes) -> Changes {
-    for key in ["listen-peer-urls", "listen-client-urls", "listen-client-http-urls"] {
+    for key in ["listen-peer-urls", "listen-client-urls", "listen-client-http-urls", "listen-metrics-urls"] {
         let old = urls(service, key);
         let new: Vec<_> = old.iter().map(|url| rebind(target, url)).collect();
         if old != new {
@@ -131,13 +132,15 @@ fn bindable(target: EtcdHost) -> String {
     let in_url = target.host_status.urls.iter().filter_map(Url::address);
     let mut addresses = in_url.chain(target.host_status.host.address.iter().flat_map(|text| text.parse()));
     let owned = addresses.find(|address| address.is_loopback() || target.facts.system.addresses.contains(address));
+    let owned = owned.filter(|_| !target.facts.service.has_own_network());
     owned.map_or_else(|| ANY_ADDRESS.to_owned(), |address| address.to_string())
 }
 
 /// Moves a listener off an address that the host no longer has.
 fn rebind(target: EtcdHost, url: &Url) -> Url {
     let addresses = &target.facts.system.addresses;
-    let is_gone = |address| !addresses.is_empty() && !addresses.contains(&address);
+    let is_gone =
+        |address| !addresses.is_empty() && !addresses.contains(&address) && !target.facts.service.has_own_network();
     match url.address() {
         Some(address) if !address.is_unspecified() && !address.is_loopback() && is_gone(address) => {
             url.with_host(bindable(target))

@@ -134,6 +134,8 @@ pub enum Action {
         cluster: Option<ClusterId>,
         promote: bool,
     },
+    /// Waits until a new member has copied the log, and so can be restarted.
+    CatchUp,
     VerifyGateway,
     /// Checks ownership, enables the service, starts `dependents` and drops this host's notes of work under way.
     Finish {
@@ -168,6 +170,11 @@ pub enum Action {
         programs: Vec<String>,
         version: Version,
         from: Version,
+    },
+    /// Fetches an image unless the host has it, and checks its version.
+    Pull {
+        image: String,
+        version: Version,
     },
     AwaitVersion(Version),
 }

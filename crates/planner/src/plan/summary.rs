@@ -9,7 +9,7 @@ impl Plan {
     pub fn summary(&self) -> String {
         let rebuilt = self.hosts(|action| matches!(action, Action::Rebuild(_)));
         let restored = self.hosts(|action| matches!(action, Action::Restore(_)));
-        let upgraded = self.hosts(|action| matches!(action, Action::Switch { .. }));
+        let upgraded = self.hosts(|action| matches!(action, Action::Switch { .. } | Action::Pull { .. }));
         let gateways = self.hosts(|action| matches!(action, Action::VerifyGateway));
         let joined =
             self.hosts(|action| matches!(action, Action::Add { .. } | Action::Start { with_ticket: true, .. }));

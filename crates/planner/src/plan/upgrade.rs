@@ -1,4 +1,4 @@
-//! Plans `upgrade`: a new binary on one member at a time, along the upgrade paths that etcd supports.
+//! Plans `upgrade`: a new binary or image on one member at a time, along the upgrade paths that etcd supports.
 
 use std::collections::BTreeMap;
 use std::path::PathBuf;
@@ -25,6 +25,8 @@ pub struct Release {
     pub version: Version,
     /// Local files by program name: `etcd`, and any tools that came with it.
     pub programs: BTreeMap<String, Program>,
+    /// For members in containers, in place of the programs.
+    pub image: Option<String>,
 }
 
 /// One executable of a release, on this machine.
@@ -50,7 +52,9 @@ pub fn upgrade(mut builder: PlanBuilder, release: &Release) -> Result<Plan, Refu
     let to = release.version;
     let members = rolling::order(&builder)?;
     let is_due = |target: &EtcdHost| {
-        running(*target) != to || target.facts.service.version != to || target.facts.paused().is_some()
+        let service = &target.facts.service;
+        let has_other_image = release.image.is_some() && service.image() != release.image.as_deref();
+        running(*target) != to || service.version != to || has_other_image || target.facts.paused().is_some()
     };
     let gateways = builder.targets().filter(|target| target.facts.service.is_gateway());
     let due = members.iter().copied().chain(gateways).filter(is_due).collect_vec();
@@ -59,15 +63,19 @@ pub fn upgrade(mut builder: PlanBuilder, release: &Release) -> Result<Plan, Refu
     members.iter().try_for_each(|&target| gate(&builder, running(target), to))?;
     members.iter().try_for_each(|&target| data_gate(target, to))?;
     builder.plan.inputs.extend(release.programs.iter().map(|(name, program)| format!("{name} {}", program.sha256)));
-    due.iter().try_for_each(|&target| checks::manageable(target))?;
+    due.iter().try_for_each(|&target| checks::manageable(target).and(check_kind(target, release)))?;
     rolling::warn_of_outage(&mut builder);
     advise(&mut builder, &members, release);
     let oldest = members.iter().map(|&target| running(target)).min().unwrap_or(to);
 
     prepare::backup(&mut builder, &[])?;
-    builder.stage_at_once("Upload");
-    for &target in due.iter().filter(|target| target.facts.service.version != to) {
-        builder.step(target.name(), Action::Upload { programs: programs(target, release), version: to });
+    builder.stage_at_once(if release.image.is_some() { "Pull the image" } else { "Upload" });
+    for &target in &due {
+        match release.image.clone() {
+            Some(image) => builder.step(target.name(), Action::Pull { image, version: to }),
+            None if target.facts.service.version == to => {}
+            None => builder.step(target.name(), Action::Upload { programs: programs(target, release), version: to }),
+        }
     }
     for (turn, &target) in due.iter().enumerate() {
         builder.stage(format!("Upgrade {}", target.name()));
@@ -90,13 +98,28 @@ pub fn upgrade(mut builder: PlanBuilder, release: &Release) -> Result<Plan, Refu
     Ok(builder.finish(title))
 }
 
+/// Refuses a binary for a member that runs from an image, and the other way round.
+fn check_kind(target: EtcdHost, release: &Release) -> Result<(), Refusal> {
+    let (cause, advice) = match (target.facts.service.image(), &release.image) {
+        (Some(own), None) => (
+            format!("it runs etcd from the image {own}"),
+            "name the new image, as in `quorate upgrade REGISTRY/etcd:TAG`",
+        ),
+        (None, Some(_)) => {
+            ("it runs etcd from a binary".to_owned(), "give `quorate upgrade` a binary or a release archive")
+        }
+        _ => return Ok(()),
+    };
+    Err(Refusal::Unchangeable { host: target.name().to_owned(), cause, advice: Some(advice.to_owned()) })
+}
+
 /// Adds advice about the hosts and tools that stay on the old version.
 fn advise(builder: &mut PlanBuilder, members: &[EtcdHost], release: &Release) {
     let to = release.version;
     let is_left = |host_status: &&HostStatus| match EtcdHost::of(host_status) {
         Some(target) => {
             let service = &target.facts.service;
-            !target.is_among(members) && !service.is_gateway() && service.version != to
+            !target.is_among(members) && !service.is_gateway() && service.is_installed() && service.version != to
         }
         None => host_status.host.access_error().is_some(),
     };
@@ -104,7 +127,12 @@ fn advise(builder: &mut PlanBuilder, members: &[EtcdHost], release: &Release) {
     if !left.is_empty() {
         builder.plan.advice.push(format!("install etcd {to} on {}, which this leaves out", list(left)));
     }
-    if !release.programs.contains_key("etcdctl") {
+    if members.iter().any(|member| member.facts.service.static_pod().is_some()) {
+        let advice =
+            "set etcd.local.imageTag in kubeadm's ClusterConfiguration, or `kubeadm upgrade` will choose the image";
+        builder.plan.advice.push(advice.to_owned());
+    }
+    if release.image.is_none() && !release.programs.contains_key("etcdctl") {
         builder.plan.advice.push(format!("install the tools of etcd {to} too, since a restore uses the hosts' own"));
     }
 }
@@ -128,18 +156,32 @@ fn switch(
     let (installed, to) = (target.facts.service.version, release.version);
     let programs = programs(target, release).into_keys().collect_vec();
     builder.stage("");
-    let edits = builder.edit(target, "fit the settings to the new version", |service| {
+    let mut edits = builder.edit(target, "fit the settings to the new version", |service| {
         // The settings were written for the version that ran, whichever is installed by now.
         service.version = from;
         service.prepare_upgrade(to)
     })?;
-    if installed != to {
-        builder.step(target.name(), Action::Switch { programs: programs.clone(), version: to, from: installed });
-    }
-    if can_go_back && from != to {
+    let mut switch_back = None;
+    let can_be_undone = match &release.image {
+        Some(image) => {
+            let changed = builder.edit(target, "run the new image", |service| service.set_image(image))?;
+            // If an interrupted run changed the image, the old one's name is no longer known.
+            edits.extend(changed.iter().cloned());
+            !changed.is_empty()
+        }
+        None => {
+            if installed != to {
+                builder
+                    .step(target.name(), Action::Switch { programs: programs.clone(), version: to, from: installed });
+            }
+            switch_back = Some(Action::Switch { programs, version: from, from: to });
+            from != to
+        }
+    };
+    if can_go_back && can_be_undone {
         builder.rollback(|builder| {
             builder.stop(target);
-            builder.step(target.name(), Action::Switch { programs, version: from, from: to });
+            switch_back.into_iter().for_each(|action| builder.step(target.name(), action));
             builder.undo(target, &edits);
             bring_up(builder, target);
             builder.finish_host(target);

@@ -3,6 +3,8 @@
 use std::collections::BTreeSet;
 
 use super::Overrides;
+use super::container::Container;
+use super::container_run::{ENGINES, is_flatcar_wrapper};
 use super::host::{File, Host, Process, Unit, absolute, file_name};
 use super::script::Interpreter;
 use super::syntax::spanned::{Span, Spanned};
@@ -11,7 +13,7 @@ use super::syntax::{Variables, Word, env_file};
 
 /// Scripts that run scripts are followed this far.
 const DEEPEST_NESTING: usize = 6;
-const SHELLS: &[&str] = &["ash", "bash", "dash", "ksh", "sh", "zsh"];
+pub const SHELLS: &[&str] = &["ash", "bash", "dash", "ksh", "sh", "zsh"];
 /// Programs that run the command in their arguments.
 const WRAPPERS: &[&str] = &[
     "chpst",
@@ -37,7 +39,6 @@ const WRAPPERS: &[&str] = &[
     "sudo",
     "taskset",
 ];
-const CONTAINER_TOOLS: &[&str] = &["ctr", "docker", "etcd-wrapper", "nerdctl", "podman", "rkt"];
 
 /// The environment that a command inherits.
 #[derive(Clone, Debug, Default)]
@@ -57,8 +58,8 @@ pub struct CommandLine {
     pub written: Option<Span>,
     pub arguments: Vec<Word>,
     pub context: Context,
-    /// The tool that runs it in a container.
-    pub container: Option<String>,
+    /// If there is one, `binary` is its image, and the paths in the arguments are inside it.
+    pub container: Option<Container>,
 }
 
 impl CommandLine {
@@ -68,6 +69,7 @@ impl CommandLine {
             binary: process.binary.clone(),
             arguments: process.arguments.iter().skip(1).map(|argument| Word::untraced(argument)).collect(),
             context: Context { variables, directory: process.directory.clone(), ..Context::default() },
+            container: process.is_contained.then(|| Container::of_process(process.pid)),
             ..Self::default()
         }
     }
@@ -78,6 +80,8 @@ pub struct Walk<'a> {
     pub host: &'a Host,
     pub overrides: &'a Overrides,
     depth: usize,
+    /// While this is set, paths are not the host's.
+    is_in_container: bool,
     /// More than one if a script runs etcd in several branches.
     pub command_lines: Vec<CommandLine>,
     /// The files of variables that were read, or would be if they existed.
@@ -94,6 +98,7 @@ impl<'a> Walk<'a> {
             host,
             overrides,
             depth: 0,
+            is_in_container: false,
             command_lines: vec![],
             env_files: vec![],
             exec_start: None,
@@ -109,7 +114,10 @@ impl<'a> Walk<'a> {
         }
         if let Some(unit) = unit {
             let command = self.read_unit(unit, &mut context);
-            self.command(&command, &context, true);
+            match unit.quadlet_files(self.host).as_slice() {
+                [] => self.command(&command, &context, true),
+                files => self.quadlet(files, &specifiers(unit, self.host), &context),
+            }
         } else if let Some(command) = &self.overrides.start_command {
             self.script(&Spanned::file("etcd_start_command", command), &[], &context);
         }
@@ -120,6 +128,9 @@ impl<'a> Walk<'a> {
     }
 
     pub fn read(&mut self, path: &str) -> Option<Spanned> {
+        if self.is_in_container {
+            return None;
+        }
         if !self.host.files.contains_key(path) && !path.contains(['\0', '\n']) {
             self.unread.insert(path.to_owned());
         }
@@ -127,7 +138,7 @@ impl<'a> Walk<'a> {
     }
 
     fn read_unit(&mut self, unit: &Unit, context: &mut Context) -> Vec<Word> {
-        let specifiers = Specifiers { unit: &unit.name, hostname: &self.host.name, machine_id: &self.host.machine_id };
+        let specifiers = specifiers(unit, self.host);
         let systemd = self.host.systemd;
         let resolve = |words: Vec<Word>| -> Vec<Word> {
             words.into_iter().map(|word| Word { value: specifiers.resolve(&word.value), ..word }).collect()
@@ -140,7 +151,7 @@ impl<'a> Walk<'a> {
             // systemd ignores `.include` in a drop-in.
             let mut include =
                 |name: &str| if path == unit.fragment { self.read(&absolute(directory, name)) } else { None };
-            directives.extend(unit::directives(&file, systemd, &mut include));
+            directives.extend(unit::directives(&file, "[Service]", systemd, &mut include));
         }
         // An empty value resets a list.
         let values = |key: &str| -> Vec<&Spanned> {
@@ -220,8 +231,10 @@ impl<'a> Walk<'a> {
             self.shell(arguments, context);
         } else if WRAPPERS.contains(&name) {
             self.wrapper(name, arguments, context);
-        } else if CONTAINER_TOOLS.contains(&name) {
-            self.container(name, arguments, context);
+        } else if ENGINES.contains(&name) {
+            self.engine_command(program, arguments, context);
+        } else if is_flatcar_wrapper(program.text()) {
+            self.flatcar_wrapper(program, arguments, context);
         } else if let Some(script) = may_be_script.then(|| self.read_script(program, context)).flatten() {
             self.script(&script, arguments, context);
         } else if self.is_etcd(program.text()) {
@@ -312,41 +325,34 @@ impl<'a> Walk<'a> {
         }
     }
 
-    fn container(&mut self, tool: &str, arguments: &[Word], outer: &Context) {
-        let inherits = matches!(tool, "rkt" | "etcd-wrapper");
-        if !inherits && !arguments.iter().any(|word| matches!(word.text(), "run" | "start")) {
-            return;
-        }
-        let mut context = if inherits { outer.clone() } else { Context::default() };
-        let mut image = None;
-        let mut words = arguments.iter();
-        while let (None, Some(word)) = (image, words.next()) {
-            let (option, attached) = match word.text().split_once('=') {
-                Some((option, value)) => (option, Some(value)),
-                None => (word.text(), None),
-            };
-            let mut value = || attached.or_else(|| words.next().map(Word::text)).unwrap_or_default();
-            match option {
-                "--env-file" | "--set-env-file" => self.read_env_file(value().to_owned(), &mut context),
-                "-e" | "--env" | "--set-env" => context.variables.extend(Word::untraced(value()).assignment()),
-                "-v" | "--volume" | "--name" | "-u" | "--user" => drop(value()),
-                _ if !is_option(word) && option.contains("etcd") => image = Some(option),
-                _ => {}
+    /// Follows a container's command. Where that names no program, an image that is named for etcd is taken to run it.
+    pub fn in_container(&mut self, container: Container, command: &[Word], context: &Context) {
+        let found = self.command_lines.len();
+        self.is_in_container = true;
+        match command.split_first() {
+            Some((program, arguments)) if SHELLS.contains(&file_name(program.text())) => self.shell(arguments, context),
+            Some((program, arguments)) if self.is_etcd(program.text()) => {
+                self.command_line(program, arguments, context)
             }
+            Some((program, _)) if !is_option(program) && !program.value.is_unknown() => {}
+            // Its entry point chooses the settings, and itself adds members, removes them and deletes data.
+            _ if container.image.text().contains("bitnami") => {}
+            _ if file_name(container.image.text()).split([':', '@']).next() == Some("etcd") => {
+                self.command_line(&Word::untraced("etcd"), command, context);
+            }
+            _ => {}
         }
-        let tag = || outer.variables.get("ETCD_IMAGE_TAG").map(|tag| format!("etcd:{}", tag.value.text()));
-        let flags = if image.is_some() { words.as_slice() } else { arguments };
-        if let Some(binary) = image.map(str::to_owned).or_else(tag) {
-            let arguments = flags.iter().skip_while(|word| !is_option(word)).cloned().collect();
-            self.command_lines.push(CommandLine {
-                binary,
-                written: None,
-                arguments,
-                context,
-                container: Some(tool.to_owned()),
-            });
+        self.is_in_container = false;
+        for command_line in &mut self.command_lines[found..] {
+            let program = command.first().map(Word::text).filter(|program| file_name(program).starts_with("etcd"));
+            container.image.text().clone_into(&mut command_line.binary);
+            command_line.container = Some(Container { program: program.map(str::to_owned), ..container.clone() });
         }
     }
+}
+
+fn specifiers<'a>(unit: &'a Unit, host: &'a Host) -> Specifiers<'a> {
+    Specifiers { unit: &unit.name, hostname: &host.name, machine_id: &host.machine_id }
 }
 
 fn is_option(word: &Word) -> bool {

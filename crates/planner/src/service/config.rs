@@ -5,11 +5,13 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use quorate_base::error::{Error, Result};
 
-use super::Overrides;
 use super::command_line::{CommandLine, Walk};
+use super::container::Container;
 use super::host::{Host, Unit, absolute};
+use super::inspected::Inspected;
 use super::syntax::spanned::{Span, Spanned};
 use super::syntax::{Variable, Word, yaml};
+use super::{Overrides, manifest};
 
 /// How a host starts etcd, and with which settings.
 #[derive(Clone, Debug, Default)]
@@ -17,7 +19,10 @@ pub struct EtcdConfig {
     /// `None` if no command that runs etcd was found.
     pub command_line: Option<CommandLine>,
     pub flags: Vec<Flag>,
+    /// Its path on the host.
     pub config_file: Option<String>,
+    /// Its path as etcd is given it.
+    pub config_file_argument: Option<String>,
     /// By flag name. An empty value is no value.
     pub settings: BTreeMap<String, String>,
     /// Settings that a script works out at each start, and where.
@@ -42,10 +47,28 @@ impl EtcdConfig {
     pub fn read(host: &Host, unit: Option<&Unit>, overrides: &Overrides) -> Result<Self> {
         let mut walk = Walk::new(host, overrides);
         walk.start(unit);
+        Self::of_walk(walk)
+    }
+
+    pub fn of_manifest(host: &Host, path: &str) -> Result<Self> {
+        let overrides = Overrides::default();
+        let mut walk = Walk::new(host, &overrides);
+        walk.pod(&manifest::parse(path, host.text(path).unwrap_or_default())?);
+        Self::of_walk(walk)
+    }
+
+    pub fn of_inspected(host: &Host, engine: &str, inspected: &Inspected) -> Result<Self> {
+        let overrides = Overrides::default();
+        let mut walk = Walk::new(host, &overrides);
+        walk.inspected(engine, inspected);
+        Self::of_walk(walk)
+    }
+
+    fn of_walk(mut walk: Walk) -> Result<Self> {
         let mut config = Self::default();
         for command_line in std::mem::take(&mut walk.command_lines) {
             let other =
-                std::mem::replace(&mut config, Self::of(command_line, overrides.config_file.clone(), &mut walk)?);
+                std::mem::replace(&mut config, Self::of(command_line, walk.overrides.config_file.clone(), &mut walk)?);
             config.mark_differences_computed(other);
         }
         Ok(Self { env_files: walk.env_files, exec_start: walk.exec_start, unread: walk.unread, ..config })
@@ -72,8 +95,14 @@ impl EtcdConfig {
             config.set(&flag.key, &flag.value, &flag.written);
         }
         config.flags = flags;
-        if let Some(path) = config_file.or_else(|| config.settings.get("config-file").cloned()) {
-            let path = absolute(&command_line.context.directory, &path);
+        let on_host = |path: &String| {
+            let path = absolute(&command_line.context.directory, path);
+            let Some(container) = &command_line.container else { return path };
+            container.locate(&path)
+        };
+        let given = config_file.map(|path| absolute(&command_line.context.directory, &path));
+        if let Some(path) = given.or_else(|| config.settings.get("config-file").map(on_host)) {
+            config.config_file_argument = config.settings.get("config-file").cloned();
             let file = walk.read(&path).unwrap_or_default();
             config.settings = yaml::read(file.text()).map_err(|error| Error::input(error).within(&path))?;
             config.computed.retain(|key, _| key == "config-file");
@@ -155,6 +184,15 @@ impl EtcdConfig {
     pub fn is_proxy(&self) -> bool {
         let first = self.command_line.as_ref().and_then(|command_line| command_line.arguments.first());
         first.is_some_and(|word| matches!(word.text(), "gateway" | "grpc-proxy"))
+    }
+
+    pub fn container(&self) -> Option<&Container> {
+        self.command_line.as_ref()?.container.as_ref()
+    }
+
+    /// The data directory as etcd itself sees it.
+    pub fn data_dir(&self) -> String {
+        absolute(self.directory(), &super::data_dir(self.get("data-dir"), self.get("name")))
     }
 
     pub fn directory(&self) -> &str {

@@ -34,6 +34,13 @@ impl Service {
     }
 
     pub(super) fn change(&mut self, key: &str, value: Option<&str>) -> Result<()> {
+        if self.get(key) != value {
+            self.check_managed()?;
+        }
+        self.edit_setting(key, value)
+    }
+
+    pub(super) fn edit_setting(&mut self, key: &str, value: Option<&str>) -> Result<()> {
         if self.get(key) == value && !self.config.computed.contains_key(key) {
             return Ok(());
         }
@@ -48,7 +55,7 @@ impl Service {
             (None, None) => self.without_setting(key),
         };
         *self = changed.ok_or_else(|| self.cannot_change(key, value))?;
-        Ok(())
+        if key == "advertise-client-urls" { self.update_annotation() } else { Ok(()) }
     }
 
     fn check_changeable(&self, key: &str) -> Result<()> {
@@ -153,6 +160,7 @@ impl Service {
                 && next.config.computed.keys().eq(self.config.computed.keys())
                 && next.config.opaque.is_some() == self.config.opaque.is_some()
                 && binary(next) == binary(self)
+                && next.container().zip(self.container()).is_none_or(|(next, old)| next.is_run_as(old))
                 && next.conflicts().iter().all(|conflict| conflicts.contains(conflict))
         };
         let mut results = candidates.into_iter().filter_map(|(path, text)| self.with_file(&path, &text).ok());
@@ -169,15 +177,19 @@ impl Service {
         Style::of(self.host.text(&span.file).map_or("", |text| &text[span.range.clone()]), in_unit)
     }
 
-    fn replace(&self, span: &Span, replacement: &str) -> Option<Candidate> {
+    pub(super) fn replace(&self, span: &Span, replacement: &str) -> Option<Candidate> {
         Some((span.file.to_string(), text::splice(self.editable(&span.file)?, span.range.clone(), replacement)))
     }
 
     fn removal(&self, span: Option<&Span>) -> Vec<Candidate> {
-        let remove = |span: &Span| {
-            Some((span.file.to_string(), text::remove_word(self.editable(&span.file)?, span.range.clone())))
+        let Some((span, file)) = span.and_then(|span| Some((span, self.editable(&span.file)?))) else {
+            return Vec::new();
         };
-        span.and_then(remove).into_iter().collect()
+        // The word may have to take its `-e` with it, or the comma that joins it to a list.
+        let before = file[..span.range.start].trim_end_matches([' ', '\t', '\r', '\n']);
+        let starts = ["-e", "--env", ","].into_iter().filter_map(|lead| before.strip_suffix(lead)).map(str::len);
+        let without = |start| (span.file.to_string(), text::remove_word(file, start..span.range.end));
+        starts.filter(|_| self.container().is_some()).chain([span.range.start]).map(without).collect()
     }
 
     /// Ways to change the definition that counts: just its value, or else all of it.
@@ -213,11 +225,22 @@ impl Service {
             let lines = Style::default().spell(&variable, value);
             candidates.extend(lines.iter().map(|line| (path.clone(), text::append(file, line))));
         }
+        if let Some(image) = self.container().filter(|container| container.takes_options) {
+            candidates.extend(image.image.written.iter().flat_map(|image| self.option_before(image, &variable, value)));
+        }
         if let Some(program) = self.config.command_line.as_ref().and_then(|command_line| command_line.written.as_ref())
         {
             candidates.extend(self.beside(program, &flag, value));
         }
         candidates
+    }
+
+    /// Ways to write `-e name=value` as the last option of a `run` command.
+    fn option_before(&self, image: &Span, name: &str, value: &str) -> Vec<Candidate> {
+        let Some(file) = self.editable(&image.file) else { return Vec::new() };
+        let (start, words) = (image.range.start, self.style(image).spell(name, value));
+        let with = |word| text::splice(file, start..start, &format!("-e {word}{}", text::gap_before(file, start)));
+        words.iter().map(|word| (image.file.to_string(), with(word))).collect()
     }
 
     /// Ways to write `name=value` after a neighbouring word, in the same style.
@@ -227,6 +250,14 @@ impl Service {
         let lead = text::own_line_lead(file, range);
         let gap = Some(text::gap_before(file, range.start)).filter(|gap| gap.contains('\n')).unwrap_or(" ");
         let mut edited = Vec::new();
+        if self.static_pod().is_some() && lead.is_none_or(|lead| lead.trim() != "-") {
+            // The list is in brackets, or the neighbour has a comment after it.
+            let word = serde_json::Value::from(format!("{name}={value}"));
+            let dash = &file[text::line_start(file, range.start)..range.start];
+            edited.push(text::insert_lines(file, text::next_line(file, range.end), &format!("{dash}{word}")));
+            edited.retain(|_| dash.trim() == "-");
+            edited.push(text::splice(file, range.end..range.end, &format!(", {word}")));
+        }
         for word in self.style(neighbour).spell(name, value) {
             let line =
                 |lead: &str| text::insert_lines(file, text::next_line(file, range.end), &format!("{lead}{word}"));
@@ -237,7 +268,7 @@ impl Service {
         edited.into_iter().map(|text| (neighbour.file.to_string(), text)).collect()
     }
 
-    fn drop_in(&self, lines: &str) -> Option<Candidate> {
+    pub(super) fn drop_in(&self, lines: &str) -> Option<Candidate> {
         let path = self.unit.as_ref()?.own_file(SETTINGS_DROP_IN);
         let fresh = "# Written by quorate, so that the package's unit stays as it is.\n[Service]\n";
         let text = text::append(self.host.text(&path).unwrap_or(fresh), lines);
@@ -252,6 +283,8 @@ impl Service {
     /// The same service with a vendor's `ExecStart=` copied to a drop-in, where it can be edited.
     fn with_own_exec_start(&self) -> Option<Self> {
         let span = self.config.exec_start.as_ref().filter(|span| self.editable(&span.file).is_none())?;
+        // A copy of a generated command would hide every later change to the Quadlet file.
+        self.unit.as_ref().filter(|unit| unit.quadlet_files(&self.host).is_empty())?;
         let command = &self.host.text(&span.file)?[span.range.clone()];
         let (path, text) = self.drop_in(&format!("ExecStart=\nExecStart={command}"))?;
         self.with_file(&path, &text).ok()

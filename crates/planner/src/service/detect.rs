@@ -5,29 +5,37 @@ use std::sync::Arc;
 
 use itertools::Itertools;
 use quorate_base::error::{Error, Result};
+use quorate_base::quote::quote;
 
-use super::command_line::CommandLine;
+use super::command_line::{CommandLine, SHELLS};
 use super::config::EtcdConfig;
-use super::host::{File, Process, Unit, absolute};
+use super::container::{UNREACHABLE, version_of_image};
+use super::host::{File, Process, Unit, file_name};
 use super::probe_output::ProbeOutput;
-use super::syntax::Word;
-use super::{Overrides, RunState, Service, Supervisor};
+use super::{Live, Overrides, RunState, Service, Supervisor};
 use crate::member::Url;
 use crate::version::Version;
 
-const STATIC_POD: &str = "/etc/kubernetes/manifests/etcd.yaml";
+/// What k3s and RKE2 have had for years. It only picks the API with which etcd is asked for its real version.
+const ASSUMED_VERSION: Version = Version::new(3, 5, 0);
 /// How each kind of container shows in a process's control group.
-const CONTAINER_GROUPS: &[(&str, &str)] =
-    &[("kubepods", "a Kubernetes pod"), ("docker", "docker"), ("libpod", "podman"), ("machine-rkt", "rkt")];
+const CONTAINER_GROUPS: &[(&str, &str)] = &[
+    ("kubepods", "a Kubernetes pod"),
+    ("docker", "a docker container"),
+    ("libpod", "a podman container"),
+    ("machine-rkt", "a rkt pod"),
+];
 
 /// A process with its settings.
-type Live<'a> = (&'a Process, EtcdConfig);
+type Running<'a> = (&'a Process, EtcdConfig);
 
 pub struct Detector<'a> {
     pub probed: &'a ProbeOutput,
     pub overrides: &'a Overrides,
     /// Files that the result depends on. Until they are fetched the result means nothing, even if it is an error.
     pub unread: BTreeSet<String>,
+    /// Likewise, scripts whose records it depends on.
+    pub scripts: Vec<String>,
 }
 
 impl<'a> Detector<'a> {
@@ -38,30 +46,63 @@ impl<'a> Detector<'a> {
                 let config = self.config(None)?;
                 self.service(Supervisor::Commands { start: start.clone(), stop: stop.clone() }, None, config)
             }
-            (.., Some((unit, config))) => {
-                self.service(Supervisor::Systemd { unit: unit.name.clone() }, Some(unit), config)
-            }
-            (.., None) => match self.static_pod()? {
-                Some(config) => self.service(Supervisor::Unmanaged, None, config),
-                None if processes.is_empty() => return Ok(None),
+            (.., unit) => match self.supervised(unit)? {
+                Some(service) => service,
+                None if processes.is_empty() => return self.check_not_masked().map(|()| None),
                 None => self.service(Supervisor::Unmanaged, None, EtcdConfig::default()),
             },
         };
         let live = find_process(&service, &processes)?.map(|index| processes.swap_remove(index));
         let pid = live.as_ref().map(|(process, _)| process.pid);
-        if let Some((process, config)) = live {
-            self.attach(&mut service, process, config);
-        }
-        if let Some(tool) = service.config.command_line.as_ref().and_then(|command_line| command_line.container.clone())
-        {
-            service.supervisor = Supervisor::Container { description: tool };
+        match live {
+            Some((process, config)) => self.attach(&mut service, process, config),
+            // The unit's process is only the engine's client.
+            None if service.container().is_some() && service.unit.as_deref().is_some_and(Unit::is_supervising) => {
+                service.state = RunState::Restarting
+            }
+            None => {}
         }
         check_data_dir_is_known(&service)?;
         check_data_dir_override(&service)?;
         self.infer_user(&mut service);
-        service.version = self.version(&service, pid)?;
+        match (self.version(&service, pid), &service.supervisor) {
+            (Err(_), Supervisor::Distribution(_) | Supervisor::Container { .. }) => {
+                (service.version, service.is_version_assumed) = (ASSUMED_VERSION, true);
+            }
+            (version, _) => service.version = version?,
+        }
         service.guarded = service.finds_guard();
         Ok(Some(service))
+    }
+
+    /// A unit that works comes first. Any other may only be what a package left beside a pod or a container.
+    fn supervised(&mut self, unit: Option<(&Unit, EtcdConfig)>) -> Result<Option<Service>> {
+        let is_idle = unit.as_ref().is_none_or(|(unit, _)| unit.is_idle());
+        let is_active = unit.as_ref().is_some_and(|(unit, _)| unit.property("ActiveState") == "active");
+        let is_followed = unit.as_ref().is_some_and(|(_, config)| config.command_line.is_some());
+        let has_server = self.probed.distribution.as_ref().is_some_and(|distribution| distribution.pid.is_some());
+        let has_kubelet = self.probed.kubelet.as_ref().is_some_and(|kubelet| kubelet.is_installed);
+        let mut other = None;
+        if is_idle || (!is_active && has_server) {
+            other = self.distribution()?;
+        }
+        if other.is_none() && (is_idle || (!is_active && has_kubelet)) {
+            other = self.static_pod()?;
+        }
+        // A unit may only start a container that already exists.
+        if other.is_none() && (!is_followed || (is_idle && !self.probed.processes.is_empty())) {
+            other = self.engines_container()?;
+        }
+        let under_unit = |(unit, config): (&Unit, _)| {
+            self.service(Supervisor::Systemd { unit: unit.name.clone() }, Some(unit), config)
+        };
+        Ok(other.or_else(|| unit.map(under_unit)))
+    }
+
+    fn check_not_masked(&self) -> Result<()> {
+        let Some(Unit { name, .. }) = self.probed.units.iter().find(|unit| unit.is_masked()) else { return Ok(()) };
+        Err(Error::input(format!("{name} is masked"))
+            .hint(format!("run `systemctl unmask {name}` there, or leave the host out of the group `etcd`")))
     }
 
     fn config(&mut self, unit: Option<&Unit>) -> Result<EtcdConfig> {
@@ -70,9 +111,10 @@ impl<'a> Detector<'a> {
         Ok(config)
     }
 
-    fn processes(&mut self) -> Vec<Live<'a>> {
+    fn processes(&mut self) -> Vec<Running<'a>> {
         let mut processes = Vec::new();
-        for process in &self.probed.processes {
+        // A wrapper script that is named etcd gives that name to its shell.
+        for process in self.probed.processes.iter().filter(|process| !SHELLS.contains(&file_name(&process.binary))) {
             if let Ok(mut config) = EtcdConfig::of_command_line(CommandLine::of_process(process), &self.probed.host) {
                 self.unread.append(&mut config.unread);
                 processes.push((process, config));
@@ -82,12 +124,7 @@ impl<'a> Detector<'a> {
     }
 
     fn unit(&mut self) -> Result<Option<(&'a Unit, EtcdConfig)>> {
-        let (masked, units): (Vec<&Unit>, Vec<&Unit>) = self
-            .probed
-            .units
-            .iter()
-            .unique_by(|unit| &unit.name)
-            .partition(|unit| unit.property("LoadState") == "masked");
+        let units = self.probed.units.iter().unique_by(|unit| &unit.name).filter(|unit| !unit.is_masked());
         let mut servers = Vec::new();
         for unit in units {
             let config = self.config(Some(unit))?;
@@ -111,42 +148,27 @@ impl<'a> Detector<'a> {
             let names = servers.iter().map(|(unit, _)| &unit.name).join(", ");
             return Err(Error::input(format!("several units run etcd: {names}")).hint("choose one with --unit"));
         }
-        match (servers.pop(), masked.first(), &self.overrides.unit) {
-            (None, Some(unit), _) if self.probed.processes.is_empty() => {
-                let hint =
-                    format!("run `systemctl unmask {}` there, or leave the host out of the group `etcd`", unit.name);
-                Err(Error::input(format!("{} is masked", unit.name)).hint(hint))
-            }
-            (None, _, Some(unit)) if self.overrides.start_command.is_none() && !self.probed.processes.is_empty() => {
+        match (servers.pop(), &self.overrides.unit) {
+            (None, Some(unit)) if self.overrides.start_command.is_none() && !self.probed.processes.is_empty() => {
                 Err(Error::input(format!("etcd runs here, but there is no unit {unit}")).hint("check --unit"))
             }
             (server, ..) => Ok(server),
         }
     }
 
-    fn static_pod(&self) -> Result<Option<EtcdConfig>> {
-        let Some(manifest) = self.probed.host.text(STATIC_POD).filter(|_| self.overrides.unit.is_none()) else {
-            return Ok(None);
-        };
-        let pod: serde_yaml::Value =
-            serde_yaml::from_str(manifest).map_err(|error| Error::input(error).within(STATIC_POD))?;
-        let container = &pod["spec"]["containers"][0];
-        let words = ["command", "args"].into_iter().filter_map(|key| container[key].as_sequence()).flatten();
-        let command_line = CommandLine {
-            binary: container["image"].as_str().unwrap_or_default().to_owned(),
-            arguments: words.filter_map(|word| word.as_str()).skip(1).map(Word::untraced).collect(),
-            container: Some(format!("the static pod {STATIC_POD}")),
-            ..CommandLine::default()
-        };
-        EtcdConfig::of_command_line(command_line, &self.probed.host).map(Some)
-    }
-
-    fn service(&self, supervisor: Supervisor, unit: Option<&Unit>, config: EtcdConfig) -> Service {
+    pub(super) fn service(&self, supervisor: Supervisor, unit: Option<&Unit>, config: EtcdConfig) -> Service {
         let command_line = config.command_line.as_ref();
         let configured_user = self.overrides.user.clone().or_else(|| command_line?.context.user.clone());
         let unit_user = unit.map(|unit| Some(unit.property("User")).filter(|user| !user.is_empty()).unwrap_or("root"));
         let user = configured_user.unwrap_or_else(|| unit_user.unwrap_or(&self.probed.login).to_owned());
         let groups = unit.filter(|_| unit_user == Some(&user)).map(|unit| [unit.property("Group"), &unit.group]);
+        let group = groups.into_iter().flatten().find(|group| !group.is_empty()).unwrap_or_default().to_owned();
+        // In a container it is not the unit's user, and `etcd_user` may be another tool's variable.
+        let (user, group) = match config.container().map(|container| container.user) {
+            None => (user, group),
+            Some(None | Some((0, _))) => ("root".to_owned(), String::new()),
+            Some(Some((user, group))) => (user.to_string(), group.to_string()),
+        };
         Service {
             supervisor,
             state: unit.map_or(RunState::Stopped, |unit| RunState::parse(&unit.properties)),
@@ -158,7 +180,8 @@ impl<'a> Detector<'a> {
                 .or(self.overrides.binary.clone())
                 .unwrap_or_default(),
             version: Version::new(0, 0, 0),
-            group: groups.into_iter().flatten().find(|group| !group.is_empty()).unwrap_or_default().to_owned(),
+            is_version_assumed: false,
+            group,
             user,
             guarded: false,
             dependents: unit.map(|unit| unit.dependents.clone()).unwrap_or_default(),
@@ -171,10 +194,13 @@ impl<'a> Detector<'a> {
     }
 
     /// Lets the live process fill in what the configuration leaves open.
-    fn attach(&self, service: &mut Service, process: &Process, config: EtcdConfig) {
-        let is_in_container =
-            service.config.command_line.as_ref().is_some_and(|command_line| command_line.container.is_some());
-        if !service.state.is_up() || service.unit.is_none() {
+    fn attach(&self, service: &mut Service, process: &Process, mut config: EtcdConfig) {
+        if let Some(command_line) = config.command_line.as_mut().filter(|_| belongs_to_unit(service, process)) {
+            // A unit may give etcd a root directory of its own, as a snap does, and still manage it directly.
+            command_line.container.take_if(|_| service.config.container().is_none());
+        }
+        let is_in_container = service.config.container().is_some();
+        if !service.state.is_up() || service.unit.is_none() || is_in_container {
             service.state = RunState::Running { pid: process.pid };
             // The unit is down, so someone started this by hand.
             if service.unit.is_some() && !is_in_container && !belongs_to_unit(service, process) {
@@ -183,15 +209,17 @@ impl<'a> Detector<'a> {
         }
         let container = CONTAINER_GROUPS.iter().find(|(mark, _)| process.cgroup.contains(mark));
         if let (Supervisor::Unmanaged, Some((_, description))) = (&service.supervisor, container) {
-            service.supervisor = Supervisor::Container { description: (*description).to_owned() };
+            service.supervisor =
+                Supervisor::Container { description: (*description).to_owned(), compose_project: None };
         }
         if !service.binary.starts_with('/') && !is_in_container {
             service.binary.clone_from(&process.binary);
         }
-        if self.overrides.user.is_none() && (service.unit.is_none() || service.config.command_line.is_none()) {
+        let is_open = service.unit.is_none() || service.config.command_line.is_none();
+        if is_in_container || (self.overrides.user.is_none() && is_open) {
             (service.user, service.group) = (process.user.clone(), process.group.clone());
         }
-        service.live = Some(Arc::new(config));
+        service.live = Some(Arc::new(Live { config, address: process.address }));
     }
 
     /// With no unit, process or inventory variable to name the user, the owner of the data directory is the best
@@ -199,7 +227,11 @@ impl<'a> Detector<'a> {
     fn infer_user(&mut self, service: &mut Service) {
         let is_named =
             service.config.command_line.as_ref().is_some_and(|command_line| command_line.context.user.is_some());
-        if service.unit.is_some() || service.live.is_some() || self.overrides.user.is_some() || is_named {
+        let is_known = match service.container() {
+            Some(container) => container.user.is_some(),
+            None => service.unit.is_some() || self.overrides.user.is_some() || is_named,
+        };
+        if is_known || service.live.is_some() {
             return;
         }
         match self.probed.host.files.get(&service.data_dir()) {
@@ -209,8 +241,11 @@ impl<'a> Detector<'a> {
         }
     }
 
-    /// The version of the binary that the next start would run, or else of the process, or else of the image.
+    /// The version of the image or binary that the next start would run, or else of the process.
     fn version(&mut self, service: &Service, pid: Option<u32>) -> Result<Version> {
+        if let Some(version) = service.image().and_then(version_of_image) {
+            return Ok(version);
+        }
         let is_on_host = service.binary.starts_with('/') && service.check_managed().is_ok();
         let programs =
             is_on_host.then(|| service.binary.clone()).into_iter().chain(pid.map(|pid| format!("/proc/{pid}/exe")));
@@ -221,10 +256,23 @@ impl<'a> Detector<'a> {
                 None => drop(self.unread.insert(program)),
             }
         }
-        service.binary.rsplit(':').next().and_then(|tag| tag.parse().ok()).ok_or_else(|| {
-            Error::input(format!("cannot tell the version of etcd: `{} --version` gives none", service.binary))
-                .hint("install etcd there, or set `etcd_binary` for this host in the inventory")
-        })
+        if let Some(image) = service.image().filter(|_| service.check_managed().is_ok() && self.unread.is_empty()) {
+            // A tag such as `latest` says nothing, so the image itself is asked.
+            let question = format!("image:{image}");
+            match self.probed.host.files.get(&question) {
+                Some(File::Program(Some(version))) => return Ok(*version),
+                Some(_) => {
+                    return Err(Error::input(format!("cannot tell the version of etcd in the image {image}"))
+                        .hint("pull the image there, or name it by a tag with its version"));
+                }
+                None => {
+                    let run = service.runtime_script().call("exec_program", &[&*service.program("etcd"), "--version"]);
+                    self.scripts.push(format!("say program {} \"$(\n{}\n)\"\n", quote(&question), run.finish()));
+                }
+            }
+        }
+        Err(Error::input(format!("cannot tell the version of etcd: `{} --version` gives none", service.binary))
+            .hint("install etcd there, or set `etcd_binary` for this host in the inventory"))
     }
 }
 
@@ -243,16 +291,25 @@ fn belongs_to_unit(service: &Service, process: &Process) -> bool {
 }
 
 /// The process in the service's unit, or else the one that uses its data directory.
-fn find_process(service: &Service, processes: &[Live]) -> Result<Option<usize>> {
+fn find_process(service: &Service, processes: &[Running]) -> Result<Option<usize>> {
     if let Some(index) = processes.iter().position(|(process, _)| belongs_to_unit(service, process)) {
         return Ok(Some(index));
     }
     let mut servers = processes.iter().enumerate().filter(|(_, (_, config))| !config.is_proxy());
-    if check_data_dir_is_known(service).is_ok() {
-        let data_dir = |config: &EtcdConfig| {
-            absolute(config.directory(), &super::data_dir(config.get("data-dir"), config.get("name")))
+    if check_data_dir_is_known(service).is_ok() || service.config.container().is_some() {
+        let wanted = if service.container().is_some() { service.config.data_dir() } else { service.data_dir() };
+        // Containers with different volumes may use the same path inside.
+        let is_same = |key: &str, config: &EtcdConfig| {
+            service.config.computed.contains_key(key) || config.get(key) == service.get(key)
         };
-        return Ok(servers.find(|(_, (_, config))| data_dir(config) == service.data_dir()).map(|(index, _)| index));
+        let has_same_url = |config| {
+            service.get("initial-advertise-peer-urls").is_some() && is_same("initial-advertise-peer-urls", config)
+        };
+        let is_ours = |config| {
+            EtcdConfig::data_dir(config) == wanted
+                && (service.container().is_none() || is_same("name", config) || has_same_url(config))
+        };
+        return Ok(servers.find(|(_, (_, config))| is_ours(config)).map(|(index, _)| index));
     }
     match (servers.next(), servers.next()) {
         _ if service.unit.is_some() => Ok(None),
@@ -278,6 +335,13 @@ fn check_data_dir_is_known(service: &Service) -> Result<()> {
     }
     if let Some(path) = config.config_file.as_ref().filter(|path| service.host.text(path).is_none()) {
         return Err(Error::input(format!("etcd's configuration file {path} does not exist")));
+    }
+    if service.data_dir().starts_with(UNREACHABLE) {
+        return Err(Error::input(format!(
+            "etcd's data directory, {}, is on no volume that could be found",
+            config.data_dir()
+        ))
+        .hint("start the container; or mount a directory of the host there, by a path that is written out"));
     }
     let name = if config.get("data-dir").is_none() { "name" } else { "data-dir" };
     let computed = ["data-dir", "wal-dir", "config-file", name].into_iter().find_map(|key| config.computed.get(key));

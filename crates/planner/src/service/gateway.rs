@@ -46,6 +46,9 @@ impl Service {
         let Some(unit) = self.unit.clone() else {
             return Err(Error::refused("a gateway needs systemd").hint("keep this host a member"));
         };
+        if self.image().is_some() {
+            return Err(Error::refused("a gateway needs etcd's binary on the host").hint("keep this host a member"));
+        }
         if !self.version.has_v3_api() {
             return Err(Error::refused(format!("etcd {} has no gateway", self.version)).hint("upgrade to etcd 3 first"));
         }

@@ -60,7 +60,7 @@ impl Service {
     /// Whether the guard is on the host, loaded, and watching the right directory.
     pub(super) fn finds_guard(&self) -> bool {
         let Some(unit) = &self.unit else {
-            return matches!(self.supervisor, Supervisor::Commands { .. })
+            return matches!(self.supervisor, Supervisor::Commands { .. } | Supervisor::Kubelet(_))
                 && self.get("initial-cluster-state") == Some("existing")
                 && self.get("initial-cluster") == Some(&self.lone_peer_list());
         };
@@ -70,7 +70,7 @@ impl Service {
             && unit.property("DropInPaths").contains(GUARD_DROP_IN)
     }
 
-    fn lone_peer_list(&self) -> String {
+    pub(super) fn lone_peer_list(&self) -> String {
         let urls = self.get("initial-advertise-peer-urls").unwrap_or("http://localhost:2380");
         let entries = urls.split(',').filter(|url| !url.is_empty()).map(|url| format!("{}={url}", self.name()));
         entries.collect::<Vec<_>>().join(",")

@@ -1,6 +1,7 @@
 //! Holds the files, units and processes that the probe found on a host, before any of them is interpreted.
 
 use std::collections::BTreeMap;
+use std::net::IpAddr;
 use std::sync::Arc;
 
 use super::syntax::spanned::Span;
@@ -97,17 +98,36 @@ impl Unit {
         std::iter::once(&self.fragment).chain(by_name.into_values()).cloned().collect()
     }
 
+    /// The Quadlet file that podman generated the unit from, and then its drop-ins. Empty for any other unit.
+    pub fn quadlet_files(&self, host: &Host) -> Vec<String> {
+        let source = self.property("SourcePath");
+        let is_its =
+            |path: &&String| path.strip_prefix(source).is_some_and(|rest| rest.is_empty() || rest.starts_with(".d/"));
+        host.files.keys().filter(|path| source.ends_with(".container") && is_its(path)).cloned().collect()
+    }
+
     /// Any other `.service` file that holds a setting was read through `.include`.
     pub fn has_file(&self, path: &str) -> bool {
         path == self.fragment
             || path.ends_with(".service")
+            || path.ends_with(".container")
+            || path.contains(".container.d/")
             || path.ends_with(SETTINGS_DROP_IN)
             || self.drop_ins.iter().any(|known| known == path)
     }
 
+    pub fn is_masked(&self) -> bool {
+        self.property("LoadState") == "masked"
+    }
+
+    /// Whether systemd counts it as started, whether or not it has a process.
+    pub fn is_supervising(&self) -> bool {
+        !matches!(self.property("ActiveState"), "inactive" | "failed")
+    }
+
     /// Whether it is neither running nor set to start at boot.
     pub fn is_idle(&self) -> bool {
-        self.property("UnitFileState") == "disabled" && matches!(self.property("ActiveState"), "inactive" | "failed")
+        self.property("UnitFileState") == "disabled" && !self.is_supervising()
     }
 
     /// Whether the file must not be edited: a package or a generator would undo that, or other instances share it.
@@ -132,6 +152,10 @@ pub struct Process {
     pub user: String,
     pub group: String,
     pub cgroup: String,
+    /// Whether it has a root directory of its own.
+    pub is_contained: bool,
+    /// Its address, if it has a network of its own.
+    pub address: Option<IpAddr>,
 }
 
 pub fn file_name(path: &str) -> &str {

@@ -2,40 +2,57 @@
 //!
 //! [`probe`] fetches the files and processes that matter. Everything after that is pure: a [`Service`] reads
 //! those files as systemd, the shell and etcd would, and answers with settings, file edits and shell scripts.
+//!
+//! A service has three parts, which combine freely. Its [`Supervisor`] starts and stops it (`control.rs`). Its settings
+//! come from a command line, a pod's manifest or an inspected container (`config.rs`). Its runtime is a binary or an
+//! image (`runtime.rs`).
 
 mod command_line;
 mod config;
 mod configure;
+mod container;
+mod container_run;
 mod control;
 mod detect;
+mod detect_container;
+mod distribution;
 mod edit;
 mod gateway;
 mod guard;
 mod host;
+mod inspected;
+mod manifest;
 mod overrides;
 mod probe;
 mod probe_output;
+mod quadlet;
 mod quoting;
 mod render;
+mod runtime;
 mod script;
 mod start_script;
+mod static_pod;
 mod syntax;
 #[cfg(test)]
 mod tests;
 mod text;
 mod upgrade;
 
+use std::net::IpAddr;
 use std::sync::Arc;
 
 use itertools::Itertools;
 
-pub use control::RunState;
+pub use container::version_of_image;
+pub use control::{Dependency, RunState};
+pub use distribution::Distribution;
 pub use edit::FileEdit;
 use host::{Host, Unit, absolute};
 pub use overrides::{Overrides, Templates};
-pub use probe::probe;
+pub use probe::{Found, probe};
 use quorate_base::error::{Error, Result};
 pub use render::Format;
+pub use static_pod::{Kubelet, StaticPod};
 
 use crate::version::Version;
 use config::EtcdConfig;
@@ -54,9 +71,12 @@ pub enum Supervisor {
         start: String,
         stop: String,
     },
-    /// `description` completes "etcd runs in a container, under ...".
+    Kubelet(Box<StaticPod>),
+    Distribution(Distribution),
+    /// A container engine, or a tool above one. `description` completes "etcd runs in ...".
     Container {
         description: String,
+        compose_project: Option<String>,
     },
     /// A process that no known supervisor would start again.
     Unmanaged,
@@ -69,8 +89,11 @@ pub struct Service {
     pub state: RunState,
     /// Whether it starts at boot, as far as can be told.
     pub enabled: bool,
+    /// The program's path, or else the image.
     pub binary: String,
     pub version: Version,
+    /// True if nothing on the host names the version, so that only etcd's answer can.
+    pub is_version_assumed: bool,
     pub user: String,
     /// Empty for the user's own group, where its name is not known.
     pub group: String,
@@ -83,8 +106,16 @@ pub struct Service {
     overrides: Arc<Overrides>,
     /// What the files say.
     config: Arc<EtcdConfig>,
-    /// What the process was started with.
-    live: Option<Arc<EtcdConfig>>,
+    live: Option<Arc<Live>>,
+}
+
+/// The running process.
+#[derive(Debug)]
+struct Live {
+    /// What it was started with.
+    config: EtcdConfig,
+    /// Its address, if it has a network of its own.
+    address: Option<IpAddr>,
 }
 
 impl Service {
@@ -97,7 +128,7 @@ impl Service {
         let is_computed = computed.contains_key(key) && key != "initial-cluster-state";
         let is_hidden = command_line.is_none() || opaque.is_some() || computed.contains_key("config-file");
         match &self.live {
-            Some(live) if is_computed || is_hidden => live.get(key).or(configured),
+            Some(live) if is_computed || is_hidden => live.config.get(key).or(configured),
             _ => configured,
         }
     }
@@ -123,17 +154,18 @@ impl Service {
     }
 
     pub fn data_dir(&self) -> String {
-        self.resolve(&data_dir(self.overrides.data_dir.as_deref().or_else(|| self.get("data-dir")), self.get("name")))
+        match &self.overrides.data_dir {
+            Some(path) => self.absolute(path),
+            None => self.resolve(&data_dir(self.get("data-dir"), self.get("name"))),
+        }
+    }
+
+    pub fn config_file(&self) -> Option<&str> {
+        self.config.config_file.as_deref()
     }
 
     pub fn wal_dir(&self) -> String {
         self.get("wal-dir").map_or_else(|| absolute(&self.data_dir(), "member/wal"), |path| self.resolve(path))
-    }
-
-    /// A path from the settings, as seen from etcd's working directory.
-    pub fn resolve(&self, path: &str) -> String {
-        let is_known = self.config.command_line.is_some() && !self.config.directory().contains('\0');
-        absolute(self.live.as_ref().filter(|_| !is_known).unwrap_or(&self.config).directory(), path)
     }
 
     /// Settings given as both flag and variable. etcd refuses those from 3.4. Before that they count only if the
@@ -150,7 +182,7 @@ impl Service {
 
     /// Whether "running" means that etcd has told systemd that it is ready.
     pub fn reports_readiness(&self) -> bool {
-        self.unit.as_ref().is_some_and(|unit| unit.property("Type") == "notify")
+        self.container().is_none() && self.unit.as_ref().is_some_and(|unit| unit.property("Type") == "notify")
     }
 
     /// The settings in which the next start would differ from the running process.
@@ -169,11 +201,13 @@ impl Service {
     /// Refuses a service that quorate can read but not change.
     pub fn check_managed(&self) -> Result<()> {
         match &self.supervisor {
-            Supervisor::Systemd { .. } | Supervisor::Commands { .. } => Ok(()),
-            Supervisor::Container { description } => Err(Error::refused(format!(
-                "etcd runs in a container, under {description}, which quorate does not change"
+            Supervisor::Systemd { .. } | Supervisor::Commands { .. } => detect_container::check_container(self),
+            Supervisor::Kubelet(pod) => pod.check_managed().and(detect_container::check_container(self)),
+            Supervisor::Distribution(distribution) => Err(distribution.refusal()),
+            Supervisor::Container { description, .. } => Err(Error::refused(format!(
+                "etcd runs in {description}, whose settings cannot be changed without creating it again"
             ))
-            .hint("make the change with the tool that deployed it")),
+            .hint("make the change with the tool that deployed it, or run the container from a systemd unit")),
             Supervisor::Unmanaged => Err(Error::refused(
                 "etcd runs outside any unit, so quorate could not start it again",
             )
@@ -182,14 +216,17 @@ impl Service {
     }
 
     fn live(&self) -> Option<&EtcdConfig> {
-        self.live.as_deref().filter(|_| self.state.is_up())
+        self.live.as_ref().map(|live| &live.config).filter(|_| self.state.is_up())
     }
 
     /// The service as it would be with one file changed.
     fn with_file(&self, path: &str, text: &str) -> Result<Self> {
         let mut next = self.clone();
         Arc::make_mut(&mut next.host).write(path, Some(text));
-        next.config = Arc::new(EtcdConfig::read(&next.host, next.unit.as_deref(), &next.overrides)?);
+        next.config = Arc::new(match next.static_pod() {
+            Some(pod) => EtcdConfig::of_manifest(&next.host, &pod.manifest)?,
+            None => EtcdConfig::read(&next.host, next.unit.as_deref(), &next.overrides)?,
+        });
         Ok(next)
     }
 
@@ -204,6 +241,11 @@ impl Service {
         edits.sort_by_key(|edit| edit.path.ends_with(".sh") == edit.after.is_none());
         if !edits.is_empty() {
             self.check_managed()?;
+        }
+        if let Some(pod) = self.static_pod() {
+            for edit in edits.iter_mut().filter(|edit| edit.path == pod.manifest) {
+                edit.path = pod.stopped_manifest();
+            }
         }
         if next.unit.is_none() {
             next.guarded = next.finds_guard();

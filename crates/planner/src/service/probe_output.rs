@@ -5,7 +5,7 @@ use base64::engine::general_purpose::STANDARD;
 use quorate_base::error::{Error, Result};
 
 use super::host::{File, Host, Process, Unit, property};
-use super::text;
+use super::{Distribution, Kubelet, text};
 use crate::version::Version;
 
 /// Everything that the probe has reported about one host so far.
@@ -14,6 +14,10 @@ pub struct ProbeOutput {
     pub host: Host,
     pub units: Vec<Unit>,
     pub processes: Vec<Process>,
+    pub kubelet: Option<Kubelet>,
+    pub distribution: Option<Distribution>,
+    /// The container engines that are in use.
+    pub engines: Vec<String>,
     /// The user that ran the probe.
     pub login: String,
 }
@@ -57,6 +61,10 @@ impl ProbeOutput {
             ("program", ..) => {
                 self.host.files.insert(name.to_owned(), File::Program(Version::reported(content)));
             }
+            ("kubelet", ..) => self.kubelet = Some(Kubelet::parse(content, &self.host.name)),
+            ("manifest", ..) => self.kubelet.iter_mut().for_each(|kubelet| kubelet.manifests.push(name.to_owned())),
+            ("distribution", ..) => self.distribution = Some(Distribution::parse(name, content)),
+            ("engine", ..) => self.engines.push(name.to_owned()),
             ("unit", ..) => self.units.push(Unit {
                 name: name.to_owned(),
                 fragment: field("FragmentPath"),
@@ -73,6 +81,8 @@ impl ProbeOutput {
                 user: field("user"),
                 group: field("group"),
                 cgroup: field("cgroup"),
+                is_contained: !field("contained").is_empty(),
+                address: field("address").parse().ok(),
                 ..Process::default()
             }),
             ("arguments", _, Some(process)) => process.arguments = items('\0'),

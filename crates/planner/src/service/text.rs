@@ -48,10 +48,11 @@ pub fn gap_before(text: &str, at: usize) -> &str {
     &text[rest.len()..at]
 }
 
-/// What precedes the word at `range` if it has a line to itself: its indent, and any `export` or `Environment=`.
+/// What precedes the word at `range` if it has a line to itself: its indent, and any `export`, `Environment=` or YAML
+/// dash.
 pub fn own_line_lead<'a>(text: &'a str, range: &Range<usize>) -> Option<&'a str> {
     let lead = &text[line_start(text, range.start)..range.start];
-    let is_alone = matches!(lead.trim(), "" | "export" | "Environment=")
+    let is_alone = matches!(lead.trim(), "" | "export" | "Environment=" | "-")
         && text[range.end..next_line(text, range.end)].trim().is_empty()
         && !gap_before(text, range.start).contains('\n');
     is_alone.then_some(lead)

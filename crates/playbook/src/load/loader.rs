@@ -7,7 +7,7 @@ use std::sync::Arc;
 use itertools::Itertools;
 use parking_lot::Mutex;
 use quorate_base::error::{Error, Result};
-use quorate_fleet::Fleet;
+use quorate_fleet::ConnectionManager;
 use quorate_inventory::text::expand_path;
 use quorate_inventory::yaml::{self, Node};
 use quorate_inventory::{Value, Vars, Vault};
@@ -20,7 +20,7 @@ use crate::model::{Action, Context, SourceLocation, Task};
 /// Reads playbooks before a run, and the files that they include during it.
 pub struct Loader {
     pub templar: Templar,
-    pub(super) fleet: Fleet,
+    pub(super) fleet: ConnectionManager,
     pub(super) vault: Vault,
     pub extra_vars: Arc<Vars>,
     pub(super) roles_path: Vec<PathBuf>,
@@ -34,7 +34,7 @@ pub struct Loader {
 
 impl Loader {
     /// `hook_modules` are those that the runner's task hook carries out.
-    pub fn new(fleet: &Fleet, module_path: Vec<PathBuf>, hook_modules: &[&'static Module]) -> Self {
+    pub fn new(fleet: &ConnectionManager, module_path: Vec<PathBuf>, hook_modules: &[&'static Module]) -> Self {
         let project = fleet.project();
         let config = &project.config;
         let folders = |key, variable, usual: &[&str]| {

@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use quorate_base::error::{Error, Result};
-use quorate_fleet::Fleet;
+use quorate_fleet::ConnectionManager;
 use quorate_inventory::{Config, Project, Value, Vars};
 use quorate_modules::values;
 use quorate_template::{self as template, Scope};
@@ -53,7 +53,7 @@ pub enum Gathering {
 }
 
 pub struct RunContext {
-    pub fleet: Fleet,
+    pub fleet: ConnectionManager,
     pub loader: Arc<Loader>,
     pub notifier: Notifier,
     pub hook: Arc<dyn TaskHook>,
@@ -66,7 +66,7 @@ pub struct RunContext {
 
 impl RunContext {
     pub fn new(
-        fleet: &Fleet,
+        fleet: &ConnectionManager,
         loader: Arc<Loader>,
         request: Request,
         callback: Arc<dyn Callback>,

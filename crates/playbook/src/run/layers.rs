@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use quorate_inventory::Vars;
-use quorate_inventory::value::Overlap;
+use quorate_inventory::value::HashBehaviour;
 use quorate_template::{self as template, Scope};
 
 /// Stacks variables, weakest first.
@@ -14,10 +14,10 @@ pub enum Layers {
 }
 
 impl Layers {
-    pub fn new(overlap: Overlap) -> Self {
+    pub fn new(overlap: HashBehaviour) -> Self {
         match overlap {
-            Overlap::Replace => Self::Shared(Scope::default()),
-            Overlap::Merge => Self::Merged(Vars::new()),
+            HashBehaviour::Replace => Self::Shared(Scope::default()),
+            HashBehaviour::Merge => Self::Merged(Vars::new()),
         }
     }
 
@@ -25,7 +25,7 @@ impl Layers {
         for layer in layers {
             match self {
                 Self::Shared(scope) => *scope = scope.with_templates(layer.clone()),
-                Self::Merged(merged) => Overlap::Merge.extend(merged, layer),
+                Self::Merged(merged) => HashBehaviour::Merge.extend(merged, layer),
             }
         }
     }
@@ -35,7 +35,7 @@ impl Layers {
             Self::Shared(scope) => *scope = scope.with_values(layer.clone()),
             Self::Merged(merged) => {
                 for (name, value) in layer.iter() {
-                    Overlap::Merge.set(merged, name.clone(), template::literal(value.clone()));
+                    HashBehaviour::Merge.set(merged, name.clone(), template::literal(value.clone()));
                 }
             }
         }

@@ -1,7 +1,7 @@
 //! Works out how to reach a host from a task's keywords and the host's variables.
 
 use quorate_base::error::{Error, Result};
-use quorate_fleet::{Keywords, WayToRoot};
+use quorate_fleet::{Keywords, RootLogin};
 use quorate_inventory::Value;
 use quorate_modules::values;
 use quorate_template::{self as template, Scope};
@@ -46,7 +46,7 @@ pub fn connection<'a>(
 }
 
 /// For a host that the task need not run on. `connection` is left out, since `local` would lead to the wrong machine.
-pub fn root_login(task: &TaskVariables, host: &Host) -> Result<WayToRoot> {
+pub fn root_login(task: &TaskVariables, host: &Host) -> Result<RootLogin> {
     let scope = task.connection_scope(host)?;
     let remote_user = task.keyword(Keyword::RemoteUser, &scope, |value| Ok(template::text(value)))?;
     let lookup = |name: &str| task.play.run.loader.templar.variable(name, &scope);

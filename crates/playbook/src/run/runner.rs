@@ -4,7 +4,7 @@ use std::ops::ControlFlow;
 use std::sync::Arc;
 
 use quorate_base::error::{Error, Result};
-use quorate_fleet::Fleet;
+use quorate_fleet::ConnectionManager;
 use quorate_template::Scope;
 
 use super::batch::Batch;
@@ -47,7 +47,7 @@ pub struct Runner {
 
 impl Runner {
     pub fn new(
-        fleet: &Fleet,
+        fleet: &ConnectionManager,
         loader: Arc<Loader>,
         request: Request,
         callback: Arc<dyn Callback>,

@@ -7,7 +7,7 @@ use std::sync::{Arc, LazyLock};
 use itertools::Itertools;
 use parking_lot::Mutex;
 use quorate_base::error::Result;
-use quorate_inventory::value::Overlap;
+use quorate_inventory::value::HashBehaviour;
 use quorate_inventory::{Inventory, Value, Vars};
 use quorate_modules::values;
 use quorate_modules::{ModuleResult, VarLayer};
@@ -88,7 +88,7 @@ pub struct HostStore {
     state: Mutex<State>,
     amendments: Mutex<Vec<Amendment>>,
     pub extra_vars: Arc<Vars>,
-    pub overlap: Overlap,
+    pub overlap: HashBehaviour,
     injects_facts: bool,
 }
 
@@ -105,7 +105,7 @@ impl HostStore {
         inventory: Inventory,
         extra_vars: Arc<Vars>,
         magic: Vars,
-        overlap: Overlap,
+        overlap: HashBehaviour,
         injects_facts: bool,
     ) -> Self {
         let state = State { inventory, records: HashMap::new(), magic: Arc::new(magic), groups_are_current: false };

@@ -55,13 +55,13 @@ fn dump(subject: &Value, call: &Call<'_>, step: usize, flow: Option<bool>) -> Ou
     if call.flag("explicit_start")? {
         writer.sign("---", true, false);
     }
-    writer.node(&finish(subject)?, None, Place::Item)?;
+    writer.node(&finish(subject)?, None, NodePosition::Item)?;
     writer.new_line(0);
     Ok((writer.output + if call.flag("explicit_end")? { "...\n" } else { "" }).into())
 }
 
 #[derive(Clone, Copy, PartialEq)]
-enum Place {
+enum NodePosition {
     Item,
     Key,
     Value,
@@ -84,7 +84,7 @@ struct Writer {
 }
 
 impl Writer {
-    fn node(&mut self, value: &Value, outer: Option<usize>, place: Place) -> Outcome<()> {
+    fn node(&mut self, value: &Value, outer: Option<usize>, place: NodePosition) -> Outcome<()> {
         let is_collection = |value: &Value| is_dictionary(value) || is_list(value);
         let inner = outer.unwrap_or(0) + self.step;
         if !is_collection(value) {
@@ -100,18 +100,19 @@ impl Writer {
             Err(_) => one_or_many(value).into_iter().map(|item| (None, item)).collect(),
         };
         let is_leaf = || !children.iter().any(|(_, item)| is_collection(item));
-        if children.is_empty() || place == Place::FlowItem || self.flow.unwrap_or_else(is_leaf) {
+        if children.is_empty() || place == NodePosition::FlowItem || self.flow.unwrap_or_else(is_leaf) {
             return self.bracketed(&children, if is_list(value) { ["[", "]"] } else { ["{", "}"] }, inner);
         }
         // A list under a key is not indented.
-        let indent = outer.map_or(0, |outer| if is_list(value) && place == Place::Value { outer } else { inner });
+        let indent =
+            outer.map_or(0, |outer| if is_list(value) && place == NodePosition::Value { outer } else { inner });
         for (key, item) in &children {
             self.new_line(indent);
             match key {
-                Some(key) => self.key(key, indent, Place::Key)?,
+                Some(key) => self.key(key, indent, NodePosition::Key)?,
                 None => self.write("-", false, true),
             }
-            self.node(item, Some(indent), if key.is_some() { Place::Value } else { Place::Item })?;
+            self.node(item, Some(indent), if key.is_some() { NodePosition::Value } else { NodePosition::Item })?;
         }
         Ok(())
     }
@@ -131,22 +132,22 @@ impl Writer {
                 self.new_line(indent);
             }
             if let Some(key) = key {
-                self.key(key, indent, Place::FlowKey)?;
+                self.key(key, indent, NodePosition::FlowKey)?;
             }
-            self.node(item, Some(indent), Place::FlowItem)?;
+            self.node(item, Some(indent), NodePosition::FlowItem)?;
         }
         self.sign(close, false, false);
         Ok(())
     }
 
-    fn key(&mut self, key: &Value, indent: usize, place: Place) -> Outcome<()> {
+    fn key(&mut self, key: &Value, indent: usize, place: NodePosition) -> Outcome<()> {
         self.scalar(key, indent, place)?;
         self.sign(":", false, false);
         Ok(())
     }
 
-    fn scalar(&mut self, value: &Value, indent: usize, place: Place) -> Outcome<()> {
-        let is_key = matches!(place, Place::Key | Place::FlowKey);
+    fn scalar(&mut self, value: &Value, indent: usize, place: NodePosition) -> Outcome<()> {
+        let is_key = matches!(place, NodePosition::Key | NodePosition::FlowKey);
         let (content, width) = (text(value), if is_key { usize::MAX } else { self.width });
         match value.kind() {
             ValueKind::None => self.sign("null", true, false),
@@ -155,7 +156,7 @@ impl Writer {
             _ if needs_escapes(&content) || (is_key && content.contains('\n')) => {
                 self.double_quoted(&content, indent, width)
             }
-            _ if is_plain(&content, matches!(place, Place::FlowItem | Place::FlowKey))? => {
+            _ if is_plain(&content, matches!(place, NodePosition::FlowItem | NodePosition::FlowKey))? => {
                 self.sign("", true, false);
                 self.folded(&content, indent, width);
             }

@@ -7,7 +7,7 @@ use quorate_planner::certificate::Certificate;
 use quorate_planner::diagnose::Code;
 use quorate_planner::member::Url;
 use quorate_planner::observation::{Asked, CertificateFile, Port, Purpose};
-use quorate_planner::service::RunState;
+use quorate_planner::service::{RunState, StaticPod, Supervisor};
 use rcgen::date_time_ymd;
 use simulator::Mishap::*;
 use strum::IntoEnumIterator;
@@ -49,6 +49,13 @@ fn gateway(endpoint: &str, state: RunState) -> Scene {
     })
 }
 
+fn with_pod(change: impl FnOnce(&mut StaticPod)) -> Scene {
+    in_static_pods(1, 0, &[]).on("node1", |facts| {
+        let Supervisor::Kubelet(pod) = &mut facts.service.supervisor else { panic!("it is a pod") };
+        change(pod);
+    })
+}
+
 /// A new code does not compile until it has a case here.
 fn case(code: Code) -> Scene {
     match code {
@@ -69,6 +76,9 @@ fn case(code: Code) -> Scene {
         Code::RivalClusters => rivals(),
         Code::DiskFull => scene(3, 0, &[Stops(2)]).on("node3", |facts| facts.system.free_for_data = 0),
         Code::SchemeChanged => healthy().installed(3, with_https_listener),
+        Code::KubeletDown => with_pod(|pod| pod.kubelet.is_running = false),
+        Code::DuplicateManifest => with_pod(|pod| pod.duplicates.push(format!("{}.bak", pod.manifest))),
+        Code::UnguardedManifest => with_pod(|_| ()),
         Code::NoQuorum => scene(3, 0, &[Dies(1), Dies(2)]),
         Code::ClusterIdMismatch => scene(3, 1, &[Strays(3, true)]),
         Code::DataDivergence => scene(3, 0, &[Writes, Writes, Writes, Stops(2), Refounding, Writes]),

@@ -33,6 +33,12 @@ fn healthy() -> Scene {
     scene(3, 0, &[])
 }
 
+fn in_static_pods(members: usize, spares: usize, mishaps: &[Mishap]) -> Scene {
+    let mut world = World::after(V3_5, members, spares, mishaps);
+    world.has_static_pods = true;
+    Scene(world.observe())
+}
+
 fn with_spare() -> Scene {
     scene(3, 1, &[])
 }
@@ -149,7 +155,7 @@ fn restore(change: impl FnOnce(&mut SnapshotFile)) -> Intent {
 
 fn upgrade(version: Version, sha256: &str) -> Intent {
     let program = plan::Program { file: "etcd".into(), sha256: sha256.to_owned() };
-    Intent::Upgrade(plan::Release { version, programs: [("etcd".to_owned(), program)].into() })
+    Intent::Upgrade(plan::Release { version, programs: [("etcd".to_owned(), program)].into(), image: None })
 }
 
 fn change_keys(facts: &mut HostFacts, change: impl FnOnce(&mut quorate_planner::disk::Keys)) {

@@ -10,6 +10,8 @@ use crate::report::etcd::plan::{json, text};
 fn commands() -> Vec<(&'static str, Scene, Intent)> {
     let replace = Intent::Replace { old: "node1".to_owned(), new: "node4".to_owned() };
     let stale_entry = healthy().with_discovery(Some(&[("dead", "node1=http://10.0.0.1:2380")]));
+    let (version, image) = (Version::new(3, 5, 30), Some("registry.k8s.io/etcd:3.5.30-0".to_owned()));
+    let image = plan::Release { version, programs: [].into(), image };
     vec![
         ("bootstrap", scene(0, 3, &[]), Intent::Bootstrap),
         ("add", with_spare().installed(4, |_| ()), add("node4")),
@@ -36,6 +38,10 @@ fn commands() -> Vec<(&'static str, Scene, Intent)> {
         ("snapshot_restore", healthy().with_restore_tool(), restore(|_| ())),
         ("restart", healthy(), Intent::Restart),
         ("upgrade", healthy(), upgrade(Version::new(3, 5, 30), "0ddba11")),
+        ("static_pod_add", in_static_pods(3, 1, &[]), add("node4")),
+        ("static_pod_rebuild", in_static_pods(3, 0, &[Dies(1), Dies(2)]), recover("node2 node3")),
+        ("static_pod_fix_start_script", in_static_pods(1, 0, &[]), Intent::FixStartScript { undo: false }),
+        ("static_pod_upgrade", in_static_pods(1, 0, &[]), Intent::Upgrade(image)),
         ("defrag", healthy(), Intent::Defragment { compact: true }),
     ]
 }

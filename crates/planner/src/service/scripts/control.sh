@@ -2,6 +2,7 @@
 # Starts, stops and watches etcd. The caller sets these, and then calls one function:
 #   unit, or else start_command and stop_command
 #   user, binary_name, data_dir, wal_dir, run_dir, ticket, log
+#   data_dir_inside, engine and container (its name), which are empty unless etcd runs in a container
 #   marks: the arguments and variables, one a line, by which this host's etcd can be told from another
 
 fail() {
@@ -18,10 +19,34 @@ show() {
 etcd_pids() {
   grep -slxF -e etcd -e "$binary_name" /proc/[0-9]*/comm | while read -r comm; do
     process=${comm%/comm}
-    if cat "$process/cmdline" "$process/environ" 2>/dev/null | tr '\0' '\n' | grep -qxF -e "$marks" ||
-      readlink "$process"/fd/* 2>/dev/null | grep -qF -e "$data_dir/member/"; then
+    if is_wrapper "$process" || has_other_volume "$process"; then
+      continue
+    elif cat "$process/cmdline" "$process/environ" 2>/dev/null | tr '\0' '\n' | grep -qxF -e "$marks" ||
+      readlink "$process"/fd/* 2>/dev/null | grep -qF -e "${data_dir_inside:-$data_dir}/member/"; then
       echo "${process#/proc/}"
     fi
+  done
+}
+
+# A script that is named etcd, and runs the container, gives that name to its shell.
+is_wrapper() {
+  [ -n "$data_dir_inside" ] && case $(readlink "$1/exe") in *sh | */busybox) ;; *) false ;; esac
+}
+
+# Whether a process has another directory at our container's path. One that was deleted may have been ours.
+has_other_volume() {
+  # shellcheck disable=SC3013 # every shell that Linux ships has -ef
+  [ -n "$data_dir_inside" ] && [ ! "$1/root$data_dir_inside" -ef "$data_dir" ] &&
+    [ "$(stat -L -c %h -- "$1/root$data_dir_inside" 2>/dev/null || echo 0)" != 0 ]
+}
+
+# await_process CHECK: waits until etcd runs, or until the function CHECK says that its start is over. That may include
+# pulling its image.
+await_process() {
+  deadline=$(($(date +%s) + 240))
+  until [ -n "$(etcd_pids)" ] || "$1"; do
+    [ "$(date +%s)" -lt "$deadline" ] || return 1
+    sleep 0.2
   done
 }
 
@@ -45,10 +70,25 @@ drop_ticket() {
 }
 
 unit_state() {
-  systemctl show -p ActiveState -p MainPID -- "$unit"
+  if [ -z "$data_dir_inside" ]; then
+    systemctl show -p ActiveState -p MainPID -- "$unit"
+  elif unit_is_down; then
+    process_state
+  else
+    process_state activating
+  fi
+}
+
+unit_has_ended() {
+  unit_is_down || [ "$(show SubState)" = auto-restart ]
 }
 
 start_unit() {
+  queue_start
+  [ -z "$data_dir_inside" ] || await_process unit_has_ended || fail "$unit runs, but has not started etcd"
+}
+
+queue_start() {
   if [ "$(show NeedDaemonReload)" = yes ]; then systemctl daemon-reload; fi
   systemctl reset-failed -- "$unit" 2>/dev/null
   systemctl start --no-block -- "$unit" || exit
@@ -64,9 +104,15 @@ start_unit() {
 }
 
 unit_is_settled() {
-    case $(show Job) in
+  case $(show Job) in
     [1-9]*) fail "$unit is $(show ActiveState)" ;;
-    esac
+  esac
+  [ -n "$data_dir_inside" ] || return 0
+  # `docker restart` ends the unit's main process, so the unit is yet to replace the container that came back.
+  case $(show SubState) in
+    stop* | final* | auto-restart* | start-pre) fail "$unit is restarting" ;;
+  esac
+  [ -n "$(etcd_pids)" ] || unit_is_down || fail "$unit has not started etcd"
 }
 
 unit_is_down() {
@@ -93,7 +139,13 @@ stop_unit() {
   done
   sleep 0.05
   unit_is_down || fail "$unit was stopped, and something started it again"
+  stop_container
   confirm_no_process
+}
+
+# The container is the engine's child, so it may outlive the unit, or be restarted by its own restart policy.
+stop_container() {
+  [ -z "$container" ] || timeout 60 "$engine" stop -t 15 "$container" >/dev/null 2>&1 || :
 }
 
 confirm_no_process() {
@@ -108,8 +160,19 @@ unit_log() {
   printf '%s\n' "$lines"
 }
 
+container_log() {
+  [ -z "$container" ] || "$engine" logs --tail "$1" "$container" 2>&1 || :
+}
+
+# process_state [STATE]: the state is the one to report if there is no process.
 process_state() {
   pid=$(etcd_pids | head -n 1)
+  [ -z "$pid" ] || set -- active
+  printf 'ActiveState=%s\nMainPID=%s\n' "${1:-inactive}" "${pid:-0}"
+}
+
+named_process_state() {
+  pid=$(grep -slxF -e "$1" /proc/[0-9]*/comm | cut -d / -f 3 | head -n 1)
   printf 'ActiveState=active\nMainPID=%s\n' "${pid:-0}"
 }
 
@@ -132,6 +195,7 @@ start_process() {
 # The stop command runs even with no process, since a supervisor may be about to start one.
 stop_process() {
   output=$(cd / && eval "$stop_command" 2>&1)
+  stop_container
   tries=0
   while [ -n "$(etcd_pids)" ]; do
     [ $((tries += 1)) -le 300 ] || fail "the stop command left etcd running${output:+: $output}"

@@ -42,6 +42,8 @@ stage() {
     return
   fi
   locate "$1"
+  # A stopped pod's manifest may hold secrets, and kubeadm keeps its own from other users too.
+  case $directory in */quorate/) umask 077 ;; *) umask 022 ;; esac
   [ -d "$directory" ] || mkdir -p -- "$directory" || return
   if [ -e "$staged" ] || [ -L "$staged" ]; then rm -f -- "$staged" || return; fi
   # The copy brings the owner, mode, ACL and SELinux label.

@@ -43,6 +43,18 @@ is_etcd_name() {
   esac
 }
 
+# Prints USER:GROUP, as numbers if the host has no names for them, as for a container's user.
+owner() {
+  names=$(stat -L -c %U:%G -- "$1")
+  case $names in *UNKNOWN*) stat -L -c %u:%g -- "$1" ;; *) echo "$names" ;; esac
+}
+
+# Whether a process has a root directory of its own.
+is_contained() {
+  # shellcheck disable=SC3013 # every shell that Linux ships has -ef
+  [ -e "/proc/$1/root/." ] && [ ! "/proc/$1/root" -ef / ]
+}
+
 report_file() {
   case $reported in *"<$1>"*) return ;; esac
   reported="$reported<$1>"
@@ -51,9 +63,13 @@ report_file() {
       say program "$1" "$(version "$1" 65534:65534)"
       return
       ;;
+    volume:* | containers:*)
+      ask_engine "$1"
+      return
+      ;;
   esac
   if [ -d "$1" ]; then
-    say directory "$1" "$(stat -L -c %U:%G -- "$1")"
+    say directory "$1" "$(owner "$1")"
   elif [ ! -f "$1" ]; then
     # A link to /dev/null masks a drop-in.
     if [ -c "$1" ]; then say file "$1"; else say missing "$1"; fi
@@ -94,7 +110,6 @@ report_host() {
     say etcd-on-path '' "$found"
     report_file "$found"
   fi
-  report_file /etc/kubernetes/manifests/etcd.yaml
 }
 
 etcd_processes() {
@@ -118,9 +133,18 @@ report_processes() {
     program=$(readlink "/proc/$pid/exe") || continue
     groups=
     while read -r line; do groups="$groups$line "; done <"/proc/$pid/cgroup"
+    contained='' address='' runs_as=$(owner "/proc/$pid")
+    if is_contained "$pid"; then
+      contained=yes
+      [ "$(readlink "/proc/$pid/ns/net")" = "$(readlink /proc/self/ns/net)" ] ||
+        address=$(nsenter --target "$pid" --net ip -o address show scope global | sed -n '1s|.* inet6* \([^/]*\)/.*|\1|p')
+    fi
     say process "$pid" "binary=${program% (deleted)}
 directory=$(readlink "/proc/$pid/cwd")
-$(stat -c "user=%U${newline}group=%G" "/proc/$pid")
+user=${runs_as%:*}
+group=${runs_as#*:}
+contained=$contained
+address=$address
 cgroup=$groups"
     record arguments <"/proc/$pid/cmdline"
     grep -saz ^ETCD "/proc/$pid/environ" | record environment
@@ -169,7 +193,7 @@ is_disabled() {
 report_unit() {
   properties=$(systemctl show -p Id -p Names -p LoadState -p ActiveState -p MainPID -p UnitFileState -p FragmentPath \
     -p DropInPaths -p EnvironmentFiles -p ExecStart -p Type -p User -p Group -p RequiredBy -p BoundBy -p ConsistsOf \
-    -- "$1" 2>/dev/null) || return
+    -p SourcePath -- "$1" 2>/dev/null) || return
   ! has_load_state not-found || return
   # systemd 219 prints this name in the singular.
   case $properties in *EnvironmentFile=*)
@@ -196,6 +220,12 @@ report_unit() {
   for path in $value; do report_drop_in "$path"; done
   field FragmentPath
   for path in $value "/etc/systemd/system/$id.d"/quorate-*.sh; do report_file "$path"; done
+  field SourcePath
+  case $value in *.container)
+    for path in "$value" "$value.d"/*.conf; do
+      if [ -e "$path" ]; then report_file "$path"; fi
+    done
+  esac
   # An environment file may be a pattern, and is followed by a remark in brackets.
   field EnvironmentFiles
   for path in $value; do

@@ -1,8 +1,8 @@
 //! systemd's `EnvironmentFile=` format, which resembles shell and is not: it has no expansion, no `export`
-//! and no comments after a value.
+//! and no comments after a value. And docker's `--env-file`, which has no quotes either.
 
 use super::spanned::Spanned;
-use super::{Variable, Variables, after_character, is_name, next_of, skip};
+use super::{Variable, Variables, Word, after_character, is_name, next_of, skip};
 
 /// Before this release, a backslash in double quotes escaped any character.
 const SHELL_LIKE_ESCAPES: u32 = 241;
@@ -28,6 +28,20 @@ pub fn read(file: &Spanned, systemd: u32, variables: &mut Variables) {
             }
         }
         at = skip(text, at, b" \t\r\n");
+    }
+}
+
+/// A name without a value passes on that variable of `outer`.
+pub fn read_as_docker(file: &Spanned, outer: &Variables, variables: &mut Variables) {
+    let mut next = 0;
+    for line in file.text().split_inclusive('\n') {
+        let (start, end) = (next, next + line.trim_end_matches(['\r', '\n']).len());
+        next += line.len();
+        let indent = line.len() - line.trim_start_matches(['\u{feff}', ' ', '\t']).len();
+        let value = file.slice(start + indent..end.max(start + indent));
+        let word = Word { written: value.span(), value };
+        let inherited = || outer.get(word.text()).map(|variable| (word.text().to_owned(), variable.clone()));
+        variables.extend(word.assignment().or_else(inherited));
     }
 }
 

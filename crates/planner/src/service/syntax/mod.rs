@@ -1,5 +1,6 @@
 //! Readers for the languages in which etcd gets configured. Each remembers where every value was written.
 
+pub mod document;
 pub mod env_file;
 pub mod expansion;
 pub mod shell;

@@ -13,23 +13,24 @@ const QUOTES_INSIDE_ENVIRONMENT_WORDS: u32 = 233;
 const COMMENTS_BEFORE_JOINING: u32 = 240;
 const INCLUDE_REMOVED: u32 = 246;
 
-/// The `Key=value` lines of the `[Service]` section, with continued lines joined. `include` reads the file that an
+/// The `Key=value` lines of a section such as `[Service]`, with continued lines joined. `include` reads the file that an
 /// `.include` line names; an included file cannot include another.
 pub fn directives(
     file: &Spanned,
+    section: &str,
     systemd: u32,
     include: &mut dyn FnMut(&str) -> Option<Spanned>,
 ) -> Vec<(String, Spanned)> {
     let mut found = Vec::new();
-    let mut in_service = false;
+    let mut in_section = false;
     for line in logical_lines(file, systemd) {
         let text = line.text().trim_end();
         if let Some(path) = text.trim_start().strip_prefix(".include ") {
             let included = if systemd < INCLUDE_REMOVED { include(path.trim()) } else { None };
-            found.extend(included.iter().flat_map(|file| directives(file, systemd, &mut |_| None)));
+            found.extend(included.iter().flat_map(|file| directives(file, section, systemd, &mut |_| None)));
         } else if text.trim_start().starts_with('[') {
-            in_service = text.trim_start() == "[Service]";
-        } else if let (true, Some((key, _))) = (in_service, text.split_once('=')) {
+            in_section = text.trim_start() == section;
+        } else if let (true, Some((key, _))) = (in_section, text.split_once('=')) {
             found.push((key.trim().to_owned(), line.slice(skip(text, key.len() + 1, BLANKS)..text.len())));
         }
     }
@@ -259,7 +260,7 @@ mod tests {
     #[test]
     fn joins_continued_lines_around_comments() {
         let file = "\u{feff}[Unit]\r\nUser=no\r\n[Service]\r\nExecStart = /a \\\r\n# note\r\n  b\r\nUser=etcd";
-        let found = directives(&Spanned::file("unit", file), 252, &mut |_| None);
+        let found = directives(&Spanned::file("unit", file), "[Service]", 252, &mut |_| None);
         assert_eq!(found.iter().map(|(key, _)| key).collect::<Vec<_>>(), ["ExecStart", "User"]);
         assert_eq!(texts(&words(&found[0].1)), ["/a", "b"]);
     }
@@ -267,7 +268,7 @@ mod tests {
     fn lines(file: &str, systemd: u32) -> Vec<String> {
         let mut include =
             |path: &str| Some(Spanned::file(path, "User=no\n[Service]\nUser=base\n.include loop\n[Unit]"));
-        let found = directives(&Spanned::file("unit", file), systemd, &mut include);
+        let found = directives(&Spanned::file("unit", file), "[Service]", systemd, &mut include);
         found.iter().map(|(key, value)| format!("{key}={}", value.text())).collect()
     }
 

@@ -19,7 +19,7 @@ fn probe(host: &Host, overrides: &Overrides) -> Option<Service> {
 
 fn try_probe(host: &Host, overrides: &Overrides) -> Result<Option<Service>> {
     let found = crate::service::probe(|script| std::future::ready(run(host, &script)), overrides);
-    futures::FutureExt::now_or_never(found).unwrap()
+    futures::FutureExt::now_or_never(found).unwrap().map(|found| found.service)
 }
 
 fn probed(host: &Host) -> Service {

@@ -1,6 +1,7 @@
 //! Builds sample hosts from the text of their files, for these tests and for the planner's.
 
 mod configure;
+mod containers;
 mod files;
 mod formats;
 mod lab;
@@ -108,7 +109,17 @@ impl Sample {
             command.split(' ').map(str::to_owned).partition(|word| word.starts_with("ETCD_"));
         let [binary, directory, user, group, cgroup] =
             ["/usr/bin/etcd", "/", "etcd", "etcd", cgroup].map(str::to_owned);
-        self.probed.processes.push(Process { pid, arguments, environment, binary, directory, user, group, cgroup });
+        self.probed.processes.push(Process {
+            pid,
+            arguments,
+            environment,
+            binary,
+            directory,
+            user,
+            group,
+            cgroup,
+            ..Process::default()
+        });
         self
     }
 
@@ -119,7 +130,8 @@ impl Sample {
     }
 
     fn detect(&self) -> Result<Option<Service>> {
-        Detector { probed: &self.probed, overrides: &self.overrides, unread: BTreeSet::new() }.detect()
+        Detector { probed: &self.probed, overrides: &self.overrides, unread: BTreeSet::new(), scripts: Vec::new() }
+            .detect()
     }
 
     fn service(&self) -> Service {

@@ -121,22 +121,13 @@ fn chooses_among_units() {
 }
 
 #[test]
-fn containers_are_read_and_never_changed() {
-    let wrapper = "#!/bin/bash\n/usr/bin/docker run --env-file=/etc/etcd.env -v /var/lib/etcd:/var/lib/etcd:rw \\\n\
-                   --name=etcd1 quay.io/coreos/etcd:v3.5.16 /usr/local/bin/etcd \"$@\"";
-    let docker = Sample::bare(V3_3).unit(SITE_UNIT, "ExecStart=/usr/local/bin/etcd --data-dir=/d");
-    let docker = docker.file("/usr/local/bin/etcd", wrapper).file("/etc/etcd.env", "ETCD_NAME=a");
-    let pod =
-        "spec:\n  containers:\n  - image: registry.k8s.io/etcd:3.5.16-0\n    command: [etcd, --name=a, --data-dir=/d]";
-    let pod = Sample::bare(V3_3).file("/etc/kubernetes/manifests/etcd.yaml", pod);
-    let bare = Sample::bare(V3_3).process(9, "etcd --name a --data-dir /d", "0::/system.slice/docker-1f.scope");
-    for sample in [docker, pod, bare] {
-        let mut service = sample.service();
-        assert_eq!((service.name().as_str(), service.data_dir().as_str(), service.version), ("a", "/d", V3_5));
-        assert!(matches!(service.supervisor, Supervisor::Container { .. }));
-        assert!(configure(&mut service, &["name=b"]).is_err());
-        assert!(service.start_script(true).contains("exit 1"));
-    }
+fn a_container_that_nothing_describes_is_read_and_never_changed() {
+    let sample = Sample::bare(V3_3).process(9, "etcd --name a --data-dir /d", "0::/system.slice/docker-1f.scope");
+    let mut service = sample.service();
+    assert_eq!((service.name().as_str(), service.data_dir().as_str(), service.version), ("a", "/d", V3_5));
+    assert!(matches!(service.supervisor, Supervisor::Container { .. }));
+    assert!(configure(&mut service, &["name=b"]).is_err());
+    assert!(service.start_script(true).contains("exit 1"));
 }
 
 #[test]

@@ -17,8 +17,8 @@ use crate::api::discovery::Entry;
 use crate::api::*;
 use crate::disk;
 
-for_each_release!(upkeep);
-async fn upkeep(release: Release) {
+for_each_release!(maintenance);
+async fn maintenance(release: Release) {
     let mut server = Server::alone(&release, &[]).await;
     let (client, mut etcd) = (server.client(), server.v3().await);
     let puts = (0..100).map(|number| TxnOp::put(format!("key/{number}"), "value", None));

@@ -14,7 +14,10 @@ use crate::tls::tests::{Ca, KeyForm};
 
 fn with_mutual_tls(release: &Release, name: &str, ca: &Ca) -> Server {
     let mut server = Server::new(release, name);
-    let issued = ca.authority().issue(name, &[server.peer_url.host.clone(), "127.0.0.1".to_owned()]).unwrap();
+    let issued = ca
+        .authority()
+        .issue(name, &[server.peer_url.host.clone(), "127.0.0.1".to_owned()], quorate_planner::plan::Profile::MEMBER)
+        .unwrap();
     for (flag, pem) in [("trusted-ca", &ca.certificate), ("cert", &issued.certificate), ("key", &issued.key)] {
         let path = server.file(flag);
         fs::write(&path, pem).unwrap();
