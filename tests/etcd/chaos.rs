@@ -4,7 +4,7 @@ use lab::chaos::{Script, play};
 
 fn holds(seed: u64) {
     drop(lab::require!(Script::of(seed).release));
-    play(seed);
+    play(&Script::of(seed));
 }
 
 #[test]

@@ -53,3 +53,14 @@ fn errors_are_named_one_by_one() {
     scene.assert_diagnosis("no-quorum");
     scene.quorate("doctor").assert_code(UNHEALTHY).assert_says("quorate recover-cluster");
 }
+
+#[test]
+fn an_edited_configuration_file_is_a_pending_restart() {
+    let scene = spares!(Yaml, "3.5", 1 + 0);
+    scene.settle();
+    assert!(!scene.findings(DONE).contains("restart-pending"));
+    scene.members[0].sh("echo 'snapshot-count: 9000' >>/etc/etcd/etcd.yml");
+    scene.succeed("doctor").assert_says("/etc/etcd/etcd.yml was written after it started");
+    scene.succeed("restart --yes");
+    assert!(!scene.findings(DONE).contains("restart-pending"));
+}

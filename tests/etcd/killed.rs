@@ -33,7 +33,7 @@ fn at_steps(stride: usize, release: &'static str, trial: impl Fn(Lab, usize) -> 
 }
 
 /// Kills `line` at a step and runs it again. False if it has no such step.
-fn kill_and_finish(lab: &Lab, line: &str, step: usize, between: impl FnOnce()) -> bool {
+pub fn kill_and_finish(lab: &Lab, line: &str, step: usize, between: impl FnOnce()) -> bool {
     let Some(killed) = kill_at(lab, line, step) else { return false };
     eprintln!("step {step}: killed at {}", killed.stderr.lines().rfind(|line| is_step(line)).unwrap());
     between();

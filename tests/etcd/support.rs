@@ -26,7 +26,17 @@ macro_rules! strays {
     };
 }
 
-pub(crate) use {spares, strays};
+/// As [`spares`], with etcd 3.5 in containers.
+macro_rules! in_containers {
+    ($layout:ident, $members:literal + $spares:literal) => {{
+        if !lab::assets::has_containers() {
+            return;
+        }
+        spares!($layout, "3.5", $members + $spares)
+    }};
+}
+
+pub(crate) use {in_containers, spares, strays};
 
 /// Tests speak in command lines, as operators do.
 pub trait Operate {

@@ -16,7 +16,7 @@ fn main() {
     println!("hosts  round trip  quorate  Ansible          Mitogen");
     for (index, size) in bench::sizes(&[1, 10, 100]).into_iter().enumerate() {
         let lab = Lab::durable();
-        let hosts = lab.boot_image(Image { python: true, etcd: None }, &bench::host_names(size));
+        let hosts = lab.boot_image(Image { python: true, ..Image::default() }, &bench::host_names(size));
         hosts.iter().for_each(|host| host.write("/etc/hosts", format!("127.0.0.1 localhost {}\n", host.name)));
         lab.write_inventory(&[("fleet", &hosts)]);
         lab.write("site.yml", include_str!("../../bench/playbook.yml"));

@@ -9,19 +9,30 @@ use std::time::{Duration, Instant};
 use std::{env, process};
 
 use lab::chaos::{self, Script};
-use lab::in_parallel;
+use lab::{Layout, in_parallel};
 
 const USAGE: &str = "\
-usage: ./dev chaos [--first SEED] [--count N] [--jobs N] [--minutes N]
-       ./dev chaos --replay SEED
+usage: ./dev chaos [--debug] [--layout kubeadm|docker|podman] [--first SEED] [--count N] [--jobs N] [--minutes N]
+       ./dev chaos [--debug] [--layout NAME] --replay SEED
 
 Plays N sequences (200) from SEED (0) on, a few at a time (6), and begins none after so many minutes (60).
-Each leaves a log in target/chaos. --replay plays one, and prints its log.";
+Each leaves a log in target/chaos. --replay plays one, and prints its log. --debug uses a debug build, and
+--layout runs etcd in containers.";
 
 fn main() -> ExitCode {
-    let options = options();
+    let mut words: Vec<_> = env::args().skip(1).collect();
+    let layout = words.iter().position(|word| word == "--layout").filter(|at| at + 1 < words.len());
+    let layout: Vec<_> = layout.map(|at| words.drain(at..at + 2).collect()).unwrap_or_default();
+    let script = |seed| match layout.last().map(String::as_str) {
+        None => Script::of(seed),
+        Some("kubeadm") => Script::of(seed).on(Layout::Kubeadm),
+        Some("docker") => Script::of(seed).on(Layout::Docker),
+        Some("podman") => Script::of(seed).on(Layout::Podman),
+        Some(_) => usage(2),
+    };
+    let options = options(&words);
     if let Some(&seed) = options.get("--replay") {
-        chaos::play(seed);
+        chaos::play(&script(seed));
         return ExitCode::SUCCESS;
     }
     let option = |name, default| options.get(name).copied().unwrap_or(default);
@@ -31,37 +42,46 @@ fn main() -> ExitCode {
     let program = env::current_exe().expect("this program has a path");
     let outcomes = in_parallel(&vec![(); option("--jobs", 6) as usize], |()| {
         let seeds = std::iter::repeat_with(|| next.fetch_add(1, Ordering::Relaxed));
-        seeds.take_while(|&seed| seed < end && has_time()).map(|seed| (seed, holds(&program, seed))).collect::<Vec<_>>()
+        seeds
+            .take_while(|&seed| seed < end && has_time())
+            .map(|seed| (seed, holds(&program, &layout, seed)))
+            .collect::<Vec<_>>()
     });
-    summarise(&outcomes.into_iter().flatten().collect(), began.elapsed())
+    summarise(&outcomes.into_iter().flatten().collect(), script, began.elapsed())
 }
 
-fn options() -> BTreeMap<String, u64> {
-    let words: Vec<_> = env::args().skip(1).collect();
+fn usage(code: i32) -> ! {
+    eprintln!("{USAGE}");
+    process::exit(code)
+}
+
+fn options(words: &[String]) -> BTreeMap<String, u64> {
     let option = |pair: &[String]| {
         let is_known = ["--first", "--count", "--jobs", "--minutes", "--replay"].contains(&pair[0].as_str());
         Some((pair[0].clone(), pair.get(1)?.parse().ok().filter(|_| is_known)?))
     };
-    words.chunks(2).map(option).collect::<Option<_>>().unwrap_or_else(|| {
-        eprintln!("{USAGE}");
-        process::exit(if words == ["--help"] { 0 } else { 2 })
-    })
+    words.chunks(2).map(option).collect::<Option<_>>().unwrap_or_else(|| usage(if words == ["--help"] { 0 } else { 2 }))
 }
 
-fn holds(program: &Path, seed: u64) -> bool {
+fn holds(program: &Path, layout: &[String], seed: u64) -> bool {
     let folder: PathBuf = program.ancestors().nth(3).expect("it is in cargo's target folder").join("chaos");
     let path = folder.join(format!("{seed}.log"));
     let log = fs::create_dir_all(&folder).and_then(|()| File::create(&path)).expect("the target folder is writable");
     let began = Instant::now();
-    let ended = Command::new(program).args(["--replay", &seed.to_string()]).stderr(log).status().expect("it starts");
+    let ended = Command::new(program)
+        .args(layout)
+        .args(["--replay", &seed.to_string()])
+        .stderr(log)
+        .status()
+        .expect("it starts");
     let verdict = if ended.success() { "holds".to_owned() } else { format!("VIOLATION, see {}", path.display()) };
     println!("seed {seed}: {verdict} ({:.0?})", began.elapsed());
     ended.success()
 }
 
-fn summarise(outcomes: &BTreeMap<u64, bool>, took: Duration) -> ExitCode {
+fn summarise(outcomes: &BTreeMap<u64, bool>, script: impl Fn(u64) -> Script, took: Duration) -> ExitCode {
     let mut counts: BTreeMap<String, usize> = BTreeMap::new();
-    for script in outcomes.keys().map(|&seed| Script::of(seed)) {
+    for script in outcomes.keys().map(|&seed| script(seed)) {
         let faults = script.acts.iter().map(|act| format!("commands under {:?}", act.fault));
         for name in faults.chain([
             format!("sequences on etcd {}", script.release),

@@ -3,6 +3,8 @@
 #
 #   assets.sh CACHE image           a Debian root file system, in CACHE/image-1 (needs root)
 #   assets.sh CACHE etcd RELEASE    that release's programs, in CACHE/etcd-RELEASE/usr/bin
+#   assets.sh CACHE containers      the same system with containerd, docker, podman and Kubernetes (needs root)
+#   assets.sh CACHE archives        container images of the pause program, the control plane and etcd, in CACHE/archives-1
 #   assets.sh CACHE ansible         ansible-core, in CACHE/ansible/bin
 #   assets.sh CACHE mitogen         the same with Mitogen, in CACHE/mitogen/bin
 #   assets.sh CACHE ansible-1.9     Ansible 1.9.6, in CACHE/ansible-1.9/bin
@@ -14,6 +16,9 @@ cache=$1
 mkdir -p "$cache"
 # Raise this number, here and in src/assets.rs, with every change to make_image.
 image=$cache/image-1
+containers=$cache/containers-1
+# As in src/assets.rs.
+kubernetes=1.34.3
 
 # Work that would cost every boot CPU time, and that no test looks at.
 masked_units='
@@ -28,7 +33,7 @@ masked_units='
 make_image() {
     echo "Making the host image in $1, which takes a minute or two" >&2
     mmdebstrap --quiet --variant=minbase \
-        --include=systemd,systemd-sysv,dbus,openssh-server,sudo,iproute2,procps,curl,cron,python3,python3-apt \
+        --include="systemd,systemd-sysv,dbus,openssh-server,sudo,iproute2,procps,curl,cron,python3,python3-apt${2:+,$2}" \
         bookworm "$1"
     chroot "$1" useradd --system --home-dir /var/lib/etcd etcd
     chroot "$1" useradd --create-home --shell /bin/bash --password '*' ops
@@ -87,6 +92,40 @@ make_etcd() {
     rm -r "$scratch"
 }
 
+make_kubernetes() {
+    conda_create "$1" "kubernetes-server=$kubernetes" "kubernetes-client=$kubernetes"
+}
+
+make_container_image() {
+    make_image "$1" containerd,docker.io,podman,runc,catatonit,containernetworking-plugins,iptables
+    install -t "$1/usr/bin" "$cache/kubernetes/bin/kubeadm" "$cache/kubernetes/bin/kubelet" "$cache/kubernetes/bin/kubectl"
+    # Each test starts the one runtime that it needs.
+    for unit in "$1"/etc/systemd/system/*.wants/*; do
+        case ${unit##*/} in containerd* | docker* | podman* | cni* | netavark*) rm "$unit" ;; esac
+    done
+    install -D "${0%/*}/../hosts/allow-containers.sh" "$1/usr/lib/lab/allow-containers"
+    printf '%s\n' '[Unit]' DefaultDependencies=no Before=sysinit.target '[Service]' Type=oneshot RemainAfterExit=yes \
+        ExecStart=/usr/lib/lab/allow-containers >"$1/etc/systemd/system/allow-containers.service"
+    mkdir -p "$1/etc/systemd/system/sysinit.target.wants"
+    ln -s ../allow-containers.service "$1/etc/systemd/system/sysinit.target.wants"
+}
+
+make_archives() {
+    echo 'Packing container images' >&2
+    mkdir "$1"
+    pack=${0%/*}/images.sh
+    "$pack" "$1/pause.tar" registry.k8s.io/pause:lab '"Entrypoint": ["/usr/local/bin/catatonit", "-P"]' \
+        "$containers/usr/bin/catatonit"
+    for program in kube-apiserver kube-controller-manager kube-scheduler; do
+        "$pack" "$1/$program.tar" "registry.k8s.io/$program:v$kubernetes" '"Cmd": []' "$cache/kubernetes/bin/$program"
+    done
+    for release in 3.5 newest; do
+        version=$("$cache/etcd-$release/usr/bin/etcd" --version | sed -n 's/^etcd Version: //p')
+        "$pack" "$1/etcd-$release.tar" "registry.k8s.io/etcd:$version-0" '"Cmd": ["/usr/local/bin/etcd"]' \
+            "$cache/etcd-$release"/usr/bin/etcd*
+    done
+}
+
 make_ansible() {
     echo 'Fetching ansible-core' >&2
     python3 -m venv "$1"
@@ -114,6 +153,11 @@ once() {
 case $2 in
 image) once "$image" make_image ;;
 etcd) once "$cache/etcd-$3" make_etcd "$3" ;;
+containers)
+    once "$cache/kubernetes" make_kubernetes
+    once "$containers" make_container_image
+    ;;
+archives) once "$cache/archives-1" make_archives ;;
 ansible) once "$cache/ansible" make_ansible ;;
 mitogen) once "$cache/mitogen" make_ansible mitogen ;;
 ansible-1.9) once "$cache/ansible-1.9" make_old_ansible ;;

@@ -19,6 +19,30 @@ cgroup_roots() {
     done
 }
 
+# Under cgroup v1, this process's own group in each controller. A lab's hosts so stay within its limits.
+controller_roots() {
+    while IFS=: read -r _ controller group; do
+        case $controller in '' | name=*) ;; *) echo "/sys/fs/cgroup/$controller${group%/}" ;; esac
+    done </proc/self/cgroup
+}
+
+# give_controllers CGROUP: lets a host give resources to its containers.
+give_controllers() {
+    for root in $(controller_roots); do
+        for group in "$root/${folder##*/}" "$root/${folder##*/}/$1"; do
+            mkdir -p "$group"
+            # A new cpuset has neither processors nor memory.
+            for file in cpuset.cpus cpuset.mems; do
+                [ ! -e "$root/$file" ] || cat "$root/$file" >"$group/$file"
+            done
+        done
+        echo $$ >"$group/cgroup.procs"
+    done
+    if [ -e /sys/fs/cgroup/cgroup.controllers ]; then
+        sed 's/[^ ]*/+&/g' "/sys/fs/cgroup/${folder##*/}/cgroup.controllers" >"/sys/fs/cgroup/${folder##*/}/cgroup.subtree_control"
+    fi
+}
+
 await_release() {
     echo ready
     # A child reads, because this shell reaps the namespace's orphans only while it waits for one.
@@ -45,18 +69,30 @@ plug() {
     printf '%s\n' "address add $3/16 dev eth0" 'link set eth0 up' 'link set lo up' | ip -n "$1" -batch -
 }
 
-# boot NAME CGROUP: becomes the host. Its systemd needs a cgroup of its own to manage.
+# boot NAME CGROUP [ARCHIVES]: becomes the host. Its systemd needs a cgroup of its own to manage.
+# With a folder of images it can run containers.
 boot() {
     for root in $(cgroup_roots); do
         mkdir -p "$root/${folder##*/}/$2"
         echo $$ >"$root/${folder##*/}/$2/cgroup.procs"
     done
+    name=$1 machine=$2 archives=$3
+    set --
+    if [ -n "$archives" ]; then
+        give_controllers "$machine"
+        set -- --capability=CAP_NET_ADMIN --system-call-filter='add_key bpf keyctl' --bind-ro="$archives:/srv/images"
+        # The runtimes keep their overlays here, which the host's own overlay cannot hold.
+        for store in containerd containers docker; do
+            mkdir -p "$folder/hosts/$name/$store"
+            set -- "$@" --bind="$folder/hosts/$name/$store:/var/lib/$store"
+        done
+    fi
     # systemd-nspawn mounts /sys before it joins the network, and /sys would list the switch's links.
     # A host that reboots has no business with this machine's kernel: without the capability, its systemd just exits.
-    exec nsenter --net="/run/netns/$1" \
-        systemd-nspawn --quiet --boot --directory="$folder/hosts/$1/root" --machine="$2" --hostname="$1" \
+    exec nsenter --net="/run/netns/$name" \
+        systemd-nspawn --quiet --boot --directory="$folder/hosts/$name/root" --machine="$machine" --hostname="$name" \
         --register=no --keep-unit --console=pipe --resolv-conf=off --timezone=off --link-journal=no \
-        --drop-capability=CAP_SYS_BOOT --network-namespace-path="/run/netns/$1"
+        --drop-capability=CAP_SYS_BOOT --network-namespace-path="/run/netns/$name" "$@"
 }
 
 # Loopback hosts have no namespace to end. Their daemons' command lines name the folder, which a reused pid's would not.
@@ -77,7 +113,7 @@ sweep() {
     for host in "$folder"/hosts/*; do
         kill_daemons "$host"
     done
-    for root in $(cgroup_roots); do
+    for root in $(cgroup_roots) $(controller_roots); do
         # A cgroup stays busy for a moment after its last process dies.
         for _ in $(seq 100); do
             [ -d "$root/${folder##*/}" ] || break
@@ -137,7 +173,7 @@ hold)
     ;;
 init) init ;;
 plug) plug "$3" "$4" "$5" ;;
-boot) boot "$3" "$4" ;;
+boot) boot "$3" "$4" "${5-}" ;;
 kill-daemons) kill_daemons "$folder/hosts/$3" ;;
 sweep) sweep ;;
 enter) shift 2 && enter "$@" ;;

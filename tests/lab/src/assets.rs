@@ -11,6 +11,8 @@ pub const RELEASES: [&str; 5] = ["3.1", "3.2", "3.3", "3.4", "3.5"];
 /// member list only to a user once authentication is on.
 pub const NEWEST: &str = "newest";
 
+pub(crate) const KUBERNETES: &str = "v1.34.3";
+
 fn cache() -> PathBuf {
     let path = |name| env::var_os(name).map(PathBuf::from);
     path("QUORATE_LAB_CACHE").unwrap_or_else(|| {
@@ -25,6 +27,30 @@ fn made(name: &str) -> Option<PathBuf> {
 
 pub(crate) fn image() -> Option<PathBuf> {
     made("image-1")
+}
+
+pub(crate) fn container_image() -> Option<PathBuf> {
+    made("containers-1")
+}
+
+pub(crate) fn archives() -> Option<PathBuf> {
+    made("archives-1")
+}
+
+pub(crate) fn archive(name: &str) -> PathBuf {
+    archives().expect("the images have been packed").join(format!("{name}.tar"))
+}
+
+/// Whether hosts can run containers. If not, the calling test is left out.
+pub fn has_containers() -> bool {
+    or_left_out(container_image().and(archives()), "the container runtimes and their images").is_some()
+}
+
+/// The whole version of a release, such as `3.5.16`.
+pub fn etcd_version(release: &str) -> String {
+    let etcd = etcd_layer(release).expect("that etcd release has been fetched").join("usr/bin/etcd");
+    let said = crate::process::run(std::process::Command::new(etcd).arg("--version"), b"").stdout;
+    said.split_whitespace().nth(2).expect("etcd gives its version").to_owned()
 }
 
 pub(crate) fn etcd_layer(release: &str) -> Option<PathBuf> {

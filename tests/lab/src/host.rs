@@ -22,6 +22,8 @@ pub struct Image {
     /// The release in /usr/bin, such as `3.4`.
     pub etcd: Option<&'static str>,
     pub python: bool,
+    /// With containers, the host has their runtimes and Kubernetes, and etcd only in an image.
+    pub containers: bool,
 }
 
 /// A handle on a host. Clones are the same host.
@@ -108,7 +110,7 @@ impl Host {
         let (process, init) = match self.kind() {
             Kind::Namespaces => {
                 self.set_link("up");
-                let (process, init) = machine::boot(&self.site, &self.name);
+                let (process, init) = machine::boot(&self.site, &self.name, self.image);
                 (process, Some(init))
             }
             Kind::Loopback => (loopback::boot(&self.site, &self.disk(), self.address()), None),
@@ -132,6 +134,10 @@ impl Host {
             None => drop(run(self.site.script("kill-daemons").arg(&self.name), b"").assert_code(0)),
         }
         process.wait().expect("the host is our child");
+        if self.image.containers {
+            // The network outlives the host, and would go on forwarding published ports to the old containers.
+            self.firewall("");
+        }
     }
 
     fn set_link(&self, state: &str) {

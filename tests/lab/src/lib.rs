@@ -31,7 +31,7 @@ mod site;
 use std::thread::sleep;
 use std::time::{Duration, Instant};
 
-pub use etcd::{Authority, Client, Cluster, Identity, Layout, Ledger, Member, Writes};
+pub use etcd::{Authority, Client, Cluster, Identity, Layout, Ledger, Member, Writes, containers};
 pub use host::{Host, Image, names};
 pub use operator::Lab;
 pub use process::{Finished, Running};

@@ -19,7 +19,8 @@ pub(crate) fn make_disk(site: &Site, folder: &Path, name: &str, image: Image) {
         fs::create_dir_all(site.reach(&folder.join(part))).expect("the lab's folder is writable");
     }
     let etcd = image.etcd.map(|release| assets::etcd_layer(release).expect("that etcd release has been fetched"));
-    let layers: Vec<_> = etcd.into_iter().chain(assets::image()).map(|layer| layer.display().to_string()).collect();
+    let layers = if image.containers { [None, assets::container_image()] } else { [etcd, assets::image()] };
+    let layers: Vec<_> = layers.into_iter().flatten().map(|layer| layer.display().to_string()).collect();
     let at = folder.display();
     let mut options = format!("lowerdir={},upperdir={at}/changes,workdir={at}/work", layers.join(":"));
     if site.disks != Disks::Durable {
@@ -71,9 +72,11 @@ pub(crate) fn resize_disk(site: &Site, name: &str, room: Room) {
 }
 
 /// Boots the host until sshd listens. Gives the process that holds it, and its systemd.
-pub(crate) fn boot(site: &Site, name: &str) -> (Child, u32) {
+pub(crate) fn boot(site: &Site, name: &str, image: Image) -> (Child, u32) {
     let log = site.folder.join(format!("{name}.boot.log"));
-    let mut nsenter = start_daemon(site.script("boot").args([name, &format!("boot{}", site.next_serial())]), &log);
+    let mut command = site.script("boot");
+    command.args([name, &format!("boot{}", site.next_serial())]).args(assets::archives().filter(|_| image.containers));
+    let mut nsenter = start_daemon(&mut command, &log);
     let init = wait_for(&format!("{name} runs systemd"), || {
         if let Ok(Some(_)) = nsenter.try_wait() {
             panic!("{name} did not boot: {}", fs::read_to_string(&log).unwrap_or_default());

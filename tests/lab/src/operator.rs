@@ -9,7 +9,7 @@ use std::{env, fs, thread};
 use crate::host::{Host, Image};
 use crate::process::{Finished, Running, run};
 use crate::site::{Disks, Kind, SYSTEM_PATH, Site, obstacle};
-use crate::{assets, in_parallel, loopback};
+use crate::{Layout, assets, in_parallel, loopback};
 
 /// The operator's network namespace. No host can have this name.
 const OPERATOR: &str = "_operator";
@@ -74,7 +74,12 @@ impl Lab {
 
     /// Boots hosts that have an etcd release in /usr/bin, not yet configured.
     pub fn boot_etcd(&self, release: &'static str, names: &[impl AsRef<str>]) -> Vec<Host> {
-        self.boot_image(Image { etcd: Some(release), python: false }, names)
+        self.boot_image(Image { etcd: Some(release), ..Image::default() }, names)
+    }
+
+    /// Boots hosts that have an etcd release in the form that `layout` needs: programs, or an image.
+    pub fn boot_for(&self, layout: Layout, release: &'static str, names: &[impl AsRef<str>]) -> Vec<Host> {
+        self.boot_image(Image { etcd: Some(release), python: false, containers: layout.has_containers() }, names)
     }
 
     pub fn boot_image(&self, image: Image, names: &[impl AsRef<str>]) -> Vec<Host> {

@@ -55,13 +55,13 @@ impl Scene {
     }
 
     fn found(lab: Lab, cluster: Cluster, release: &'static str, names: &[String], founders: usize) -> Scene {
-        let hosts = lab.boot_etcd(release, names);
+        let hosts = lab.boot_for(cluster.layout, release, names);
         let (members, others) = hosts.split_at(founders);
         let cluster_id = cluster.found(members);
         let founded = Instant::now();
         let client = cluster.client(&members[0]);
         wait_for("the cluster takes keys", || client.put(Scene::KEY, "kept").and(client.put_v2(Scene::KEY, "kept")));
-        in_parallel(others, |host| cluster.provision(host, &hosts));
+        in_parallel(others, |host| cluster.provision_spare(host, &hosts));
         Scene { lab, cluster, cluster_id, members: members.to_vec(), others: others.to_vec(), founded }
     }
 

@@ -10,7 +10,7 @@ use crate::support::{Transcript, unpack};
 fn become_delegation_and_unreachable_hosts() {
     let lab = lab::require!();
     let Some(ansible) = lab::assets::ansible() else { return };
-    let hosts = lab.boot_image(Image { python: true, etcd: None }, &["one", "two", "down"]);
+    let hosts = lab.boot_image(Image { python: true, ..Image::default() }, &["one", "two", "down"]);
     lab.write_inventory(&[("fleet", &hosts)]);
     hosts[2].firewall("tcp dport 22 reject with tcp reset");
     for (name, content) in unpack(include_str!("../cases/hosts.txt")) {

@@ -13,14 +13,13 @@ use std::time::{Duration, Instant};
 pub use script::Script;
 
 use self::script::{Act, FOUNDERS, Fault, Job};
-use crate::{Cluster, Host, Lab, Login, Scene, in_parallel, names};
+use crate::{Cluster, Host, Lab, Layout, Login, Scene, in_parallel, names};
 
 /// How long a command may go on being refused: a lock outlives a cut connection by 30 s, and members take time to return.
 const AFTERMATH: Duration = Duration::from_secs(90);
 
-pub fn play(seed: u64) {
-    let script = Script::of(seed);
-    eprintln!("seed {seed}: {script:?}");
+pub fn play(script: &Script) {
+    eprintln!("{script:?}");
     let is_fillable = script.acts.iter().any(|act| act.fault == Fault::FullDisk);
     let lab = if is_fillable { Lab::fillable() } else { Lab::of(crate::Kind::Namespaces) };
     let cluster = match script.login {
@@ -107,6 +106,13 @@ impl Play {
             }
             Job::Restart => "restart".to_owned(),
             Job::FalseAlarm => "recover-cluster".to_owned(),
+            // Its manifest stays, so the kubelet starts it on the empty disk.
+            Job::Refill(host) if cluster.layout == Layout::Kubeadm => {
+                hosts[*host].power_off();
+                hosts[*host].sh(&format!("rm -r {}/member", cluster.data_dir(&hosts[*host])));
+                hosts[*host].power_on();
+                "recover-cluster".to_owned()
+            }
             Job::Refill(host) => {
                 cluster.stop(from_ref(&hosts[*host]));
                 hosts[*host].sh(&format!("rm -r {}/member", cluster.data_dir(&hosts[*host])));

@@ -109,6 +109,13 @@ const FAULTS: [Fault; 7] = [
 const LAYOUTS: [Layout; 5] = [Layout::Mantl, Layout::Mantl, Layout::Debian, Layout::Debian, Layout::Kubespray];
 
 impl Script {
+    /// The seed's acts, on a layout that its own would not have.
+    pub fn on(self, layout: Layout) -> Script {
+        // Only these two releases have images.
+        let release = if layout.has_containers() && self.release != NEWEST { "3.5" } else { self.release };
+        Script { layout, release, ..self }
+    }
+
     pub fn of(seed: u64) -> Script {
         let mut random = Rng::with_seed(seed);
         let (layout, spares) = (LAYOUTS[random.usize(..LAYOUTS.len())], random.usize(1..=2));

@@ -64,7 +64,7 @@ fn strike(scene: &Scene, fault: Fault, victim: &Host, command: &[&str], hold: im
             let leader =
                 scene.hosts().into_iter().find(|host| host.is_on() && client(host).is_leader().is_ok_and(|is| is));
             // Where nobody leads, any etcd will do.
-            leader.as_ref().unwrap_or(victim).try_sh("systemctl kill --signal KILL etcd");
+            leader.as_ref().unwrap_or(victim).try_sh("pkill --signal KILL --exact etcd");
         }
         Fault::SecondOperator => {
             let second = scene.lab.quorate(command);

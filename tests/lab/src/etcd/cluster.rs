@@ -6,7 +6,7 @@ use std::time::Duration;
 use rustls::ClientConfig;
 
 use super::layout::Settings;
-use super::{Authority, Client, Identity, Layout, Ledger};
+use super::{Authority, Client, Identity, Layout, Ledger, containers};
 use crate::{Host, Kind, in_parallel, wait_for};
 
 /// How a site sets etcd up. It holds no list of hosts, since tests change that.
@@ -24,7 +24,7 @@ impl Cluster {
 
     pub fn new(layout: Layout) -> Cluster {
         let cluster = Cluster { layout, tls: None, overrides: Settings::new() };
-        if layout == Layout::Kubespray { cluster.with_tls() } else { cluster }
+        if layout == Layout::Kubespray || layout.has_containers() { cluster.with_tls() } else { cluster }
     }
 
     /// Mutual TLS for clients and peers, under a new authority.
@@ -73,6 +73,17 @@ impl Cluster {
     /// Configures and enables etcd on `host` as a provisioning run that knows `peers` would, and does not start it.
     pub fn provision(&self, host: &Host, peers: &[Host]) {
         self.provision_with(host, peers, &[]);
+    }
+
+    /// As [`provision`](Self::provision), for a host that is to join. Under kubeadm it gets only a kubelet and the CA.
+    pub fn provision_spare(&self, host: &Host, peers: &[Host]) {
+        match self.authority().filter(|_| self.layout == Layout::Kubeadm) {
+            Some(authority) => {
+                self.install_certificates(host, authority);
+                containers::install_kubelet(host);
+            }
+            None => self.provision(host, peers),
+        }
     }
 
     /// As [`provision`](Self::provision), with this host's own overrides, which work as in [`with`](Self::with).
@@ -139,6 +150,10 @@ impl Cluster {
 
     /// Gives `host` a certificate from `authority`, which need not be the cluster's, and has it trust that authority.
     pub fn install_certificates(&self, host: &Host, authority: &Authority) {
+        if self.layout == Layout::Kubeadm {
+            host.write(&format!("{}/ca.crt", containers::PKI), authority.certificate_pem());
+            return host.write(&format!("{}/ca.key", containers::PKI), authority.key_pem());
+        }
         let (certificate, key) = authority.issue(&[&host.name, &host.address().to_string(), "localhost", "127.0.0.1"]);
         for (name, pem) in [("ca", authority.certificate_pem()), ("member", certificate), ("member-key", key)] {
             host.write(&format!("{}/{name}.pem", Cluster::CERTIFICATES), pem);
@@ -175,6 +190,7 @@ impl Cluster {
             Layout::Commands => {
                 format!("{} && cat {}", self.layout.control(host, "status"), host.locate("/run/etcd.pid"))
             }
+            layout if layout.has_containers() => "pgrep --newest -x etcd".to_owned(),
             _ => "systemctl show etcd --property MainPID --value".to_owned(),
         };
         host.try_sh(&query).stdout.trim().parse().unwrap_or(0)

@@ -1,5 +1,6 @@
 //! The ways that provisioning tools lay etcd out on a host.
 
+use super::containers::{self, MANIFEST, STOPPED_MANIFEST};
 use crate::{Host, Kind};
 
 /// Flag names without their dashes, and values.
@@ -21,9 +22,16 @@ pub enum Layout {
     Yaml,
     /// No unit: the inventory gives start and stop commands. The only layout for loopback hosts.
     Commands,
+    /// kubeadm's static pod and certificates, under a kubelet that has no API server.
+    Kubeadm,
+    /// As kubespray runs docker: a wrapper script, `--env-file`, root, and the host's paths and network.
+    Docker,
+    /// `podman run` on ExecStart: `-e`, an ordinary user, other paths inside, and published ports.
+    Podman,
 }
 
 impl Layout {
+    /// Those with etcd's programs on the host.
     pub const ALL: [Layout; 6] =
         [Layout::Mantl, Layout::Debian, Layout::Kubespray, Layout::Flags, Layout::Yaml, Layout::Commands];
     /// Where [`Layout::Mantl`] has its start script, and what that holds.
@@ -32,12 +40,17 @@ impl Layout {
     /// A comment in every settings file, which no edit may lose.
     pub const SITE_COMMENT: &str = "# Ask the platform team before changing this file.";
 
+    pub fn has_containers(self) -> bool {
+        !Layout::ALL.contains(&self)
+    }
+
     pub fn settings_file(self) -> &'static str {
         match self {
             Layout::Mantl => "/etc/etcd/etcd.conf",
             Layout::Debian => "/etc/default/etcd",
-            Layout::Kubespray => "/etc/etcd.env",
-            Layout::Flags => self.unit_file(),
+            Layout::Kubespray | Layout::Docker => "/etc/etcd.env",
+            Layout::Kubeadm => MANIFEST,
+            Layout::Flags | Layout::Podman => self.unit_file(),
             Layout::Yaml => "/etc/etcd/etcd.yml",
             Layout::Commands => "/etc/etcd/etcd.env",
         }
@@ -57,7 +70,7 @@ impl Layout {
     pub(super) fn user(self, host: &Host) -> String {
         match (host.kind(), self) {
             (Kind::Loopback, _) => crate::loopback::user(),
-            (_, Layout::Kubespray) => "root".to_owned(),
+            (_, Layout::Kubespray | Layout::Kubeadm | Layout::Docker) => "root".to_owned(),
             _ => "etcd".to_owned(),
         }
     }
@@ -66,6 +79,12 @@ impl Layout {
     pub(super) fn control(self, host: &Host, verb: &str) -> String {
         match (self, verb) {
             (Layout::Commands, _) => format!("{} {verb}", host.locate(CONTROL_SCRIPT)),
+            (Layout::Kubeadm, "start") => format!("[ -e {MANIFEST} ] || mv {STOPPED_MANIFEST} {MANIFEST}"),
+            (Layout::Kubeadm, "stop") => format!(
+                "mkdir -p /etc/kubernetes/quorate; mv {MANIFEST} {STOPPED_MANIFEST}
+                 while grep -qs kubepods /proc/[0-9]*/cgroup; do sleep 0.3; done"
+            ),
+            (Layout::Kubeadm, _) => "grep -q kubepods /proc/$(pgrep -x etcd)/cgroup".to_owned(),
             (_, "start") => {
                 "systemctl reset-failed etcd 2>/dev/null || true; systemctl start --no-block etcd".to_owned()
             }
@@ -107,6 +126,8 @@ impl Layout {
                 host.write(file, yaml_file(settings));
                 format!("ExecStart=/usr/bin/etcd --config-file {file}")
             }
+            Layout::Kubeadm => return containers::install_static_pod(host, settings),
+            Layout::Docker | Layout::Podman => containers::install_container(host, self, settings),
             Layout::Commands => {
                 host.write(file, environment_file(settings, "\""));
                 self.install_control_script(host, &user);
@@ -124,11 +145,13 @@ impl Layout {
         let restart = match self {
             Layout::Debian => "Restart=on-abnormal",
             Layout::Kubespray => "Restart=always\nRestartSec=10s",
+            Layout::Docker | Layout::Podman => "Restart=always\nRestartSec=2s",
             _ => "Restart=on-failure\nRestartSec=2s",
         };
+        let (kind, user) = if self.has_containers() { ("simple", "root") } else { ("notify", user) };
         format!(
-            "[Unit]\nDescription=etcd\nAfter=network.target\n\n\
-             [Service]\nType=notify\nUser={user}\n{service}\n{restart}\n\n\
+            "[Unit]\nDescription=etcd\nAfter=network.target docker.service\n\n\
+             [Service]\nType={kind}\nUser={user}\n{service}\n{restart}\n\n\
              [Install]\nWantedBy=multi-user.target\n"
         )
     }
@@ -143,7 +166,7 @@ impl Layout {
     }
 }
 
-fn environment_file(settings: &Settings, quote: &str) -> String {
+pub(super) fn environment_file(settings: &Settings, quote: &str) -> String {
     let line = |(key, value): &(String, String)| {
         format!("ETCD_{}={quote}{value}{quote}\n", key.to_uppercase().replace('-', "_"))
     };

@@ -3,6 +3,7 @@
 mod authority;
 mod client;
 mod cluster;
+pub mod containers;
 mod layout;
 mod ledger;
 
@@ -17,6 +18,7 @@ use crate::{Host, Kind};
 /// All that etcd has logged on a host, however it was started.
 pub(crate) fn log(host: &Host) -> String {
     let file = host.locate("/var/log/etcd.log");
+    let pods = host.locate("/var/log/pods");
     let journal = if host.kind() == Kind::Namespaces { "journalctl --unit etcd --output cat" } else { "true" };
-    host.try_sh(&format!("cat {file} || {journal}")).stdout
+    host.try_sh(&format!("cat {file} || cat {pods}/*/etcd/*.log || {journal}")).stdout
 }

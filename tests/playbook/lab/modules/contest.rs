@@ -77,7 +77,7 @@ fn contest(case: &str, has_python: bool) {
 /// quorate's, then Ansible's.
 fn two_hosts(lab: &Lab, has_python: bool) -> [Host; 2] {
     let hosts = [("ours", has_python), ("theirs", true)].map(|(name, python)| {
-        let host = lab.boot_image(Image { python, etcd: None }, &[name]).remove(0);
+        let host = lab.boot_image(Image { python, ..Image::default() }, &[name]).remove(0);
         host.write("/etc/hosts", format!("127.0.0.1 localhost {name}\n"));
         host
     });

@@ -32,7 +32,7 @@ const UNGATHERED: &str = "_ansible_facts_gathered discovered_interpreter_python 
 fn facts_are_ansibles() {
     let lab = lab::require!();
     let Some(ansible) = lab::assets::ansible() else { return };
-    let hosts = lab.boot_image(Image { python: true, etcd: None }, &["node"]);
+    let hosts = lab.boot_image(Image { python: true, ..Image::default() }, &["node"]);
     let host = &hosts[0];
     host.set_variable("ansible_python_interpreter", "/usr/bin/python3");
     lab.write_inventory(&[("fleet", &hosts)]);

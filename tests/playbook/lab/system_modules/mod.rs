@@ -41,7 +41,7 @@ fn modules_that_ansible_core_lacks() {
 
 fn agrees_with_ansible(text: &str) {
     let lab = lab::require!();
-    let hosts = lab.boot_image(Image { python: true, etcd: None }, &["ours", "theirs"]);
+    let hosts = lab.boot_image(Image { python: true, ..Image::default() }, &["ours", "theirs"]);
     let cases = prepare(&lab, &hosts, text);
     lab.quorate(&["playbook", "site.yml", "--diff", "--limit", "ours"]).assert_code(0);
     let ours = results(&lab, "ours");
