@@ -34,7 +34,7 @@ BEGIN { columns = 106 }
 {
     sub(/\r$/, "")
     # A spinner leaves only what was written after it was last erased.
-    sub(/.*(\r|\033\[2K)/, "")
+    sub(/.*(\r|\033\[2K|\033\[[0-9]+A)/, "")
 }
 /^\$ / { shown = $0 !~ /--dry-run/; $0 = "\033[32m" $0 }
 /^A client wrote/ { shown = 0 }
