@@ -139,7 +139,7 @@ fn recorded(notes: &[Note]) -> String {
             }
             _ => None,
         });
-        let names = names.collect_vec();
+        let names = names.unique().collect_vec();
         (!names.is_empty()).then(|| format!("{} as {state}", list(names)))
     };
     let others = notes.iter().filter(|note| !matches!(note, Note::Left(_))).map(|note| format!("that {}", fact(note)));

@@ -109,8 +109,13 @@ impl Client {
     /// Calls a method of the JSON gateway, such as `kv/put`. Logs in as root if etcd asks for a user.
     pub fn v3(&self, method: &str, request: &Value) -> io::Result<Value> {
         // Under TLS, the gateway passes a request without a token on as the user in the member's own certificate.
-        const WANTS_LOGIN: [&str; 4] =
-            ["user name is empty", "permission denied", "invalid auth token", "revision of auth store is old"];
+        const WANTS_LOGIN: [&str; 5] = [
+            "user name is empty",
+            "user name not found",
+            "permission denied",
+            "invalid auth token",
+            "revision of auth store is old",
+        ];
         let error = match self.call(method, request) {
             Ok(reply) => return Ok(reply),
             Err(error) => error,

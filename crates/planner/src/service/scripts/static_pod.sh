@@ -28,9 +28,22 @@ restore_manifest() {
 
 start_pod() {
   make_run_dir && : >"$log" || exit
+  began=$(date +%s) checks=0
   restore_manifest
-  await_process has_logged ||
+  await_process has_tried_pod ||
     fail "the kubelet did not start etcd: $(journalctl -q --no-pager -o cat -n 200 -u "$kubelet_unit" | grep etcd | tail -n 1)"
+}
+
+# The kubelet remembers a pod's crashes even after its manifest was taken away, and waits up to five minutes before it
+# starts that pod again. A restart makes it forget them, and leaves the other pods running.
+has_tried_pod() {
+  if [ -n "$began" ] && [ $(((checks += 1) % 10)) -eq 0 ] &&
+    journalctl -q --no-pager -o cat --since "@$began" -u "$kubelet_unit" |
+    grep -Eq "back-off ([2-9][0-9]s|[0-9]+m[0-9]+s) restarting failed container=$container "; then
+    began=
+    systemctl restart -- "$kubelet_unit"
+  fi
+  has_logged
 }
 
 # An etcd that exits at once may never be seen as a process.
