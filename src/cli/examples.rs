@@ -3,7 +3,7 @@
 use clap::Command;
 
 /// By the command's whole name.
-const EXAMPLES: [(&str, &str); 25] = [
+const EXAMPLES: [(&str, &str); 33] = [
     ("status", "-i inventory"),
     ("doctor", "-i inventory"),
     ("bootstrap", "-i inventory --dry-run"),
@@ -27,6 +27,14 @@ const EXAMPLES: [(&str, &str); 25] = [
     ("inventory", "--graph -i inventory"),
     ("playbook", "site.yml --check --diff -i inventory"),
     ("run", "all -a uptime -i inventory"),
+    ("vault", "edit group_vars/all/secrets.yml"),
+    ("vault create", "group_vars/all/secrets.yml"),
+    ("vault edit", "group_vars/all/secrets.yml --vault-password-file ~/.vault-password"),
+    ("vault view", "group_vars/all/secrets.yml"),
+    ("vault encrypt", "files/server.key --vault-id prod@prompt"),
+    ("vault decrypt", "files/server.key --output -"),
+    ("vault encrypt_string", "--stdin-name db_password <password.txt"),
+    ("vault rekey", "group_vars/all/secrets.yml --new-vault-password-file ~/.new-password"),
     ("completions", "bash >~/.local/share/bash-completion/completions/quorate"),
     ("man-pages", "~/.local/share/man/man1"),
 ];

@@ -13,7 +13,7 @@ use crate::report::inventory::View;
 use crate::report::{self, Terminal};
 
 #[derive(clap::Args)]
-#[command(group = ArgGroup::new("action").required(true).args(["list", "host", "graph"]))]
+#[command(infer_long_args = true, group = ArgGroup::new("action").required(true).args(["list", "host", "graph"]))]
 pub struct Arguments {
     /// Print every group, and every host's variables, as JSON
     #[arg(long)]

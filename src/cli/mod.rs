@@ -9,6 +9,7 @@ pub mod playbook;
 pub mod run;
 #[cfg(test)]
 mod tests;
+pub mod vault;
 
 use std::path::PathBuf;
 use std::process::ExitCode;
@@ -38,6 +39,9 @@ pub enum Command {
     Playbook(Box<playbook::Arguments>),
     /// Run one command or module on many hosts, as ansible does
     Run(Box<run::Arguments>),
+    /// Encrypt, decrypt and edit secrets, as ansible-vault does
+    #[command(subcommand)]
+    Vault(vault::Command),
     /// Print a script that completes these commands in a shell
     Completions { shell: clap_complete::Shell },
     /// Write the manual pages into a directory

@@ -7,15 +7,14 @@ use std::sync::Arc;
 
 use quorate_base::error::{Error, Kind, Result};
 use quorate_fleet::ConnectionManager;
-use quorate_inventory::Project;
 use quorate_playbook as playbook;
 use quorate_playbook::event::Callback;
 use quorate_playbook::{Loader, Playbook, Request, RunStatus, Runner, Tags};
 
 use super::options::{Options, connection};
 use crate::etcd_tasks::{self, EtcdHook};
+use crate::report;
 use crate::report::playbook::{Json, Listing, Text};
-use crate::report::{self, Terminal};
 
 /// Ansible's exit codes, besides those of a [`RunStatus`].
 const ERROR: u8 = 1;
@@ -30,8 +29,9 @@ const BUILT_IN: [(&str, &str); 3] = [
 ];
 
 #[derive(clap::Args)]
+#[command(infer_long_args = true)]
 pub struct Arguments {
-    /// Files, or built-in playbooks such as playbooks/add-workers.yml
+    /// Files, NAMESPACE.COLLECTION.NAME, or built-in playbooks such as playbooks/add-workers.yml
     #[arg(required = true, value_name = "PLAYBOOK")]
     playbooks: Vec<PathBuf>,
     /// Change nothing, and say what would change
@@ -61,8 +61,8 @@ pub struct Arguments {
     /// Directories of modules, with colons between them; may be repeated
     #[arg(short = 'M', long, value_delimiter = ':', value_name = "PATH")]
     module_path: Vec<PathBuf>,
-    /// Facts are never cached, so every run starts as if this were given
-    #[arg(long, hide = true)]
+    /// Empty the fact cache first
+    #[arg(long)]
     flush_cache: bool,
     /// Only check the playbooks, their modules, parameters and filters
     #[arg(long)]
@@ -91,7 +91,7 @@ impl From<Error> for Stop {
 }
 
 pub async fn run(options: &Options, arguments: Arguments) -> Result<ExitCode> {
-    let fleet = fleet(options, &arguments);
+    let fleet = connection::fleet_for_tasks(options, arguments.playbooks.first().and_then(|path| path.parent()));
     let vault = fleet.as_ref().map(|fleet| fleet.project().vault.clone()).unwrap_or_default();
     let json = Arc::new(Json::new(&vault));
     let conclude = {
@@ -115,13 +115,6 @@ pub async fn run(options: &Options, arguments: Arguments) -> Result<ExitCode> {
     Ok(conclude(outcome.map_or_else(|stop| stop, |verdict| Stop(verdict.exit_code(), Vec::new()))).into())
 }
 
-/// The `group_vars` that count are those beside the playbook, not those in the current directory.
-fn fleet(options: &Options, arguments: &Arguments) -> Result<ConnectionManager> {
-    let mut request = options.sources.request();
-    request.playbook_directory = arguments.playbooks.first().and_then(|path| path.parent());
-    connection::fleet_of(options, Project::load(&request, Arc::new(Terminal))?)
-}
-
 async fn perform(
     options: &Options,
     arguments: &Arguments,
@@ -132,7 +125,7 @@ async fn perform(
     let request = arguments.request(options, fleet)?;
     let text = Text::new(&project.vault, &project.config, options.verbose)?;
     let callback: Arc<dyn Callback> = if arguments.json { json.clone() } else { Arc::new(text) };
-    let loader = Arc::new(Loader::new(fleet, arguments.module_path.clone(), etcd_tasks::MODULES));
+    let loader = Arc::new(Loader::new(fleet, arguments.module_path.clone(), etcd_tasks::MODULES)?);
     let playbooks = arguments.playbooks.iter().map(|path| load(&loader, path)).collect::<Result<Vec<_>, _>>()?;
     let hook = Arc::new(EtcdHook::new(Arc::new(report::etcd::Console::on_stderr()), arguments.join));
     let runner = Runner::new(fleet, loader.clone(), request.clone(), callback, hook)?;
@@ -168,6 +161,8 @@ fn load(loader: &Loader, path: &Path) -> Result<Playbook, Stop> {
     if let Some((_, text)) = BUILT_IN.iter().find(|(name, _)| path == Path::new(name) && !path.exists()) {
         return Ok(loader.playbook_of(text, path)?);
     }
+    let in_collection = path.to_str().filter(|_| !path.exists()).and_then(|name| loader.collection_playbook(name));
+    let path = in_collection.as_deref().unwrap_or(path);
     if !path.exists() || path.is_dir() {
         return Err(Error::input(format!("there is no playbook at {}", path.display())).into());
     }
@@ -203,6 +198,7 @@ impl Arguments {
             start_at_task: self.start_at_task.clone(),
             step: self.step,
             force_handlers: self.force_handlers,
+            flush_cache: self.flush_cache,
             verbosity: options.verbose,
             limit: options.sources.limit.clone(),
             inventory_sources: options.sources.inventory.clone(),

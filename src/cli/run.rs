@@ -1,13 +1,13 @@
 //! `quorate run`.
 
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::process::ExitCode;
 use std::sync::Arc;
 
 use quorate_base::error::{Error, Result};
 use quorate_fleet::ConnectionManager;
 use quorate_playbook as playbook;
-use quorate_playbook::{Loader, Request, Runner};
+use quorate_playbook::{Job, Loader, Request, Runner};
 
 use super::options::{Options, connection};
 use crate::etcd_tasks::{self, EtcdHook};
@@ -20,6 +20,7 @@ const BAD_OPTIONS: u8 = 5;
 const INTERRUPTED: u8 = 99;
 
 #[derive(clap::Args)]
+#[command(infer_long_args = true)]
 pub struct Arguments {
     /// Which hosts, such as `all` or `web:!web3`
     pattern: String,
@@ -38,6 +39,18 @@ pub struct Arguments {
     /// Show how files change
     #[arg(short = 'D', long)]
     diff: bool,
+    /// Run it as an async job, which is ended after this long
+    #[arg(short = 'B', long, value_name = "SECONDS")]
+    background: Option<u32>,
+    /// With --background, 0 leaves the job running and prints its ID; any other value waits for it
+    #[arg(short = 'P', long, value_name = "SECONDS", default_value_t = 15, hide_default_value = true)]
+    poll: u32,
+    /// Also write each host's result, as JSON, to a file of its name in this directory
+    #[arg(short, long, value_name = "DIRECTORY")]
+    tree: Option<PathBuf>,
+    /// Find group_vars, files, modules and plugins here [default: the current directory]
+    #[arg(long, value_name = "DIRECTORY")]
+    playbook_dir: Option<PathBuf>,
     /// Only list the hosts
     #[arg(long)]
     list_hosts: bool,
@@ -59,7 +72,7 @@ impl From<Error> for Stop {
 }
 
 pub async fn run(options: &Options, arguments: Arguments) -> Result<ExitCode> {
-    let fleet = connection::fleet(options);
+    let fleet = connection::fleet_for_tasks(options, arguments.playbook_dir.as_deref());
     let outcome = match &fleet {
         Ok(fleet) => perform(options, &arguments, fleet).await,
         Err(error) => Err(error.clone().into()),
@@ -81,7 +94,7 @@ async fn perform(options: &Options, arguments: &Arguments, fleet: &ConnectionMan
         report::run::list(&hosts, arguments.json);
         return Ok(0);
     }
-    let loader = Arc::new(Loader::new(fleet, arguments.module_path.clone(), etcd_tasks::MODULES));
+    let loader = Arc::new(Loader::new(fleet, arguments.module_path.clone(), etcd_tasks::MODULES)?);
     let playbooks = [arguments.playbook(&loader, fleet).map_err(|error| Stop(BAD_OPTIONS, error))?];
     let request = Request {
         check: arguments.check,
@@ -105,6 +118,7 @@ async fn perform(options: &Options, arguments: &Arguments, fleet: &ConnectionMan
         Ok(()) = tokio::signal::ctrl_c() => Err(Stop(INTERRUPTED, Error::failed("interrupted"))),
     };
     results.print();
+    arguments.tree.iter().try_for_each(|directory| results.write_tree(directory))?;
     Ok(outcome?.exit_code())
 }
 
@@ -116,7 +130,8 @@ impl Arguments {
         if parameters.trim().is_empty() && matches!(module.as_str(), "command" | "shell" | "raw" | "script") {
             return Err(Error::input("there is no command to run").hint("give one with -a, or a module with -m"));
         }
-        loader.ad_hoc(&self.pattern, &module, parameters)
+        let job = self.background.map(|seconds| Job { seconds, poll: self.poll });
+        loader.ad_hoc(&self.pattern, &module, parameters, job, self.playbook_dir.as_deref().unwrap_or(Path::new(".")))
     }
 
     fn format(&self) -> Format {

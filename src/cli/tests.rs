@@ -49,7 +49,8 @@ fn the_reference_names_every_command_flag_finding_and_refusal() {
     let names = commands.iter().skip(1).map(|(words, _)| words.clone()).chain(flags).chain(codes);
 
     let as_code = REFERENCE.split('`').skip(1).step_by(2).join(" ");
-    let words = format!(" {} ", as_code.replace(|letter: char| !letter.is_alphanumeric() && letter != '-', " "));
+    let words =
+        format!(" {} ", as_code.replace(|letter: char| !letter.is_alphanumeric() && !"-_".contains(letter), " "));
     let missing = names.filter(|name| !words.contains(&format!(" {name} "))).unique().collect_vec();
     assert!(missing.is_empty(), "docs/reference.md does not name {missing:?}");
 }

@@ -10,4 +10,4 @@ mod terminal;
 
 pub use log::show_events;
 pub use secrets::{has_masked_result, hide_secrets_of, mask};
-pub use terminal::{Terminal, check_written, error, json, note, output_error, progress, result, warning};
+pub use terminal::{Terminal, check_written, error, json, note, output_error, progress, result, verbatim, warning};

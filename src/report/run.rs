@@ -1,6 +1,7 @@
 //! The results of `run`.
 
 use std::cmp::Reverse;
+use std::path::Path;
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -9,7 +10,7 @@ use indexmap::IndexMap;
 use indicatif::{ProgressBar, ProgressStyle};
 use itertools::Itertools;
 use parking_lot::Mutex;
-use quorate_base::error::Result;
+use quorate_base::error::{Error, Result};
 use quorate_inventory::{Value, Vars, Vault};
 use quorate_modules::values;
 use quorate_playbook::event::{Callback, Event, Status, TaskResult};
@@ -99,6 +100,17 @@ impl Results {
         for hint in hints.unique() {
             super::note(format_args!("{} {}", style("hint:").cyan().bold().for_stderr(), self.vault.mask(&hint)));
         }
+    }
+
+    pub fn write_tree(&self, directory: &Path) -> Result<()> {
+        let write = || {
+            std::fs::create_dir_all(directory)?;
+            self.hosts.lock().iter().filter(|(_, result)| result.is_some()).try_for_each(|(host, result)| {
+                let text = quorate_template::to_json(&self.as_json(result.as_ref()).result, None, true);
+                std::fs::write(directory.join(host.replace('/', "_")), text)
+            })
+        };
+        write().map_err(|cause| Error::failed(cause).within(directory.display()))
     }
 
     fn print_folded(&self, hosts: &IndexMap<Arc<str>, Option<TaskResult>>) {

@@ -41,6 +41,11 @@ pub fn result(text: impl Display) {
     line(io::stdout(), "stdout", &secrets::mask_result(&text.to_string()));
 }
 
+/// Prints exactly these bytes to stdout, with nothing masked.
+pub fn verbatim(bytes: &[u8]) {
+    check_written("stdout", io::stdout().write_all(bytes).and_then(|()| io::stdout().flush()));
+}
+
 pub fn json(value: &impl Serialize) {
     match secrets::masked_json(value) {
         Ok(text) => line(io::stdout(), "stdout", &text),

@@ -92,6 +92,16 @@ fn a_mantl_checkout_works_without_running_its_script() {
 }
 
 #[test]
+fn a_state_is_known_whatever_the_order_of_its_keys() {
+    for state in [VERSION_3, VERSION_4] {
+        let mut sorted: Value = serde_json::from_str(state).unwrap();
+        sorted.sort_all_objects();
+        let read = Project::new(&[("pulled.json", &format!("{sorted:#}"))]).inventory("-i pulled.json --list").json();
+        assert_eq!(read["role=control"], listing(state)["role=control"]);
+    }
+}
+
+#[test]
 fn a_private_machine_is_reached_at_its_private_address_and_tags_are_no_templates() {
     let state = VERSION_4.replace("\"198.51.100.11\"", "null").replace("owned", "{{ 1 }}");
     let vars = Project::new(&[("pulled", &state)]).inventory("-i pulled --host aws-1").json();

@@ -15,6 +15,8 @@ macro_rules! each_case {
             blocks_and_handlers: "blocks" [""],
             roles_includes_and_imports: "roles" [""],
             precedence_and_magic_variables: "variables" ["-e v_extra=extra --limit a,c,added"],
+            forms_that_projects_use: "forms" ["", "--tags disks,always"],
+            modules_for_files_and_repositories: "modules" [""],
             merged_mappings: "merge" [""],
             batches_and_failures: "failures" [
                 "--tags serial", "--tags percentage", "--tags fatal", "--tags once", "--tags whole",

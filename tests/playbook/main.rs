@@ -7,8 +7,10 @@ mod cases;
 mod lab;
 mod refusals;
 mod rpm;
+mod settings;
 mod support;
 mod time_limits;
+mod vault;
 
 use support::Project;
 

@@ -14,7 +14,7 @@ fn faults_are_named_with_their_place_before_any_task_runs() {
         ("    - file: {path: x, stat: absent}", "site.yml:5: file does not support the parameter `stat`"),
         ("    - debug: msg=two words", "site.yml:5: `debug` takes key=value arguments"),
         ("    - debug: msg={{ 1 | nonsense }}", "nonsense"),
-        ("    - {debug: {}, with_nonsense: [1]}", "site.yml:5: `with_nonsense`"),
+        ("    - {debug: {}, with_nonsense: [1]}", "site.yml:5: with_nonsense: no lookup named"),
         ("    - {debug: {}, loop: [1], with_items: [1]}", "site.yml:5: a task can have only one loop"),
         ("    - {debug: {}, become: perhaps}", "site.yml:5: become: `perhaps` is neither true nor false"),
         ("    - {debug: {}, debugger: always}", "site.yml:5: the task debugger is not supported"),

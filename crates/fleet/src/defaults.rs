@@ -31,6 +31,8 @@ pub struct Flags {
     pub become_method: Option<String>,
     pub ask_become_password: bool,
     pub become_password_file: Option<PathBuf>,
+    /// Whether ssh's SendEnv and SetEnv apply. Tasks expect that, and the etcd commands must not depend on a locale.
+    pub sends_environment: bool,
 }
 
 pub struct Defaults {
@@ -51,6 +53,7 @@ pub struct Defaults {
     pub become_program: Option<String>,
     pub become_flags: Option<String>,
     pub become_password: Option<Secret>,
+    pub sends_environment: bool,
 }
 
 impl Defaults {
@@ -91,6 +94,7 @@ impl Defaults {
             become_program: text(ESCALATION, "become_exe", &["ANSIBLE_BECOME_EXE"]),
             become_flags: text(ESCALATION, "become_flags", &["ANSIBLE_BECOME_FLAGS"]),
             become_password,
+            sends_environment: flags.sends_environment,
         })
     }
 }

@@ -73,7 +73,7 @@ impl ConnectionManager {
         let defaults = Defaults::new(flags, &project.config, ask.as_ref())?;
         let project = Arc::new(project);
         Ok(Self(Arc::new(Inner {
-            templar: Templar::new(&project.config, &project.vault),
+            templar: Templar::new(&project.config, &project.vault)?,
             scopes: Arc::new(InventoryScopes::new(project.clone())),
             project,
             logins: Arc::new(Semaphore::new(defaults.forks.unwrap_or(usize::MAX).min(Semaphore::MAX_PERMITS))),

@@ -32,6 +32,15 @@ impl ConnectionParams {
         Ok(Self { host: host.into(), endpoint: Endpoint::new(host, variables, keywords, defaults)? })
     }
 
+    /// `None` for the local connection.
+    pub fn ssh_target(&self) -> Option<&Target> {
+        if let Endpoint::Ssh(target) = &self.endpoint { Some(target) } else { None }
+    }
+
+    pub fn is_same_login(&self, other: &Self) -> bool {
+        self.endpoint == other.endpoint
+    }
+
     pub(super) async fn log_in(self, connector: Connector) -> Result<Connection, LoginError> {
         let target = match &self.endpoint {
             Endpoint::Local { timeout } => return Ok(Connection::local(*timeout)),
@@ -62,6 +71,7 @@ impl Endpoint {
                     arguments: arguments(variables, keywords, defaults, timeout)?,
                     password: password.or_else(|| defaults.password.clone()),
                     default_timeout: DEFAULT_TIMEOUT,
+                    sends_environment: defaults.sends_environment,
                 }))
             }
             other => {

@@ -90,6 +90,11 @@ impl Config {
         self.setting(section, key, variables).map(|setting| unquote(&setting.text).to_owned())
     }
 
+    /// Where a setting is set, for messages.
+    pub(super) fn place(&self, section: &str, key: &str, variables: &[&str]) -> Option<String> {
+        Some(self.setting(section, key, variables)?.place)
+    }
+
     pub fn flag(&self, section: &str, key: &str, variables: &[&str]) -> Result<Option<bool>> {
         self.typed(self.setting(section, key, variables), "true or false", value::boolean)
     }

@@ -13,6 +13,7 @@ mod pattern;
 mod precedence;
 mod program;
 mod project;
+mod settings;
 mod source;
 #[cfg(test)]
 mod tests;
@@ -26,6 +27,7 @@ pub use hosts::Inventory;
 pub use outline::Outline;
 pub use project::{Project, Request};
 pub use quorate_base::text;
+pub use settings::AnsibleVersion;
 pub use source::literal::parse as python_literal;
-pub use value::{Unsafe, Value, Vars, Vaulted};
-pub use vault::{PasswordRequest, Vault};
+pub use value::{Timestamp, Unsafe, Value, Vars, Vaulted};
+pub use vault::{PasswordRequest, Vault, VaultKey};

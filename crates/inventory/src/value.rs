@@ -38,6 +38,24 @@ impl Object for Unsafe {
     }
 }
 
+/// A date or a time that YAML has without quotes, as it was written. Templates see it as Python's `date` or `datetime`.
+#[derive(Debug)]
+pub struct Timestamp(pub Arc<str>);
+
+impl Object for Timestamp {
+    fn repr(self: &Arc<Self>) -> ObjectRepr {
+        ObjectRepr::Plain
+    }
+
+    fn is_true(self: &Arc<Self>) -> bool {
+        true
+    }
+
+    fn render(self: &Arc<Self>, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
+        formatter.write_str(&self.0)
+    }
+}
+
 /// A `!vault` scalar. It prints as its ciphertext, so only [`Vaulted::reveal`] can give the secret away.
 pub struct Vaulted {
     ciphertext: Arc<str>,

@@ -23,6 +23,7 @@ pub enum ActionPlugin {
     Meta,
     Pause,
     Reboot,
+    Synchronize,
     WaitForConnection,
     /// The runner's task hook carries it out.
     Hook,

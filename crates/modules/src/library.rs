@@ -11,7 +11,7 @@ use quorate_base::suggest::suggest;
 use quorate_inventory::Config;
 use walkdir::WalkDir;
 
-use super::external::{External, Helpers, Installation, redirections};
+use super::external::{External, Helpers, Installation, action_group, redirections};
 use super::{archive, commands, control, editing, files, network, setup, system};
 use crate::Module;
 
@@ -20,7 +20,8 @@ use crate::Module;
 const WELL_KNOWN: &str = include_str!("well_known.txt");
 
 /// The collections that the built-in modules stand in for.
-const COLLECTIONS: [&str; 4] = ["ansible.builtin.", "ansible.legacy.", "ansible.posix.", "community.general."];
+const COLLECTIONS: [&str; 5] =
+    ["ansible.builtin.", "ansible.legacy.", "ansible.posix.", "community.crypto.", "community.general."];
 
 const MOST_REDIRECTIONS: usize = 8;
 
@@ -72,11 +73,13 @@ impl Library {
             (_, Some(builtin)) if builtin.as_action_plugin().is_some() => Ok(builtin),
             (Some(file), _) => self.load(own, &file, None, directories),
             (None, Some(builtin)) => Ok(builtin),
-            (None, None) => self.installed(own.strip_prefix("ansible.builtin.").unwrap_or(own), directories),
+            (None, None) => self.installed(name, directories),
         }
     }
 
-    fn installed(&self, name: &str, directories: &[PathBuf]) -> Result<&'static Module> {
+    /// The module of an installed Ansible or collection, even if a built-in one has its name.
+    pub fn installed(&self, name: &str, directories: &[PathBuf]) -> Result<&'static Module> {
+        let name = COLLECTIONS[..2].iter().find_map(|collection| name.strip_prefix(collection)).unwrap_or(name);
         let mut current = name.to_owned();
         for _ in 0..MOST_REDIRECTIONS {
             let (collection, short) =
@@ -131,7 +134,19 @@ impl Library {
             .collect()
     }
 
-    fn collection(&self, name: &str, directories: &[PathBuf]) -> Option<PathBuf> {
+    /// Whether `group`, such as `community.docker.docker`, has the module of this short name.
+    pub fn is_in_action_group(&self, module: &str, group: &str, directories: &[PathBuf]) -> Result<bool> {
+        let Some((collection, name)) = group.rsplit_once('.') else {
+            return Err(Error::input(format!("module_defaults: `group/{group}` needs the name of its collection")));
+        };
+        let file = self.collection(collection, directories).map(|folder| folder.join("meta/runtime.yml"));
+        Ok(file.is_some_and(|file| {
+            action_group(&file, name).iter().any(|member| member.rsplit('.').next() == Some(module))
+        }))
+    }
+
+    /// The folder of the collection `namespace.name`.
+    pub fn collection(&self, name: &str, directories: &[PathBuf]) -> Option<PathBuf> {
         let mut candidates =
             self.collection_roots(directories).into_iter().map(|root| root.join(name.replace('.', "/")));
         candidates.find(|candidate| candidate.is_dir())

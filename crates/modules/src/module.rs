@@ -38,6 +38,7 @@ pub struct Module {
     one_of: NameSets,
     free_form: bool,
     open: bool,
+    is_partial: bool,
     file_attributes: bool,
     needs_host: bool,
     check_mode: bool,
@@ -57,6 +58,7 @@ impl Module {
             one_of: &[],
             free_form: false,
             open: false,
+            is_partial: false,
             file_attributes: false,
             needs_host: true,
             check_mode: true,
@@ -119,6 +121,11 @@ impl Module {
         Self { open: true, ..self }
     }
 
+    /// Lacks some of Ansible's parameters or choices. A task that names one gets Ansible's module, if that is installed.
+    pub const fn partial(self) -> Self {
+        Self { is_partial: true, ..self }
+    }
+
     /// Takes `owner`, `group`, `mode` and the other parameters that Ansible's file modules share.
     pub const fn file_attributes(self) -> Self {
         Self { file_attributes: true, ..self }
@@ -159,6 +166,15 @@ impl Module {
             Implementation::Unavailable(cause) => Some(cause),
             _ => None,
         }
+    }
+
+    /// Whether a task with these arguments should go to Ansible's own module.
+    pub fn lacks(&self, given: &Vars) -> bool {
+        self.is_partial && self.check(given, false).is_err()
+    }
+
+    pub fn is_built_in(&self) -> bool {
+        matches!(self.implementation, Implementation::Native(_) | Implementation::ActionPlugin(_))
     }
 
     pub fn is_free_form(&self) -> bool {

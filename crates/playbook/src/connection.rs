@@ -47,7 +47,7 @@ impl TaskConnection<'_> {
             self.close();
             TaskError::Unreachable(error.into())
         })?;
-        let shell = connection.try_shell(&self.identity).await.map_err(|error| match error {
+        let shell = connection.task_shell(&self.identity).await.map_err(|error| match error {
             LoginError::Unreachable(error) => TaskError::Unreachable(error),
             LoginError::Rejected(error) => TaskError::Failed(error),
         })?;

@@ -15,7 +15,7 @@ mod run;
 mod selection;
 
 pub use connection::{TaskConnection, TaskError};
-pub use load::{Loader, check};
+pub use load::{Job, Loader, check};
 pub use model::Playbook;
 pub use run::{PlayListing, Request, RunStatus, Runner};
 pub use selection::Tags;

@@ -127,6 +127,8 @@ pub struct Role {
     pub identity: String,
     pub allow_duplicates: bool,
     pub is_dependency: bool,
+    /// Whether the rest of its play sees its defaults and variables.
+    pub exports_vars: bool,
     /// The role that depends on this one, or includes it.
     pub parent: Option<Arc<Role>>,
     /// Those of its dependencies, then its own.
@@ -149,6 +151,10 @@ impl Role {
             ("ansible_role_name", Value::from(&self.name)),
             ("role_path", values::from_path(&self.path)),
         ]);
+        if let Some(collection) = collection_of(&self.path) {
+            let name = self.path.file_name().unwrap_or_default().to_string_lossy();
+            magic.extend(values::vars([("ansible_collection_name", collection.into()), ("role_name", name.into())]));
+        }
         if self.parent.is_some() && !self.is_dependency {
             let parents = || self.lineage().skip(1);
             magic.extend(values::vars([
@@ -158,6 +164,12 @@ impl Role {
         }
         magic
     }
+}
+
+/// The collection that a role's folder or a playbook's file is in.
+pub fn collection_of(path: &Path) -> Option<String> {
+    let (_, _, name, namespace, root) = path.iter().rev().collect_vec().into_iter().next_tuple()?;
+    (root == "ansible_collections").then(|| format!("{}.{}", namespace.display(), name.display()))
 }
 
 /// A task as written, with all that it inherits. Nothing in it is templated yet.
@@ -306,6 +318,8 @@ pub struct Context {
     pub keywords: Vec<(Keyword, Value)>,
     pub when: Vec<Value>,
     pub tags: Vec<String>,
+    /// The tags under an include's `apply` that are known only once its loop has an item.
+    pub pending_tags: Vec<Value>,
     pub environment: Vec<Value>,
     pub module_defaults: Vec<Vars>,
     pub collections: Vec<String>,

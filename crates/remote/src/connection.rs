@@ -2,6 +2,7 @@
 
 use std::collections::HashMap;
 use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::{Duration, Instant};
 
 use quorate_base::error::{Error, Result};
@@ -38,6 +39,10 @@ struct Inner {
     address: String,
     user: String,
     shells: Mutex<HashMap<Become, Shell>>,
+    /// Whether a task has changed something since the `become` shells were known to be up to date.
+    has_changed: AtomicBool,
+    /// What `login_settings.sh` printed then.
+    login_settings: Mutex<Option<Vec<u8>>>,
 }
 
 impl Connection {
@@ -50,7 +55,9 @@ impl Connection {
 
     pub(super) fn new(launcher: Launcher, address: String, user: String) -> Self {
         let host = address.as_str().into();
-        Self { inner: Arc::new(Inner { launcher: Arc::new(launcher), address, user, shells: Mutex::default() }), host }
+        let (shells, has_changed, login_settings) = Default::default();
+        let inner = Inner { launcher: Arc::new(launcher), address, user, shells, has_changed, login_settings };
+        Self { inner: Arc::new(inner), host }
     }
 
     /// The same connection under an inventory name. Several hosts may share one login.
@@ -99,6 +106,42 @@ impl Connection {
         let shell = opened?;
         shells.insert(identity.clone(), shell.clone());
         Ok(shell)
+    }
+
+    /// Says that a task has changed the host, perhaps its groups, limits or sudo rules.
+    pub fn note_change(&self) {
+        self.inner.has_changed.store(true, Ordering::Relaxed);
+    }
+
+    /// As [`Self::try_shell`], but with the effect of a new `sudo` for each task, which is what playbooks expect. The
+    /// shell has its user's present groups and limits, and no process of ours keeps `userdel` from removing another user.
+    pub async fn task_shell(&self, identity: &Become) -> Result<Shell, LoginError> {
+        let identity = self.simplify(identity);
+        let is_outdated = *identity != Become::Login
+            && self.inner.has_changed.swap(false, Ordering::Relaxed)
+            && self.may_have_new_login_settings(identity).await;
+        let must_end = |other: &Become, _: &mut Shell| match other {
+            Become::Login => false,
+            Become::User(escalation) => is_outdated || (other != identity && escalation.user != "root"),
+        };
+        let ended: Vec<_> = self.inner.shells.lock().await.extract_if(must_end).collect();
+        for (_, shell) in ended {
+            shell.close_idle().await;
+        }
+        self.try_shell(identity).await
+    }
+
+    /// Asking costs far less than sudo does, but only root can see all the files.
+    async fn may_have_new_login_settings(&self, identity: &Become) -> bool {
+        let is_root = matches!(identity, Become::User(escalation) if escalation.user == "root");
+        let shell = self.inner.shells.lock().await.get(identity).filter(|_| is_root).cloned();
+        let now = match shell {
+            Some(shell) => shell.run(include_str!("login_settings.sh")).await.ok().map(|output| output.stdout),
+            None => None,
+        };
+        let now = now.filter(|printed| !printed.is_empty());
+        let before = std::mem::replace(&mut *self.inner.login_settings.lock().await, now.clone());
+        now.is_none() || now != before
     }
 
     pub async fn spawn(&self, identity: &Become, script: &str) -> Result<Process> {

@@ -45,6 +45,13 @@ impl Session {
         self.reusable && self.pipes.stdout.is_quiet() && self.pipes.stderr.is_quiet()
     }
 
+    /// Ends an idle shell, and returns once it has gone.
+    pub async fn close(self) {
+        let Pipes { stdin, mut stdout, .. } = self.pipes;
+        drop(stdin);
+        while stdout.line().await.is_ok() {}
+    }
+
     /// A script for another session that kills whatever this one is running.
     pub fn kill_script(&self) -> Option<String> {
         self.process_id.map(|id| format!("quorate_kill_below {id}"))

@@ -56,11 +56,21 @@ quorate_feed() {
         # SIGPIPE, from a script that has stopped reading, comes after the whole block was taken.
         dd bs="$quorate_size" count=1 iflag=fullblock 2>/dev/null || [ $? = 141 ] || break
     done
+    # TERM comes first, so that the script can remove what it has half written.
+    quorate_find_below $$
+    # shellcheck disable=SC2086 # a list of numbers
+    { kill -TERM $quorate_doomed; sleep 1; kill -KILL $quorate_doomed; } 2>/dev/null
     quorate_kill_below $$
 }
 
-# Kills the descendants of a process, parents first, except the caller.
 quorate_kill_below() {
+    quorate_find_below "$1"
+    # shellcheck disable=SC2086 # a list of numbers
+    kill -KILL $quorate_doomed
+} 2>/dev/null
+
+# Sets quorate_doomed to the descendants of a process, parents first, except the caller.
+quorate_find_below() {
     read -r quorate_self _ </proc/self/stat
     quorate_parents=" $1 " quorate_doomed=
     while [ "$quorate_parents" != " " ]; do
@@ -74,8 +84,6 @@ quorate_kill_below() {
         done
         quorate_parents=$quorate_children quorate_doomed=$quorate_doomed$quorate_children
     done
-    # shellcheck disable=SC2086 # a list of numbers
-    kill -KILL $quorate_doomed
 } 2>/dev/null
 
 # After sudo to another user, the login's home may be closed to us.

@@ -3,7 +3,7 @@
 use std::sync::Arc;
 use std::time::Duration;
 
-use futures::future::OptionFuture;
+use futures::future::{OptionFuture, join_all};
 use parking_lot::Mutex;
 use quorate_base::error::{Error, Result};
 use tokio::io::{AsyncRead, AsyncWrite};
@@ -80,6 +80,12 @@ impl Shell {
 
     pub(super) fn named(&self, host: Arc<str>) -> Self {
         Self { pool: self.pool.clone(), host }
+    }
+
+    /// Ends the processes that are waiting for a script. A later script starts a new one.
+    pub(super) async fn close_idle(&self) {
+        let idle = std::mem::take(&mut *self.pool.idle.lock());
+        let _ = timeout(KILL_TIME, join_all(idle.into_iter().map(Session::close))).await;
     }
 
     /// A script that fails gives `Ok`, with its status. `Err` means that the host or the shell was lost.

@@ -100,7 +100,10 @@ fn build(source: &str, form: &Form) -> Outcome<Program> {
     };
     let Translation { source: translated, mutates, recurses, loops, unknown } =
         translation.map_err(|error| locate((&error).into(), path, header_lines, error.line()))?;
-    let unknown = unknown.map(|(line, message)| locate(TemplateError::new(message), path, header_lines, Some(line)));
+    let unknown = unknown
+        .into_iter()
+        .map(|(line, kind, name, error)| (kind, name, locate(error, path, header_lines, Some(line))))
+        .collect();
     let path = path.map(Path::to_owned);
     Ok(Program {
         name: String::new(),

@@ -8,12 +8,15 @@ use std::sync::atomic::{AtomicBool, Ordering};
 
 use minijinja::Value;
 use minijinja::value::{Enumerator, Object};
-use quorate_inventory::{Config, Unsafe, Vault, Vaulted};
+use parking_lot::Mutex;
+use quorate_inventory::{AnsibleVersion, Config, Timestamp, Unsafe, Vault, Vaulted};
 
+use super::call::Arguments;
 use super::convert::repr;
 use super::data::{self, Omit, type_name};
 use super::error::{Cause, Outcome, TemplateError, need};
-use super::program::{Form, Program};
+use super::program::{Form, Kind, Program};
+use super::python::time;
 use super::scope::Binding;
 use super::{Scope, is_template};
 
@@ -29,7 +32,12 @@ pub trait Engine: Send + Sync {
     fn compile(&self, source: &str, form: &Form) -> Outcome<Arc<Program>>;
     fn execute(&self, program: &Program, root: Value) -> Outcome<String>;
     fn render_inline(&self, context: &Context, source: &str) -> Outcome;
-    fn has_filter(&self, name: &str) -> bool;
+    /// Fails unless it is built in or a plugin.
+    fn check_exists(&self, kind: Kind, name: &str) -> Outcome<()>;
+    fn apply(&self, context: &Context, kind: Kind, name: &str, subject: &Value, arguments: &Arguments) -> Outcome;
+    fn version(&self) -> AnsibleVersion;
+    /// Whether the playbooks are written for Ansible 1.9.
+    fn is_legacy(&self) -> bool;
     fn config(&self) -> &Config;
     fn vault(&self) -> &Vault;
 
@@ -49,6 +57,8 @@ pub struct Context {
     waiting: Option<Arc<Waiting>>,
     /// Whether anything was read that the operator may not have written.
     tainted: Arc<AtomicBool>,
+    /// What `to_json` and its like have given, in a version of Ansible that reads other text back as a value.
+    serialized: Option<Arc<Mutex<Vec<Value>>>>,
 }
 
 /// A template that is being evaluated. The chain of these shows when a variable refers back to itself.
@@ -68,7 +78,29 @@ pub enum Found<'a> {
 
 impl Context {
     pub fn new(engine: Arc<dyn Engine>, scope: &Scope) -> Self {
-        Self { engine, scope: scope.clone(), host: None, waiting: None, tainted: Arc::default() }
+        let serialized = (engine.version() < AnsibleVersion([2, 19, 0])).then(Arc::default);
+        Self { engine, scope: scope.clone(), host: None, waiting: None, tainted: Arc::default(), serialized }
+    }
+
+    /// Calls a filter, test or lookup.
+    pub fn apply(&self, kind: Kind, name: &str, subject: &Value, arguments: &Arguments) -> Outcome {
+        self.engine.apply(self, kind, name, subject, arguments)
+    }
+
+    pub fn note_filtered(&self, filter: &str, result: &Value) {
+        const MAKE_TEXT: [&str; 6] = ["string", "to_json", "to_nice_json", "tojson", "to_yaml", "to_nice_yaml"];
+        if let Some(serialized) = &self.serialized
+            && MAKE_TEXT.contains(&filter.rsplit('.').next().unwrap_or(filter))
+        {
+            serialized.lock().push(result.clone());
+        }
+    }
+
+    /// Before 2.19, a template's output that is spelled as a list, a dictionary or a boolean becomes one.
+    pub fn reads_back(&self, output: &str) -> bool {
+        let is_spelled = output.starts_with(['[', '{']) || matches!(output, "True" | "False");
+        let is_serialized = |all: &Mutex<Vec<Value>>| all.lock().iter().rev().any(|text| text.as_str() == Some(output));
+        is_spelled && self.serialized.as_deref().is_some_and(|all| !is_serialized(all))
     }
 
     pub fn with_scope(&self, scope: Scope) -> Self {
@@ -158,6 +190,8 @@ impl Context {
         } else if let Some(text) = raw.downcast_object_ref::<Unsafe>() {
             self.taint();
             Ok(Some(text.0.clone().into()))
+        } else if let Some(Timestamp(text)) = raw.downcast_object_ref() {
+            Ok(Some(time::from_yaml(text).unwrap_or_else(|| text.clone().into())))
         } else if let Some(secret) = raw.downcast_object_ref::<Vaulted>() {
             Ok(Some(secret.reveal().map_or_else(|error| TemplateError::from(error).into(), Value::from)))
         } else {

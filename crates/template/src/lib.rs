@@ -3,6 +3,8 @@
 //!
 //! This crate is internal to quorate, and has no stable API.
 
+mod addresses;
+mod blocking;
 mod call;
 mod compiler;
 mod condition;
@@ -14,6 +16,7 @@ mod filters;
 mod functions;
 mod jinja_tests;
 mod lookups;
+mod plugins;
 mod program;
 mod python;
 mod render;
@@ -26,6 +29,7 @@ mod translate;
 
 use std::path::Path;
 use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering};
 
 pub use data::is_omit;
 pub use python::json::to_json;
@@ -33,13 +37,15 @@ pub use python::text;
 pub use scope::{Hosts, Scope};
 pub use syntax::{Syntax, is_template};
 
+use call::Arguments;
 use compiler::Compiler;
 use context::{Context, Engine};
 use data::finish;
 use error::{Outcome, if_defined};
-use program::{Form, Program};
+use plugins::Plugins;
+use program::{Form, Kind, Program};
 use quorate_base::error::Result;
-use quorate_inventory::{Config, Unsafe, Value, Vault};
+use quorate_inventory::{AnsibleVersion, Config, Unsafe, Value, Vault};
 
 /// Evaluates templates. What it returns is plain data that must not be templated again.
 ///
@@ -51,11 +57,49 @@ struct Shared {
     compiler: Compiler,
     vault: Vault,
     config: Config,
+    plugins: Plugins,
+    version: AnsibleVersion,
+    is_legacy: AtomicBool,
 }
 
 impl Templar {
-    pub fn new(config: &Config, vault: &Vault) -> Self {
-        Self(Arc::new(Shared { compiler: Compiler::new(), vault: vault.clone(), config: config.clone() }))
+    pub fn new(config: &Config, vault: &Vault) -> Result<Self> {
+        let (version, plugins) = (config.ansible_version()?, Plugins::new(config));
+        let is_legacy = (version < AnsibleVersion([2, 0, 0])).into();
+        Ok(Self(Arc::new(Shared {
+            compiler: Compiler::new(),
+            vault: vault.clone(),
+            config: config.clone(),
+            plugins,
+            version,
+            is_legacy,
+        })))
+    }
+
+    pub fn config(&self) -> &Config {
+        &self.0.config
+    }
+
+    pub fn ansible_version(&self) -> AnsibleVersion {
+        self.0.version
+    }
+
+    /// Whether the playbooks are written for Ansible 1.9, by the setting or by a keyword that only it knows.
+    pub fn is_legacy(&self) -> bool {
+        self.0.is_legacy()
+    }
+
+    pub fn note_legacy_keyword(&self) {
+        self.0.is_legacy.store(true, Ordering::Relaxed);
+    }
+
+    /// Makes the plugins and collections in a playbook's or a role's folder available.
+    pub fn add_plugins_from(&self, folder: &Path) {
+        self.0.plugins.add_project(folder);
+    }
+
+    pub fn check_lookup(&self, name: &str) -> Result<()> {
+        Ok(self.0.check_exists(Kind::Lookup, name)?)
     }
 
     /// Templates every string in the value. Keys and items that come to `omit` are left out.
@@ -100,7 +144,7 @@ impl Templar {
     /// Finds syntax errors and unknown filters, tests and lookups in every string of the value, evaluating nothing.
     pub fn check(&self, value: &Value) -> Result<()> {
         match value.as_str() {
-            Some(source) if is_template(source) => known(self.0.compile(source, &Form::Inline)),
+            Some(source) if is_template(source) => self.known(self.0.compile(source, &Form::Inline)),
             _ if data::is_list(value) => data::items(value)?.iter().try_for_each(|item| self.check(item)),
             _ => data::entries(value).iter().flatten().try_for_each(|(_, item)| self.check(item)),
         }
@@ -109,7 +153,7 @@ impl Templar {
     pub fn check_condition(&self, condition: &Value) -> Result<()> {
         match condition.as_str().map(str::trim) {
             Some(source) if !source.is_empty() && !is_template(source) => {
-                known(self.0.compile(source, &Form::Expression))
+                self.known(self.0.compile(source, &Form::Expression))
             }
             _ if data::is_list(condition) => {
                 data::items(condition)?.iter().try_for_each(|one| self.check_condition(one))
@@ -119,7 +163,16 @@ impl Templar {
     }
 
     pub fn check_file(&self, path: &Path, syntax: &Syntax) -> Result<()> {
-        known(render::compile_file(&*self.0, path, syntax))
+        self.known(render::compile_file(&*self.0, path, syntax))
+    }
+
+    fn known(&self, compiled: Outcome<Arc<Program>>) -> Result<()> {
+        for (kind, name, error) in &compiled?.unknown {
+            if !self.0.plugins.has(*kind, name)? {
+                return Err(error.clone().into());
+            }
+        }
+        Ok(())
     }
 
     fn evaluate(&self, value: &Value, scope: &Scope) -> Outcome {
@@ -144,8 +197,26 @@ impl Engine for Shared {
         render::inline(context, source)
     }
 
-    fn has_filter(&self, name: &str) -> bool {
-        filters::find(name).is_ok()
+    fn check_exists(&self, kind: Kind, name: &str) -> Outcome<()> {
+        match translate::builtin(kind, name) {
+            Err(error) if !self.plugins.has(kind, name)? => Err(error),
+            _ => Ok(()),
+        }
+    }
+
+    fn apply(&self, context: &Context, kind: Kind, name: &str, subject: &Value, arguments: &Arguments) -> Outcome {
+        match translate::builtin(kind, name) {
+            Err(_) if self.plugins.has(kind, name)? => self.plugins.call(context, kind, name, subject, arguments),
+            builtin => builtin?.apply(context, subject, arguments),
+        }
+    }
+
+    fn version(&self) -> AnsibleVersion {
+        self.version
+    }
+
+    fn is_legacy(&self) -> bool {
+        self.is_legacy.load(Ordering::Relaxed)
     }
 
     fn config(&self) -> &Config {
@@ -155,14 +226,6 @@ impl Engine for Shared {
     fn vault(&self) -> &Vault {
         &self.vault
     }
-}
-
-fn known(compiled: Outcome<Arc<Program>>) -> Result<()> {
-    compiled?.unknown.clone().map_or(Ok(()), |error| Err(error.into()))
-}
-
-pub fn has_lookup(name: &str) -> bool {
-    lookups::find(name).is_ok()
 }
 
 /// Marks the value's strings as a host's, so that even among the operator's variables they are never evaluated.

@@ -14,6 +14,24 @@ pub enum Form {
     File(PathBuf, Box<Syntax>),
 }
 
+/// What a template can call by name.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub enum Kind {
+    Filter,
+    Test,
+    Lookup,
+}
+
+impl Kind {
+    pub fn name(self) -> &'static str {
+        match self {
+            Self::Filter => "filter",
+            Self::Test => "test",
+            Self::Lookup => "lookup",
+        }
+    }
+}
+
 pub struct Program {
     /// What minijinja knows it by: its position among the compiled programs.
     pub name: String,
@@ -22,8 +40,8 @@ pub struct Program {
     pub mutates: bool,
     pub recurses: bool,
     pub loops: bool,
-    /// A filter, test or lookup that it names and that does not exist.
-    pub unknown: Option<TemplateError>,
+    /// The filters, tests and lookups that it names and that are not built in, each with the error if no plugin has it.
+    pub unknown: Vec<(Kind, String, TemplateError)>,
     pub path: Option<PathBuf>,
     pub header_lines: usize,
     pub translated: String,

@@ -3,8 +3,9 @@
 use std::collections::HashMap;
 use std::fmt;
 use std::path::{Path, PathBuf};
-use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
+use std::sync::{Arc, LazyLock};
+use std::time::SystemTime;
 
 use minijinja::value::Object;
 use minijinja::{State, Value};
@@ -15,7 +16,7 @@ use super::context::{Context, Engine, Found, descend, on_deep_stack, spell};
 use super::data::{finish, is_omit};
 use super::error::{Outcome, TemplateError, fail};
 use super::program::{Form, Program};
-use super::python::{mutable, text};
+use super::python::{mutable, text, time};
 use super::syntax::Syntax;
 
 const RENDERING: &str = "__rendering";
@@ -130,20 +131,26 @@ pub fn inline(context: &Context, source: &str) -> Outcome {
     if let [Piece::Computed(value)] = &pieces[..]
         && (program.trailing_newlines == 0 || value.as_str().is_none())
     {
-        return Ok(value.clone());
+        return Ok(value
+            .as_str()
+            .filter(|text| context.reads_back(text))
+            .map_or_else(|| value.clone(), python_literal));
     }
     let output = pieces.iter().map(|(Piece::Verbatim(value) | Piece::Computed(value))| show(value));
     let output = restore_newlines(output.collect::<Outcome<_>>()?, &program);
-    Ok(spelled_value(&pieces, &output, &program).unwrap_or_else(|| output.into()))
+    let is_value = context.reads_back(&output) || is_older_idiom(context, &pieces, &output, &program);
+    Ok(if is_value { python_literal(&output) } else { output.into() })
 }
 
 /// Until 2.19 Ansible read booleans, lists and dictionaries back from text. Two idioms depend on that, and would go
 /// quietly wrong as text: `{% if x %}True{% else %}False{% endif %}` and `[{% for x in y %}'{{ x }}',{% endfor %}]`.
-fn spelled_value(pieces: &[Piece], output: &str, program: &Program) -> Option<Value> {
+/// JSON stays text, since it would be written out again with other quotes.
+fn is_older_idiom(context: &Context, pieces: &[Piece], output: &str, program: &Program) -> bool {
+    let is_json = || output.contains('"') && serde_json::from_str::<serde_json::Value>(output).is_ok();
     let is_word = pieces.len() == 1 && matches!(output, "True" | "False");
-    let is_built = program.loops && output.starts_with(['[', '{']);
+    let is_built = program.loops && output.starts_with(['[', '{']) && (context.engine.is_legacy() || !is_json());
     let is_written = matches!(pieces.first(), Some(Piece::Verbatim(_)));
-    (is_written && (is_word || is_built)).then(|| python_literal(output))
+    is_written && (is_word || is_built)
 }
 
 pub fn expression(context: &Context, source: &str) -> Outcome {
@@ -174,7 +181,9 @@ pub fn compile_file(engine: &dyn Engine, path: &Path, syntax: &Syntax) -> Outcom
 fn file_variables(path: &Path) -> Vars {
     let absolute = std::path::absolute(path).unwrap_or_else(|_| path.to_owned());
     Vars::from_iter([
-        ("template_path".into(), path.to_string_lossy().into()),
+        ("template_uid".into(), owner(path).into()),
+        ("template_mtime".into(), path.metadata().and_then(|file| file.modified()).ok().and_then(time::local).into()),
+        ("template_run_date".into(), time::local(SystemTime::now()).into()),
         ("template_fullpath".into(), absolute.to_string_lossy().into()),
         ("template_host".into(), host_name().into()),
     ])
@@ -186,7 +195,10 @@ fn host_name() -> String {
 
 fn owner(path: &Path) -> String {
     use std::os::unix::fs::MetadataExt;
-    path.metadata().map(|metadata| metadata.uid().to_string()).unwrap_or_default()
+    static USERS: LazyLock<String> = LazyLock::new(|| std::fs::read_to_string("/etc/passwd").unwrap_or_default());
+    let id = path.metadata().map(|metadata| metadata.uid().to_string()).unwrap_or_default();
+    let entry = USERS.lines().find(|entry| entry.split(':').nth(2) == Some(&id));
+    entry.and_then(|entry| entry.split(':').next()).map_or(id, str::to_owned)
 }
 
 /// A value as it appears among text: Python's spelling, except that `None` is nothing.

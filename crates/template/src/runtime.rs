@@ -7,9 +7,10 @@ use super::call::Arguments;
 use super::context::descend;
 use super::data::{items, one_or_many};
 use super::error::{Cause, TemplateError, defer, fail, need};
+use super::functions;
+use super::program::Kind;
 use super::python::{methods, mutable, operators, text};
 use super::render::{Piece, Rendering, show};
-use super::{filters, functions, jinja_tests};
 
 type Evaluated<T = Value> = Result<T, Error>;
 
@@ -18,6 +19,8 @@ pub fn install(environment: &mut Environment<'static>) {
     environment.add_filter("need", |value: Value| -> Evaluated { Ok(need(value)?) });
     environment.add_filter("each", |value: Value| -> Evaluated { Ok(items(&value)?.into()) });
     environment.add_filter("show", |value: Value| -> Evaluated<String> { Ok(show(&value)?) });
+    environment
+        .add_filter("given", |all: Vec<Value>| -> Value { all.into_iter().filter(|it| !it.is_undefined()).collect() });
     environment.add_filter("emit", emit);
     environment.add_filter("verbatim", verbatim);
     environment.add_filter("store", store);
@@ -83,12 +86,14 @@ fn locate(state: &State<'_, '_>, names: Value, optional: Option<bool>) -> Evalua
 
 fn filter(state: &State<'_, '_>, subject: &Value, name: &str, arguments: Rest<ValueOrKwargs>) -> Evaluated {
     let context = &Rendering::of(state)?.context;
-    Ok(defer(filters::find(name)?.apply(context, subject, &Arguments::from_values(&arguments.into_values())))?)
+    let result = defer(context.apply(Kind::Filter, name, subject, &Arguments::from_values(&arguments.into_values())))?;
+    context.note_filtered(name, &result);
+    Ok(result)
 }
 
 fn test(state: &State<'_, '_>, subject: &Value, name: &str, arguments: Rest<ValueOrKwargs>) -> Evaluated {
     let context = &Rendering::of(state)?.context;
-    Ok(defer(jinja_tests::find(name)?.apply(context, subject, &Arguments::from_values(&arguments.into_values())))?)
+    Ok(defer(context.apply(Kind::Test, name, subject, &Arguments::from_values(&arguments.into_values())))?)
 }
 
 fn function(state: &State<'_, '_>, _: &Value, name: &str, arguments: Rest<ValueOrKwargs>) -> Evaluated {

@@ -7,9 +7,23 @@
 use itertools::Itertools;
 use minijinja::machinery::ast::{BinOpKind, Call, CallArg, CompareOpKind, Expr, Macro, Stmt, UnaryOpKind};
 
+use super::call::Builtin;
+use super::error::{Outcome, TemplateError};
+use super::program::Kind;
 use super::python::mutable::is_mutating;
 use super::syntax::quoted;
 use super::{filters, functions, jinja_tests, lookups};
+
+/// minijinja has no `varargs`, so a macro that uses them gets this many more parameters.
+const MOST_VARARGS: usize = 32;
+
+pub fn builtin(kind: Kind, name: &str) -> Outcome<&'static Builtin> {
+    match kind {
+        Kind::Filter => filters::find(name),
+        Kind::Test => jinja_tests::find(name),
+        Kind::Lookup => lookups::find(name),
+    }
+}
 
 #[derive(Default)]
 pub struct Translation {
@@ -19,8 +33,8 @@ pub struct Translation {
     /// It has macros, includes or recursive loops, which can nest deeply.
     pub recurses: bool,
     pub loops: bool,
-    /// The first filter, test or lookup that does not exist, with its line.
-    pub unknown: Option<(usize, String)>,
+    /// The filters, tests and lookups that are not built in, with their lines.
+    pub unknown: Vec<(usize, Kind, String, TemplateError)>,
 }
 
 #[derive(Default)]
@@ -98,7 +112,9 @@ impl Translator<'_> {
             Stmt::Macro(definition) => {
                 self.macros.push(definition.name.to_owned());
                 let head = format!("macro {}({})", definition.name, self.parameters(definition));
+                let start = self.translation.source.len();
                 self.captured(definition.span().start_line, &head, &definition.body);
+                self.add_varargs(start, &head);
             }
             Stmt::Import(import) => {
                 let head = format!("import {}|locate as {}", self.expression(&import.expr), target(&import.name));
@@ -160,6 +176,17 @@ impl Translator<'_> {
         let textual = std::mem::replace(&mut self.textual, true);
         self.branches(body, &[], &format!("end{}", head.split([' ', '(']).next().unwrap_or_default()));
         self.textual = textual;
+    }
+
+    /// Amends the macro that was just written from `start` on, if it reads `varargs`.
+    fn add_varargs(&mut self, start: usize, head: &str) {
+        let source = &mut self.translation.source;
+        let Some(at) = source[start..].find(head).filter(|_| source[start..].contains("varargs|get(")) else { return };
+        let names = || (0..MOST_VARARGS).map(|index| format!("__{index}"));
+        let (comma, parameters) =
+            (if head.ends_with("()") { "" } else { ", " }, names().map(|name| name + "=__").join(", "));
+        let end = start + at + head.len() - 1;
+        source.insert_str(end, &format!("{comma}{parameters}) %}}{{% set varargs = [{}]|given(", names().join(", ")));
     }
 
     fn tag(&mut self, line: u16, content: &str) {
@@ -230,7 +257,7 @@ impl Translator<'_> {
             }
             Expr::Test(test) => {
                 let subject = self.expression(&test.expr);
-                self.note(expression, jinja_tests::find(test.name).err().map(|error| error.message));
+                self.note(expression, Kind::Test, Some(test.name));
                 self.apply(&subject, "test", test.name, &test.args)
             }
             Expr::Call(call) => self.call(call),
@@ -266,7 +293,7 @@ impl Translator<'_> {
                 if functions::exists(function.id) && !self.macros.iter().any(|own| own == function.id) =>
             {
                 if let ("lookup" | "query" | "q", Some(name)) = (function.id, constant(&call.args, 0)) {
-                    self.note(&call.expr, lookups::find(name).err().map(|error| error.message));
+                    self.note(&call.expr, Kind::Lookup, Some(name));
                 }
                 return self.apply("none", "function", function.id, &call.args);
             }
@@ -297,18 +324,18 @@ impl Translator<'_> {
     }
 
     fn check_filter(&mut self, place: &Expr<'_>, name: &str, arguments: &[CallArg<'_>]) {
-        let unknown = filters::find(name).err().or_else(|| match name {
-            "map" => filters::find(constant(arguments, 0)?).err(),
-            "select" | "reject" => jinja_tests::find(constant(arguments, 0)?).err(),
-            "selectattr" | "rejectattr" => jinja_tests::find(constant(arguments, 1)?).err(),
-            _ => None,
-        });
-        self.note(place, unknown.map(|error| error.message));
+        self.note(place, Kind::Filter, Some(name));
+        match name {
+            "map" => self.note(place, Kind::Filter, constant(arguments, 0)),
+            "select" | "reject" => self.note(place, Kind::Test, constant(arguments, 0)),
+            "selectattr" | "rejectattr" => self.note(place, Kind::Test, constant(arguments, 1)),
+            _ => {}
+        }
     }
 
-    fn note(&mut self, place: &Expr<'_>, unknown: Option<String>) {
-        if self.translation.unknown.is_none() {
-            self.translation.unknown = unknown.map(|message| (place.span().start_line.into(), message));
+    fn note(&mut self, place: &Expr<'_>, kind: Kind, name: Option<&str>) {
+        if let Some((name, Err(error))) = name.map(|name| (name, builtin(kind, name))) {
+            self.translation.unknown.push((place.span().start_line.into(), kind, name.to_owned(), error));
         }
     }
 }

@@ -1,12 +1,12 @@
 //! Flags that say how hosts are reached.
 
 use std::num::{NonZeroU32, NonZeroUsize};
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use quorate_base::error::Result;
 use quorate_fleet::{ConnectionManager, Flags};
-use quorate_inventory::Project;
+use quorate_inventory::{Project, Request};
 
 use super::Options;
 use crate::report::{self, Terminal};
@@ -61,10 +61,17 @@ pub struct Connection {
 
 /// Loads the project and asks for passwords, so call it once.
 pub fn fleet(options: &Options) -> Result<ConnectionManager> {
-    fleet_of(options, options.project()?)
+    fleet_of(options, options.project()?, false)
 }
 
-pub fn fleet_of(options: &Options, project: Project) -> Result<ConnectionManager> {
+/// For `playbook` and `run`. The `group_vars` beside `playbook_directory` count, or else those in the current one.
+pub fn fleet_for_tasks(options: &Options, playbook_directory: Option<&Path>) -> Result<ConnectionManager> {
+    let project = Project::load(&Request { playbook_directory, ..options.sources.request() }, Arc::new(Terminal))?;
+    project.config.unsupported_settings().iter().for_each(report::warning);
+    fleet_of(options, project, true)
+}
+
+fn fleet_of(options: &Options, project: Project, sends_environment: bool) -> Result<ConnectionManager> {
     report::hide_secrets_of(&project.vault);
     let given = options.connection.clone();
     let flags = Flags {
@@ -82,6 +89,7 @@ pub fn fleet_of(options: &Options, project: Project) -> Result<ConnectionManager
         become_method: given.become_method,
         ask_become_password: given.ask_become_pass,
         become_password_file: given.become_password_file,
+        sends_environment,
     };
     ConnectionManager::new(project, flags, Arc::new(Terminal))
 }

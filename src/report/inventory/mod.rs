@@ -9,7 +9,7 @@ use std::sync::Arc;
 use itertools::Itertools;
 use minijinja::value::ValueKind;
 use quorate_base::error::{Error, Result};
-use quorate_inventory::{Outline, Project, Unsafe, Value, Vars, Vaulted, value};
+use quorate_inventory::{Outline, Project, Timestamp, Unsafe, Value, Vars, Vaulted, value};
 use serde::ser::{Error as _, Serialize, Serializer};
 use serde_json::ser::PrettyFormatter;
 
@@ -160,7 +160,7 @@ impl Serialize for Json {
                 entries.collect::<Sorted>().serialize(serializer)
             }
             ValueKind::Seq => serializer.collect_seq(value.try_iter().into_iter().flatten().map(Self)),
-            ValueKind::Plain => {
+            ValueKind::Plain if value.downcast_object_ref::<Timestamp>().is_none() => {
                 let tag = value.downcast_object_ref::<Vaulted>().map_or(Unsafe::JSON_KEY, |_| Vaulted::JSON_KEY);
                 serializer.collect_map([(tag, value)])
             }

@@ -3,7 +3,7 @@
 use std::io::{self, Write};
 
 use minijinja::value::ValueKind;
-use quorate_inventory::{Value, Vaulted, value, yaml};
+use quorate_inventory::{Timestamp, Value, Vaulted, value, yaml};
 
 /// A mapping or list takes a line an item, at `indent`. Anything else ends the current line.
 pub fn write(out: &mut dyn Write, collection: &Value, indent: usize) -> io::Result<()> {
@@ -36,6 +36,7 @@ fn scalar(value: &Value) -> String {
     match value.kind() {
         ValueKind::String if let Some(text) = value.as_str().filter(|text| yaml::can_be_bare(text)) => text.to_owned(),
         ValueKind::Plain if value.downcast_object_ref::<Vaulted>().is_some() => format!("!vault {json}"),
+        ValueKind::Plain if value.downcast_object_ref::<Timestamp>().is_some() => value.to_string(),
         ValueKind::Plain => format!("!unsafe {json}"),
         ValueKind::Number if json == "null" => {
             value.to_string().to_lowercase().replace("inf", ".inf").replace("nan", ".nan")

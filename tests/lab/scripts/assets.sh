@@ -7,6 +7,7 @@
 #   assets.sh CACHE archives        container images of the pause program, the control plane and etcd, in CACHE/archives-1
 #   assets.sh CACHE ansible         ansible-core, in CACHE/ansible/bin
 #   assets.sh CACHE mitogen         the same with Mitogen, in CACHE/mitogen/bin
+#   assets.sh CACHE linters         ruff and mypy, in CACHE/linters/bin
 #   assets.sh CACHE ansible-1.9     Ansible 1.9.6, in CACHE/ansible-1.9/bin
 #
 # Exits 3 if the asset comes from conda-forge and this machine has no client for it.
@@ -133,6 +134,11 @@ make_ansible() {
     "$1/bin/pip" install --quiet 'ansible-core<2.20' ${2:+"$2"}
 }
 
+make_linters() {
+    python3 -m venv "$1"
+    "$1/bin/pip" install --quiet mypy==2.5.0 ruff==0.17.8
+}
+
 make_old_ansible() {
     conda_create "$1" python=2.7 pip pycrypto pyyaml jinja2 paramiko
     "$1/bin/pip" install --quiet --no-deps ansible==1.9.6
@@ -160,6 +166,7 @@ containers)
 archives) once "$cache/archives-1" make_archives ;;
 ansible) once "$cache/ansible" make_ansible ;;
 mitogen) once "$cache/mitogen" make_ansible mitogen ;;
+linters) once "$cache/linters" make_linters ;;
 ansible-1.9) once "$cache/ansible-1.9" make_old_ansible ;;
 *) echo "no such asset: $2" >&2 && exit 2 ;;
 esac

@@ -62,3 +62,49 @@ fn a_play_goes_on_after_a_reboot() {
     hosts[0].power_on();
     running.wait().assert_code(0);
 }
+
+#[test]
+fn each_task_has_the_groups_limits_and_sudo_rules_of_a_new_login() {
+    let lab = lab::require!();
+    let hosts = lab.boot(&["one"]);
+    lab.write_inventory(&[("fleet", &hosts)]);
+    let playbook = r#"
+- hosts: one
+  become: true
+  gather_facts: false
+  vars: {ansible_ssh_args: -o SetEnv=LC_PAPER=C.UTF-8}
+  tasks:
+    - shell: test "$LC_PAPER" = C.UTF-8
+    - user: {name: courier}
+    - {command: id, become_user: courier, changed_when: false}
+    - user: {name: courier, groups: adm, append: true}
+    - {shell: id -Gn | grep -w adm, become_user: courier, changed_when: false}
+    - command: userdel courier
+    - user: {name: root, groups: adm, append: true}
+    - shell: id -Gn | grep -w adm
+    - pam_limits: {domain: root, limit_type: soft, limit_item: nofile, value: 777}
+    - shell: test "$(ulimit -n)" = 777
+    - shell: echo 'ops ALL=(ALL) !ALL' >/etc/sudoers.d/zz
+    - {command: 'true', register: refused, failed_when: refused.msg is not search('cannot become root')}
+"#;
+    lab.write("site.yml", playbook);
+    lab.quorate(&["playbook", "site.yml"]).assert_code(0);
+}
+
+#[test]
+fn a_copy_that_is_cut_leaves_no_partial_file() {
+    let lab = lab::require!();
+    let hosts = lab.boot(&["one"]);
+    lab.write_inventory(&[("fleet", &hosts)]);
+    // This stores the start of the file, and takes the rest slowly.
+    let slow = r#"#!/bin/sh
+case $1 in of=*) head -c 9 >"${1#of=}" ;; *) exec /bin/dd "$@" ;; esac
+while [ "$(head -c 65536 | wc -c)" != 0 ]; do sleep 0.1; done
+"#;
+    hosts[0].write_executable("/usr/local/bin/dd", slow);
+    std::fs::File::create(lab.home().join("large")).unwrap().set_len(16 << 20).unwrap();
+    let running = lab.start_quorate(&["run", "one", "-b", "-m", "copy", "-a", "src=large dest=/srv/large"]);
+    lab::wait_until("the copy has begun", || hosts[0].try_sh("test -s /srv/.quorate.*/large").code == Some(0));
+    running.kill();
+    lab::wait_until("nothing is left", || hosts[0].sh("ls -A /srv | grep -e quorate -e large || :").is_empty());
+}

@@ -2,5 +2,6 @@
 
 mod hosts;
 mod language;
+mod local_programs;
 mod modules;
 mod system_modules;

@@ -59,6 +59,17 @@ impl Project {
         self.run(Command::new(Lab::quorate_binary()).arg("playbook"), arguments)
     }
 
+    /// `quorate ARGUMENTS`, with only `PATH` and these variables set.
+    pub fn command(&self, arguments: &[&str], variables: &[(&str, &str)], input: &[u8]) -> Finished {
+        let mut command = Command::new(Lab::quorate_binary());
+        command.current_dir(self.folder.path()).env_clear().env("PATH", SYSTEM_PATH).envs(variables.iter().copied());
+        Running::start(command.args(arguments), input).wait()
+    }
+
+    pub fn read(&self, name: &str) -> String {
+        fs::read_to_string(self.path(name)).expect("the file is there")
+    }
+
     /// Asserts that quorate gives the same results, recap and exit code as the `ansible-playbook` in `programs`, and
     /// leaves the same files in `work/`, which each finds empty. Gives Ansible's run.
     ///

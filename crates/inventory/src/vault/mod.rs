@@ -1,6 +1,7 @@
 //! Ansible Vault: decrypts files and values, and remembers the plain text so that output can be masked.
 
 mod envelope;
+mod key;
 mod password;
 
 use std::borrow::Cow;
@@ -14,8 +15,9 @@ use minijinja::value::ValueKind;
 use parking_lot::RwLock;
 use quorate_base::text;
 
-use super::{Config, Unsafe, Value, Vaulted, value};
+use super::{Config, Timestamp, Unsafe, Value, Vaulted, value};
 use envelope::{Envelope, MAGIC};
+pub use key::VaultKey;
 use password::Password;
 pub use password::PasswordRequest;
 use quorate_base::ask::Ask;
@@ -44,6 +46,24 @@ impl Vault {
     pub fn unlock(request: &PasswordRequest, config: &Config, ask: &dyn Ask) -> Result<Self> {
         let passwords = password::gather(request, config, ask)?.into();
         Ok(Self { passwords, revealed: Arc::default(), concealed: request.conceal.then(Arc::default) })
+    }
+
+    pub fn has_passwords(&self) -> bool {
+        !self.passwords.is_empty()
+    }
+
+    /// The key to encrypt with: the only password that was given, or the one with this vault ID.
+    pub fn key(&self, id: Option<&str>) -> Result<VaultKey> {
+        let chosen = self.passwords.iter().filter(|password| id.is_none_or(|id| password.label == id));
+        let labels = || self.passwords.iter().map(|password| &password.label).join(", ");
+        match (chosen.unique_by(|password| (&password.label, &*password.bytes)).collect_vec().as_slice(), id) {
+            ([only], _) => VaultKey::checked(&only.label, &only.bytes),
+            ([], Some(id)) => {
+                Err(Error::input(format!("no password has the vault ID `{id}`; those given are: {}", labels())))
+            }
+            _ => Err(Error::input(format!("it is not clear which of these passwords to encrypt with: {}", labels()))
+                .hint("give each its own vault ID, and name one with --encrypt-vault-id")),
+        }
     }
 
     pub fn has_concealed(&self) -> bool {
@@ -119,12 +139,9 @@ impl Vault {
         if password.is_empty() || salt == Some("") {
             return Err(Error::input("a vault password or salt cannot be empty"));
         }
-        if vault_id.contains([';', '\n']) {
-            return Err(Error::input("a vault ID cannot hold a semicolon or a line break"));
-        }
-        let salt = salt.map_or_else(|| rand::random::<[u8; 32]>().into(), Vec::from);
-        let label = (!matches!(vault_id, "" | "default")).then(|| vault_id.to_owned());
-        Ok(Envelope::seal(plain.as_bytes(), password.as_bytes(), salt, label).to_string())
+        let key = VaultKey::checked(vault_id, password.as_bytes())?;
+        Ok(salt
+            .map_or_else(|| key.encrypt(plain.as_bytes()), |salt| key.encrypt_with_salt(plain.as_bytes(), salt.into())))
     }
 
     fn reveal(&self, plain: Vec<u8>) -> Result<String> {
@@ -134,6 +151,11 @@ impl Vault {
     }
 
     fn decrypt(&self, text: &str) -> Result<Vec<u8>> {
+        Ok(self.decrypt_with_key(text)?.0)
+    }
+
+    /// Also gives the key that would encrypt it the same way again.
+    pub fn decrypt_with_key(&self, text: &str) -> Result<(Vec<u8>, VaultKey)> {
         let envelope = Envelope::parse(text)?;
         let id = envelope.label.as_ref().map(|label| format!(" (vault ID `{label}`)")).unwrap_or_default();
         if self.passwords.is_empty() {
@@ -142,7 +164,9 @@ impl Vault {
         }
         let labelled_first =
             self.passwords.iter().sorted_by_key(|password| Some(&password.label) != envelope.label.as_ref());
-        let plain = labelled_first.into_iter().find_map(|password| envelope.open(&password.bytes));
+        let plain = labelled_first.into_iter().find_map(|password| {
+            Some((envelope.open(&password.bytes)?, VaultKey::new(envelope.label.as_deref(), &password.bytes)))
+        });
         plain.ok_or_else(|| Error::input(format!("no vault password that was given decrypts this{id}")))
     }
 
@@ -152,6 +176,7 @@ impl Vault {
             ValueKind::Map => value::entries(value).for_each(|(_, item)| self.remember(&item)),
             ValueKind::Seq => value.try_iter().into_iter().flatten().for_each(|item| self.remember(&item)),
             ValueKind::String | ValueKind::Number => self.remember_text(&value.to_string()),
+            _ if value.downcast_object_ref::<Timestamp>().is_some() => self.remember_text(&value.to_string()),
             _ => value.downcast_object_ref::<Unsafe>().into_iter().for_each(|text| self.remember_text(&text.0)),
         }
     }

@@ -56,7 +56,7 @@ pub fn gather(request: &PasswordRequest, config: &Config, ask: &dyn Ask) -> Resu
     Ok(passwords)
 }
 
-fn read(label: &str, source: &str, ask: &dyn Ask) -> Result<Zeroizing<Vec<u8>>> {
+pub fn read(label: &str, source: &str, ask: &dyn Ask) -> Result<Zeroizing<Vec<u8>>> {
     let path = text::expand_path(source);
     let password = if matches!(source, "prompt" | "prompt_ask_vault_pass") {
         let prompt = if label == "default" { "Vault password: ".into() } else { format!("Vault password ({label}): ") };

@@ -1,6 +1,6 @@
 //! Parser events to nodes: tags, aliases, merges and their limits.
 
-use std::collections::HashMap;
+use std::collections::{BTreeMap, HashMap};
 use std::fmt::Display;
 use std::path::Path;
 
@@ -10,7 +10,7 @@ use indexmap::IndexMap;
 use quorate_base::error::{Error, Result};
 
 use super::{Content, Node, scalar};
-use crate::{Unsafe, Value, Vault, value};
+use crate::{Timestamp, Unsafe, Value, Vault, value};
 
 const MAX_DEPTH: usize = 100;
 /// How many values aliases may add to a document, were they written out.
@@ -29,6 +29,7 @@ pub fn document(text: &str, path: &Path, vault: &Vault) -> Result<Node> {
         size: 0,
         aliased: 0,
         deepest: 0,
+        broken_keys: broken_keys(text),
         json: text.trim_start().starts_with(['{', '[']) && serde_json::from_str::<serde::de::IgnoredAny>(text).is_ok(),
     };
     let mut root = None;
@@ -54,6 +55,17 @@ struct Composer<'a> {
     deepest: usize,
     /// Ansible tries JSON first, where `1e3` is a number.
     json: bool,
+    /// The lines that start with a key and a no-break space. They are a fault unless they are quoted or in a block.
+    broken_keys: BTreeMap<usize, &'a str>,
+}
+
+fn broken_keys(text: &str) -> BTreeMap<usize, &str> {
+    let key = |(source, line): (_, usize)| {
+        let content = str::trim_start_matches(source, [' ', '-', '\u{a0}']);
+        let name = content.split_once(":\u{a0}").map(|(name, _)| name).filter(|name| !name.contains([' ', '#']))?;
+        Some((line, &content[..name.len() + ":\u{a0}".len()]))
+    };
+    if text.contains(":\u{a0}") { text.lines().zip(1..).filter_map(key).collect() } else { BTreeMap::new() }
 }
 
 #[derive(Clone)]
@@ -103,6 +115,9 @@ impl<'a> Composer<'a> {
         let content = match (event.scalar(), tag) {
             (Some((text, style)), _) => {
                 self.size += text.len() / BYTES_PER_VALUE;
+                if matches!(style, ScalarStyle::Plain { .. }) {
+                    self.check_spaces(text, line)?;
+                }
                 Content::Scalar(self.scalar(text, style, tag, line, inner)?)
             }
             (None, None | Some("!" | "!unsafe" | "!!seq" | "!!map")) => {
@@ -153,7 +168,11 @@ impl<'a> Composer<'a> {
         let (mut merged, mut own) = (Vec::new(), Vec::new());
         while let Some((event, line)) = self.next()?.filter(|(event, _)| event.is_node()) {
             let is_merge = matches!(event.scalar(), Some(("<<", ScalarStyle::Plain { .. })));
-            let key = self.node(event, line, Context { literal: false, ..context })?;
+            let mut key = self.node(event, line, Context { literal: false, ..context })?;
+            // Keys are names, of hosts among others, so one that looks like a date stays text.
+            if let Some(Timestamp(text)) = key.as_scalar().and_then(Value::downcast_object_ref) {
+                key.content = Content::Scalar(text.clone().into());
+            }
             if key.as_scalar().is_none() {
                 let error = self.error(line, format!("{} cannot be a key", key.describe()));
                 return Err(error.hint("a value that starts with {{ needs quotes around it: \"{{ name }}\""));
@@ -212,6 +231,22 @@ impl<'a> Composer<'a> {
         )
     }
 
+    /// YAML takes a no-break space for a letter, so a line that was pasted from a web page silently means something else.
+    fn check_spaces(&self, text: &str, line: usize) -> Result<()> {
+        match self.broken_keys.range(line..).next() {
+            Some((&line, key)) if text.contains(key) => Err(self.no_break_space(line, "after the colon")),
+            _ if text.starts_with('\u{a0}') || text.starts_with("-\u{a0}") => {
+                Err(self.no_break_space(line, "in the indentation"))
+            }
+            _ => Ok(()),
+        }
+    }
+
+    fn no_break_space(&self, line: usize, place: &str) -> Error {
+        self.error(line, format!("there is a no-break space (U+00A0) {place}"))
+            .hint("replace it with an ordinary space")
+    }
+
     fn plain(&self, text: &str) -> Value {
         let exponent = (self.json && text.contains(['e', 'E'])).then(|| text.parse::<f64>().ok()).flatten();
         exponent.map_or_else(|| scalar::resolve(text), Value::from)
@@ -223,10 +258,15 @@ impl<'a> Composer<'a> {
 
     fn syntax_error(&self, cause: &ScanError) -> Error {
         let line = cause.marker().line();
+        if let Some((&line, _)) = self.broken_keys.range(line.saturating_sub(2)..=line + 1).next() {
+            return self.no_break_space(line, "after the colon");
+        }
         let error = self.error(line, format!("invalid YAML: {}", cause.info()));
         let source = self.text.lines().nth(line.saturating_sub(1)).unwrap_or_default();
-        if source.trim_start_matches(' ').starts_with('\t') {
-            error.hint("YAML is indented with spaces, not tabs")
+        let mut nearby = self.text.lines().zip(1..).skip(line.saturating_sub(2)).take(3);
+        if let Some((_, line)) = nearby.find(|(text, _)| text.trim_start_matches(' ').starts_with('\t')) {
+            self.error(line, "invalid YAML: this line is indented with a tab")
+                .hint("YAML is indented with spaces, not tabs")
         } else if source.contains(": {{") || source.contains("- {{") {
             error.hint("a value that starts with {{ needs quotes around it: \"{{ name }}\"")
         } else {

@@ -1,10 +1,10 @@
-//! The types that YAML 1.1 gives to unquoted text. Dates stay text.
+//! The types that YAML 1.1 gives to unquoted text.
 
 use std::sync::LazyLock;
 
 use regex::Regex;
 
-use crate::Value;
+use crate::{Timestamp, Value};
 
 pub fn resolve(text: &str) -> Value {
     let typed = match text {
@@ -12,11 +12,19 @@ pub fn resolve(text: &str) -> Value {
         "yes" | "Yes" | "YES" | "true" | "True" | "TRUE" | "on" | "On" | "ON" => Some(Value::from(true)),
         "no" | "No" | "NO" | "false" | "False" | "FALSE" | "off" | "Off" | "OFF" => Some(Value::from(false)),
         _ if text.starts_with(|first: char| first.is_ascii_digit() || "+-.".contains(first)) => {
-            integer(text).or_else(|| float(text))
+            integer(text).or_else(|| float(text)).or_else(|| timestamp(text))
         }
         _ => None,
     };
     typed.unwrap_or_else(|| Value::from(text))
+}
+
+fn timestamp(text: &str) -> Option<Value> {
+    static TIMESTAMP: LazyLock<Regex> = LazyLock::new(|| {
+        Regex::new(r"^(?-u)\d{4}-(\d\d-\d\d|\d\d?-\d\d?([Tt]| +)\d\d?:\d\d:\d\d(\.\d*)?( *(Z|[-+]\d\d?(:\d\d)?))?)$")
+            .expect("the expression is valid")
+    });
+    (text.get(4..5) == Some("-") && TIMESTAMP.is_match(text)).then(|| Value::from_object(Timestamp(text.into())))
 }
 
 fn split_sign(text: &str) -> (i8, &str) {

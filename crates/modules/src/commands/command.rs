@@ -4,7 +4,7 @@ use itertools::Itertools;
 use jiff::Timestamp;
 use quorate_base::error::{Error, Result};
 use quorate_inventory::Value;
-use quorate_remote::quote;
+use quorate_remote::{Output, quote};
 
 use super::guard::{self, Verdict};
 use super::job;
@@ -75,7 +75,9 @@ async fn shell(call: &ModuleContext) -> Result<ModuleResult> {
         return Ok(no_command());
     }
     let configured = call.templar.variable("ansible_shell_executable", &call.scope)?;
-    let program = call.parameters.text("executable").or(configured.as_ref().and_then(Value::as_str));
+    let setting = call.templar.config().get("defaults", "executable", &["ANSIBLE_EXECUTABLE"]);
+    let program =
+        call.parameters.text("executable").or(configured.as_ref().and_then(Value::as_str)).or(setting.as_deref());
     let program = program.filter(|program| !program.is_empty()).unwrap_or("/bin/sh").to_owned();
     run(call, Invocation { shown, line: format!("{} -c {}", quote(&program), quote(&script)), program }).await
 }
@@ -97,7 +99,7 @@ async fn run(call: &ModuleContext, invocation: Invocation) -> Result<ModuleResul
         _ if call.check => guard::guarded(call, "", ""),
         (Some(detached), _) => guard::guarded(call, &program, &detached.script(&line)),
         (None, Some(job)) => guard::guarded(call, &program, &format!("exec {} {line}", job::limited(job.limit))),
-        (None, None) => guard::guarded(call, &program, &format!("exec {line}")),
+        (None, None) => guard::guarded(call, &program, &format!("{}quorate_run {line}", include_str!("signal.sh"))),
     };
 
     let start = Timestamp::now();
@@ -120,12 +122,20 @@ async fn run(call: &ModuleContext, invocation: Invocation) -> Result<ModuleResul
         }
         Ok(Verdict::Ran(output)) => match &detached {
             Some(detached) => return detached.started(output),
-            None => finished(shown, &output, strip, (start, end), call.job.map(|job| job.limit)),
+            None => finished(shown, &with_signal(output), strip, (start, end), call.job.map(|job| job.limit)),
         },
     };
     match detached {
         Some(detached) => detached.settled(call, &outcome).await,
         None => Ok(outcome),
+    }
+}
+
+/// As in Python, a command that a signal ended has that signal's number, negated.
+fn with_signal(output: Output) -> Output {
+    match output.stderr.strip_suffix(b"\0signal") {
+        Some(stderr) => Output { status: 128 - output.status, stderr: stderr.to_vec(), stdout: output.stdout },
+        None => output,
     }
 }
 

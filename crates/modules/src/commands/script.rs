@@ -9,7 +9,16 @@ use crate::host::WORKSPACE;
 use crate::source::LocalFile;
 use crate::{FREE_FORM, Module, ModuleContext, ModuleResult, Parameter};
 
-pub static RAW: Module = Module::new("raw", &[Parameter::text("executable")], |call| Box::pin(raw(call)))
+/// As in Ansible, all but the first are taken out of the command line and have no effect.
+const RAW_PARAMETERS: &[Parameter] = &[
+    Parameter::text("executable"),
+    Parameter::raw("chdir"),
+    Parameter::raw("creates"),
+    Parameter::raw("removes"),
+    Parameter::raw("warn"),
+];
+
+pub static RAW: Module = Module::new("raw", RAW_PARAMETERS, |call| Box::pin(raw(call)))
     .free_form()
     .one_of(&[&[FREE_FORM]])
     .without_check_mode();
@@ -31,7 +40,10 @@ pub static SCRIPT: Module = Module::new("script", SCRIPT_PARAMETERS, |call| Box:
 async fn raw(call: &ModuleContext) -> Result<ModuleResult> {
     let shell = call.parameters.text("executable").map_or_else(|| "\"${SHELL:-/bin/sh}\"".to_owned(), quote);
     let command = quote(call.parameters.required(FREE_FORM)?);
-    Ok(finished(&call.run(&format!("exec {shell} -c {command}")).await?))
+    let mut outcome = finished(&call.run(&format!("exec {shell} -c {command}")).await?);
+    let unused = ["chdir", "creates", "removes"].into_iter().filter(|name| call.parameters.has(name));
+    outcome.warnings.extend(unused.map(|name| format!("`{name}` has no effect on the raw module; use shell")));
+    Ok(outcome)
 }
 
 fn finished(output: &Output) -> ModuleResult {

@@ -77,7 +77,10 @@ async fn assert(call: &ModuleContext) -> Result<ModuleResult> {
     }
     for (condition, written) in conditions.into_iter().zip(written) {
         if !call.templar.condition(&condition, &call.scope)? {
-            let failed = ModuleResult::failure("").with("msg", call.parameters.value("fail_msg"));
+            let mut failed = ModuleResult::failure("").with("msg", call.parameters.value("fail_msg"));
+            if template::text(&written).contains("ansible_version") {
+                failed = failed.with("hint", call.templar.ansible_version().hint());
+            }
             return Ok(failed.with("assertion", written).with("evaluated_to", false));
         }
     }

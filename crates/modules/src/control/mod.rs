@@ -23,4 +23,5 @@ pub static MODULES: &[&Module] = &[
     &meta::META,
     &variables::INCLUDE_VARS,
     &variables::SET_FACT,
+    &variables::SET_STATS,
 ];

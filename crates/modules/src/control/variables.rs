@@ -1,4 +1,4 @@
-//! `set_fact` and `include_vars`. The runner gives their facts the rank of variables.
+//! `set_fact`, `set_stats` and `include_vars`. The runner gives their facts the rank of variables.
 
 use std::path::{Path, PathBuf};
 
@@ -20,6 +20,13 @@ pub static SET_FACT: Module = Module::new("set_fact", &[Parameter::flag("cacheab
         },
         ..Behaviour::USUAL
     });
+
+const STATS_PARAMETERS: &[Parameter] = &[
+    Parameter::map("data").required(),
+    Parameter::flag("per_host").default("no"),
+    Parameter::flag("aggregate").default("yes"),
+];
+pub static SET_STATS: Module = Module::new("set_stats", STATS_PARAMETERS, |call| Box::pin(set_stats(call))).hostless();
 
 const INCLUDE_PARAMETERS: &[Parameter] = &[
     Parameter::text("file"),
@@ -47,6 +54,11 @@ async fn set_fact(call: &ModuleContext) -> Result<ModuleResult> {
     }
     facts.keys().try_for_each(|name| values::variable_name(name).map(drop))?;
     Ok(ModuleResult { facts, ..ModuleResult::default() })
+}
+
+async fn set_stats(call: &ModuleContext) -> Result<ModuleResult> {
+    call.parameters.map("data").iter().try_for_each(|(name, _)| values::variable_name(name).map(drop))?;
+    Ok(ModuleResult::new(false).with("ansible_stats", values::from_vars(call.parameters.all())))
 }
 
 async fn include_vars(call: &ModuleContext) -> Result<ModuleResult> {

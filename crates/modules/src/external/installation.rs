@@ -65,3 +65,11 @@ pub fn redirections(routing_file: &Path) -> HashMap<String, String> {
     let routes = file.into_iter().flat_map(|file| file.plugin_routing.modules);
     routes.filter_map(|(name, route)| Some((name, route.redirect?))).collect()
 }
+
+/// The modules in one of the `action_groups` of a collection's routing file.
+pub fn action_group(routing_file: &Path, name: &str) -> Vec<String> {
+    let file =
+        std::fs::read(routing_file).ok().and_then(|text| serde_yaml::from_slice::<serde_yaml::Value>(&text).ok());
+    let members = file.as_ref().and_then(|file| file["action_groups"][name].as_sequence());
+    members.into_iter().flatten().filter_map(|member| Some(member.as_str()?.to_owned())).collect()
+}

@@ -5,7 +5,7 @@ mod payload;
 mod protocol;
 mod reply;
 
-pub use installation::{Installation, redirections};
+pub use installation::{Installation, action_group, redirections};
 pub use payload::Helpers;
 pub use protocol::External;
 pub use reply::is_reserved_fact;

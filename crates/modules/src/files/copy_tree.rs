@@ -91,13 +91,18 @@ pub async fn from_host(call: &ModuleContext, src: &str, dest: &str) -> Result<Mo
     let inside = tree::starting_point(&path::join(src, ""));
     let mut total = ModuleResult::new(false);
     let owner = Attributes { mode: None, ..directory_attributes(call)? };
+    // `mode` is for one directory. All else keeps the mode of its source, so that private files stay private.
+    let had_root = HostFile::inspect(call, &root, true, Content::Ignore).await?.exists();
+    let top = if had_root { root.as_str() } else { dest };
+    let mut keeping = call.clone();
+    keeping.parameters.set("mode", "preserve");
     for entry in tree::list(call, &inside, call.parameters.flag("local_follow")).await?.entries {
         let name = String::from_utf8(entry.path.clone());
         let name = name.map_err(|_| Error::failed("the name is not UTF-8").within(entry.name()))?;
         let target = path::join(&root, name.strip_prefix(&inside).unwrap_or_default());
         let outcome = match entry.status.kind {
             FileKind::Directory => {
-                let mode = directory_attributes(call)?.mode.or(Some(Mode::Bits(entry.status.mode)));
+                let mode = Some(Mode::Bits(entry.status.mode));
                 let created = directory::create(call, path::parent(target.trim_end_matches('/')), &owner).await?
                     | directory::create(call, &target, &Attributes { mode, ..owner.clone() }).await?;
                 let outcome = ensure_directory(call, &target, &owner).await?;
@@ -108,11 +113,6 @@ pub async fn from_host(call: &ModuleContext, src: &str, dest: &str) -> Result<Mo
                 link::copy(call, &leads_to, &target).await?
             }
             _ => {
-                // Unlike a single file, those of a tree keep their modes.
-                let mut keeping = call.clone();
-                if !call.parameters.has("mode") {
-                    keeping.parameters.set("mode", "preserve");
-                }
                 let file = HostFile::inspect(call, &name, true, Content::Checksum).await?;
                 copy_file::from_host_file(&keeping, &name, &file, &target).await?
             }
@@ -120,6 +120,10 @@ pub async fn from_host(call: &ModuleContext, src: &str, dest: &str) -> Result<Mo
         if !total.absorb(outcome) {
             break;
         }
+    }
+    if let Some(mode) = Attributes::requested(call)?.mode.filter(|mode| *mode != Mode::Preserve && !total.failed) {
+        let directory = HostFile::inspect(call, top, true, Content::Ignore).await?;
+        total.absorb(directory.adjust(call, &Attributes { mode: Some(mode), ..owner }).await?.0);
     }
     Ok(total.with("dest", dest).with("src", src))
 }

@@ -22,6 +22,11 @@ const PARAMETERS: &[Parameter] = &[
     Parameter::flag("flat"),
     Parameter::flag("fail_on_missing").default("yes"),
     Parameter::flag("validate_checksum").aliases(&["validate_md5"]).default("yes"),
+    // Ansible takes these, and does nothing with them.
+    Parameter::raw("mode"),
+    Parameter::raw("owner"),
+    Parameter::raw("group"),
+    Parameter::raw("force"),
 ];
 
 pub static FETCH: Module = Module::new("fetch", PARAMETERS, |call| Box::pin(fetch(call))).without_check_mode();

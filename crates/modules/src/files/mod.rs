@@ -1,5 +1,6 @@
 //! Modules that put, get, list and remove whole files.
 
+mod assemble;
 mod copy;
 mod copy_file;
 mod copy_tree;
@@ -14,6 +15,7 @@ mod template;
 use super::Module;
 
 pub static MODULES: &[&Module] = &[
+    &assemble::ASSEMBLE,
     &copy::COPY,
     &fetch::FETCH,
     &fetch::SLURP,

@@ -36,8 +36,9 @@ pub static TEMPLATE: Module = Module::new("template", PARAMETERS, |call| Box::pi
 
 async fn run(call: &ModuleContext) -> Result<ModuleResult> {
     let dest = call.parameters.required("dest")?;
-    let path = call.scope.find_file("templates", call.parameters.required("src")?)?;
-    let scope = call.scope.with_value("template_destpath", dest.into());
+    let src = call.parameters.required("src")?;
+    let path = call.scope.find_file("templates", src)?;
+    let scope = call.scope.with_value("template_destpath", dest.into()).with_value("template_path", src.into());
     let text = call.templar.file(&path, &syntax(call)?, &scope)?;
     let mode = path.metadata().map_err(unreadable(&path))?.permissions().mode() & 0o7777;
     let name = path.file_name().unwrap_or_default().to_string_lossy();

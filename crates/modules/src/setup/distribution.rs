@@ -104,6 +104,9 @@ pub fn distribution(survey: &Survey) -> Json {
         "distribution_file_variety": if name == "Amazon" { &name } else { &family },
         "os_family": family,
     });
+    let has_banner = !survey.file("/etc/redhat-release").is_empty();
+    facts["distribution_file_path"] = json!(if has_banner { "/etc/redhat-release" } else { "/etc/os-release" });
+    facts["distribution_file_parsed"] = json!(true);
     if let Some(minor) = parts.next().filter(|_| name == "Debian") {
         facts["distribution_minor_version"] = json!(minor);
     }

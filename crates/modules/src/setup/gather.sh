@@ -19,6 +19,13 @@ if wants platform; then
     read -r quorate_name </proc/sys/kernel/hostname
     if quorate_address=$(getent ahosts "$quorate_name"); then field names && getent hosts "${quorate_address%% *}"; fi
 fi
+if wants systemd && [ -d /run/systemd/system ]; then field systemd && systemctl --version; fi
+if wants chroot; then
+    # Only root may look at the first process's root. Otherwise the sign is that ours is not its file system's.
+    field chroot
+    # shellcheck disable=SC3013 # dash, bash and BusyBox all have -ef
+    if [ -d /proc/1/root/. ]; then [ / -ef /proc/1/root/. ]; else grep -q '^[^ ]* / ' /proc/self/mounts; fi || echo yes
+fi
 if wants date_time; then field date && LC_ALL=C date '+%s %N %z %Z'; fi
 if wants user; then field user && getent passwd "${LOGNAME:-${USER:-$(id -un)}}"; fi
 if wants lsb && [ ! -s /etc/lsb-release ] && command -v lsb_release >/dev/null; then field lsb && lsb_release -a; fi

@@ -76,6 +76,8 @@ static COLLECTORS: &[Collector] = &[
         needs: &["platform"],
         ..optional("hardware", hardware::hardware)
     },
+    Collector { aliases: &["is_chroot"], ..optional("chroot", system::chroot) },
+    optional("systemd", system::systemd),
     optional("loadavg", hardware::load_average),
     Collector {
         aliases: &["interfaces", "default_ipv", "all_ipv"],
@@ -86,8 +88,7 @@ static COLLECTORS: &[Collector] = &[
 ];
 
 /// Subsets that Ansible knows and that we have no facts for.
-const UNGATHERED: &[&str] =
-    &["caps", "chroot", "facter", "fibre_channel_wwn", "is_chroot", "iscsi", "nvme", "ohai", "systemd"];
+const UNGATHERED: &[&str] = &["caps", "facter", "fibre_channel_wwn", "iscsi", "nvme", "ohai"];
 
 async fn run(call: &ModuleContext) -> Result<ModuleResult> {
     let subsets = call.parameters.texts("gather_subset");
@@ -132,7 +133,9 @@ fn choose(subsets: &[String]) -> Result<BTreeSet<&'static str>> {
     let (mut named, mut excluded) = (BTreeSet::new(), BTreeSet::new());
     for subset in subsets.iter().map(|subset| subset.trim()) {
         let name = subset.trim_start_matches('!');
-        let matching = those(&|it| it.name == name || it.aliases.iter().any(|alias| name.starts_with(alias)));
+        let matching = those(&|it| {
+            it.name == name || (name != "systemd" && it.aliases.iter().any(|alias| name.starts_with(alias)))
+        });
         match subset {
             "all" => chosen.extend(those(&|_| true)),
             "min" => {}

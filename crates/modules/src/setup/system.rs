@@ -140,6 +140,16 @@ pub fn service_manager(survey: &Survey) -> Json {
     json!({ "service_mgr": manager })
 }
 
+pub fn systemd(survey: &Survey) -> Json {
+    let Some((first, features)) = survey.field("systemd").split_once('\n') else { return json!({}) };
+    let version = first.split(' ').nth(1).and_then(|version| version.parse::<u32>().ok());
+    json!({ "systemd": { "version": version, "features": features } })
+}
+
+pub fn chroot(survey: &Survey) -> Json {
+    json!({ "is_chroot": survey.field("chroot") == "yes" })
+}
+
 pub fn selinux(survey: &Survey) -> Json {
     let configured = |key| setting(survey.file("/etc/selinux/config"), key, '=').unwrap_or("unknown");
     let selinux = match survey.file("/sys/fs/selinux/enforce") {

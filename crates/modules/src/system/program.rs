@@ -81,6 +81,11 @@ impl Program {
         if output.success() { Ok(output) } else { Err(Error::failed(self.complaint(&output))) }
     }
 
+    /// Runs it, and gives what it printed without the last line's end.
+    pub async fn text(&self, call: &ModuleContext) -> Result<String> {
+        Ok(lossy(self.run(call).await?.stdout.trim_ascii_end()))
+    }
+
     /// Runs it, except under `--check`.
     pub async fn change(&self, call: &ModuleContext) -> Result<()> {
         if call.check { Ok(()) } else { self.run(call).await.map(drop) }

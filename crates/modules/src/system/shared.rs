@@ -2,7 +2,8 @@
 
 use quorate_base::error::{Error, Result};
 
-use crate::{ModuleContext, ModuleResult, Parameter};
+use super::program::Program;
+use crate::{Attributes, Diff, HostFile, ModuleContext, ModuleResult, Parameter, Save};
 
 pub const STATE: Parameter = Parameter::text("state").choices(&["present", "absent"]).default("present");
 
@@ -30,5 +31,31 @@ pub fn single_line<'a>(what: &str, text: &'a str) -> Result<&'a str> {
     match text.contains(['\n', '\r', '\0']) {
         true => Err(Error::input(format!("{what} must be a single line"))),
         false => Ok(text),
+    }
+}
+
+/// Gives a file this text, with its directory if need be. No text removes the file.
+pub async fn write_or_remove(
+    call: &ModuleContext,
+    file: &HostFile,
+    text: &str,
+    attributes: Attributes,
+) -> Result<ModuleResult> {
+    if !text.is_empty() {
+        return file.save(call, text.as_bytes(), &Save { attributes, make_directory: true, ..Save::default() }).await;
+    }
+    let (mut outcome, old) = (ModuleResult::new(file.exists()), file.content.as_deref().unwrap_or_default());
+    if file.exists() {
+        outcome.diffs.extend(call.diff.then(|| Diff::of_content(&file.path, old, b"")));
+        Program::new("rm").words(["-f", "--", &file.path]).change(call).await?;
+    }
+    Ok(outcome)
+}
+
+/// Refuses what a program would take for an option.
+pub fn operand<'a>(call: &'a ModuleContext, name: &str) -> Result<&'a str> {
+    match single_line(name, call.parameters.required(name)?)? {
+        text if text.is_empty() || text.starts_with('-') => Err(Error::input(format!("{name} cannot be `{text}`"))),
+        text => Ok(text),
     }
 }

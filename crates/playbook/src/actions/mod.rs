@@ -2,10 +2,13 @@
 
 mod connection;
 mod pause;
+mod synchronize;
 
 pub use connection::{reboot, wait_for_connection};
 pub use pause::pause;
+pub use synchronize::synchronize;
 
 use quorate_modules::Module;
 
-pub static MODULES: &[&Module] = &[&connection::REBOOT, &connection::WAIT_FOR_CONNECTION, &pause::PAUSE];
+pub static MODULES: &[&Module] =
+    &[&connection::REBOOT, &connection::WAIT_FOR_CONNECTION, &pause::PAUSE, &synchronize::SYNCHRONIZE];

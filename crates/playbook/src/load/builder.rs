@@ -43,7 +43,14 @@ impl<'a> Builder<'a> {
     /// The variables that are known without a host.
     pub fn scope(&self, context: &Context) -> Scope {
         let own = || context.role.iter().flat_map(|role| role.lineage().collect_vec().into_iter().rev());
-        let roles = || self.visible_roles.iter().chain(&self.additions.roles).map(|role| &**role).chain(own());
+        let roles = || {
+            self.visible_roles
+                .iter()
+                .chain(&self.additions.roles)
+                .map(|role| &**role)
+                .filter(|role| role.exports_vars)
+                .chain(own())
+        };
         let layers = (roles().flat_map(|role| &role.defaults))
             .chain(&self.play_vars)
             .chain(roles().flat_map(|role| &role.vars))

@@ -151,10 +151,8 @@ impl Checker<'_> {
             templar.check_condition(condition)?;
         }
         match task.looping.as_ref().and_then(|looping| looping.lookup.as_deref()) {
-            Some(lookup) if !template::has_lookup(lookup) => {
-                Err(Error::input(format!("`with_{lookup}` needs a lookup named `{lookup}`, and there is none")))
-            }
-            _ => Ok(()),
+            Some(lookup) => templar.check_lookup(lookup).map_err(|error| error.within(format_args!("with_{lookup}"))),
+            None => Ok(()),
         }
     }
 

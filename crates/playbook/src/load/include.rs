@@ -25,7 +25,10 @@ impl Builder<'_> {
     pub(super) fn include(&mut self, field: &Field<'_>, mut fields: Fields<'_>, outer: &Context) -> Result<Vec<Step>> {
         let kind = builtin_name(&field.name);
         let apply = match kind {
-            "include_tasks" | "include_role" => field.fields().ok().and_then(|mut inner| inner.take("apply")),
+            "include_tasks" | "include_role" => {
+                let mut places = [field].into_iter().chain(fields.left().iter().filter(|other| other.name == "args"));
+                places.find_map(|place| place.fields().ok()?.take("apply"))
+            }
             _ => None,
         };
         let mut arguments = extra_arguments(&mut fields)?;
@@ -90,6 +93,9 @@ impl Builder<'_> {
         if let Some(apply) = apply {
             let mut fields = apply.fields()?;
             fields.take("name");
+            if task.looping.is_some() {
+                inner.pending_tags.extend(fields.value("tags"));
+            }
             inner = self.inherit(&inner, &mut fields, Holder::Task)?;
             fields.finish("`apply`")?;
             named.shift_remove("apply");

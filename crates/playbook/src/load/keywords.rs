@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use quorate_base::error::{Error, Result};
+use quorate_base::error::Result;
 use quorate_inventory::{Value, Vars};
 use quorate_modules::values;
 
@@ -111,8 +111,12 @@ impl Builder<'_> {
             let tags = self.resolve(&field.value(), &context).map_err(|error| field.locate(error))?;
             context.tags.extend(values::names(&tags));
         }
-        if let Some(field) = fields.take("debugger").filter(|field| field.value().as_str() != Some("never")) {
+        // With any other value it opens only when something goes wrong, and the task then fails as usual.
+        if let Some(field) = fields.take("debugger").filter(|field| field.value().as_str() == Some("always")) {
             return Err(field.place.error("the task debugger is not supported"));
+        }
+        if context.legacy {
+            self.loader.templar.note_legacy_keyword();
         }
         Ok(context)
     }
@@ -120,13 +124,8 @@ impl Builder<'_> {
 
 fn module_defaults(fields: &mut Fields<'_>) -> Result<Vec<Vars>> {
     let Some(field) = fields.take("module_defaults") else { return Ok(Vec::new()) };
-    let layer = |value: &Value| {
-        let layer = values::mapping(value).ok_or_else(|| field.place.error("`module_defaults` must be a mapping"))?;
-        if let Some(group) = layer.keys().find(|name| name.starts_with("group/")) {
-            return Err(field.locate(Error::input(format!("`{group}` is not supported")).hint("name each module")));
-        }
-        Ok(layer)
-    };
+    let layer =
+        |value: &Value| values::mapping(value).ok_or_else(|| field.place.error("`module_defaults` must be a mapping"));
     values::list(&field.value()).iter().map(layer).collect()
 }
 

@@ -24,7 +24,8 @@ pub struct Loader {
     pub(super) vault: Vault,
     pub extra_vars: Arc<Vars>,
     pub(super) roles_path: Vec<PathBuf>,
-    collections_path: Vec<PathBuf>,
+    /// The setting `private_role_vars`.
+    pub(super) has_private_roles: bool,
     library: Library,
     /// Once a playbook or role is loaded, every later task can use the modules in its `library/`.
     library_folders: Mutex<Vec<PathBuf>>,
@@ -34,7 +35,7 @@ pub struct Loader {
 
 impl Loader {
     /// `hook_modules` are those that the runner's task hook carries out.
-    pub fn new(fleet: &ConnectionManager, module_path: Vec<PathBuf>, hook_modules: &[&'static Module]) -> Self {
+    pub fn new(fleet: &ConnectionManager, module_path: Vec<PathBuf>, hook_modules: &[&'static Module]) -> Result<Self> {
         let project = fleet.project();
         let config = &project.config;
         let folders = |key, variable, usual: &[&str]| {
@@ -42,19 +43,19 @@ impl Loader {
             set.unwrap_or_else(|| usual.iter().map(|folder| expand_path(folder)).collect())
         };
         let usual_roles = ["~/.ansible/roles", "/usr/share/ansible/roles", "/etc/ansible/roles"];
-        let usual_collections = ["~/.ansible/collections", "/usr/share/ansible/collections"];
-        Self {
+        Ok(Self {
             templar: fleet.templar().clone(),
             fleet: fleet.clone(),
             vault: project.vault.clone(),
             extra_vars: Arc::new(project.extra_vars.clone()),
             roles_path: folders("roles_path", "ANSIBLE_ROLES_PATH", &usual_roles),
-            collections_path: folders("collections_path", "ANSIBLE_COLLECTIONS_PATH", &usual_collections),
+            has_private_roles: config.flag("defaults", "private_role_vars", &["ANSIBLE_PRIVATE_ROLE_VARS"])?
+                == Some(true),
             library: Library::new(config, actions::MODULES.iter().chain(hook_modules).copied()),
             library_folders: Mutex::new(module_path),
             faulty_variables: Mutex::default(),
             vars_files: Mutex::default(),
-        }
+        })
     }
 
     pub fn module(&self, name: &str, context: &Context) -> Result<&'static Module> {
@@ -107,19 +108,42 @@ impl Loader {
         yaml::load(path, &self.vault)
     }
 
+    /// Makes the modules, plugins and collections in a playbook's or a role's folder available.
     pub(super) fn add_library(&self, beside: &Path) {
+        self.templar.add_plugins_from(beside);
         let (folder, mut folders) = (beside.join("library"), self.library_folders.lock());
-        if !folders.contains(&folder) && folder.is_dir() {
+        if !folders.contains(&folder) && (folder.is_dir() || beside.join("collections").is_dir()) {
             folders.push(folder);
         }
     }
 
-    /// The folders where the role `namespace.collection.role` may be.
-    pub(super) fn collection_role(&self, name: &str, playbook_folder: &Path) -> Vec<PathBuf> {
-        let Some((namespace, collection, role)) = name.split('.').collect_tuple() else { return Vec::new() };
-        let within: PathBuf = ["ansible_collections", namespace, collection, "roles", role].iter().collect();
-        let beside_playbook = playbook_folder.join("collections");
-        [&beside_playbook].into_iter().chain(&self.collections_path).map(|root| root.join(&within)).collect()
+    /// The folder of the role `namespace.collection.role`.
+    pub(super) fn collection_role(&self, name: &str) -> Option<PathBuf> {
+        let (namespace, collection, role) = name.split('.').collect_tuple()?;
+        Some(self.collection(namespace, collection)?.join("roles").join(role))
+    }
+
+    /// The file of the playbook `namespace.collection.playbook`.
+    pub fn collection_playbook(&self, name: &str) -> Option<PathBuf> {
+        let (namespace, collection, playbook) = name.splitn(3, '.').collect_tuple().filter(|_| !name.contains('/'))?;
+        let file = self.collection(namespace, collection)?.join("playbooks").join(playbook.replace('.', "/"));
+        ["yml", "yaml"].into_iter().map(|extension| file.with_extension(extension)).find(|path| path.is_file())
+    }
+
+    fn collection(&self, namespace: &str, name: &str) -> Option<PathBuf> {
+        self.library.collection(&format!("{namespace}.{name}"), &self.library_folders.lock().clone())
+    }
+
+    /// Ansible's own module, for a task that asks more of a built-in one than it can do.
+    pub(super) fn installed_module(&self, name: &str) -> Option<&'static Module> {
+        let found = self.library.installed(name, &self.library_folders.lock().clone());
+        found.ok().filter(|module| module.obstacle().is_none())
+    }
+
+    /// The built-in modules are in no group of `module_defaults`.
+    pub fn is_in_action_group(&self, module: &Module, group: &str) -> Result<bool> {
+        Ok(!module.is_built_in()
+            && self.library.is_in_action_group(module.name, group, &self.library_folders.lock().clone())?)
     }
 
     pub(super) fn builtin_task(&self, name: &str, place: SourceLocation, context: Context) -> Task {

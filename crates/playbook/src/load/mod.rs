@@ -15,5 +15,6 @@ mod role;
 mod task;
 
 pub use check::check;
+pub use entry::Job;
 pub use loader::Loader;
 pub use names::included_name;

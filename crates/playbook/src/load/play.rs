@@ -15,7 +15,9 @@ use super::fields::{self, Field, Fields};
 use super::keywords::Holder;
 use super::loader::Loader;
 use super::names::{builtin_name, normalize};
-use crate::model::{Arguments, Context, Handlers, Keyword, Play, Prompt, SourceLocation, Task, tasks_of};
+use crate::model::{
+    Arguments, Context, Handlers, Keyword, Play, Prompt, SourceLocation, Task, collection_of, tasks_of,
+};
 
 /// What the chain of `import_playbook` that led to a file gives its plays.
 #[derive(Clone, Default)]
@@ -73,7 +75,8 @@ impl Builder<'_> {
         fields.finish("an imported playbook")?;
 
         let file = self.resolve(&file, &import.context).map_err(|error| field.locate(error))?;
-        let path = normalize(&self.folder.join(template::text(&file)));
+        let (name, path) = (template::text(&file), normalize(&self.folder.join(template::text(&file))));
+        let path = if path.is_file() { path } else { self.loader.collection_playbook(&name).unwrap_or(path) };
         if !path.is_file() {
             return Err(field.place.error(format!("cannot find the playbook {}", path.display())));
         }
@@ -101,6 +104,7 @@ impl Builder<'_> {
             }
         }
         let mut context = self.inherit(&import.context, &mut fields, Holder::Play)?;
+        context.collections.extend(collection_of(&place.path));
         context.keywords.extend(fields.value("user").map(|user| (Keyword::RemoteUser, user)));
         let setup = Arc::new(self.setup(&mut fields, &context));
         let [roles, handlers, pre_tasks, tasks, post_tasks] =

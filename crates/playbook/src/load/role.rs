@@ -14,7 +14,7 @@ use super::builder::Builder;
 use super::fields::Fields;
 use super::keywords::Holder;
 use super::names::{included_name, normalize};
-use crate::model::{Context, Handlers, Role, SourceLocation, Step, tasks_of};
+use crate::model::{Context, Handlers, Role, SourceLocation, Step, collection_of, tasks_of};
 
 const PARTS: [&str; 4] = ["tasks", "handlers", "defaults", "vars"];
 const INCLUDE_PARAMETERS: &[&str] = &[
@@ -41,6 +41,8 @@ pub(super) struct RoleUse {
     conditions: String,
     allow_duplicates: Option<bool>,
     is_private: bool,
+    /// It says `public: true`, which wins over `private_role_vars`.
+    is_declared_public: bool,
     is_dependency: bool,
     skips_validation: bool,
 }
@@ -65,6 +67,7 @@ impl RoleUse {
             conditions: "included".into(),
             allow_duplicates: Some(flag("allow_duplicates", true)?),
             is_private: !flag("public", public_by_default)?,
+            is_declared_public: flag("public", false)?,
             skips_validation: !flag("rolespec_validate", true)?,
             ..Self::default()
         })
@@ -125,6 +128,7 @@ impl Builder<'_> {
         let allow_duplicates = fields.flag("allow_duplicates")?.unwrap_or(false);
         let dependencies = fields.take("dependencies");
         let mut context = outer.clone();
+        context.collections.extend(collection_of(&path));
         context.collections.extend(fields.value("collections").iter().flat_map(values::names));
         context.includers.clear();
         fields.take("galaxy_info");
@@ -133,8 +137,13 @@ impl Builder<'_> {
 
         let sorted = |vars: &Vars| format!("{:?}", vars.iter().sorted_by_key(|(name, _)| *name).collect_vec());
         let RoleUse { entries, conditions, .. } = asked;
+        let full_name = collection_of(&path)
+            .zip(path.file_name())
+            .map(|(collection, role)| format!("{collection}.{}", role.display()));
+        let name = full_name.unwrap_or_else(|| asked.name.clone());
+        let exports_vars = asked.is_declared_public || !self.loader.has_private_roles;
         let describe = |defaults, vars| Role {
-            name: asked.name.clone(),
+            name: name.clone(),
             identity: format!(
                 "{path:?} {entries:?} {conditions} {} {}",
                 sorted(&asked.parameters),
@@ -143,6 +152,7 @@ impl Builder<'_> {
             path: path.clone(),
             allow_duplicates: asked.allow_duplicates.unwrap_or(allow_duplicates),
             is_dependency: asked.is_dependency,
+            exports_vars,
             parent: outer.role.clone(),
             defaults,
             vars,
@@ -233,8 +243,7 @@ impl Builder<'_> {
         folders.extend(context.role.iter().filter_map(|role| role.path.parent()).map(Path::to_owned));
         folders.extend([self.folder.to_owned(), PathBuf::from(".")]);
         let in_collections = context.collections.iter().map(|collection| format!("{collection}.{name}"));
-        let collected =
-            in_collections.chain([name.to_owned()]).flat_map(|name| self.loader.collection_role(&name, self.folder));
+        let collected = in_collections.chain([name.to_owned()]).filter_map(|name| self.loader.collection_role(&name));
         let found = collected.chain(folders.iter().map(|folder| folder.join(name))).find(|path| path.is_dir());
         found.filter(|_| !name.is_empty()).map(|path| normalize(&path)).ok_or_else(|| {
             let searched = folders.iter().map(|folder| folder.display()).join(", ");

@@ -20,6 +20,9 @@ impl Builder<'_> {
     pub(super) fn steps(&mut self, nodes: &[Node], path: &Arc<Path>, outer: &Context) -> Result<Vec<Step>> {
         let is_legacy = |node: &Node| ["sudo", "include"].iter().any(|keyword| node.get(keyword).is_some());
         let outer = &Context { legacy: outer.legacy || nodes.iter().any(is_legacy), ..outer.clone() };
+        if outer.legacy {
+            self.loader.templar.note_legacy_keyword();
+        }
         let mut steps = Vec::new();
         for node in nodes.iter().filter(|node| !node.is_null()) {
             let mut fields = Fields::of(node, path, "a task")?;
@@ -73,7 +76,9 @@ impl Builder<'_> {
         let module = (!template::is_template(&name)).then(|| self.loader.module(&name, &task.context));
         let known = module.as_ref().and_then(|module| module.as_ref().ok().copied());
         add_arguments(&mut task.arguments, &name, known, &given).map_err(|error| place.locate(error))?;
-        task.action = module.map_or(Action::TemplatedModule, Action::Module);
+        let installed =
+            known.filter(|known| known.lacks(&task.arguments.named)).and_then(|_| self.loader.installed_module(&name));
+        task.action = installed.map(Ok).or(module).map_or(Action::TemplatedModule, Action::Module);
         task.action_name = name;
         if let Some(field) = first_available {
             task.looping = Some(plain_loop(Some("first_found".into()), field.value()));

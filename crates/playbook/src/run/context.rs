@@ -4,20 +4,18 @@ use std::sync::Arc;
 
 use quorate_base::error::{Error, Result};
 use quorate_fleet::ConnectionManager;
-use quorate_inventory::{Config, Project, Value, Vars};
+use quorate_inventory::{AnsibleVersion, Config, Project, Value, Vars};
 use quorate_modules::values;
 use quorate_template::{self as template, Scope};
 use tokio::sync::Semaphore;
 
 use super::background::Background;
+use super::fact_cache::FactCache;
 use super::store::HostStore;
 use crate::event::{Callback, Notifier};
 use crate::hook::TaskHook;
 use crate::load::Loader;
 use crate::selection::Tags;
-
-/// The release whose behaviour we follow. Playbooks test `ansible_version` against it.
-const ANSIBLE_VERSION: [u32; 3] = [2, 19, 0];
 
 /// What the command line asks of a run.
 #[derive(Clone, Default)]
@@ -28,6 +26,7 @@ pub struct Request {
     pub start_at_task: Option<String>,
     pub step: bool,
     pub force_handlers: bool,
+    pub flush_cache: bool,
     pub verbosity: u8,
     pub limit: Option<String>,
     pub inventory_sources: Vec<String>,
@@ -62,6 +61,7 @@ pub struct RunContext {
     pub hosts: Arc<HostStore>,
     pub forks: Arc<Semaphore>,
     pub background: Background,
+    pub fact_cache: Option<FactCache>,
 }
 
 impl RunContext {
@@ -75,17 +75,19 @@ impl RunContext {
         let project = fleet.project();
         let config = &project.config;
         let defaults = Defaults::read(config, &request)?;
+        let notifier = Notifier::new(callback);
         let hosts = HostStore::new(
             project.inventory.clone(),
             loader.extra_vars.clone(),
-            run_magic(project, &request, fleet.forks()),
+            run_magic(project, &request, fleet.forks(), fleet.templar().ansible_version()),
             config.overlap()?,
             config.flag("defaults", "inject_facts_as_vars", &["ANSIBLE_INJECT_FACT_VARS"])?.unwrap_or(true),
         );
         Ok(Self {
             fleet: fleet.clone(),
             loader,
-            notifier: Notifier::new(callback),
+            fact_cache: FactCache::configured(config, &notifier)?,
+            notifier,
             hook,
             request,
             defaults,
@@ -93,6 +95,12 @@ impl RunContext {
             forks: Arc::new(Semaphore::new(fleet.forks().unwrap_or(usize::MAX).clamp(1, Semaphore::MAX_PERMITS))),
             background: Background::default(),
         })
+    }
+
+    pub fn save_facts(&self) {
+        if let Some(cache) = &self.fact_cache {
+            cache.save(&self.hosts, &self.notifier);
+        }
     }
 
     /// Templates a keyword's value. One that comes to `omit` or null counts as not set.
@@ -130,8 +138,8 @@ impl Defaults {
 }
 
 /// The magic variables that describe the run.
-fn run_magic(project: &Project, request: &Request, forks: Option<usize>) -> Vars {
-    let [major, minor, revision] = ANSIBLE_VERSION;
+fn run_magic(project: &Project, request: &Request, forks: Option<usize>, version: AnsibleVersion) -> Vars {
+    let AnsibleVersion([major, minor, revision]) = version;
     let full = Value::from(format!("{major}.{minor}.{revision}"));
     let numbers = [("major", major), ("minor", minor), ("revision", revision)].map(|(name, n)| (name, Value::from(n)));
     let version = Value::from_pairs([("string", full.clone()), ("full", full)].into_iter().chain(numbers));

@@ -83,6 +83,7 @@ impl Dispatch {
                     .map_err(|error| task.task.place.locate(error))?;
             }
         }
+        task.run.save_facts();
         let some_failed = sets.alive.len() < results.len();
         sets.alive.extend(self.hosts.iter().skip(results.len()).cloned());
         if some_failed {

@@ -44,14 +44,18 @@ impl Invocation {
             name if name.is_empty() => Err(Error::input("`delegate_to` is empty")),
             name => Ok(Host::from(name)),
         })?;
+        let delegated = match &delegate {
+            Some(delegate) if !task_run.templar().is_legacy() => &variables.with_delegate(scope, host, delegate)?,
+            _ => scope,
+        };
         let detached = whole(&task.poll)? == Some(0);
         let timeout = variables.keyword(Keyword::Timeout, scope, values::integer)?.unwrap_or(run.defaults.task_timeout);
         let positive = |count: i64| (count > 0).then(|| seconds(count as f64));
         Ok(Some(Self {
             host: host.clone(),
             module,
-            parameters: module.bind(arguments(task_run, module, scope)?)?,
-            scope: scope.clone(),
+            parameters: module.bind(arguments(task_run, module, delegated)?)?,
+            scope: delegated.clone(),
             delegate,
             delegates_facts: flag(Keyword::DelegateFacts)?.unwrap_or(false),
             check: flag(Keyword::CheckMode)?.unwrap_or(run.request.check),
@@ -83,18 +87,25 @@ fn arguments(task: &TaskRun, module: &Module, scope: &Scope) -> Result<Vars> {
     Ok(arguments)
 }
 
-/// The innermost entry for a module replaces the others whole.
+/// The innermost entry for a module or a group replaces the others whole. The module's own wins over its groups'.
 fn module_defaults(task: &TaskRun, module: &Module, scope: &Scope) -> Result<Vars> {
-    let loader = &task.run.loader;
-    for layer in task.task.context.module_defaults.iter().rev() {
-        let is_this =
-            |name: &str| loader.module(name, &task.task.context).is_ok_and(|found| std::ptr::eq(found, module));
-        if let Some((_, defaults)) = layer.iter().rfind(|(name, _)| is_this(name)) {
-            let defaults = loader.templar.value(defaults, scope).map_err(|error| error.within("module_defaults"))?;
-            return values::mapping(&defaults).ok_or_else(|| Error::input("module_defaults must hold mappings"));
+    let (loader, context) = (&task.run.loader, &task.task.context);
+    let (mut groups, mut own) = (Vars::new(), None);
+    for (name, defaults) in context.module_defaults.iter().flatten() {
+        match name.strip_prefix("group/") {
+            Some(group) if loader.is_in_action_group(module, group)? => {
+                drop(groups.insert(name.clone(), defaults.clone()))
+            }
+            None if loader.module(name, context).is_ok_and(|found| found.name == module.name) => own = Some(defaults),
+            _ => {}
         }
     }
-    Ok(Vars::new())
+    let mut all = Vars::new();
+    for defaults in groups.values().chain(own) {
+        let defaults = loader.templar.value(defaults, scope).map_err(|error| error.within("module_defaults"))?;
+        all.extend(values::mapping(&defaults).ok_or_else(|| Error::input("module_defaults must hold mappings"))?);
+    }
+    Ok(all)
 }
 
 /// The `environment` of the play, its blocks and the task, in which the innermost wins.

@@ -5,8 +5,8 @@ use std::time::Duration;
 
 use quorate_base::error::Result;
 use quorate_inventory::{Value, Vars};
-use quorate_modules::{ActionPlugin, Module, ModuleContext, ModuleResult, control};
-use quorate_remote::with_time_limit;
+use quorate_modules::{ActionPlugin, Module, ModuleContext, ModuleResult, control, values};
+use quorate_remote::{Connection, with_time_limit};
 
 use super::invocation::{Invocation, environment};
 use super::reach;
@@ -16,6 +16,7 @@ use crate::actions;
 use crate::connection::{TaskConnection, TaskError};
 use crate::event::{Status, TaskResult};
 use crate::hook::TaskContext;
+use crate::model::Keyword;
 
 /// Gives the result and the facts. An error is a fault in the task itself, which no retry would fix.
 pub async fn invoke(task: &TaskRun, invocation: &Invocation, item: Option<&Item>) -> Result<(TaskResult, Vars)> {
@@ -98,6 +99,7 @@ async fn run_module(
         (Some(ActionPlugin::WaitForConnection), Some(connection)) => {
             Ok(actions::wait_for_connection(call, connection).await)
         }
+        (Some(ActionPlugin::Synchronize), _) => synchronize(task, call, connection).await,
         // The strategy and the hook carry these out. One that gets here all the same fails with its own message.
         (Some(ActionPlugin::Meta | ActionPlugin::Hook | ActionPlugin::Reboot | ActionPlugin::WaitForConnection), _) => {
             Ok(module.run(call).await?)
@@ -109,13 +111,30 @@ async fn run_module(
             if let Some(connection) = connection {
                 connection.attach(&mut call).await?;
             }
-            let shell = call.shell.clone();
-            run.background.run(module, call).await.map_err(|error| match shell {
+            let (shell, used) = (call.shell.clone(), call.connection.clone());
+            let outcome = run.background.run(module, call).await;
+            let only_reads = matches!(&task.task.changed_when[..], [never] if values::boolean(never) == Ok(false));
+            if !only_reads && outcome.as_ref().map_or(true, |result| result.changed || result.failed) {
+                used.inspect(Connection::note_change);
+            }
+            outcome.map_err(|error| match shell {
                 Some(shell) if shell.is_lost() => TaskError::Unreachable(error),
                 _ => TaskError::Failed(error),
             })
         }
     }
+}
+
+/// rsync runs where the task is delegated to, or else on this machine, and its other end is the task's own host.
+async fn synchronize(
+    task: &TaskRun,
+    call: ModuleContext,
+    delegate: Option<&TaskConnection<'_>>,
+) -> Result<ModuleResult, TaskError> {
+    let (variables, host) = (&task.variables, &call.host.clone());
+    let own = reach::connection(variables, host, &variables.connection_scope(host)?, &call.scope)?;
+    let is_delegated = variables.keyword(Keyword::DelegateTo, &call.scope, |_| Ok(()))?.is_some();
+    actions::synchronize(call, &own, delegate.filter(|_| is_delegated)).await
 }
 
 fn connection<'a>(task: &'a TaskRun, invocation: &Invocation, item: Option<&Item>) -> Result<TaskConnection<'a>> {

@@ -44,19 +44,33 @@ fn loop_values(task: &TaskRun, looping: &Loop, scope: &Scope) -> Result<Vec<Valu
 }
 
 fn with_bare_names(task: &TaskRun, lookup: &str, source: &Value, scope: &Scope) -> Result<Value> {
+    // These two lookups can do nothing with a word.
+    let is_word = !task.templar().is_legacy() && !matches!(lookup, "dict" | "subelements");
     if !values::is_list(source) {
-        return if BARE_SOURCE.contains(&lookup) { bare(task, source, scope, true) } else { Ok(source.clone()) };
+        return if BARE_SOURCE.contains(&lookup) {
+            bare(task, source, scope, true, is_word)
+        } else {
+            Ok(source.clone())
+        };
     }
     let is_bare = |index| BARE_TERMS.contains(&lookup) || (lookup == "subelements" && index == 0);
     let terms = values::list(source).into_iter().enumerate();
-    terms.map(|(index, term)| if is_bare(index) { bare(task, &term, scope, false) } else { Ok(term) }).collect()
+    terms
+        .map(|(index, term)| if is_bare(index) { bare(task, &term, scope, false, is_word) } else { Ok(term) })
+        .collect()
 }
 
-/// Text that names a list or a mapping stands for it. Any other text is itself, as in today's Ansible.
-fn bare(task: &TaskRun, term: &Value, scope: &Scope, is_whole: bool) -> Result<Value> {
+/// In the dialect of 1.9, text that names a list or a mapping stands for it. Any other text is itself.
+fn bare(task: &TaskRun, term: &Value, scope: &Scope, is_whole: bool, is_word: bool) -> Result<Value> {
     let Some(text) = term.as_str().filter(|text| !template::is_template(text)) else { return Ok(term.clone()) };
     match task.templar().expression(text, scope) {
+        Ok(Some(value)) if (values::is_list(&value) || is_mapping(&value)) && is_word => {
+            let advice = format!("write \"{{{{ {text} }}}}\" for the variable, or set QUORATE_ANSIBLE_VERSION=1.9");
+            task.run.notifier.warn(&format!("{}: the loop has the word `{text}`; {advice}", task.task.place));
+            Ok(term.clone())
+        }
         Ok(Some(value)) if values::is_list(&value) || is_mapping(&value) => Ok(template::literal(value)),
+        _ if is_word => Ok(term.clone()),
         Ok(None) if is_whole && task.task.context.legacy => Err(Error::input(format!("'{text}' is undefined"))),
         Err(error) if scope.contains(text.split(['.', '[', ' ', '|']).next().unwrap_or(text)) => Err(error),
         _ => Ok(term.clone()),

@@ -41,7 +41,10 @@ pub fn run(batch: &Batch, task_run: &TaskRun, hosts: Vec<Host>) -> Result<(HostS
             batch.end_hosts(all().cloned());
             batch.end_play();
         }
-        Meta::ClearFacts => all().for_each(|host| run.hosts.clear_facts(host)),
+        Meta::ClearFacts => {
+            all().for_each(|host| run.hosts.clear_facts(host));
+            run.save_facts();
+        }
         Meta::ClearHostErrors => {
             all().for_each(|host| run.hosts.set_state(host, HostState::Ok));
             batch.refresh_host_lists();

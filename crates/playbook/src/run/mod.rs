@@ -8,6 +8,7 @@ mod background;
 mod batch;
 mod context;
 mod dispatch;
+mod fact_cache;
 mod handlers;
 mod include;
 mod invocation;

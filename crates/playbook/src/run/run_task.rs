@@ -154,9 +154,12 @@ impl OnHost<'_> {
     /// Applies `changed_when` and `failed_when`, and says whether the attempts are over.
     fn evaluate(&self, result: &mut TaskResult, scope: &Scope, updates: &[VarUpdate], is_retried: bool) -> bool {
         let Task { changed_when, failed_when, retry, place, .. } = &*self.task.task;
-        let holds = |name: &str, conditions: &[Value], result: &TaskResult| {
+        let holds = |name: &str, conditions: &[Value], result: &mut TaskResult| {
             let scope = self.scope_after(scope, result, updates);
             let all = self.task.templar().condition(&conditions.iter().collect(), &scope);
+            if let Some(error) = all.as_ref().err().filter(|_| name != "until") {
+                result.set(&format!("{name}_result"), &error.message);
+            }
             all.map_err(|error| place.locate(error.within(name)))
         };
         let mut apply = || -> Result<bool> {
@@ -164,7 +167,8 @@ impl OnHost<'_> {
                 return Ok(true);
             }
             if !changed_when.is_empty() && result.status != Status::Skipped {
-                result.set("changed", holds("changed_when", changed_when, result)?);
+                let changed = holds("changed_when", changed_when, result)?;
+                result.set("changed", changed);
             }
             if !failed_when.is_empty() && result.status != Status::Skipped {
                 let failed = holds("failed_when", failed_when, result)?;

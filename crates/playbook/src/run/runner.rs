@@ -72,6 +72,9 @@ impl Runner {
     /// Stops after the first playbook in which a host failed. An error is one that no single host is to blame for.
     pub async fn run(&self, playbooks: &[Playbook]) -> Result<RunStatus> {
         let run = &self.run;
+        if let Some(cache) = &run.fact_cache {
+            cache.load(&run.hosts, run.request.flush_cache, &run.notifier);
+        }
         for playbook in playbooks {
             let ended = self.plays(&playbook.plays).await;
             run.background.finish().await;

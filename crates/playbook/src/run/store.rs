@@ -51,6 +51,8 @@ struct Record {
     state: HostState,
     stats: HostStats,
     has_gathered: bool,
+    /// Whether the fact cache lacks the present facts.
+    has_new_facts: bool,
     /// Dropped when the inventory changes.
     inventory: Option<Declared>,
     /// Under the names that modules gave them.
@@ -257,6 +259,7 @@ impl HostStore {
             VarLayer::Assigned => Arc::make_mut(&mut record.assigned).extend(vars.clone()),
             VarLayer::Facts => {
                 record.facts.extend(vars.clone());
+                record.has_new_facts = true;
                 record.fact_variables = Arc::new(self.fact_variables(&record.facts));
             }
         });
@@ -265,7 +268,24 @@ impl HostStore {
     pub fn clear_facts(&self, host: &Host) {
         self.record(host, |record| {
             (record.facts, record.fact_variables, record.has_gathered) = Default::default();
+            record.has_new_facts = true;
         });
+    }
+
+    /// Gives a host the facts that an earlier run stored.
+    pub fn restore_facts(&self, host: &Host, facts: Vars) {
+        self.record(host, |record| {
+            record.has_gathered = facts.contains_key("module_setup");
+            (record.fact_variables, record.facts) = (Arc::new(self.fact_variables(&facts)), facts);
+        });
+    }
+
+    /// All the facts of each host whose facts have changed since this was last called.
+    pub fn take_new_facts(&self) -> Vec<(Host, Vars)> {
+        let take = |(host, record): (&Host, &mut Record)| {
+            std::mem::take(&mut record.has_new_facts).then(|| (host.clone(), record.facts.clone()))
+        };
+        self.state.lock().records.iter_mut().filter_map(take).collect()
     }
 
     fn fact_variables(&self, facts: &Vars) -> Vars {

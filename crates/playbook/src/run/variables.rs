@@ -94,11 +94,27 @@ impl TaskVariables {
         self.stack(Some(host), false)
     }
 
+    /// In a delegated task, the connection variables that the task's own host does not set are the delegate's.
+    pub fn with_delegate(&self, scope: &Scope, host: &Host, delegate: &Host) -> Result<Scope> {
+        const NAMES: [&str; 7] = [
+            "ansible_connection",
+            "ansible_host",
+            "ansible_ssh_host",
+            "ansible_user",
+            "ansible_ssh_user",
+            "ansible_port",
+            "ansible_ssh_port",
+        ];
+        let (own, theirs) = (self.connection_scope(host)?, self.scope(Some(delegate))?);
+        let read = |name: &str| Some((name.into(), self.play.run.loader.templar.variable(name, &theirs).ok()??));
+        Ok(scope.with_values(Arc::new(NAMES.into_iter().filter(|name| !own.contains(name)).filter_map(read).collect())))
+    }
+
     fn stack(&self, host: Option<&Host>, with_stand_ins: bool) -> Result<Scope> {
         let (hosts, play) = (&self.play.run.hosts, &self.play.play);
         let own = host.map_or_else(|| Ok(HostVariables::default()), |host| hosts.variables(host))?;
         let own_roles = || self.own_roles.iter();
-        let roles = || self.play_roles.iter().chain(own_roles());
+        let roles = || self.play_roles.iter().filter(|role| role.exports_vars).chain(own_roles());
         let finish = |layers: &Layers| {
             let magic = [hosts.magic(), self.play_magic.clone(), self.magic.clone(), own.identity.clone()];
             let scope = magic.into_iter().fold(layers.scope(), |scope, layer| scope.with_values(layer));

@@ -25,16 +25,23 @@ pub struct Client {
     extra_sessions: Mutex<Vec<Arc<SshSession>>>,
     reconnect: Reconnect,
     forwards_agent: bool,
+    environment: Vec<(String, String)>,
     forwarding_forbidden: AtomicBool,
 }
 
 impl Client {
-    pub(super) fn new(session: SshSession, reconnect: Reconnect, forwards_agent: bool) -> Self {
+    pub(super) fn new(
+        session: SshSession,
+        reconnect: Reconnect,
+        forwards_agent: bool,
+        environment: Vec<(String, String)>,
+    ) -> Self {
         Self {
             session: Arc::new(session),
             extra_sessions: Mutex::default(),
             reconnect,
             forwards_agent,
+            environment,
             forwarding_forbidden: AtomicBool::new(false),
         }
     }
@@ -47,6 +54,9 @@ impl Client {
             }
             if self.forwards_agent {
                 channel.agent_forward(false).await?;
+            }
+            for (name, value) in &self.environment {
+                channel.set_env(false, name, value).await?;
             }
             channel.exec(true, command).await
         };

@@ -160,5 +160,11 @@ async fn ask_openssh(host: &str, arguments: &Arguments) -> Result<Vec<Directive>
         let is_one_word = !matches!(keyword, "proxycommand" | "userknownhostsfile" | "globalknownhostsfile");
         Directive { keyword: keyword.to_owned(), text: if is_one_word { quote(value) } else { value.to_owned() } }
     };
-    Ok(text.lines().filter_map(|line| line.split_once(' ')).map(directive).collect())
+    let all = text.lines().filter_map(|line| line.split_once(' ')).map(directive);
+    // The variables of one SetEnv are printed a line each.
+    let (set, mut directives): (Vec<_>, Vec<_>) = all.partition(|directive| directive.keyword == "setenv");
+    directives.extend(
+        set.into_iter().reduce(|first, next| Directive { text: format!("{} {}", first.text, next.text), ..first }),
+    );
+    Ok(directives)
 }

@@ -96,7 +96,8 @@ impl Connector {
         self.refuse_circle(&resolved).await.map_err(LoginError::Rejected)?;
         let (session, time_spent) = self.open_session(&resolved).await?;
         let settings = resolved.settings.clone();
-        let transport = Client::new(session, self.reconnect(resolved), settings.forwarded_agent.is_some());
+        let environment = if target.sends_environment { settings.environment.clone() } else { Vec::new() };
+        let transport = Client::new(session, self.reconnect(resolved), settings.forwarded_agent.is_some(), environment);
         let launcher = Launcher::new(transport, settings.timeout, time_spent, self.0.login_timeout.clone());
         Ok(Connection::new(launcher, settings.destination.host.clone(), settings.destination.user.clone()))
     }

@@ -99,5 +99,11 @@ fn split_user(address: &str) -> (Option<&str>, &str) {
 }
 
 fn target(host: &str, arguments: Vec<String>, behind: &Settings) -> Target {
-    Target { host: host.to_owned(), arguments, password: None, default_timeout: behind.timeout }
+    Target {
+        host: host.to_owned(),
+        arguments,
+        password: None,
+        default_timeout: behind.timeout,
+        sends_environment: false,
+    }
 }

@@ -8,6 +8,7 @@ use quorate_base::path::expand_home;
 
 use super::algorithms::Algorithms;
 use super::arguments::Directive;
+use super::pattern;
 use crate::account::local_user;
 
 /// The options that have an effect.
@@ -33,8 +34,10 @@ pub const KEYWORDS: &[&str] = &[
     "proxyjump",
     "pubkeyauthentication",
     "revokedhostkeys",
+    "sendenv",
     "serveralivecountmax",
     "serveraliveinterval",
+    "setenv",
     "stricthostkeychecking",
     "user",
     "userknownhostsfile",
@@ -90,6 +93,8 @@ pub struct Settings {
     pub timeout: Duration,
     pub keepalive: Keepalive,
     pub algorithms: Algorithms,
+    /// From SendEnv and SetEnv. sshd takes those that its AcceptEnv names.
+    pub environment: Vec<(String, String)>,
 
     pub uses_keys: bool,
     pub key_files: Vec<PathBuf>,
@@ -138,6 +143,7 @@ impl Settings {
                 cipher: options.word("ciphers")?,
                 mac: options.word("macs")?,
             },
+            environment: options.environment()?,
             uses_keys: !matches!(options.word("pubkeyauthentication")?.as_deref(), Some("no" | "false")),
             key_files: if has_chosen_key_files { paths(chosen_key_files)? } else { files("", DEFAULT_KEY_FILES)? },
             has_chosen_key_files,
@@ -281,6 +287,24 @@ impl Options<'_> {
             _ => None,
         });
         Ok(value?.unwrap_or(Strictness::Ask))
+    }
+
+    /// SendEnv adds up, and a pattern with `-` before it takes back earlier ones. Only the first SetEnv counts.
+    fn environment(&self) -> Result<Vec<(String, String)>> {
+        let mut patterns = Vec::<String>::new();
+        for word in self.every("sendenv")? {
+            match word.strip_prefix('-') {
+                Some(unwanted) => patterns.retain(|earlier| !pattern::matches([unwanted], earlier)),
+                None => patterns.push(word),
+            }
+        }
+        let own = std::env::vars_os().filter_map(|(name, value)| name.into_string().ok().zip(value.into_string().ok()));
+        let sent = own.filter(|(name, _)| pattern::matches(patterns.iter().map(String::as_str), name));
+        let set = self.words("setenv")?.unwrap_or_default().into_iter().map(|word| match word.split_once('=') {
+            Some((name, value)) => Ok((name.to_owned(), value.to_owned())),
+            None => Err(Error::input(format!("the ssh option setenv must be NAME=VALUE, not {word:?}"))),
+        });
+        sent.map(Ok).chain(set).collect()
     }
 
     /// Of ProxyJump and ProxyCommand, only the one that comes first applies.

@@ -12,4 +12,6 @@ pub struct Target {
     pub password: Option<Secret>,
     /// Applies unless the arguments or the ssh config set ConnectTimeout.
     pub default_timeout: Duration,
+    /// Whether SendEnv and SetEnv apply.
+    pub sends_environment: bool,
 }

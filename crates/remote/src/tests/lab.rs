@@ -47,7 +47,13 @@ async fn connect(lab: &Lab, host: &Host, options: &str) -> Connection {
     let (user, key, known_hosts) = (lab.user(), lab.private_key(), lab.write_known_hosts());
     let arguments = format!("-F none -l {user} -i {key:?} -o UserKnownHostsFile={known_hosts:?} {options}");
     let arguments = shlex::split(&arguments).unwrap();
-    let target = Target { host: host.address().to_string(), arguments, password: None, default_timeout: TIMEOUT };
+    let target = Target {
+        host: host.address().to_string(),
+        arguments,
+        password: None,
+        default_timeout: TIMEOUT,
+        sends_environment: false,
+    };
     Connector::new(Arc::new(Nobody)).connect(&target).await.unwrap()
 }
 

@@ -4,7 +4,6 @@ use base64::Engine;
 use base64::engine::general_purpose::STANDARD;
 use minijinja::Value;
 use quorate_inventory::Vault;
-use sha_crypt::{Params, sha256_crypt, sha512_crypt};
 use sha2::Digest;
 use uuid::{Uuid, uuid};
 
@@ -12,12 +11,10 @@ use crate::call::{Builtin, Call, strict, string};
 use crate::data::{finish, is_dictionary, is_list, items};
 use crate::error::{Outcome, TemplateError, fail};
 use crate::python::json::Style;
-use crate::python::random::Random;
 use crate::python::text;
 
 const JSON_OPTIONS: &str = "indent sort_keys * ensure_ascii separators vault_to_text preprocess_unsafe";
 const ANSIBLE_NAMESPACE: Uuid = uuid!("361e6d51-faec-444a-9079-341386da8e2e");
-const SALT_ALPHABET: &[u8] = b"./0123456789ABCDEFGHIJKLMNOPQRSTUVWXYZabcdefghijklmnopqrstuvwxyz";
 
 pub static FILTERS: &[Builtin] = &[
     strict("to_json", JSON_OPTIONS, |subject, call| Ok(to_json(subject, call, None, false)?.into())),
@@ -52,10 +49,6 @@ pub static FILTERS: &[Builtin] = &[
     strict("unvault", "secret vault_id", |subject, call| match string(subject)? {
         plain if !Vault::is_encrypted(plain.as_bytes()) => Ok(plain.into()),
         sealed => Ok(call.context.engine.vault().open_with(sealed, &call.text("secret")?)?.into()),
-    }),
-    strict("password_hash", "hashtype salt salt_size rounds", |subject, call| {
-        let salt = call.text_or("salt", &random_salt(call.count("salt_size")?.unwrap_or(16)))?;
-        crypt(string(subject)?, &call.text_or("hashtype", "sha512")?, &salt, call.integer("rounds")?)
     }),
 ];
 
@@ -118,42 +111,4 @@ fn hash(subject: &Value, algorithm: &str) -> Outcome {
             ));
         }
     }))
-}
-
-pub fn random_salt(length: usize) -> String {
-    let mut random = Random::new(None);
-    (0..length).map(|_| char::from(SALT_ALPHABET[random.index(SALT_ALPHABET.len())])).collect()
-}
-
-/// A hash for `/etc/shadow`.
-pub fn crypt(password: &str, scheme: &str, salt: &str, rounds: Option<i64>) -> Outcome {
-    if salt.len() > 16 || !salt.bytes().all(|letter| SALT_ALPHABET.contains(&letter)) {
-        return fail("the salt must be at most 16 letters, digits, dots and slashes");
-    }
-    let scheme = scheme.trim_end_matches("_crypt");
-    let rounds = rounds.unwrap_or(if scheme == "sha256" { 535_000 } else { 656_000 });
-    let cost = u32::try_from(rounds).ok().and_then(|rounds| Params::new(rounds).ok());
-    let cost = cost.ok_or_else(|| TemplateError::new("rounds must be from 1000 to 999999999"))?;
-    let (id, digest) = match scheme {
-        "sha256" => (5, spell_digest(&sha256_crypt(password.as_bytes(), salt.as_bytes(), cost), <[u8]>::rotate_left)),
-        "sha512" => (6, spell_digest(&sha512_crypt(password.as_bytes(), salt.as_bytes(), cost), <[u8]>::rotate_right)),
-        _ => return fail(format_args!("'{scheme}' is not supported: use sha512 or sha256")),
-    };
-    let rounds = if rounds == 5000 { String::new() } else { format!("rounds={rounds}$") };
-    Ok(format!("${id}${rounds}{salt}${digest}").into())
-}
-
-/// crypt's base64: lowest bits first, taking each group's bytes from the three thirds of the digest in rotation.
-fn spell_digest(digest: &[u8], rotate: fn(&mut [u8], usize)) -> String {
-    let third = digest.len() / 3;
-    let group = |at: usize| {
-        let mut bytes = vec![digest[at + 2 * third], digest[at + third], digest[at]];
-        rotate(&mut bytes, at % 3);
-        bytes
-    };
-    let letters = |bytes: Vec<u8>| {
-        let bits = bytes.iter().rfold(0, |bits, byte| bits << 8 | usize::from(*byte));
-        (0..=bytes.len()).map(move |index| char::from(SALT_ALPHABET[bits >> (6 * index) & 63]))
-    };
-    (0..third).map(group).chain([digest[3 * third..].to_vec()]).flat_map(letters).collect()
 }

@@ -1,6 +1,7 @@
 //! Jinja's and Ansible's filters.
 
-mod addresses;
+mod community;
+mod crypt;
 mod dictionaries;
 mod encoding;
 mod lists;
@@ -15,15 +16,15 @@ use std::sync::LazyLock;
 
 use minijinja::Value;
 
+pub use crypt::{crypt, random_salt};
 pub use dictionaries::subelements;
-pub use encoding::{crypt, random_salt};
 pub use lists::{flatten, product, zip_longest};
 pub use paths::files_matching;
 
 use super::call::{Builtin, Call, Registry, lazy, strict};
 use super::error::{Outcome, fail, is_defined, need};
-use super::jinja_tests;
 use super::python::{time, truth, type_name};
+use super::{addresses, jinja_tests};
 
 pub fn find(name: &str) -> Outcome<&'static Builtin> {
     static FILTERS: LazyLock<Registry> = LazyLock::new(|| {
@@ -32,6 +33,8 @@ pub fn find(name: &str) -> Outcome<&'static Builtin> {
             jinja_tests::ANSIBLE,
             GENERAL,
             addresses::FILTERS,
+            community::FILTERS,
+            crypt::FILTERS,
             dictionaries::FILTERS,
             encoding::FILTERS,
             lists::FILTERS,
@@ -52,7 +55,7 @@ static GENERAL: &[Builtin] = &[
     lazy("default d", "default_value boolean", default),
     lazy("mandatory", "msg", mandatory),
     lazy("ternary", "true_val false_val none_val", ternary),
-    lazy("type_debug", "", |subject, _| Ok(type_name(subject).into())),
+    lazy("type_debug", "", |subject, _| Ok(time::type_name(subject).unwrap_or_else(|| type_name(subject)).into())),
     strict("bool", "", |subject, _| Ok(truth(subject).unwrap_or(false).into())),
 ];
 

@@ -13,10 +13,10 @@ use crate::call::{Builtin, Call, lazy, string};
 use crate::context::descend;
 use crate::data::{entries, items, list, one_or_many, settle, try_list, tuple};
 use crate::error::{Outcome, TemplateError, defer, fail, is_defined, need};
+use crate::program::Kind;
 use crate::python::mutable::sorted;
 use crate::python::operators::operate;
 use crate::python::text;
-use crate::{filters, jinja_tests};
 
 pub static FILTERS: &[Builtin] = &[
     lazy("map", "* **", map),
@@ -75,8 +75,8 @@ fn map(subject: &Value, call: &Call<'_>) -> Outcome {
     let Some(name) = call.rest().first() else {
         return try_list(items.iter().map(|item| attribute_or_default(item, call)));
     };
-    let (filter, arguments) = (filters::find(string(name)?)?, call.arguments.after(1));
-    try_list(items.iter().map(|item| defer(filter.apply(call.context, item, &arguments))))
+    let (filter, arguments) = (string(name)?, call.arguments.after(1));
+    try_list(items.iter().map(|item| defer(call.context.apply(Kind::Filter, filter, item, &arguments))))
 }
 
 fn select(subject: &Value, call: &Call<'_>, by_attribute: bool, wanted: bool) -> Outcome {
@@ -84,12 +84,13 @@ fn select(subject: &Value, call: &Call<'_>, by_attribute: bool, wanted: bool) ->
     if by_attribute && path.is_none() {
         return fail("the attribute's name is missing");
     }
-    let test = call.rest().get(test_at).map(|name| jinja_tests::find(string(name)?)).transpose()?;
+    let test = call.rest().get(test_at).map(string).transpose()?;
     let arguments = call.arguments.after(test_at + 1);
     let mut selected = Vec::new();
     for item in items_or_none(subject)? {
         let tested = path.map_or(Ok(item.clone()), |path| attribute(&item, path))?;
-        let verdict = test.map_or(Ok(tested.clone()), |test| test.apply(call.context, &tested, &arguments))?;
+        let verdict =
+            test.map_or(Ok(tested.clone()), |test| call.context.apply(Kind::Test, test, &tested, &arguments))?;
         if need(verdict)?.is_true() == wanted {
             selected.push(item);
         }

@@ -9,7 +9,7 @@ use quorate_inventory::{Vault, yaml};
 use crate::call::{Builtin, Call, strict};
 use crate::data::{entries, finish, is_dictionary, is_list, list, one_or_many, try_list};
 use crate::error::{Outcome, TemplateError};
-use crate::python::{regex, repr, text};
+use crate::python::{regex, repr, text, time};
 
 const OPTIONS: &str = "indent * width sort_keys default_flow_style explicit_start explicit_end allow_unicode";
 
@@ -153,6 +153,7 @@ impl Writer {
             ValueKind::None => self.sign("null", true, false),
             ValueKind::Bool => self.sign(&content.to_lowercase(), true, false),
             ValueKind::Number => self.sign(&number(value), true, false),
+            _ if time::iso(value).is_some() => self.sign(&content, true, false),
             _ if needs_escapes(&content) || (is_key && content.contains('\n')) => {
                 self.double_quoted(&content, indent, width)
             }

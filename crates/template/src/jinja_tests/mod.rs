@@ -10,55 +10,60 @@ use minijinja::Value;
 use minijinja::value::ValueKind;
 use quorate_inventory::Vault;
 
+use super::addresses;
 use super::call::{Builtin, Call, Registry, lazy, strict, string};
 use super::data::{entries, field, is_dictionary, is_list, items};
 use super::error::{Outcome, TemplateError, fail, is_defined, need};
+use super::program::Kind;
 use super::python::methods::is_cased;
 use super::python::operators::{contains, operate};
 use super::python::url::split_url;
 use super::python::{as_float, regex, text, truth};
 
 pub fn find(name: &str) -> Outcome<&'static Builtin> {
-    static TESTS: LazyLock<Registry> = LazyLock::new(|| Registry::new("test", &[JINJA, ANSIBLE]));
+    static TESTS: LazyLock<Registry> = LazyLock::new(|| Registry::new("test", &[JINJA, ANSIBLE, addresses::TESTS]));
     TESTS.find(name)
 }
 
-static JINJA: &[Builtin] =
-    &[
-        lazy("defined", "", |subject, _| Ok(is_defined(subject)?.into())),
-        lazy("undefined", "", |subject, _| Ok((!is_defined(subject)?).into())),
-        lazy("none", "", |subject, _| is(subject, Value::is_none)),
-        lazy("boolean", "", |subject, _| is(subject, |value| value.kind() == ValueKind::Bool)),
-        lazy("true", "", |subject, _| is(subject, |value| value.kind() == ValueKind::Bool && value.is_true())),
-        lazy("false", "", |subject, _| is(subject, |value| value.kind() == ValueKind::Bool && !value.is_true())),
-        lazy("integer", "", |subject, _| is(subject, Value::is_integer)),
-        lazy("float", "", |subject, _| is(subject, |value| value.is_number() && !value.is_integer())),
-        lazy("number", "", |subject, _| is(subject, |value| as_float(value).is_some())),
-        lazy("string", "", |subject, _| is(subject, |value| value.kind() == ValueKind::String)),
-        lazy("mapping", "", |subject, _| is(subject, is_dictionary)),
-        lazy("sequence iterable", "", |subject, _| is(subject, |value| value.len().is_some())),
-        lazy("escaped", "", |subject, _| is(subject, Value::is_safe)),
-        lazy("callable", "", |subject, _| {
-            is(subject, |value| value.as_object().is_some_and(|object| object.type_name().ends_with("Macro")))
-        }),
-        strict("lower", "", |subject, _| Ok(is_cased(subject, char::is_lowercase, char::is_uppercase))),
-        strict("upper", "", |subject, _| Ok(is_cased(subject, char::is_uppercase, char::is_lowercase))),
-        strict("even", "", |subject, _| leaves(subject, &2.into(), 0)),
-        strict("odd", "", |subject, _| leaves(subject, &2.into(), 1)),
-        strict("divisibleby", "num", |subject, call| leaves(subject, &call.required("num")?, 0)),
-        lazy("eq equalto ==", "other", |subject, call| operate(subject, "==", &call.required("other")?)),
-        lazy("ne !=", "other", |subject, call| operate(subject, "!=", &call.required("other")?)),
-        lazy("lt lessthan <", "other", |subject, call| operate(subject, "<", &call.required("other")?)),
-        lazy("le <=", "other", |subject, call| operate(subject, "<=", &call.required("other")?)),
-        lazy("gt greaterthan >", "other", |subject, call| operate(subject, ">", &call.required("other")?)),
-        lazy("ge >=", "other", |subject, call| operate(subject, ">=", &call.required("other")?)),
-        lazy("in", "seq", |subject, call| operate(subject, "in", &call.required("seq")?)),
-        strict("sameas", "other", |subject, call| {
-            Ok(minijinja::tests::is_sameas(subject, &call.required("other")?).into())
-        }),
-        strict("filter", "", |subject, call| Ok(call.context.engine.has_filter(&text(subject)).into())),
-        strict("test", "", |subject, _| Ok(find(&text(subject)).is_ok().into())),
-    ];
+static JINJA: &[Builtin] = &[
+    lazy("defined", "", |subject, _| Ok(is_defined(subject)?.into())),
+    lazy("undefined", "", |subject, _| Ok((!is_defined(subject)?).into())),
+    lazy("none", "", |subject, _| is(subject, Value::is_none)),
+    lazy("boolean", "", |subject, _| is(subject, |value| value.kind() == ValueKind::Bool)),
+    lazy("true", "", |subject, _| is(subject, |value| value.kind() == ValueKind::Bool && value.is_true())),
+    lazy("false", "", |subject, _| is(subject, |value| value.kind() == ValueKind::Bool && !value.is_true())),
+    lazy("integer", "", |subject, _| is(subject, Value::is_integer)),
+    lazy("float", "", |subject, _| is(subject, |value| value.is_number() && !value.is_integer())),
+    lazy("number", "", |subject, _| is(subject, |value| as_float(value).is_some())),
+    lazy("string", "", |subject, _| is(subject, |value| value.kind() == ValueKind::String)),
+    lazy("mapping", "", |subject, _| is(subject, is_dictionary)),
+    lazy("sequence iterable", "", |subject, _| is(subject, |value| value.len().is_some())),
+    lazy("escaped", "", |subject, _| is(subject, Value::is_safe)),
+    lazy("callable", "", |subject, _| {
+        is(subject, |value| value.as_object().is_some_and(|object| object.type_name().ends_with("Macro")))
+    }),
+    strict("lower", "", |subject, _| Ok(is_cased(subject, char::is_lowercase, char::is_uppercase))),
+    strict("upper", "", |subject, _| Ok(is_cased(subject, char::is_uppercase, char::is_lowercase))),
+    strict("even", "", |subject, _| leaves(subject, &2.into(), 0)),
+    strict("odd", "", |subject, _| leaves(subject, &2.into(), 1)),
+    strict("divisibleby", "num", |subject, call| leaves(subject, &call.required("num")?, 0)),
+    lazy("eq equalto ==", "other", |subject, call| operate(subject, "==", &call.required("other")?)),
+    lazy("ne !=", "other", |subject, call| operate(subject, "!=", &call.required("other")?)),
+    lazy("lt lessthan <", "other", |subject, call| operate(subject, "<", &call.required("other")?)),
+    lazy("le <=", "other", |subject, call| operate(subject, "<=", &call.required("other")?)),
+    lazy("gt greaterthan >", "other", |subject, call| operate(subject, ">", &call.required("other")?)),
+    lazy("ge >=", "other", |subject, call| operate(subject, ">=", &call.required("other")?)),
+    lazy("in", "seq", |subject, call| operate(subject, "in", &call.required("seq")?)),
+    strict(
+        "sameas",
+        "other",
+        |subject, call| Ok(minijinja::tests::is_sameas(subject, &call.required("other")?).into()),
+    ),
+    strict("filter", "", |subject, call| {
+        Ok(call.context.engine.check_exists(Kind::Filter, &text(subject)).is_ok().into())
+    }),
+    strict("test", "", |subject, call| Ok(call.context.engine.check_exists(Kind::Test, &text(subject)).is_ok().into())),
+];
 
 pub static ANSIBLE: &[Builtin] = &[
     strict("failed failure", "", |result, _| Ok(has_flag(result, "failed")?.into())),

@@ -98,6 +98,7 @@ fn template(name: &str, call: &Call<'_>) -> Outcome {
         }
     }
     let path = scope.find_file("templates", name)?;
+    let scope = scope.with_value("template_path", name.into());
     // A file may render itself with other variables, so the variables count when looking for recursion.
     let identity = list([path.to_string_lossy().into(), call.given("template_vars").cloned().unwrap_or_default()]);
     call.context.with_scope(scope).nested(name, &identity, |context| Ok(render::file(context, &path, &syntax)?.into()))

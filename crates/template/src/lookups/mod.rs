@@ -17,6 +17,7 @@ use super::call::{Arguments, Builtin, Call, Registry};
 use super::context::Context;
 use super::data::{finish, items, list, one_or_many};
 use super::error::{Outcome, TemplateError, fail, need};
+use super::program::Kind;
 use super::python::text;
 
 pub fn find(name: &str) -> Outcome<&'static Builtin> {
@@ -30,16 +31,22 @@ pub fn find(name: &str) -> Outcome<&'static Builtin> {
 
 pub fn for_loop(context: &Context, name: &str, terms: &Value) -> Outcome<Vec<Value>> {
     let terms = list(one_or_many(&context.resolve("", terms)));
-    items(&finish(&find(name)?.apply(context, &terms, &Arguments::default())?)?)
+    items(&finish(&context.apply(Kind::Lookup, name, &terms, &Arguments::default())?)?)
 }
 
 /// `lookup(...)` and `query(...)`.
 pub fn for_expression(call: &Call<'_>, wants_list: bool) -> Outcome {
-    let (lookup, wants_list) = (find(&call.text("name")?)?, wants_list || call.flag("wantlist")?);
+    let (lookup, wants_list) = (call.text("name")?, wants_list || call.flag("wantlist")?);
+    call.context.engine.check_exists(Kind::Lookup, &lookup)?;
     let mut keywords = call.arguments.keywords.clone();
     keywords.retain(|(name, _)| !["wantlist", "errors", "allow_unsafe"].contains(&name.as_str()));
     call.context.taint();
-    let found = match lookup.apply(call.context, &list(call.rest()), &Arguments { positional: Vec::new(), keywords }) {
+    let found = match call.context.apply(
+        Kind::Lookup,
+        &lookup,
+        &list(call.rest()),
+        &Arguments { positional: Vec::new(), keywords },
+    ) {
         Err(error) if !error.is_undefined() && call.text_or("errors", "strict")? != "strict" => {
             return Ok(if wants_list { list(None::<Value>) } else { ().into() });
         }

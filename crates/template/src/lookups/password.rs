@@ -1,17 +1,18 @@
-//! The `password` lookup: a random password, kept in a file so that every later run finds the same one.
+//! Random passwords. `password` keeps its own in a file, so that every later run finds the same one.
 
 use std::fs::DirBuilder;
 use std::io::{self, Write};
 use std::os::unix::fs::DirBuilderExt;
 use std::path::Path;
 
+use base64::prelude::{BASE64_STANDARD, Engine};
 use itertools::Itertools;
 use parking_lot::Mutex;
 use quorate_base::path::expand_home;
 
 use super::{Term, each_term};
 use crate::call::{Builtin, Call, strict};
-use crate::data::{is_list, one_or_many};
+use crate::data::{is_list, list, one_or_many};
 use crate::error::{Outcome, TemplateError, fail};
 use crate::filters::{crypt, random_salt};
 use crate::python::random::Random;
@@ -19,9 +20,42 @@ use crate::python::text;
 
 const SETTINGS: &str = "length chars encrypt seed";
 
-pub static LOOKUPS: &[Builtin] = &[strict("password", SETTINGS, |terms, call| {
-    each_term(terms, |term| Ok(vec![password(&Term::parse(term, call, SETTINGS)?, call)?]))
-})];
+pub static LOOKUPS: &[Builtin] = &[
+    strict("password", SETTINGS, |terms, call| {
+        each_term(terms, |term| Ok(vec![password(&Term::parse(term, call, SETTINGS)?, call)?]))
+    }),
+    strict("random_string", RANDOM_OPTIONS, |_, call| Ok(list([random_string(call)?]))),
+];
+
+const RANDOM_OPTIONS: &str = "length lower upper numbers special min_lower min_upper min_numeric min_special \
+                              override_special override_all ignore_similar_chars similar_chars base64 seed";
+
+fn random_string(call: &Call<'_>) -> Outcome {
+    let similar =
+        if call.flag("ignore_similar_chars")? { call.text_or("similar_chars", "il1LoO0")? } else { String::new() };
+    let special = call.text_or("override_special", "punctuation")?;
+    let classes = [
+        ("lower", "min_lower", "ascii_lowercase"),
+        ("upper", "min_upper", "ascii_uppercase"),
+        ("numbers", "min_numeric", "digits"),
+        ("special", "min_special", &special),
+    ];
+    let (mut random, mut chosen) = (Random::new(call.optional("seed")?), Vec::new());
+    let mut draw = |from: &[char], count| match (from.len(), count) {
+        (0, 1..) => fail("there are no characters to choose from"),
+        (length, _) => Ok((0..count).map(|_| from[random.index(length)]).collect_vec()),
+    };
+    let mut alphabet = call.text_or("override_all", "")?.chars().collect_vec();
+    for (switch, minimum, set) in if alphabet.is_empty() { &classes[..] } else { &[] } {
+        let class = characters(set).into_iter().filter(|letter| !similar.contains(*letter)).collect_vec();
+        chosen.extend(draw(&class, call.count(minimum)?.unwrap_or(0))?);
+        alphabet.extend(if call.flag_or(switch, true)? { class } else { Vec::new() });
+    }
+    chosen.extend(draw(&alphabet, call.count("length")?.unwrap_or(8).saturating_sub(chosen.len()))?);
+    (1..chosen.len()).rev().for_each(|last| chosen.swap(last, random.index(last + 1)));
+    let text: String = chosen.into_iter().collect();
+    Ok(if call.flag("base64")? { BASE64_STANDARD.encode(text) } else { text }.into())
+}
 
 fn password(term: &Term, call: &Call<'_>) -> Outcome {
     // Hosts ask at the same time, and must all get the password that the first one made.

@@ -4,9 +4,9 @@ use std::io::Write;
 use std::process::{Command, Stdio};
 
 use minijinja::Value;
-use tokio::runtime::{Handle, RuntimeFlavor};
 
 use super::each_term;
+use crate::blocking::blocking;
 use crate::call::{Builtin, Call, strict};
 use crate::data::entries;
 use crate::error::{Outcome, TemplateError, fail};
@@ -61,15 +61,12 @@ fn download(url: &str, call: &Call<'_>) -> Outcome<String> {
 }
 
 fn run(command: &mut Command, input: &str) -> Outcome<String> {
-    let mut finish = || {
+    let finish = || {
         let mut child = command.stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(Stdio::piped()).spawn()?;
         child.stdin.take().map_or(Ok(()), |mut stdin| stdin.write_all(input.as_bytes()))?;
         child.wait_with_output()
     };
-    // Other hosts' connections must be served while this thread waits.
-    let is_worker = Handle::try_current().is_ok_and(|runtime| runtime.runtime_flavor() == RuntimeFlavor::MultiThread);
-    let output = if is_worker { tokio::task::block_in_place(finish) } else { finish() };
-    let output = output
+    let output = blocking(finish)
         .map_err(|error| TemplateError::new(format_args!("cannot run {}: {error}", command.get_program().display())))?;
     if !output.status.success() {
         return fail(

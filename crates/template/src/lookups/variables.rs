@@ -35,13 +35,14 @@ pub static LOOKUPS: &[Builtin] = &[
     strict("config", "on_missing", |terms, call| each_term(terms, |name| setting(name, call))),
 ];
 
-/// Ansible's own defaults are not known here, so only what the operator has set can be read.
+/// A name that is not in Ansible's list can still be read if the operator has set it.
 fn setting(name: &str, call: &Call<'_>) -> Outcome<Vec<Value>> {
     let short = name.strip_prefix("DEFAULT_").unwrap_or(name);
     let config = call.context.engine.config();
-    match config.get("defaults", &short.to_lowercase(), &[&format!("ANSIBLE_{short}")]) {
-        Some(value) => Ok(vec![value.into()]),
+    let set = || config.get("defaults", &short.to_lowercase(), &[&format!("ANSIBLE_{short}")]).map(Value::from);
+    match config.by_name(name).or_else(set) {
+        Some(value) => Ok(vec![value]),
         None if call.text_or("on_missing", "error")? != "error" => Ok(Vec::new()),
-        None => fail(format_args!("{name} is set neither in [defaults] of ansible.cfg nor as ANSIBLE_{short}")),
+        None => fail(format_args!("there is no setting named {name}")),
     }
 }

@@ -5,7 +5,7 @@ use std::fmt::Write;
 use minijinja::Value;
 use minijinja::value::ValueKind;
 
-use super::{repr, text};
+use super::{repr, text, time};
 use crate::data::{entries, is_dictionary, is_list, one_or_many};
 
 pub struct Style {
@@ -44,7 +44,7 @@ impl Style {
         } else {
             match keyword(value) {
                 Some(word) => json.push_str(&word),
-                None => self.string(json, &text(value)),
+                None => self.string(json, &time::iso(value).unwrap_or_else(|| text(value))),
             }
         }
     }

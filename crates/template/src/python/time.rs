@@ -3,35 +3,71 @@
 use std::cmp::Ordering;
 use std::fmt;
 use std::sync::Arc;
+use std::time::SystemTime;
 
 use jiff::fmt::strtime::{self, BrokenDownTime, Config};
 use jiff::tz::{Offset, TimeZone};
 use jiff::{SignedDuration, Timestamp, ZonedDateTime, civil};
-use minijinja::value::{Object, ObjectRepr};
+use minijinja::value::{DynObject, Object, ObjectRepr};
 use minijinja::{ErrorKind, State, Value};
 
 use super::text;
-use crate::call::{Builtin, Call, strict, string};
-use crate::error::{Outcome, TemplateError};
+use crate::call::{Arguments, Builtin, Call, integer, strict, string};
+use crate::error::{Outcome, TemplateError, fail};
 
 pub static FILTERS: &[Builtin] =
     &[strict("to_datetime", "format", parse), strict("strftime", "second utc", format_epoch)];
 
-#[derive(Debug)]
+#[derive(Clone, Copy, Debug)]
 struct DateTime {
     clock: civil::DateTime,
     offset: Option<Offset>,
+    /// It is Python's `date`, and its clock is at midnight.
+    is_date: bool,
 }
 
 #[derive(Debug)]
 struct TimeDelta(SignedDuration);
 
 pub fn now(_: &Value, call: &Call<'_>) -> Outcome {
-    let now = DateTime { clock: Timestamp::now().to_zoned_datetime(zone(call)?).datetime(), offset: None };
+    let now =
+        DateTime { clock: Timestamp::now().to_zoned_datetime(zone(call)?).datetime(), offset: None, is_date: false };
     match call.optional("fmt")? {
         Some(pattern) => format(&text(&pattern), &now.zoned()?),
         None => Ok(Value::from_object(now)),
     }
+}
+
+pub fn local(time: SystemTime) -> Option<Value> {
+    let clock = TimeZone::system().to_datetime(time.try_into().ok()?);
+    Some(Value::from_object(DateTime { clock, offset: None, is_date: false }))
+}
+
+/// Reads a YAML timestamp. `None` if there is no such day or hour.
+pub fn from_yaml(text: &str) -> Option<Value> {
+    let (date, rest) = text.split_once(['T', 't', ' ']).unwrap_or((text, ""));
+    let (clock, zone) = rest.split_at(rest.find(['Z', '+', '-']).unwrap_or(rest.len()));
+    let (clock, date) = (clock.trim().trim_end_matches('.'), civil::Date::strptime("%Y-%m-%d", date).ok()?);
+    let time =
+        if clock.is_empty() { civil::Time::midnight() } else { civil::Time::strptime("%H:%M:%S%.f", clock).ok()? };
+    let offset = match zone.split_at_checked(1) {
+        Some((sign, size)) => {
+            let seconds =
+                size.split(':').zip([3600, 60]).map(|(part, unit)| part.parse().unwrap_or(0) * unit).sum::<i32>();
+            Some(Offset::from_seconds(if sign == "-" { -seconds } else { seconds }).ok()?)
+        }
+        None => None,
+    };
+    Some(Value::from_object(DateTime { clock: date.to_datetime(time), offset, is_date: rest.is_empty() }))
+}
+
+pub fn type_name(value: &Value) -> Option<&'static str> {
+    Some(if value.downcast_object_ref::<DateTime>()?.is_date { "date" } else { "datetime" })
+}
+
+/// How JSON spells a date or a time. `None` for any other value.
+pub fn iso(value: &Value) -> Option<String> {
+    Some(value.downcast_object_ref::<DateTime>()?.iso("T"))
 }
 
 fn zone(call: &Call<'_>) -> Outcome<TimeZone> {
@@ -58,7 +94,9 @@ fn format(pattern: &str, time: &ZonedDateTime) -> Outcome {
 }
 
 fn parse(subject: &Value, call: &Call<'_>) -> Outcome {
-    let (subject, pattern) = (string(subject)?, call.text_or("format", "%Y-%m-%d %H:%M:%S")?);
+    let (subject, pattern) = (&*text(subject), call.text_or("format", "%Y-%m-%d %H:%M:%S")?);
+    // Python knows only these names of zones, besides the machine's own, and gives a time without one.
+    let pattern = pattern.replace("%Z", if subject.contains("GMT") { "GMT" } else { "UTC" });
     let zulu = subject.strip_suffix('Z').filter(|_| pattern.ends_with("%z")).map(|rest| format!("{rest}+0000"));
     let subject = zulu.as_deref().unwrap_or(subject);
     let parsed = strtime::parse(&pattern, subject)
@@ -71,6 +109,7 @@ fn parse(subject: &Value, call: &Call<'_>) -> Outcome {
     Ok(Value::from_object(DateTime {
         clock: date.to_datetime(parsed.to_time().unwrap_or_default()),
         offset: parsed.offset(),
+        is_date: false,
     }))
 }
 
@@ -87,8 +126,8 @@ pub fn arithmetic(left: &Value, symbol: &str, right: &Value) -> Option<Value> {
         _ => return None,
     };
     match left.downcast_object_ref() {
-        Some(DateTime { clock, offset }) => {
-            Some(Value::from_object(DateTime { clock: clock.checked_add(step).ok()?, offset: *offset }))
+        Some(time @ DateTime { clock, .. }) => {
+            Some(Value::from_object(DateTime { clock: clock.checked_add(step).ok()?, ..*time }))
         }
         None => delta(left.downcast_object_ref::<TimeDelta>()?.0.checked_add(step)?),
     }
@@ -114,7 +153,29 @@ impl DateTime {
         Some(self.clock.duration_since(earlier.clock) - shift)
     }
 
+    fn replace(&self, keywords: &[(String, Value)]) -> Outcome {
+        let mut clock = self.clock.with();
+        for (name, value) in keywords {
+            let number = i32::try_from(integer(value)?).map_err(TemplateError::new)?;
+            let small = || i8::try_from(number).map_err(TemplateError::new);
+            clock = match name.as_str() {
+                "year" => clock.year(number.try_into().map_err(TemplateError::new)?),
+                "month" => clock.month(small()?),
+                "day" => clock.day(small()?),
+                "hour" => clock.hour(small()?),
+                "minute" => clock.minute(small()?),
+                "second" => clock.second(small()?),
+                "microsecond" => clock.subsec_nanosecond(number.saturating_mul(1000)),
+                _ => return fail(format_args!("replace: unexpected argument '{name}'")),
+            };
+        }
+        Ok(Value::from_object(Self { clock: clock.build().map_err(TemplateError::new)?, ..*self }))
+    }
+
     fn iso(&self, separator: &str) -> String {
+        if self.is_date {
+            return self.clock.date().to_string();
+        }
         let fraction = if self.clock.subsec_nanosecond() < 1000 { "" } else { "%.6f" };
         let clock = self.clock.strftime(&format!("%H:%M:%S{fraction}")).to_string();
         let offset = self.offset.and(self.zoned().ok()).map(|zoned| zoned.strftime("%:z").to_string());
@@ -125,6 +186,14 @@ impl DateTime {
 impl Object for DateTime {
     fn repr(self: &Arc<Self>) -> ObjectRepr {
         ObjectRepr::Plain
+    }
+
+    fn is_true(self: &Arc<Self>) -> bool {
+        true
+    }
+
+    fn custom_cmp(self: &Arc<Self>, other: &DynObject) -> Option<Ordering> {
+        Some(self.since(other.downcast_ref()?)?.cmp(&SignedDuration::ZERO))
     }
 
     fn get_value(self: &Arc<Self>, key: &Value) -> Option<Value> {
@@ -152,7 +221,10 @@ impl Object for DateTime {
             ("timestamp", []) => self.zoned()?.timestamp().as_duration().as_secs_f64().into(),
             ("weekday", []) => self.clock.weekday().to_monday_zero_offset().into(),
             ("isoweekday", []) => self.clock.weekday().to_monday_one_offset().into(),
-            ("date", []) => self.clock.date().to_string().into(),
+            ("date", []) => Value::from_object(Self { clock: self.clock.start_of_day(), offset: None, is_date: true }),
+            ("replace", [keywords]) if keywords.is_kwargs() => {
+                self.replace(&Arguments::from_values(arguments).keywords)?
+            }
             _ => return Err(ErrorKind::UnknownMethod.into()),
         })
     }

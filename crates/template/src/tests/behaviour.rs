@@ -204,7 +204,7 @@ fn addresses() {
             ("'10.254.0.0/16' | ipaddr('net') | ipaddr(253) | ipaddr('address')", "10.254.0.253"),
             ("'10.0.0.0/24' | ansible.utils.ipaddr(-1)", "10.0.0.255/24"),
             ("'10.0.0.0/24' | ipaddr(256)", "False"),
-            ("'10.0.0.5/24' | ipaddr('net')", "False"),
+            ("'10.0.0.5/24' | ipaddr('net')", "None"),
             ("'10.0.0.5/255.255.255.0' | ipaddr('network/prefix')", "10.0.0.0/24"),
             ("'10.0.0.5/20' | ipaddr('netmask')", "255.255.240.0"),
             ("'10.0.0.5/24' | ipaddr('range_usable')", "10.0.0.1-10.0.0.254"),

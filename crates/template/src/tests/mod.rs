@@ -1,5 +1,6 @@
 mod against_ansible;
 mod behaviour;
+mod collections;
 
 use std::path::Path;
 use std::sync::Arc;
@@ -9,7 +10,7 @@ use quorate_inventory::{Config, Vars, Vault, yaml};
 use super::{Scope, Templar};
 
 fn templar() -> Templar {
-    Templar::new(&Config::default(), &Vault::default())
+    Templar::new(&Config::default(), &Vault::default()).unwrap()
 }
 
 fn variables(text: &str) -> Arc<Vars> {

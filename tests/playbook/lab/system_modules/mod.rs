@@ -29,12 +29,20 @@ fn apt() {
     agrees_with_ansible(include_str!("cases/apt.txt"));
 }
 
-/// The host has no Python.
 #[test]
 fn modules_that_ansible_core_lacks() {
+    holds_without_python(include_str!("cases/alone.txt"));
+}
+
+#[test]
+fn facts_and_settings_of_the_system() {
+    holds_without_python(include_str!("cases/settings.txt"));
+}
+
+fn holds_without_python(text: &str) {
     let lab = lab::require!();
     let hosts = lab.boot(&["ours"]);
-    let cases = prepare(&lab, &hosts, include_str!("cases/alone.txt"));
+    let cases = prepare(&lab, &hosts, text);
     lab.quorate(&["playbook", "site.yml"]).assert_code(0);
     assert_expected(&cases, &results(&lab, "ours"));
 }

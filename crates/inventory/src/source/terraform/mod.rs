@@ -10,6 +10,7 @@ use std::path::{Path, PathBuf};
 use itertools::Itertools;
 use quorate_base::error::{Error, Result};
 use quorate_base::text;
+use serde::Deserialize;
 use serde_json::Value as Json;
 
 use super::Reader;
@@ -19,9 +20,16 @@ use crate::{Unsafe, Value};
 
 /// By content too, for `-i <(terraform state pull)`.
 pub fn is_state(text: &str, extension: &str) -> bool {
+    #[derive(Deserialize)]
+    struct Marks {
+        version: u32,
+    }
+    // Its keys may be in any order. No group of an inventory is a number.
     let start = text[..text.floor_char_boundary(200)].split_whitespace().join("");
     let version = start.strip_prefix("{\"version\":");
-    extension == "tfstate" || version.is_some_and(|rest| rest.starts_with(|first: char| first.is_ascii_digit()))
+    extension == "tfstate"
+        || version.is_some_and(|rest| rest.starts_with(|first: char| first.is_ascii_digit()))
+        || (start.starts_with('{') && serde_json::from_str::<Marks>(text).is_ok_and(|marks| marks.version > 0))
 }
 
 /// Kubespray's script descends from Mantl's, but makes other groups, and works.

@@ -4,6 +4,8 @@ pub mod authorized_key;
 pub mod getent;
 pub mod group;
 mod home;
+pub mod known_hosts;
+pub mod openssh_keypair;
 pub mod user;
 
 use quorate_base::error::Result;

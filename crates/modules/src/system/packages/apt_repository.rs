@@ -6,9 +6,9 @@ use quorate_base::error::{Error, Result};
 use super::apt_cache;
 use crate::call::lossy;
 use crate::host::Fields;
-use crate::system::program::{Program, ask, download};
-use crate::system::shared::{STATE, echo, joined, single_line, wants_absent};
-use crate::{Attributes, Diff, HostFile, Mode, Module, ModuleContext, ModuleResult, Parameter, Save};
+use crate::system::program::{ask, download};
+use crate::system::shared::{STATE, echo, joined, single_line, wants_absent, write_or_remove};
+use crate::{Attributes, HostFile, Mode, Module, ModuleContext, ModuleResult, Parameter, Save};
 
 pub static APT_REPOSITORY: Module = Module::new("apt_repository", PARAMETERS, |call| Box::pin(run(call)));
 
@@ -134,18 +134,10 @@ fn file_stem(source: &str) -> String {
 
 async fn write(call: &ModuleContext, path: &str, text: &str) -> Result<ModuleResult> {
     let file = HostFile::read(call, path).await?;
-    let old = file.text()?;
-    if text.is_empty() {
-        Program::new("rm").words(["-f", "--", path]).change(call).await?;
-        return Ok(ModuleResult {
-            diffs: Vec::from_iter(call.diff.then(|| Diff::text(path, old.into(), String::new()))),
-            ..ModuleResult::new(true)
-        });
-    }
     let mode =
         call.parameters.value("mode").map(Mode::parse).transpose()?.or((!file.exists()).then_some(Mode::Bits(0o644)));
-    let attributes = Attributes { mode, ..Attributes::default() };
-    file.save(call, text.as_bytes(), &Save { attributes, make_directory: true, ..Save::default() }).await
+    file.text()?;
+    write_or_remove(call, &file, text, Attributes { mode, ..Attributes::default() }).await
 }
 
 /// Installs the key that Launchpad says the archive is signed with.

@@ -2,11 +2,16 @@
 
 pub mod apt;
 mod apt_cache;
+pub mod apt_key;
 pub mod apt_repository;
 mod apt_selection;
+pub mod deb822_repository;
+pub mod dpkg;
+pub mod facts;
 mod names;
 pub mod pip;
 pub mod rpm;
+pub mod yum_repository;
 
 use quorate_base::error::{Error, Result};
 

@@ -1,26 +1,24 @@
 //! Starting, stopping and enabling services.
 
+pub mod facts;
 mod state;
 pub mod systemd;
 mod sysvinit;
 
-use quorate_base::error::Result;
+use quorate_base::error::{Error, Result};
 
 use crate::{Module, ModuleContext, ModuleResult, Parameter};
-use state::STATE;
 
-pub static SERVICE: Module =
-    Module::new("service", PARAMETERS, |call| Box::pin(run(call))).one_of(&[&["state", "enabled"]]);
+/// It also takes the parameters of `systemd`, to which it hands the task on most hosts.
+pub static SERVICE: Module = Module::new("service", PARAMETERS, |call| Box::pin(run(call)))
+    .sharing(systemd::PARAMETERS)
+    .one_of(&[&["name", "daemon_reload"]]);
 
 const PARAMETERS: &[Parameter] = &[
-    Parameter::text("name").required(),
-    STATE,
-    Parameter::flag("enabled"),
     Parameter::text("use").choices(&["auto", "systemd", "sysvinit", "service"]).default("auto"),
     Parameter::text("arguments").aliases(&["args"]),
     Parameter::text("pattern"),
     Parameter::integer("sleep"),
-    Parameter::flag("daemon_reload").aliases(&["daemon-reload"]),
 ];
 
 async fn run(call: &ModuleContext) -> Result<ModuleResult> {
@@ -33,6 +31,9 @@ async fn run(call: &ModuleContext) -> Result<ModuleResult> {
             outcome.warnings.extend(unused.map(|name| format!("Ignoring \"{name}\" as it is not used in \"systemd\"")));
             return Ok(outcome);
         }
+    }
+    if call.parameters.has("masked") {
+        return Err(Error::input("`masked` needs systemd, which this host does not run"));
     }
     sysvinit::converge(call).await
 }

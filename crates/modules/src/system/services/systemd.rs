@@ -10,9 +10,9 @@ use crate::{Module, ModuleContext, ModuleResult, Parameter};
 
 pub static SYSTEMD: Module = Module::new("systemd", PARAMETERS, |call| Box::pin(run(call)))
     .aliases(&["systemd_service"])
-    .one_of(&[&["state", "enabled", "masked", "daemon_reload", "daemon_reexec"]]);
+    .one_of(&[&["name", "state", "enabled", "masked", "daemon_reload", "daemon_reexec"]]);
 
-const PARAMETERS: &[Parameter] = &[
+pub const PARAMETERS: &[Parameter] = &[
     Parameter::text("name").aliases(&["service", "unit"]),
     STATE,
     Parameter::flag("enabled"),

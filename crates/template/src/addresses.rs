@@ -1,4 +1,4 @@
-//! `ipaddr` and its relatives from `ansible.utils`, which were builtin until Ansible 2.10.
+//! The filters and tests of `ansible.utils` for IP addresses. The filters were built in until Ansible 2.10.
 
 use std::net::{IpAddr, Ipv4Addr, Ipv6Addr};
 
@@ -6,7 +6,7 @@ use ipnet::IpNet;
 use itertools::Itertools;
 use minijinja::Value;
 
-use crate::call::{Builtin, Call, strict};
+use crate::call::{Builtin, Call, integer, strict};
 use crate::data::{is_list, items, list, try_list};
 use crate::error::{Outcome, TemplateError, fail};
 use crate::python::text;
@@ -34,6 +34,12 @@ pub static FILTERS: &[Builtin] = &[
     strict("network_in_network", "test", |subject, call| {
         Ok(Address::required(subject)?.net.contains(&Address::required(&call.required("test")?)?.net).into())
     }),
+    strict("network_in_usable", "test", |subject, call| {
+        let (usable, inner) = (Address::required(subject)?.usable(), Address::required(&call.required("test")?)?.net);
+        Ok(usable.is_some_and(|(first, last)| first <= inner.network() && inner.broadcast() <= last).into())
+    }),
+    strict("next_nth_usable", "offset", |subject, call| nth_usable(subject, call, 1)),
+    strict("previous_nth_usable", "offset", |subject, call| nth_usable(subject, call, -1)),
     strict("ipsubnet", "query index", subnet),
     strict("cidr_merge", "", |subject, _| {
         let networks =
@@ -41,6 +47,39 @@ pub static FILTERS: &[Builtin] = &[
         try_list(IpNet::aggregate(&networks).into_iter().map(|network| Ok(show(network))))
     }),
 ];
+
+pub static TESTS: &[Builtin] = &[
+    strict("ip", "", |subject, _| is_network(subject, |_| true)),
+    strict("ipv4", "", |subject, _| is_network(subject, |net| net.addr().is_ipv4())),
+    strict("ipv6", "", |subject, _| is_network(subject, |net| net.addr().is_ipv6())),
+    strict("ip_address", "", |subject, _| is_address(subject, |_| true)),
+    strict("ipv4_address", "", |subject, _| is_address(subject, IpAddr::is_ipv4)),
+    strict("ipv6_address", "", |subject, _| is_address(subject, IpAddr::is_ipv6)),
+    strict("loopback", "", |subject, _| is_address(subject, IpAddr::is_loopback)),
+    strict("multicast", "", |subject, _| is_address(subject, IpAddr::is_multicast)),
+    strict("in_network subnet_of", "network", |subject, call| {
+        let outer = Address::parse(&call.required("network")?);
+        is_network(subject, |net| outer.is_some_and(|outer| outer.net.contains(&net)))
+    }),
+    strict("supernet_of", "network", |subject, call| {
+        let inner = Address::parse(&call.required("network")?);
+        is_network(subject, |net| inner.is_some_and(|inner| net.contains(&inner.net)))
+    }),
+];
+
+/// An address alone is a network of one. One with a prefix must be its network's first.
+fn is_network(subject: &Value, test: impl FnOnce(IpNet) -> bool) -> Outcome {
+    Ok(Address::parse(subject).is_some_and(|Address { net, .. }| net == net.trunc() && test(net)).into())
+}
+
+fn is_address(subject: &Value, test: fn(&IpAddr) -> bool) -> Outcome {
+    Ok(Address::parse(subject).is_some_and(|it| !it.has_prefix && test(&it.net.addr())).into())
+}
+
+fn nth_usable(subject: &Value, call: &Call<'_>, direction: i128) -> Outcome {
+    let step = i128::from(integer(&call.required("offset")?)?) * direction;
+    Ok(Address::parse(subject).map_or(false.into(), |address| address.neighbour(step).into()))
+}
 
 struct Address {
     net: IpNet,
@@ -66,17 +105,19 @@ fn like(family: IpAddr, number: u128) -> Option<IpAddr> {
     }
 }
 
-/// A list loses the items that give no answer. A single value gives `false`.
+/// What is no address gives `false`, and an address that does not meet the query gives null. A list loses both.
 fn filter(subject: &Value, call: &Call<'_>, family: fn(&IpAddr) -> bool) -> Outcome {
     let query = call.text_or("query", "")?;
     let answer = |value: &Value| match Address::parse(value).filter(|address| family(&address.net.addr())) {
         Some(address) => address.answer(&query),
-        None => Ok(None),
+        None => Ok(Some(false.into())),
     };
     if is_list(subject) {
-        return try_list(items(subject)?.iter().filter_map(|item| answer(item).transpose()));
+        return try_list(
+            items(subject)?.iter().filter_map(|item| answer(item).map(|it| it.filter(Value::is_true)).transpose()),
+        );
     }
-    Ok(answer(subject)?.unwrap_or(false.into()))
+    Ok(answer(subject)?.into())
 }
 
 fn wrap(value: &Value) -> Value {
@@ -161,9 +202,14 @@ impl Address {
             "" => Some(itself()),
             "bool" => Some(true.into()),
             "address" | "ip" => (is_host || address.is_ipv6()).then(|| show(address)),
-            "host" | "address/prefix" | "ip/prefix" | "gateway" | "gw" | "hostnet" | "router" => {
-                (is_host && (span > 0 || query == "host")).then(|| show(net))
+            "host" => is_host.then(|| show(net)),
+            "address/prefix" | "ip/prefix" | "gateway" | "gw" | "hostnet" | "router" => {
+                Some(if is_host { show(net) } else { false.into() })
             }
+            "first_usable" | "last_usable" | "range_usable" | "next_usable" | "previous_usable" if span == 0 => {
+                return fail(format_args!("{address} is not a network"));
+            }
+            "network_wildcard" => Some(format!("{} {}", net.network(), net.hostmask()).into()),
             "ip_netmask" => (is_host && span > 0).then(|| format!("{address} {}", net.netmask()).into()),
             "net" => is_network.then(|| show(net)),
             "cidr" => Some(show(net)),
@@ -187,18 +233,20 @@ impl Address {
             "type" => Some(if is_network { "network" } else { "address" }.into()),
             "revdns" => Some(reverse_name(address).into()),
             "wrap" => Some(wrap(&itself())),
-            "ipv4" | "v4" => address.is_ipv4().then(itself),
+            "ipv4" | "v4" => Some(if address.is_ipv4() { itself() } else { false.into() }),
             "ipv6" | "v6" if address.is_ipv6() => Some(itself()),
             "ipv6" | "v6" => Some(format!("::ffff:{address}/{}", net.prefix_len() + 96).into()),
             "loopback" | "lo" => address.is_loopback().then(itself),
             "multicast" => address.is_multicast().then(itself),
             "unicast" => (!address.is_multicast()).then(itself),
             "link-local" => is_within(address, LINK_LOCAL).then(itself),
-            "private" => (is_within(address, PRIVATE) || is_within(address, LINK_LOCAL)).then(itself),
-            "public" => (![PRIVATE, LINK_LOCAL, SPECIAL].iter().any(|ranges| is_within(address, ranges))).then(itself),
+            "private" => is_private(address).then(itself),
+            "public" => (!is_private(address) && !address.is_multicast()).then(itself),
             _ => match (query.parse::<i128>(), Self::parse(&query.into())) {
                 (Ok(_), _) if span == 0 => Some(itself()),
-                (Ok(index), _) => self.nth(index).map(|host| format!("{host}/{}", net.prefix_len()).into()),
+                (Ok(index), _) => {
+                    Some(self.nth(index).map_or(false.into(), |host| format!("{host}/{}", net.prefix_len()).into()))
+                }
                 (_, Some(range)) => range.net.contains(&net).then(itself),
                 _ => return fail(format_args!("unknown query '{query}'")),
             },
@@ -206,9 +254,15 @@ impl Address {
     }
 }
 
-const PRIVATE: &str = "10.0.0.0/8 100.64.0.0/10 172.16.0.0/12 192.0.0.0/24 192.168.0.0/16 198.18.0.0/15 fc00::/7";
 const LINK_LOCAL: &str = "169.254.0.0/16 fe80::/10";
-const SPECIAL: &str = "0.0.0.0/8 127.0.0.0/8 224.0.0.0/3 ::/127 ff00::/8";
+
+/// Whether IANA lists it as not globally reachable.
+fn is_private(address: IpAddr) -> bool {
+    const RANGES: &str = "0.0.0.0/8 10.0.0.0/8 100.64.0.0/10 127.0.0.0/8 169.254.0.0/16 172.16.0.0/12 192.0.0.0/24 \
+        192.0.2.0/24 192.168.0.0/16 198.18.0.0/15 198.51.100.0/24 203.0.113.0/24 240.0.0.0/4 ::/127 ::ffff:0:0/96 \
+        64:ff9b:1::/48 100::/64 2001::/23 2001:db8::/32 2002::/16 fc00::/7 fe80::/10";
+    is_within(address, RANGES) && !is_within(address, "192.0.0.9/32 192.0.0.10/32")
+}
 
 fn is_within(address: IpAddr, ranges: &str) -> bool {
     ranges.split(' ').flat_map(str::parse::<IpNet>).any(|range| range.contains(&address))
