@@ -57,8 +57,8 @@ class Variables(Mapping[str, Any]):
 
 
 class LookupBase:
-    def set_options(self, direct: Optional[dict[str, Any]] = None, **_: Any) -> None:
-        self.options = direct or {}
+    def set_options(self, **sources: Any) -> None:
+        self.options = sources.get("direct") or {}
 
     def get_option(self, name: str) -> Any:
         if name not in self.options:
