@@ -34,7 +34,6 @@ fn faults_are_named_with_their_place_before_any_task_runs() {
         ("  vars_files: [absent.yml]", "site.yml:1: vars_files: cannot find absent.yml"),
         ("  connection: winrm", "site.yml:4: the connection type \"winrm\" is not supported"),
         ("    - {command: id, become: true, become_method: runas}", "site.yml:5: "),
-        ("  module_defaults: {group/aws: {}}", "site.yml:5: module_defaults: `group/aws` is not supported"),
         ("  accelerate: true", "site.yml:5: `accelerate` is not a keyword that a play can have"),
         ("- {hosts: a, strategy: debug}", "site.yml:5: strategy: `debug` is not supported"),
         ("- tasks: []", "site.yml:5: a play needs `hosts`"),

@@ -1,6 +1,7 @@
 //! `doctor`: each finding with its evidence and its fix.
 
 use console::style;
+use indexmap::IndexMap;
 use itertools::Itertools;
 use quorate_base::words::{count, list};
 use quorate_planner::diagnose::{Code, Finding, Severity, is_healthy};
@@ -19,11 +20,11 @@ pub fn json(findings: &[Finding]) -> Value {
 pub fn text(findings: &[Finding]) -> String {
     let mut entries = Vec::new();
     // A fleet shares most of its faults, so hosts with the same one share an entry.
-    let alike =
-        findings.iter().into_group_map_by(|finding| (finding.severity, finding.code, &finding.evidence, &finding.fix));
-    for (_, group) in
-        alike.into_iter().sorted_by_key(|((severity, code, ..), group)| (*severity, *code, group[0].host.clone()))
-    {
+    let mut alike = IndexMap::<_, Vec<_>>::new();
+    for finding in findings {
+        alike.entry((finding.severity, finding.code, &finding.evidence, &finding.fix)).or_default().push(finding);
+    }
+    for group in alike.into_values().sorted_by_key(|group| (group[0].severity, group[0].code, &group[0].host)) {
         let Finding { evidence, fix, .. } = group[0];
         let hosts = list(group.iter().filter_map(|finding| finding.host.as_ref()));
         entries.push(format!(
