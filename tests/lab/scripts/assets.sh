@@ -4,6 +4,7 @@
 #   assets.sh CACHE image           a Debian root file system, in CACHE/image-1 (needs root)
 #   assets.sh CACHE etcd RELEASE    that release's programs, in CACHE/etcd-RELEASE/usr/bin
 #   assets.sh CACHE containers      the same system with containerd, docker, podman and Kubernetes (needs root)
+#   assets.sh CACHE tools           the same system with other package managers and the firewalls (needs root)
 #   assets.sh CACHE archives        container images of the pause program, the control plane and etcd, in CACHE/archives-1
 #   assets.sh CACHE ansible         ansible-core, in CACHE/ansible/bin
 #   assets.sh CACHE mitogen         the same with Mitogen, in CACHE/mitogen/bin
@@ -111,6 +112,11 @@ make_container_image() {
     ln -s ../allow-containers.service "$1/etc/systemd/system/sysinit.target.wants"
 }
 
+make_tools_image() {
+    make_image "$1" dnf,rpm,createrepo-c,zypper,pacman-package-manager,firewalld,ufw,iptables,locales,gpg,gpg-agent,python3-venv
+    rm "$1"/etc/systemd/system/*.wants/firewalld.service
+}
+
 make_archives() {
     echo 'Packing container images' >&2
     mkdir "$1"
@@ -163,6 +169,7 @@ containers)
     once "$cache/kubernetes" make_kubernetes
     once "$containers" make_container_image
     ;;
+tools) once "$cache/tools-1" make_tools_image ;;
 archives) once "$cache/archives-1" make_archives ;;
 ansible) once "$cache/ansible" make_ansible ;;
 mitogen) once "$cache/mitogen" make_ansible mitogen ;;

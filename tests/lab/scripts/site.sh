@@ -69,8 +69,8 @@ plug() {
     printf '%s\n' "address add $3/16 dev eth0" 'link set eth0 up' 'link set lo up' | ip -n "$1" -batch -
 }
 
-# boot NAME CGROUP [ARCHIVES]: becomes the host. Its systemd needs a cgroup of its own to manage.
-# With a folder of images it can run containers.
+# boot NAME CGROUP [firewall | ARCHIVES]: becomes the host. Its systemd needs a cgroup of its own to manage.
+# With `firewall` it can filter its own network's packets, and with a folder of images it can run containers.
 boot() {
     for root in $(cgroup_roots); do
         mkdir -p "$root/${folder##*/}/$2"
@@ -78,7 +78,9 @@ boot() {
     done
     name=$1 machine=$2 archives=$3
     set --
-    if [ -n "$archives" ]; then
+    if [ "$archives" = firewall ]; then
+        set -- --capability=CAP_NET_ADMIN
+    elif [ -n "$archives" ]; then
         give_controllers "$machine"
         set -- --capability=CAP_NET_ADMIN --system-call-filter='add_key bpf keyctl' --bind-ro="$archives:/srv/images"
         # The runtimes keep their overlays here, which the host's own overlay cannot hold.

@@ -33,6 +33,15 @@ pub(crate) fn container_image() -> Option<PathBuf> {
     made("containers-1")
 }
 
+pub(crate) fn tools_image() -> Option<PathBuf> {
+    made("tools-1")
+}
+
+/// Whether hosts can have [`Image::tools`](crate::Image::tools). If not, the calling test is left out.
+pub fn has_tools() -> bool {
+    or_left_out(tools_image(), "the host image with other package managers").is_some()
+}
+
 pub(crate) fn archives() -> Option<PathBuf> {
     made("archives-1")
 }

@@ -24,6 +24,8 @@ pub struct Image {
     pub python: bool,
     /// With containers, the host has their runtimes and Kubernetes, and etcd only in an image.
     pub containers: bool,
+    /// dnf, zypper, pacman, pip, firewalld, ufw, iptables and locales. Several of them need `python`.
+    pub tools: bool,
 }
 
 /// A handle on a host. Clones are the same host.

@@ -19,7 +19,11 @@ pub(crate) fn make_disk(site: &Site, folder: &Path, name: &str, image: Image) {
         fs::create_dir_all(site.reach(&folder.join(part))).expect("the lab's folder is writable");
     }
     let etcd = image.etcd.map(|release| assets::etcd_layer(release).expect("that etcd release has been fetched"));
-    let layers = if image.containers { [None, assets::container_image()] } else { [etcd, assets::image()] };
+    let layers = match image {
+        Image { containers: true, .. } => [None, assets::container_image()],
+        Image { tools: true, .. } => [etcd, assets::tools_image()],
+        _ => [etcd, assets::image()],
+    };
     let layers: Vec<_> = layers.into_iter().flatten().map(|layer| layer.display().to_string()).collect();
     let at = folder.display();
     let mut options = format!("lowerdir={},upperdir={at}/changes,workdir={at}/work", layers.join(":"));
@@ -76,6 +80,7 @@ pub(crate) fn boot(site: &Site, name: &str, image: Image) -> (Child, u32) {
     let log = site.folder.join(format!("{name}.boot.log"));
     let mut command = site.script("boot");
     command.args([name, &format!("boot{}", site.next_serial())]).args(assets::archives().filter(|_| image.containers));
+    command.args(image.tools.then_some("firewall"));
     let mut nsenter = start_daemon(&mut command, &log);
     let init = wait_for(&format!("{name} runs systemd"), || {
         if let Ok(Some(_)) = nsenter.try_wait() {

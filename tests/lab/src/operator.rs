@@ -79,7 +79,7 @@ impl Lab {
 
     /// Boots hosts that have an etcd release in the form that `layout` needs: programs, or an image.
     pub fn boot_for(&self, layout: Layout, release: &'static str, names: &[impl AsRef<str>]) -> Vec<Host> {
-        self.boot_image(Image { etcd: Some(release), python: false, containers: layout.has_containers() }, names)
+        self.boot_image(Image { etcd: Some(release), containers: layout.has_containers(), ..Image::default() }, names)
     }
 
     pub fn boot_image(&self, image: Image, names: &[impl AsRef<str>]) -> Vec<Host> {

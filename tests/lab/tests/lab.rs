@@ -17,7 +17,7 @@ fn ssh(lab: &Lab, host: &lab::Host, script: &str) -> lab::Finished {
 fn hosts_are_separate_machines_and_go_with_the_lab() {
     let lab = lab::require!();
     let bare = lab.boot(&["bare"]).remove(0);
-    let other = lab.boot_image(Image { etcd: None, python: true, containers: false }, &["other"]).remove(0);
+    let other = lab.boot_image(Image { python: true, ..Image::default() }, &["other"]).remove(0);
     assert_eq!(ssh(&lab, &bare, "hostname; sudo id -u; command -v python3").stdout, "bare\n0\n");
     assert_eq!(
         other.sh("python3 -c 'print(1)'; ip route show default; ls /sys/class/net | grep -e eth -e port"),

@@ -86,6 +86,14 @@ impl Program {
         Ok(lossy(self.run(call).await?.stdout.trim_ascii_end()))
     }
 
+    /// For a program that exits with 0 for yes and 1 for no. Any other status is a failure.
+    pub async fn answer(&self, call: &ModuleContext) -> Result<bool> {
+        match self.output(call).await? {
+            output if matches!(output.status, 0 | 1) => Ok(output.success()),
+            output => Err(Error::failed(self.complaint(&output))),
+        }
+    }
+
     /// Runs it, except under `--check`.
     pub async fn change(&self, call: &ModuleContext) -> Result<()> {
         if call.check { Ok(()) } else { self.run(call).await.map(drop) }

@@ -39,12 +39,36 @@ fn facts_and_settings_of_the_system() {
     holds_without_python(include_str!("cases/settings.txt"));
 }
 
-fn holds_without_python(text: &str) {
+#[test]
+fn dnf_and_pip() {
+    holds_with_tools(include_str!("cases/dnf_and_pip.txt"));
+}
+
+#[test]
+fn zypper_pacman_and_locales() {
+    holds_with_tools(include_str!("cases/other_packages.txt"));
+}
+
+#[test]
+fn firewalls() {
+    holds_with_tools(include_str!("cases/firewalls.txt"));
+}
+
+fn holds_with_tools(text: &str) {
     let lab = lab::require!();
-    let hosts = lab.boot(&["ours"]);
-    let cases = prepare(&lab, &hosts, text);
+    if lab::assets::has_tools() {
+        holds(&lab, Image { tools: true, python: true, ..Image::default() }, text);
+    }
+}
+
+fn holds_without_python(text: &str) {
+    holds(&lab::require!(), Image::default(), text);
+}
+
+fn holds(lab: &Lab, image: Image, text: &str) {
+    let cases = prepare(lab, &lab.boot_image(image, &["ours"]), text);
     lab.quorate(&["playbook", "site.yml"]).assert_code(0);
-    assert_expected(&cases, &results(&lab, "ours"));
+    assert_expected(&cases, &results(lab, "ours"));
 }
 
 fn agrees_with_ansible(text: &str) {
@@ -73,6 +97,7 @@ fn agrees_with_ansible(text: &str) {
 fn prepare<'a>(lab: &Lab, hosts: &[Host], text: &'a str) -> Vec<&'a str> {
     for host in hosts {
         host.write_executable("/usr/local/bin/publish", include_str!("publish.sh"));
+        host.write_executable("/usr/local/bin/publish-for", include_str!("publish_for.sh"));
         // Or sudo complains in the output of Ansible's `raw`.
         host.sh("echo 127.0.1.1 ours theirs renamed >>/etc/hosts");
     }

@@ -1,5 +1,6 @@
 use quorate_base::error::{Error, Result};
 
+use super::openpgp::{self, fingerprints, has, key_id};
 use crate::host::{path, with_scratch};
 use crate::system::program::{Program, download};
 use crate::system::shared::{STATE, wants_absent};
@@ -21,19 +22,16 @@ const PARAMETERS: &[Parameter] = &[
 ];
 
 async fn run(call: &ModuleContext) -> Result<ModuleResult> {
-    let id = call.parameters.text("id").map(|id| id.to_uppercase().trim_start_matches("0X").replace(' ', ""));
-    if id.as_ref().is_some_and(|id| id.len() < 8 || !id.chars().all(|digit| digit.is_ascii_hexdigit())) {
-        return Err(Error::input("id must be 8 or more hexadecimal digits"));
-    }
+    let id = |given| key_id(given).ok_or_else(|| Error::input("id must be 8 or more hexadecimal digits"));
+    let id = call.parameters.text("id").map(id).transpose()?;
     let installed = installed(call).await?;
     match id {
         Some(id) if wants_absent(call) || has(&installed, &id) => converge(call, &installed, &id, "").await,
         id => {
             with_scratch(call, "", async |scratch| {
                 let file = key_file(call, &scratch).await?;
-                let show = Program::new("gpg").words(["--homedir", &scratch, "--batch", "--with-colons"]);
-                let offered = fingerprints(&show.words(["--with-fingerprint", "--", &file]).text(call).await?);
-                let id = id.or(offered.first().cloned()).ok_or_else(|| Error::failed("that is not an OpenPGP key"))?;
+                let offered = openpgp::offered(call, &scratch, &file).await?;
+                let id = id.unwrap_or_else(|| offered[0].clone());
                 // Checked first, so that a key which is not the expected one is never trusted.
                 if !has(&offered, &id) {
                     return Err(Error::failed(format!("the key that was given is not {id}")));
@@ -72,12 +70,4 @@ fn apt_key(call: &ModuleContext) -> Program {
 async fn installed(call: &ModuleContext) -> Result<Vec<String>> {
     let list = apt_key(call).words(["adv", "--list-public-keys", "--with-colons", "--fingerprint", "--fingerprint"]);
     Ok(fingerprints(&list.text(call).await?))
-}
-
-fn fingerprints(listing: &str) -> Vec<String> {
-    listing.lines().filter_map(|line| Some(line.strip_prefix("fpr:")?.trim_matches(':').to_owned())).collect()
-}
-
-fn has(fingerprints: &[String], id: &str) -> bool {
-    fingerprints.iter().any(|fingerprint| fingerprint.ends_with(id))
 }

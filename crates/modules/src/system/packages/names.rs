@@ -1,8 +1,11 @@
-//! The `name` parameter of the package modules.
+//! The `name` and `state` parameters of the package modules.
 
 use quorate_base::error::{Error, Result};
 
-use crate::ModuleContext;
+use crate::{ModuleContext, Parameter};
+
+pub const PACKAGE_STATE: Parameter =
+    Parameter::text("state").choices(&["present", "installed", "latest", "absent", "removed"]).default("present");
 
 /// The packages that a task names. A name must not pass for an option.
 pub fn names(call: &ModuleContext) -> Result<Vec<String>> {

@@ -1,0 +1,5 @@
+//! Packet filters.
+
+pub mod firewalld;
+pub mod iptables;
+pub mod ufw;
