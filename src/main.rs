@@ -21,6 +21,7 @@ async fn main() -> ExitCode {
         Command::Playbook(arguments) => cli::playbook::run(&options, *arguments).await,
         Command::Run(arguments) => cli::run::run(&options, *arguments).await,
         Command::Vault(command) => cli::vault::run(&options, command).await,
+        Command::Galaxy(command) => cli::galaxy::run(command),
         Command::Completions { shell } => cli::manual::completions(shell),
         Command::ManPages { directory } => cli::manual::man_pages(&directory),
     };

@@ -3,7 +3,7 @@
 use clap::Command;
 
 /// By the command's whole name.
-const EXAMPLES: [(&str, &str); 33] = [
+const EXAMPLES: &[(&str, &str)] = &[
     ("status", "-i inventory"),
     ("doctor", "-i inventory"),
     ("bootstrap", "-i inventory --dry-run"),
@@ -35,6 +35,12 @@ const EXAMPLES: [(&str, &str); 33] = [
     ("vault decrypt", "files/server.key --output -"),
     ("vault encrypt_string", "--stdin-name db_password <password.txt"),
     ("vault rekey", "group_vars/all/secrets.yml --new-vault-password-file ~/.new-password"),
+    ("galaxy", "install -r requirements.yml"),
+    ("galaxy install", "-r requirements.yml"),
+    ("galaxy role", "install geerlingguy.ntp -p roles"),
+    ("galaxy role install", "geerlingguy.ntp -p roles"),
+    ("galaxy collection", "install community.general"),
+    ("galaxy collection install", "community.general:11.0.0"),
     ("completions", "bash >~/.local/share/bash-completion/completions/quorate"),
     ("man-pages", "~/.local/share/man/man1"),
 ];

@@ -2,6 +2,7 @@
 
 pub mod etcd;
 mod examples;
+pub mod galaxy;
 pub mod inventory;
 pub mod manual;
 pub mod options;
@@ -42,6 +43,9 @@ pub enum Command {
     /// Encrypt, decrypt and edit secrets, as ansible-vault does
     #[command(subcommand)]
     Vault(vault::Command),
+    /// Install roles and collections, as ansible-galaxy does
+    #[command(subcommand)]
+    Galaxy(galaxy::Command),
     /// Print a script that completes these commands in a shell
     Completions { shell: clap_complete::Shell },
     /// Write the manual pages into a directory

@@ -14,7 +14,7 @@ use quorate_playbook::{Loader, Playbook, Request, RunStatus, Runner, Tags};
 use super::options::{Options, connection};
 use crate::etcd_tasks::{self, EtcdHook};
 use crate::report;
-use crate::report::playbook::{Json, Listing, Text};
+use crate::report::playbook::{Callbacks, Json, Listing};
 
 /// Ansible's exit codes, besides those of a [`RunStatus`].
 const ERROR: u8 = 1;
@@ -93,12 +93,19 @@ impl From<Error> for Stop {
 pub async fn run(options: &Options, arguments: Arguments) -> Result<ExitCode> {
     let fleet = connection::fleet_for_tasks(options, arguments.playbooks.first().and_then(|path| path.parent()));
     let vault = fleet.as_ref().map(|fleet| fleet.project().vault.clone()).unwrap_or_default();
-    let json = Arc::new(Json::new(&vault));
+    let prepared = fleet.and_then(|fleet| {
+        let callbacks = Callbacks::new(fleet.project(), arguments.json, options.verbose)?;
+        Ok((fleet, Arc::new(callbacks)))
+    });
     let conclude = {
-        let (json, wants_json, only_looks) = (json.clone(), arguments.json, arguments.only_looks());
+        let json = match &prepared {
+            Ok((_, callbacks)) => callbacks.json.clone(),
+            Err(_) => arguments.json.then(|| Arc::new(Json::new(&vault))),
+        };
+        let only_looks = arguments.only_looks();
         move |Stop(code, errors)| {
             errors.iter().for_each(|error| report::playbook::error(error, &vault));
-            if wants_json && !(only_looks && errors.is_empty()) {
+            if let Some(json) = json.filter(|_| !(only_looks && errors.is_empty())) {
                 json.print(errors.first());
             }
             code
@@ -111,7 +118,10 @@ pub async fn run(options: &Options, arguments: Arguments) -> Result<ExitCode> {
             std::process::exit(interrupted(Stop(INTERRUPTED, vec![Error::failed("interrupted")])).into());
         }
     });
-    let outcome = async { perform(options, &arguments, &fleet?, &json).await }.await;
+    let outcome = match prepared {
+        Ok((fleet, callbacks)) => perform(options, &arguments, &fleet, callbacks).await,
+        Err(error) => Err(error.into()),
+    };
     Ok(conclude(outcome.map_or_else(|stop| stop, |verdict| Stop(verdict.exit_code(), Vec::new()))).into())
 }
 
@@ -119,12 +129,10 @@ async fn perform(
     options: &Options,
     arguments: &Arguments,
     fleet: &ConnectionManager,
-    json: &Arc<Json>,
+    callback: Arc<dyn Callback>,
 ) -> Result<RunStatus, Stop> {
     let project = fleet.project();
     let request = arguments.request(options, fleet)?;
-    let text = Text::new(&project.vault, &project.config, options.verbose)?;
-    let callback: Arc<dyn Callback> = if arguments.json { json.clone() } else { Arc::new(text) };
     let loader = Arc::new(Loader::new(fleet, arguments.module_path.clone(), etcd_tasks::MODULES)?);
     let playbooks = arguments.playbooks.iter().map(|path| load(&loader, path)).collect::<Result<Vec<_>, _>>()?;
     let hook = Arc::new(EtcdHook::new(Arc::new(report::etcd::Console::on_stderr()), arguments.join));
@@ -142,6 +150,8 @@ async fn perform(
         findings.warnings.iter().for_each(|warning| report::warning(project.vault.mask(warning)));
         if !findings.errors.is_empty() {
             return Err(Stop(BAD_PLAYBOOK, findings.errors));
+        } else if !arguments.only_looks() {
+            runner.check_interpreters(&findings.external_tasks).await;
         }
     }
     if arguments.only_looks() {

@@ -72,6 +72,7 @@ pub fn error(error: &Error) {
 fn line(mut stream: impl Write, name: &str, text: &str) {
     let text = format!("{text}\n");
     check_written(name, PROGRESS.suspend(|| stream.write_all(text.as_bytes()).and_then(|()| stream.flush())));
+    check_written("log_path", super::log_file::append(&text));
 }
 
 pub struct Terminal;

@@ -4,6 +4,8 @@
 
 #[macro_use]
 mod cases;
+mod callbacks;
+mod galaxy;
 mod lab;
 mod refusals;
 mod rpm;

@@ -72,11 +72,12 @@ fn an_ad_hoc_task_takes_ansibles_flags_and_settings() {
     let run = |flags: &[&str], variables| {
         project.command(&[&["run", "a", "-i", "inventory", "-m", "shell"], flags].concat(), variables, b"")
     };
-    let variables = [("ANSIBLE_EXECUTABLE", "/bin/bash"), ("ANSIBLE_LOG_PATH", "log")];
+    let variables = [("ANSIBLE_EXECUTABLE", "/bin/bash"), ("ANSIBLE_LOG_PATH", "log"), ("ANSIBLE_SU", "1")];
     run(&["-a", "echo {{ word }} $0", "--playbook-dir", "site", "--tree", "out"], &variables)
         .assert_code(0)
-        .assert_says("ANSIBLE_LOG_PATH: quorate does not support this setting");
+        .assert_says("ANSIBLE_SU: quorate does not support this setting");
     assert!(project.read("out/a").contains(r#""stdout": "found /bin/bash""#));
+    assert!(project.read("log").contains("found /bin/bash"));
     run(&["-a", "sleep 60", "-B", "1", "-P", "1"], &[]).assert_code(2).assert_says("did not complete");
 }
 

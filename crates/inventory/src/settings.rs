@@ -118,10 +118,10 @@ mod tests {
 
     #[test]
     fn only_a_setting_that_would_matter_gets_a_warning() {
-        let config = config("[defaults]\nnocows=1\nretry_files_enabled=No\nforks=3\nlog_path=run.log\n");
+        let config = config("[defaults]\nnocows=1\nretry_files_enabled=No\nforks=3\nsu=yes\n");
         assert_eq!(
             config.unsupported_settings(),
-            ["ansible.cfg:5: log_path: quorate does not support this setting, and ignores it"]
+            ["ansible.cfg:5: su: quorate does not support this setting, and ignores it"]
         );
         assert_eq!(config.by_name("DEFAULT_FORKS"), Some(3.into()));
     }

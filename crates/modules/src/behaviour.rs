@@ -45,6 +45,8 @@ pub struct Behaviour {
     pub sets: fn(&Parameters) -> &'static [VarLayer],
     /// Its success counts as having gathered the host's facts.
     pub gathers_facts: bool,
+    /// Its `ansible_stats` are added to the run's custom stats.
+    pub sets_stats: bool,
     /// It logs in by itself, as often as it needs to.
     pub reconnects: bool,
     /// Its parameter `jid` may name an `async` job that the runner holds.
@@ -63,6 +65,7 @@ impl Behaviour {
         conditions: &[],
         sets: |_| &[VarLayer::Facts],
         gathers_facts: false,
+        sets_stats: false,
         reconnects: false,
         polls_job: false,
         template_parameter: None,

@@ -105,7 +105,9 @@ impl Library {
         let is_real = current != name || WELL_KNOWN.split_whitespace().any(|known| known == name);
         let hint = match current.rsplit_once('.') {
             Some((collection, _)) => {
-                format!("if it is in the collection {collection}, install that with ansible-galaxy")
+                format!(
+                    "if it is in the collection {collection}, install that with `quorate galaxy collection install`"
+                )
             }
             None if is_real => "install Ansible on this machine, and quorate will run its module".to_owned(),
             None => match suggest(name, self.built_in.iter().flat_map(|module| module.names())) {

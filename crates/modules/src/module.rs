@@ -7,7 +7,7 @@ use itertools::Itertools;
 use quorate_base::error::{Error, Result};
 use quorate_base::suggest::suggest;
 use quorate_inventory::{Value, Vars};
-use quorate_template::is_template;
+use quorate_template::{Scope, Templar, is_template};
 
 use super::behaviour::{ActionPlugin, Behaviour};
 use super::external::External;
@@ -171,6 +171,14 @@ impl Module {
     /// Whether a task with these arguments should go to Ansible's own module.
     pub fn lacks(&self, given: &Vars) -> bool {
         self.is_partial && self.check(given, false).is_err()
+    }
+
+    /// The programs of which a host with these variables needs one, to run this module. A built-in one needs none.
+    pub fn interpreters(&self, templar: &Templar, scope: &Scope) -> Result<Vec<String>> {
+        match self.implementation {
+            Implementation::External(external) => external.interpreters(templar, scope),
+            _ => Ok(Vec::new()),
+        }
     }
 
     pub fn is_built_in(&self) -> bool {

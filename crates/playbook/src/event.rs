@@ -1,6 +1,7 @@
 //! What the runner tells whoever is watching. The runner itself never prints.
 
-use std::collections::HashSet;
+use std::collections::{BTreeMap, HashSet};
+use std::path::Path;
 use std::sync::Arc;
 
 use parking_lot::Mutex;
@@ -80,7 +81,18 @@ pub enum Event<'a> {
         label: Option<&'a Value>,
     },
     /// Sent after each playbook, with hosts sorted by name.
-    Recap(&'a [(String, HostStats)]),
+    Recap {
+        playbook: &'a Path,
+        hosts: &'a [(String, HostStats)],
+        custom: &'a CustomStats,
+    },
+}
+
+/// What `set_stats` has been given so far.
+#[derive(Clone, Default)]
+pub struct CustomStats {
+    pub of_run: Vars,
+    pub by_host: BTreeMap<String, Vars>,
 }
 
 /// One run of a task on a set of hosts.

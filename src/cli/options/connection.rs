@@ -67,6 +67,12 @@ pub fn fleet(options: &Options) -> Result<ConnectionManager> {
 /// For `playbook` and `run`. The `group_vars` beside `playbook_directory` count, or else those in the current one.
 pub fn fleet_for_tasks(options: &Options, playbook_directory: Option<&Path>) -> Result<ConnectionManager> {
     let project = Project::load(&Request { playbook_directory, ..options.sources.request() }, Arc::new(Terminal))?;
+    if let Some(path) = project.config.path("defaults", "log_path", &["ANSIBLE_LOG_PATH"])
+        && !path.as_os_str().is_empty()
+        && let Err(cause) = report::copy_output_to(&path)
+    {
+        report::warning(format_args!("log_path: cannot write to {}: {cause}", path.display()));
+    }
     project.config.unsupported_settings().iter().for_each(report::warning);
     fleet_of(options, project, true)
 }

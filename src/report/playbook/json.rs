@@ -3,12 +3,13 @@
 use std::collections::HashMap;
 
 use indexmap::IndexMap;
+use jiff::Timestamp;
 use parking_lot::Mutex;
 use quorate_base::error::{Error, Result};
-use quorate_inventory::{Value, Vault};
+use quorate_inventory::{Value, Vars, Vault};
 use quorate_modules::values;
 use quorate_playbook::event::{Callback, Event, HostStats, Status, TaskInfo, TaskResult};
-use serde::Serialize;
+use serde::{Serialize, Serializer};
 
 use super::{diff, masked};
 use crate::report;
@@ -22,12 +23,17 @@ pub struct Json {
 struct Document {
     plays: Vec<Play>,
     stats: IndexMap<String, HostStats>,
+    custom_stats: IndexMap<String, Value>,
+    global_custom_stats: Vars,
     /// Why the run stopped, if no host is to blame.
     #[serde(skip_serializing_if = "Option::is_none")]
     error: Option<String>,
     /// From a task's serial number to its position in the latest play.
     #[serde(skip)]
     positions: HashMap<usize, usize>,
+    /// When each task began, by its serial number.
+    #[serde(skip)]
+    starts: HashMap<usize, Timestamp>,
 }
 
 #[derive(Serialize)]
@@ -46,6 +52,20 @@ struct Task {
 struct Origin {
     name: String,
     path: String,
+    duration: Span,
+}
+
+#[derive(Serialize)]
+struct Span {
+    #[serde(serialize_with = "with_microseconds")]
+    start: Timestamp,
+    #[serde(serialize_with = "with_microseconds")]
+    end: Timestamp,
+}
+
+/// Programs that read Ansible's document expect exactly six digits.
+fn with_microseconds<S: Serializer>(time: &Timestamp, serializer: S) -> std::result::Result<S::Ok, S::Error> {
+    serializer.collect_str(&format_args!("{time:.6}"))
 }
 
 impl Json {
@@ -74,14 +94,17 @@ impl Json {
             shown.set("diff", result.diffs.iter().map(diff::unified).collect::<String>());
         }
         let value = masked(&values::from_vars(&shown.values), &self.vault);
-        let Document { plays, positions, .. } = &mut *self.document.lock();
-        let Some(Play { tasks, .. }) = plays.last_mut() else { return };
+        let Document { plays, positions, starts, .. } = &mut *self.document.lock();
+        let Some(Play { play, tasks }) = plays.last_mut() else { return };
+        let end = Timestamp::now();
         let position = *positions.entry(task.serial_number).or_insert_with(|| {
-            let origin = Origin { name: self.vault.mask(&task.title).into(), path: task.place.to_string() };
+            let duration = Span { start: starts.remove(&task.serial_number).unwrap_or(end), end };
+            let origin = Origin { name: self.vault.mask(&task.title).into(), path: task.place.to_string(), duration };
             tasks.push(Task { task: origin, hosts: IndexMap::new() });
             tasks.len() - 1
         });
         tasks[position].hosts.insert(host.to_owned(), value);
+        (play.duration.end, tasks[position].task.duration.end) = (end, end);
     }
 }
 
@@ -91,18 +114,26 @@ impl Callback for Json {
             Event::Warning(message) => report::warning(self.vault.mask(message)),
             Event::Note(message) => report::note(self.vault.mask(message)),
             Event::PlayStarted { name, place } => {
-                let play = Origin { name: self.vault.mask(name).into(), path: place.to_string() };
+                let duration = Span { start: Timestamp::now(), end: Timestamp::now() };
+                let play = Origin { name: self.vault.mask(name).into(), path: place.to_string(), duration };
                 let mut document = self.document.lock();
                 document.plays.push(Play { play, tasks: Vec::new() });
                 document.positions.clear();
             }
+            Event::TaskStarted(task) => drop(self.document.lock().starts.insert(task.serial_number, Timestamp::now())),
             Event::TaskFinished { task, host, result } => self.enter(task, host, result),
             Event::Included { task, what, hosts, .. } => {
                 let result =
                     TaskResult::new(Status::Ok, values::vars([("changed", false.into()), ("include", what.into())]));
                 hosts.iter().for_each(|host| self.enter(task, host, &result));
             }
-            Event::Recap(tallies) => self.document.lock().stats = tallies.iter().cloned().collect(),
+            Event::Recap { hosts, custom, .. } => {
+                let (mut document, shown) =
+                    (self.document.lock(), |vars| masked(&values::from_vars(vars), &self.vault));
+                document.stats = hosts.iter().cloned().collect();
+                document.custom_stats = custom.by_host.iter().map(|(host, vars)| (host.clone(), shown(vars))).collect();
+                document.global_custom_stats = values::mapping(&shown(&custom.of_run)).unwrap_or_default();
+            }
             _ => {}
         }
     }

@@ -1,15 +1,18 @@
 //! Task results and the recap of a playbook.
 
+mod callbacks;
 pub mod diff;
 mod json;
+mod junit;
 mod listing;
+mod profile;
 mod text;
 
 use std::io::{self, BufRead, IsTerminal, Write};
 
+pub use callbacks::Callbacks;
 pub use json::Json;
 pub use listing::{Listing, list};
-pub use text::Text;
 
 use quorate_base::ask::Ask;
 use quorate_base::error::{Error, Result};
@@ -37,6 +40,18 @@ pub fn masked(value: &Value, vault: &Vault) -> Value {
         _ if value.as_object().is_some() => Value::from(text),
         _ => value.clone(),
     }
+}
+
+/// Masks secrets, and escapes control characters: text from hosts must not be able to drive the terminal.
+fn printable(text: &str, vault: &Vault) -> String {
+    let is_unsafe = |letter: char| letter.is_control() && !matches!(letter, '\n' | '\t');
+    let text = vault.mask(text);
+    if !text.contains(is_unsafe) {
+        return text.into_owned();
+    }
+    text.chars()
+        .map(|letter| if is_unsafe(letter) { letter.escape_default().collect() } else { String::from(letter) })
+        .collect()
 }
 
 pub fn prompt(question: &str, echo: bool) -> Result<Option<String>> {

@@ -8,27 +8,39 @@ use itertools::Itertools;
 use quorate_base::error::Result;
 use quorate_inventory::{Config, Value, Vault};
 use quorate_modules::values;
-use quorate_playbook::event::{Callback, Event, HostStats, Status, TaskInfo, TaskResult};
+use quorate_playbook::event::{Callback, CustomStats, Event, HostStats, Status, TaskInfo, TaskResult};
 
-use super::{diff, masked};
+use super::{diff, masked, printable};
 use crate::report;
+
+/// How a task's return values are shown.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum ResultFormat {
+    Json,
+    Yaml,
+}
 
 pub struct Text {
     vault: Vault,
+    format: ResultFormat,
     verbosity: u8,
     shows_ok: bool,
     shows_skipped: bool,
+    shows_custom_stats: bool,
     width: usize,
     /// The serial number of the task whose banner was printed last.
     last_task: AtomicUsize,
 }
 
 impl Text {
-    pub fn new(vault: &Vault, config: &Config, verbosity: u8) -> Result<Self> {
+    pub fn new(vault: &Vault, config: &Config, format: ResultFormat, verbosity: u8) -> Result<Self> {
         let shows = |key, variable| config.flag("defaults", key, &[variable]).map(|set| set.unwrap_or(true));
         Ok(Self {
             vault: vault.clone(),
+            format,
             verbosity,
+            shows_custom_stats: config.flag("defaults", "show_custom_stats", &["ANSIBLE_SHOW_CUSTOM_STATS"])?
+                == Some(true),
             shows_ok: shows("display_ok_hosts", "ANSIBLE_DISPLAY_OK_HOSTS")?,
             shows_skipped: shows("display_skipped_hosts", "ANSIBLE_DISPLAY_SKIPPED_HOSTS")?,
             width: Term::stdout()
@@ -39,16 +51,8 @@ impl Text {
         })
     }
 
-    /// Text from hosts must not be able to drive the terminal.
     fn safe(&self, text: &str) -> String {
-        let is_unsafe = |letter: char| letter.is_control() && !matches!(letter, '\n' | '\t');
-        let text = self.vault.mask(text);
-        if !text.contains(is_unsafe) {
-            return text.into_owned();
-        }
-        text.chars()
-            .map(|letter| if is_unsafe(letter) { letter.escape_default().collect() } else { String::from(letter) })
-            .collect()
+        printable(text, &self.vault)
     }
 
     fn say(&self, colour: Color, text: &str) {
@@ -100,7 +104,7 @@ impl Text {
         };
         let in_full = colour == Color::Red || result.shown || self.verbosity > 0;
         match in_full && task.action != "gather_facts" || colour == Color::Red || self.verbosity > 2 {
-            true => self.say(colour, &format!("{line} => {}", self.details(task, result))),
+            true => self.say(colour, &format!("{line} =>{}", self.details(task, result))),
             false => self.say(colour, &line),
         }
     }
@@ -112,8 +116,23 @@ impl Text {
             let has_message = shown.contains_key("msg");
             shown.retain(|name, _| if has_message { matches!(&**name, "msg" | "hint") } else { &**name != "changed" });
         }
-        let indent = (result.shown || self.verbosity > 2).then_some(4);
-        readable(&quorate_template::to_json(&masked(&values::from_vars(&shown), &self.vault), indent, true))
+        let shown = masked(&values::from_vars(&shown), &self.vault);
+        match self.format {
+            ResultFormat::Json => format!(" {}", json(&shown, (result.shown || self.verbosity > 2).then_some(4))),
+            ResultFormat::Yaml => yaml(shown),
+        }
+    }
+
+    fn custom_stats(&self, stats: &CustomStats) {
+        let of_run = Some(("RUN", &stats.of_run)).filter(|(_, vars)| !vars.is_empty());
+        let all = stats.by_host.iter().map(|(host, vars)| (host.as_str(), vars)).chain(of_run).collect_vec();
+        if self.shows_custom_stats && !all.is_empty() {
+            self.banner("CUSTOM STATS:");
+            for (name, vars) in all {
+                let shown = json(&masked(&values::from_vars(vars), &self.vault), None);
+                report::result(self.safe(&format!("\t{name}: {shown}")));
+            }
+        }
     }
 
     fn recap(&self, tallies: &[(String, HostStats)]) {
@@ -147,10 +166,20 @@ impl Text {
     }
 }
 
+/// A block on lines of its own. The `_lines` lists are left out, since YAML shows the text itself line by line.
+fn yaml(shown: Value) -> String {
+    let mut fields = values::mapping(&shown).unwrap_or_default();
+    fields.retain(|name, _| !matches!(&**name, "stdout_lines" | "stderr_lines"));
+    fields.sort_keys();
+    let text = serde_yaml::to_string(&fields).unwrap_or_else(|_| json(&shown, None));
+    text.lines().flat_map(|line| ["\n    ", line]).collect()
+}
+
 /// JSON with letters beyond ASCII as themselves.
-fn readable(json: &str) -> String {
+fn json(value: &Value, indent: Option<usize>) -> String {
+    let json = quorate_template::to_json(value, indent, true);
     let mut text = String::with_capacity(json.len());
-    let mut rest = json;
+    let mut rest = json.as_str();
     while let Some(start) = rest.find('\\') {
         let (before, escape) = rest.split_at(start);
         let decode = |length| {
@@ -204,7 +233,10 @@ impl Callback for Text {
                     &format!("included: {what} for {}{}", hosts.join(", "), item.unwrap_or_default()),
                 );
             }
-            Event::Recap(tallies) => self.recap(tallies),
+            Event::Recap { hosts, custom, .. } => {
+                self.recap(hosts);
+                self.custom_stats(custom);
+            }
         }
     }
 

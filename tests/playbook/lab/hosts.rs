@@ -24,6 +24,20 @@ fn become_delegation_and_unreachable_hosts() {
 }
 
 #[test]
+fn hosts_without_python_are_named_before_anything_changes() {
+    let lab = lab::require!();
+    let mut hosts = lab.boot(&["bare", "down"]);
+    hosts.extend(lab.boot_image(Image { python: true, ..Image::default() }, &["full"]));
+    lab.write_inventory(&[("fleet", &hosts)]);
+    hosts[1].firewall("tcp dport 22 reject with tcp reset");
+    lab.write("library/own.py", "#!/usr/bin/python\n# WANT_JSON\nprint('{}')\n");
+    lab.write("more.yml", "- own:");
+    lab.write("site.yml", "- {hosts: all, gather_facts: false, tasks: [ping: , include_tasks: more.yml]}");
+    let run = lab.quorate(&["playbook", "site.yml"]).assert_code(4);
+    run.assert_says("more.yml:1: the module `own` needs python3, which is missing on bare;").assert_says("ok: [full]");
+}
+
+#[test]
 fn a_timeout_ends_processes_under_become() {
     let lab = lab::require!();
     let hosts = lab.boot(&["one"]);

@@ -26,7 +26,9 @@ const STATS_PARAMETERS: &[Parameter] = &[
     Parameter::flag("per_host").default("no"),
     Parameter::flag("aggregate").default("yes"),
 ];
-pub static SET_STATS: Module = Module::new("set_stats", STATS_PARAMETERS, |call| Box::pin(set_stats(call))).hostless();
+pub static SET_STATS: Module = Module::new("set_stats", STATS_PARAMETERS, |call| Box::pin(set_stats(call)))
+    .hostless()
+    .behaving(Behaviour { sets_stats: true, ..Behaviour::USUAL });
 
 const INCLUDE_PARAMETERS: &[Parameter] = &[
     Parameter::text("file"),

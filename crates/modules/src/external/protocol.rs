@@ -7,7 +7,7 @@ use std::sync::OnceLock;
 use itertools::Itertools;
 use quorate_base::error::{Error, Result};
 use quorate_remote::quote;
-use quorate_template as template;
+use quorate_template::{self as template, Scope, Templar};
 use serde_json::{Map, Value as Json, json};
 
 use super::payload::Helpers;
@@ -119,7 +119,7 @@ impl External {
             Style::JsonFile => (json!(all).to_string(), "", self.source.as_slice().into()),
             Style::Pairs => (pairs(&all), "", self.source.as_slice().into()),
         };
-        let (candidates, interpreter) = self.interpreter(call)?;
+        let (candidates, interpreter) = self.interpreter(&call.templar, &call.scope)?;
         let arguments =
             [&*arguments, python_name, candidates].into_iter().chain(interpreter.iter().map(String::as_str));
         let script = with_arguments(&format!("{WORKSPACE}{}", include_str!("run.sh")), &arguments.collect_vec());
@@ -139,12 +139,20 @@ impl External {
         settings.into_iter().map(|(name, value)| (format!("_ansible_{name}"), value))
     }
 
+    /// The programs of which the host needs one. A binary needs none.
+    pub fn interpreters(&self, templar: &Templar, scope: &Scope) -> Result<Vec<String>> {
+        Ok(match self.interpreter(templar, scope)? {
+            ("", line) => Vec::from_iter(line.into_iter().find(|word| path::file_name(word) != "env")),
+            (candidates, _) => candidates.split(' ').map(str::to_owned).collect(),
+        })
+    }
+
     /// A variable such as `ansible_python_interpreter` or `ansible_ruby_interpreter` overrides the `#!` line.
     /// Gives the programs for the host to choose from, if it is to choose, and the rest of the command line.
-    fn interpreter(&self, call: &ModuleContext) -> Result<(&'static str, Vec<String>)> {
+    fn interpreter(&self, templar: &Templar, scope: &Scope) -> Result<(&'static str, Vec<String>)> {
         let Some((program, options)) = self.interpreter.split_first() else { return Ok(("", Vec::new())) };
         let language = path::file_name(program);
-        let configured = call.templar.variable(&format!("ansible_{language}_interpreter"), &call.scope)?;
+        let configured = templar.variable(&format!("ansible_{language}_interpreter"), scope)?;
         let configured =
             configured.map(|value| template::text(&value)).filter(|it| !it.is_empty() && !it.starts_with("auto"));
         let (candidates, program) = match (configured, &self.style) {

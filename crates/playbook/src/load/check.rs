@@ -1,6 +1,7 @@
 //! Finds what cannot run, before any host is touched.
 
 use std::collections::HashSet;
+use std::sync::Arc;
 
 use itertools::Itertools;
 use quorate_base::error::{Error, Result};
@@ -19,7 +20,12 @@ pub struct Findings {
     pub warnings: Vec<String>,
     /// Tasks that are well written, but need something that this machine lacks. They stop a run, but pass a syntax check.
     pub obstacles: Vec<Error>,
+    pub external_tasks: ExternalTasks,
 }
+
+/// Each play's tasks whose module is not built in, and may therefore need an interpreter on the host.
+#[derive(Default)]
+pub struct ExternalTasks(pub(crate) Vec<(Arc<Play>, Vec<Arc<Task>>)>);
 
 /// A fault is an error where the task will run, and a warning where a condition may pass it by:
 /// roles often carry tasks for other systems.
@@ -34,6 +40,7 @@ pub fn check(loader: &Loader, playbooks: &[Playbook], tags: &Tags) -> Findings {
             visited: HashSet::new(),
             in_handlers: false,
             notified: Vec::new(),
+            external: Vec::new(),
             handler_names: Some(HashSet::new()),
         };
         if play.gather_facts.as_ref().is_none_or(|wanted| values::boolean(wanted) != Ok(false)) {
@@ -42,6 +49,8 @@ pub fn check(loader: &Loader, playbooks: &[Playbook], tags: &Tags) -> Findings {
         play.sections.iter().for_each(|steps| checker.steps(steps, false));
         checker.handlers(&play.additions, false);
         checker.notifications();
+        let external = checker.external;
+        findings.external_tasks.0.extend((!external.is_empty()).then(|| (play.clone(), external)));
     }
     let faulty = loader.faulty_variables.lock();
     findings.warnings.extend(faulty.iter().map(|error| format!("{error}; a task that uses this variable will fail")));
@@ -50,6 +59,7 @@ pub fn check(loader: &Loader, playbooks: &[Playbook], tags: &Tags) -> Findings {
         errors: distinct(findings.errors),
         obstacles: distinct(findings.obstacles),
         warnings: findings.warnings.into_iter().unique().collect(),
+        external_tasks: findings.external_tasks,
     }
 }
 
@@ -62,6 +72,7 @@ struct Checker<'a> {
     visited: HashSet<String>,
     in_handlers: bool,
     notified: Vec<(SourceLocation, String)>,
+    external: Vec<Arc<Task>>,
     /// `None` once a handler may have a name that only the run will tell.
     handler_names: Option<HashSet<String>>,
 }
@@ -96,7 +107,7 @@ impl Checker<'_> {
         }
     }
 
-    fn task(&mut self, task: &Task, avoidable: bool) {
+    fn task(&mut self, task: &Arc<Task>, avoidable: bool) {
         let forgiven = task.context.keyword(Keyword::IgnoreErrors).is_some_and(|it| values::boolean(it) != Ok(false));
         let avoidable = avoidable || forgiven || !task.context.when.is_empty();
         for fault in [self.module(task), self.templates(task), self.template_file(task), self.plugins(task)] {
@@ -110,6 +121,7 @@ impl Checker<'_> {
         if let (Action::Module(Ok(module)), false) = (&task.action, avoidable) {
             self.findings.obstacles.extend(module.obstacle().map(|obstacle| task.place.locate(obstacle.clone())));
         }
+        self.external.extend(task.module().filter(|module| !module.is_built_in()).map(|_| task.clone()));
         if matches!(task.action, Action::IncludeTasks(_) | Action::IncludeRole(_)) {
             self.follow(task, avoidable);
         }

@@ -58,7 +58,11 @@ impl Builder<'_> {
             let instead = kind.replace("import", "include");
             return Err(looping.place.error(format!("`{kind}` cannot loop")).hint(format!("use `{instead}`")));
         }
-        fields.take("name");
+        // Ansible takes these on an import, and does not pass them on to its tasks.
+        for keyword in ["name", "async", "poll", "register", "until", "retries", "delay", "changed_when", "failed_when"]
+        {
+            fields.take(keyword);
+        }
         let context = self.inherit(outer, &mut fields, Holder::Task)?;
         fields.finish("an import")?;
         let named = self.resolve(&values::from_vars(&named), &context).map_err(|error| {

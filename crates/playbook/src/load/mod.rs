@@ -14,7 +14,7 @@ mod play;
 mod role;
 mod task;
 
-pub use check::check;
+pub use check::{ExternalTasks, check};
 pub use entry::Job;
 pub use loader::Loader;
 pub use names::included_name;

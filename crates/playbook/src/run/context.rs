@@ -2,6 +2,7 @@
 
 use std::sync::Arc;
 
+use parking_lot::Mutex;
 use quorate_base::error::{Error, Result};
 use quorate_fleet::ConnectionManager;
 use quorate_inventory::{AnsibleVersion, Config, Project, Value, Vars};
@@ -12,7 +13,7 @@ use tokio::sync::Semaphore;
 use super::background::Background;
 use super::fact_cache::FactCache;
 use super::store::HostStore;
-use crate::event::{Callback, Notifier};
+use crate::event::{Callback, CustomStats, Notifier};
 use crate::hook::TaskHook;
 use crate::load::Loader;
 use crate::selection::Tags;
@@ -62,6 +63,7 @@ pub struct RunContext {
     pub forks: Arc<Semaphore>,
     pub background: Background,
     pub fact_cache: Option<FactCache>,
+    pub custom_stats: Mutex<CustomStats>,
 }
 
 impl RunContext {
@@ -94,6 +96,7 @@ impl RunContext {
             hosts: Arc::new(hosts),
             forks: Arc::new(Semaphore::new(fleet.forks().unwrap_or(usize::MAX).clamp(1, Semaphore::MAX_PERMITS))),
             background: Background::default(),
+            custom_stats: Mutex::default(),
         })
     }
 

@@ -9,6 +9,7 @@ use quorate_modules::values;
 use quorate_template::Scope;
 
 use super::batch::Batch;
+use super::custom_stats;
 use super::handlers::Notifications;
 use super::play::{HostSets, Position};
 use super::result::HostResult;
@@ -72,6 +73,9 @@ impl Dispatch {
         for done in &results {
             let receivers = if self.keywords.run_once { &self.hosts } else { std::slice::from_ref(&done.host) };
             task.run.hosts.record_result(&task.task, done, receivers, task.at.is_rescuable);
+            if task.task.behaviour().sets_stats && !done.result.no_log {
+                custom_stats::record(&mut task.run.custom_stats.lock(), done);
+            }
             match (done.result.status, done.result.ignored) {
                 (Status::Failed, false) => sets.failed.push(done.host.clone()),
                 (Status::Unreachable, false) => {}

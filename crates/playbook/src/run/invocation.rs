@@ -70,7 +70,8 @@ fn arguments(task: &TaskRun, module: &Module, scope: &Scope) -> Result<Vars> {
     let (behaviour, written) = (module.behaviour(), &task.task.arguments);
     let mut arguments = module_defaults(task, module, scope)?;
     for spread in &written.spread {
-        let given = values::mapping(&task.templar().value(spread, scope)?);
+        let given = task.templar().value(spread, scope)?;
+        let given = if template::is_omit(&given) { Some(Vars::new()) } else { values::mapping(&given) };
         arguments.extend(given.ok_or_else(|| Error::input(format!("`{spread}` must give a mapping of arguments")))?);
     }
     let (conditions, rest): (Vars, Vars) =

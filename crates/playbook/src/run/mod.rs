@@ -7,10 +7,12 @@
 mod background;
 mod batch;
 mod context;
+mod custom_stats;
 mod dispatch;
 mod fact_cache;
 mod handlers;
 mod include;
+mod interpreters;
 mod invocation;
 mod invoke;
 mod layers;

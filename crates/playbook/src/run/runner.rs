@@ -11,13 +11,13 @@ use super::batch::Batch;
 use super::context::{Request, RunContext};
 use super::play::PlayContext;
 use super::play_keywords::{PlayKeywords, PlayListing};
-use super::prompts;
 use super::start::StartPoint;
 use super::store::{Host, HostState};
 use super::strategy::Strategy;
+use super::{interpreters, prompts};
 use crate::event::{Callback, Event};
 use crate::hook::TaskHook;
-use crate::load::Loader;
+use crate::load::{ExternalTasks, Loader};
 use crate::model::{Play, Playbook};
 
 /// How a run ended, from best to worst.
@@ -69,6 +69,11 @@ impl Runner {
         PlayKeywords { run: &self.run, play, scope }.listing()
     }
 
+    /// Asks the hosts of these tasks for the interpreters that their modules need, and warns of each that is missing.
+    pub async fn check_interpreters(&self, tasks: &ExternalTasks) {
+        interpreters::warn_of_missing(&self.run, tasks).await;
+    }
+
     /// Stops after the first playbook in which a host failed. An error is one that no single host is to blame for.
     pub async fn run(&self, playbooks: &[Playbook]) -> Result<RunStatus> {
         let run = &self.run;
@@ -78,7 +83,8 @@ impl Runner {
         for playbook in playbooks {
             let ended = self.plays(&playbook.plays).await;
             run.background.finish().await;
-            run.notifier.notify(Event::Recap(&run.hosts.stats()));
+            let custom = &run.custom_stats.lock().clone();
+            run.notifier.notify(Event::Recap { playbook: &playbook.path, hosts: &run.hosts.stats(), custom });
             ended?;
             if run.hosts.any(HostState::Unreachable) {
                 return Ok(RunStatus::HostsUnreachable);
