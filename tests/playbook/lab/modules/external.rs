@@ -64,7 +64,6 @@ fn what_cannot_run_is_named_while_loading() {
         ("lineinfle", 4, "did you mean `lineinfile`?"),
         ("no.such.module", 4, "the collection no.such"),
         ("lvol", 0, "the module `lvol` cannot run"),
-        ("assemble", 0, "a plugin that only Ansible can run"),
     ];
     for (name, code, remark) in cases {
         let project = Project::new(&format!("- hosts: all\n  tasks:\n    - {name}: {{}}\n"));

@@ -62,7 +62,8 @@ async fn run(call: &ModuleContext) -> Result<ModuleResult> {
         true => ModuleResult::new(false),
         false => file.save(call, joined(&lines).as_bytes(), &Save::default()).await?,
     };
-    Ok(echo(call, outcome, &["name", "key", "path", "hash_host"]))
+    let saved = HostFile::read(call, path).await?;
+    Ok(echo(call, outcome, &["name", "key", "path", "hash_host"]).describing(saved.status.as_ref()))
 }
 
 impl<'a> Entry<'a> {

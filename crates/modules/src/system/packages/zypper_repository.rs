@@ -167,7 +167,7 @@ async fn wanted(call: &ModuleContext) -> Result<Repository> {
             wanted.alias = alias;
             wanted.settings.extend(settings.into_iter().filter(|(key, _)| known.contains(&key.as_str())));
         }
-        None if !wants_absent(call) && !(parameters.has("name") && parameters.has("repo")) => {
+        None if !wants_absent(call) && ["name", "repo"].iter().any(|name| !parameters.has(name)) => {
             return Err(Error::input("a repository needs both name and repo"));
         }
         None => {}
