@@ -16,7 +16,7 @@ async fn main() -> ExitCode {
     // As in Ansible, `playbook` and `run` say nothing about connections before -vvv.
     report::show_events(if is_etcd { options.verbose } else { options.verbose.saturating_sub(2) });
     let outcome = match command {
-        Command::Etcd(command) => cli::etcd::run(&options, command).await,
+        Command::Etcd(command) => cli::etcd::run(&options, *command).await,
         Command::Inventory(arguments) => cli::inventory::run(&options, arguments).await,
         Command::Playbook(arguments) => cli::playbook::run(&options, *arguments).await,
         Command::Run(arguments) => cli::run::run(&options, *arguments).await,

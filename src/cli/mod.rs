@@ -3,6 +3,7 @@
 pub mod etcd;
 mod examples;
 pub mod galaxy;
+mod groups;
 pub mod inventory;
 pub mod manual;
 pub mod options;
@@ -33,7 +34,7 @@ pub struct Cli {
 #[derive(Subcommand)]
 pub enum Command {
     #[command(flatten)]
-    Etcd(etcd::Command),
+    Etcd(Box<etcd::Command>),
     /// Show the inventory, as ansible-inventory does
     Inventory(inventory::Arguments),
     /// Run playbooks, as ansible-playbook does
@@ -54,7 +55,7 @@ pub enum Command {
 
 impl Cli {
     pub fn from_arguments() -> Self {
-        options::parse(Self::with_examples())
+        options::parse(groups::add(Self::with_examples()))
     }
 
     pub fn with_examples() -> clap::Command {

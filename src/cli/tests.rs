@@ -14,7 +14,7 @@ const REFERENCE: &str = include_str!("../../docs/reference.md");
 
 /// Every command, each with the words that lead to it. The program itself comes first, with none.
 fn commands() -> Vec<(String, Command)> {
-    let mut root = Cli::with_examples().term_width(100);
+    let mut root = super::groups::add(Cli::with_examples()).term_width(100);
     root.build();
     let mut found = vec![(String::new(), root)];
     for next in 0.. {

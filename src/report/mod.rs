@@ -13,4 +13,6 @@ mod terminal;
 pub use log::show_events;
 pub use log_file::copy_output_to;
 pub use secrets::{has_masked_result, hide_secrets_of, mask};
-pub use terminal::{Terminal, check_written, error, json, note, output_error, progress, result, verbatim, warning};
+pub use terminal::{
+    Terminal, check_written, error, is_read, json, note, output_error, progress, result, verbatim, warning,
+};

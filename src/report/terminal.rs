@@ -2,6 +2,7 @@
 
 use std::fmt::Display;
 use std::io::{self, IsTerminal, Write};
+use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::{LazyLock, OnceLock};
 
 use console::style;
@@ -14,6 +15,7 @@ use zeroize::Zeroizing;
 use super::secrets::{self, mask};
 
 static PROGRESS: LazyLock<MultiProgress> = LazyLock::new(MultiProgress::new);
+static HAS_FAILED_WRITE: AtomicBool = AtomicBool::new(false);
 static OUTPUT_ERROR: OnceLock<Error> = OnceLock::new();
 
 /// Bars added here are lifted while a line is printed, and hidden when stderr is no terminal. Their text does not
@@ -31,9 +33,15 @@ pub fn output_error() -> Option<Error> {
 /// Keeps a failed write for [`output_error`]. Printing never fails at once, which would stop a change half-way, and a
 /// reader that went away, such as `head`, is no error.
 pub fn check_written(stream: &str, outcome: io::Result<()>) {
+    HAS_FAILED_WRITE.fetch_or(outcome.is_err(), Ordering::Relaxed);
     if let Some(cause) = outcome.err().filter(|cause| cause.kind() != io::ErrorKind::BrokenPipe) {
         OUTPUT_ERROR.get_or_init(|| Error::failed(format!("cannot write to {stream}: {cause}")));
     }
+}
+
+/// Whether everything that was printed so far has reached a reader.
+pub fn is_read() -> bool {
+    !HAS_FAILED_WRITE.load(Ordering::Relaxed)
 }
 
 /// Prints a line to stdout.

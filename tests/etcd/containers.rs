@@ -38,10 +38,19 @@ fn whole_life(scene: &lab::Scene) {
     assert_eq!(scene.cluster.client(&hosts[2]).get("later").unwrap(), None);
 
     containers::load_image(&hosts[2], layout, NEWEST);
+    scene.succeed("snapshot schedule --every 1d --yes");
     scene.succeed(&format!("upgrade {} --yes", containers::image(NEWEST)));
+    assert!(hosts[2].read("/var/lib/quorate/snapshot.sh").contains(&containers::image(NEWEST)));
+    hosts[2].sh("systemctl start quorate-snapshot");
+    scene.quorate("config set max-wal=9 --yes").assert_code(BAD_INPUT);
+    scene.succeed("config set max-wals=9 --yes");
+    assert_eq!(scene.succeed("config show max-wals --json").json()["hosts"]["node3"][0]["running"], "9");
     let status = scene.succeed("status --json").json();
     assert_eq!(status["hosts"][0]["version"], lab::assets::etcd_version(NEWEST));
     scene.cluster.assert_survives_power_cut(&hosts[2..], &keys);
+    scene.succeed("certs enable --ca-dir ca --yes");
+    hosts[2].sh("systemctl start quorate-snapshot");
+    assert_eq!(scene.findings(DONE), ["single-voter".to_owned()].into());
 }
 
 #[test]

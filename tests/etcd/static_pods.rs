@@ -265,3 +265,28 @@ fn a_join_killed_at_every_step() {
 fn a_rebuild_killed_at_every_step() {
     a_killed_rebuild(1);
 }
+
+#[test]
+fn routine_jobs_need_no_program_on_the_host() {
+    let scene = in_containers!(Kubeadm, 1 + 0);
+    let host = &scene.members[0];
+    scene.succeed("snapshot schedule --every 1d --yes").assert_says("saved /var/lib/quorate/backups/scheduled-");
+    scene.succeed("config set max-wals=9 --yes");
+    assert!(host.read(MANIFEST).contains("- --max-wals=9"));
+    scene.lab.write("ca.key", scene.cluster.authority().unwrap().key_pem());
+    scene.succeed("certs renew --all --ca-key ca.key --yes").assert_says("peer.crt");
+    scene.succeed("certs rotate-ca --ca-dir ca --yes");
+    scene.assert_whole(&scene.members, &[]);
+    scene.succeed("certs rotate-ca --ca-dir ca --finish --yes");
+    let listing = scene.succeed("certs list --json").json();
+    assert!(
+        listing["certificates"].as_array().unwrap().iter().all(|it| it["issuer"].to_string().contains("etcd CA 2"))
+    );
+    host.sh("systemctl start quorate-snapshot");
+
+    let mut reboot = scene.start("reboot --yes");
+    reboot.wait_for_line(|line| line.contains(": reboot: "));
+    lab::wait_until("the host has shut down", || host.finish_reboot());
+    reboot.wait().assert_code(DONE);
+    assert_eq!(scene.findings(DONE), ["single-voter".to_owned()].into());
+}

@@ -35,6 +35,14 @@ pub fn bytes(size: u64) -> String {
     indicatif::BinaryBytes(size).to_string()
 }
 
+/// A length of time in its largest whole unit, such as "3 hours".
+pub fn duration(seconds: i64) -> String {
+    let seconds = usize::try_from(seconds).unwrap_or(0);
+    let units = [(86_400, "day"), (3600, "hour"), (60, "minute")];
+    let (length, unit) = units.into_iter().find(|(length, _)| seconds >= 2 * length).unwrap_or((1, "second"));
+    count(seconds / length, unit)
+}
+
 #[cfg(test)]
 mod tests {
     use super::*;
@@ -43,5 +51,6 @@ mod tests {
     fn lists_read_as_english() {
         assert_eq!([list(["a"]), list(["a", "b"]), list(["a", "b", "c"])], ["a", "a and b", "a, b and c"]);
         assert_eq!(sample(&["a", "b", "c"], 2), "a, b and 1 more");
+        assert_eq!([-5, 119, 7200, 200_000].map(duration), ["0 seconds", "119 seconds", "2 hours", "2 days"]);
     }
 }

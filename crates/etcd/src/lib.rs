@@ -17,4 +17,5 @@ pub mod hosts;
 pub mod observe;
 pub mod release;
 pub mod snapshot_file;
+pub mod snapshot_store;
 pub mod tls;

@@ -13,7 +13,7 @@ use quorate_planner::service::version_of_image;
 use quorate_planner::version::Version;
 use sha2::{Digest, Sha256};
 
-const PROGRAMS: [&str; 3] = ["etcd", "etcdctl", "etcdutl"];
+pub(crate) const PROGRAMS: [&str; 3] = ["etcd", "etcdctl", "etcdutl"];
 const GZIP: [u8; 2] = [0x1f, 0x8b];
 
 /// Unpacks an archive into `scratch`. `version` is needed only where the binary cannot run on this machine.
@@ -39,6 +39,19 @@ pub fn open(path: &Path, version: Option<Version>, scratch: &Path) -> Result<Rel
             .hint("if it is etcd, but cannot be run on this machine, give its version with --to")
     })?;
     Ok(Release { version, programs, image: None })
+}
+
+/// Refuses a file whose SHA-256 is not `expected`. This comes before [`open`], which runs the program.
+pub fn check_sum(path: &Path, expected: &str) -> Result<()> {
+    if !path.is_file() {
+        return Err(Error::input(format!("--sha256 is for a file, and {} is none", path.display()))
+            .hint("pin an image by its digest, as in IMAGE:TAG@sha256:DIGEST"));
+    }
+    let found = hashed(path.to_owned()).map_err(|cause| Error::input(cause).within(path.display()))?.sha256;
+    match found.eq_ignore_ascii_case(expected.trim().trim_start_matches("sha256:")) {
+        true => Ok(()),
+        false => Err(Error::input(format!("{} has the SHA-256 {found}, not {expected}", path.display()))),
+    }
 }
 
 /// An image must have a tag or a digest, which also tells it from a mistyped path.
@@ -73,7 +86,7 @@ fn programs(path: &Path, scratch: &Path) -> io::Result<BTreeMap<String, PathBuf>
     Ok(programs)
 }
 
-fn hashed(file: PathBuf) -> io::Result<Program> {
+pub(crate) fn hashed(file: PathBuf) -> io::Result<Program> {
     let (mut opened, mut hasher, mut buffer) = (File::open(&file)?, Sha256::new(), vec![0; 1 << 20]);
     while let length @ 1.. = opened.read(&mut buffer)? {
         hasher.update(&buffer[..length]);

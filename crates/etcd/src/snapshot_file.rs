@@ -1,5 +1,7 @@
 //! Verifies a saved snapshot and the export of v2 keys beside it, on the operator's machine or fetched from a host.
 
+use std::fs::Permissions;
+use std::os::unix::fs::PermissionsExt;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
@@ -10,10 +12,11 @@ use quorate_planner::plan::{SavedV2, Snapshot};
 use quorate_planner::v2_export::V2Export;
 use quorate_remote::Shell;
 use sha2::{Digest, Sha256};
+use tempfile::TempDir;
 
 use crate::disk::snapshot;
 
-const V2_ENDING: &str = ".v2.json";
+pub(crate) const V2_ENDING: &str = ".v2.json";
 
 pub fn v2_path(snapshot: &Path) -> PathBuf {
     let mut name = snapshot.as_os_str().to_owned();
@@ -23,6 +26,12 @@ pub fn v2_path(snapshot: &Path) -> PathBuf {
 
 pub fn directory_of(file: &Path) -> &Path {
     file.parent().filter(|parent| !parent.as_os_str().is_empty()).unwrap_or(Path::new("."))
+}
+
+/// A temporary directory that only this user can enter, since a snapshot holds the cluster's secrets.
+pub fn scratch() -> Result<TempDir> {
+    let made = tempfile::Builder::new().permissions(Permissions::from_mode(0o700)).tempdir();
+    made.map_err(|cause| Error::failed(cause).within("cannot make a temporary directory"))
 }
 
 /// Splits `HOST:PATH`, unless a local file has that name. The path must be absolute.
@@ -47,8 +56,9 @@ pub async fn fetch(shell: &Shell, host: &str, path: &str, scratch: &Path) -> Res
         shell.download(&script(path, "send"), tokio::fs::File::create(to).await.map_err(unwritable)?).await
     };
     let file = scratch.join("snapshot.db");
+    let located = shell.run(&script(path, "locate")).await.map_err(|error| error.within(host))?;
+    let found = located.text().map_err(|error| Error::input(error.message).within(host))?;
     let fetched = async {
-        let found = shell.run(&script(path, "locate")).await?.text()?;
         let mut found = found.lines();
         let database = found.next().unwrap_or(path).to_owned();
         copy(&database, &file).await?;
@@ -57,10 +67,14 @@ pub async fn fetch(shell: &Shell, host: &str, path: &str, scratch: &Path) -> Res
         }
         Ok::<_, Error>(database)
     };
-    let name = format!("{host}:{}", fetched.await.map_err(|error| Error::input(error.message).within(host))?);
-    // Errors must name the file on the host, since the copy is gone by the time that they are read.
-    let renamed = |error: Error| Error { message: error.message.replace(&file.display().to_string(), &name), ..error };
-    Ok(Snapshot { host: Some(host.to_owned()), ..verify_as(&file, name.clone()).map_err(renamed)? })
+    let name = format!("{host}:{}", fetched.await.map_err(|error| Error::refused(error.message).within(host))?);
+    Ok(Snapshot { host: Some(host.to_owned()), ..verify_copy(&file, &name)? })
+}
+
+/// As [`verify`], for a temporary copy. Errors name the original, since the copy is gone by the time that they are read.
+pub fn verify_copy(file: &Path, name: &str) -> Result<Snapshot> {
+    let renamed = |error: Error| Error { message: error.message.replace(&file.display().to_string(), name), ..error };
+    verify_as(file, name.to_owned()).map_err(renamed)
 }
 
 fn verify_as(file: &Path, name: String) -> Result<Snapshot> {
@@ -73,7 +87,7 @@ fn verify_as(file: &Path, name: String) -> Result<Snapshot> {
         return Err(Error::input(format!("{name}{V2_ENDING} was saved with a different snapshot than {name}"))
             .hint("move it away; or, to restore the two together, delete its field \"snapshot\""));
     }
-    Ok(Snapshot { name, host: None, file: file.to_owned(), contents, v2 })
+    Ok(Snapshot { name, host: None, file: file.to_owned(), contents, v2, time: None })
 }
 
 fn read_v2(path: &Path, name: String) -> Result<SavedV2> {

@@ -35,6 +35,7 @@ pub struct Flags {
     pub sends_environment: bool,
 }
 
+#[derive(Clone)]
 pub struct Defaults {
     pub connection: Option<String>,
     pub user: Option<String>,

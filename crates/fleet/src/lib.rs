@@ -83,6 +83,22 @@ impl ConnectionManager {
         })))
     }
 
+    /// The same settings and logins, with more hosts in the inventory.
+    pub fn with_hosts(&self, hosts: &[String]) -> Result<Self> {
+        let mut project = self.project().clone();
+        hosts.iter().try_for_each(|host| project.inventory.add_host(host, &Default::default()))?;
+        let project = Arc::new(project);
+        Ok(Self(Arc::new(Inner {
+            templar: self.0.templar.clone(),
+            scopes: Arc::new(InventoryScopes::new(project.clone())),
+            project,
+            logins: self.0.logins.clone(),
+            defaults: self.0.defaults.clone(),
+            connector: self.0.connector.clone(),
+            attempts: Mutex::new(self.attempts().clone()),
+        })))
+    }
+
     pub fn project(&self) -> &Project {
         &self.0.project
     }
@@ -134,10 +150,21 @@ impl ConnectionManager {
 
     /// Uses sudo unless the login is root or `ansible_become` is false. A host that failed before is tried again.
     pub async fn login_as_root(&self, host: &str) -> Result<Login, LoginError> {
+        self.login(self.own_way_to_root(host)?).await
+    }
+
+    /// As [`Self::login_as_root`], over a new connection. One to a host that has rebooted may still seem to be open.
+    pub async fn login_afresh(&self, host: &str) -> Result<Login, LoginError> {
+        let way = self.own_way_to_root(host)?;
+        self.disconnect(&way.route);
+        self.login(way).await
+    }
+
+    fn own_way_to_root(&self, host: &str) -> Result<RootLogin, LoginError> {
         let way = self.0.scopes.scope_of(host).and_then(|scope| {
             self.way_to_root(host, &Keywords::default(), &|name: &str| self.0.templar.variable(name, &scope))
         });
-        self.login(way.map_err(LoginError::Rejected)?).await
+        way.map_err(LoginError::Rejected)
     }
 
     pub async fn login(&self, RootLogin { route, identity }: RootLogin) -> Result<Login, LoginError> {

@@ -85,6 +85,23 @@ impl Certificate {
         Ok(Self { subject, issuer, common_name, names, not_after, usable_as_client, usable_as_server, chain })
     }
 
+    /// Every certificate of a CA file.
+    pub fn parse_bundle(pem: &[u8]) -> Result<Vec<Self>> {
+        let read = |der: &CertificateDer| {
+            let ca = decode(der)?;
+            let (subject, issuer) = (ca.subject().to_string(), ca.issuer().to_string());
+            let not_after = timestamp(ca.validity().not_after);
+            Ok(Self { subject, issuer, not_after, chain: vec![der.to_vec()], ..Self::default() })
+        };
+        certificates(pem)?.iter().map(read).collect()
+    }
+
+    /// The length of its validity period, in whole days.
+    pub fn lifetime_days(&self) -> Option<i64> {
+        let from = timestamp(decode(self.chain.first()?).ok()?.validity().not_before);
+        Some(self.not_after.duration_since(from).as_hours() / 24)
+    }
+
     pub fn dns_names(&self) -> impl Iterator<Item = &String> {
         self.names.iter().filter(|name| name.parse::<IpAddr>().is_err())
     }

@@ -22,6 +22,8 @@ pub enum Note {
     },
     /// `add --as gateway` made this host a gateway, so it stays one although the inventory gives it no role.
     Gateway,
+    /// The operator took the guard off, so no other command puts it back.
+    Unguarded,
     Founding {
         token: String,
     },
@@ -66,6 +68,7 @@ impl Note {
             Self::Joining => "joining.json".to_owned(),
             Self::Paused { .. } => "paused.json".to_owned(),
             Self::Gateway => "gateway.json".to_owned(),
+            Self::Unguarded => "unguarded.json".to_owned(),
             Self::Founding { .. } => "founding.json".to_owned(),
             Self::Restoring { .. } => "restoring.json".to_owned(),
             Self::Left(departure) => format!("left-{}.json", departure.member),
@@ -99,6 +102,7 @@ mod tests {
         let lines = [
             r#"{"format":1,"note":"joining"}"#,
             r#"{"format":1,"note":"gateway"}"#,
+            r#"{"format":1,"note":"unguarded"}"#,
             r#"{"format":1,"note":"paused","units":["calico.service"]}"#,
             r#"{"format":1,"note":"founding","token":"quorate-01"}"#,
             r#"{"format":1,"note":"restoring","hosts":["a"]}"#,

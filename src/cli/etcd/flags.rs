@@ -7,14 +7,15 @@ use std::time::Duration;
 
 use clap::Args;
 use quorate_base::error::{Error, Result};
-use quorate_etcd::change::{Request, WAIT_LIMIT, run_change};
+use quorate_etcd::change::{ChangeResult, Request, WAIT_LIMIT, run_change};
 use quorate_etcd::hosts::{ClusterHosts, ClusterSelector};
 use quorate_etcd::observe::observe;
 use quorate_fleet::ConnectionManager;
 use quorate_planner::observation::{GatherOptions, Observation};
-use quorate_planner::plan::{Intent, PlanOptions};
+use quorate_planner::plan::{Installation, Intent, PlanOptions};
 use tokio::signal::unix::{SignalKind, signal};
 
+use super::discover;
 use crate::cli::options::{Options, connection};
 use crate::report;
 use crate::report::etcd::Wait;
@@ -26,6 +27,9 @@ pub struct Cluster {
     /// The cluster's hosts [default: the group etcd, else every host with etcd]
     #[arg(long, value_name = "PATTERN")]
     group: Option<String>,
+    /// Take the cluster's hosts from this host's member list, with no inventory
+    #[arg(long, value_name = "ADDRESS", conflicts_with = "group")]
+    discover: Option<String>,
     /// The systemd unit, where a host has several etcd services
     #[arg(long)]
     unit: Option<String>,
@@ -35,6 +39,9 @@ pub struct Cluster {
     /// Print the result as JSON
     #[arg(long)]
     pub json: bool,
+    /// The hosts that are to join, which no member list has.
+    #[arg(skip)]
+    pub new_hosts: Vec<String>,
 }
 
 /// The flags of every command that makes a change.
@@ -55,8 +62,13 @@ pub struct Change {
     wait: u64,
     #[arg(skip)]
     fenced: bool,
+    #[arg(skip)]
+    pub install: Option<Installation>,
+    /// Whether the command itself prints to stdout, so that the plan may not.
+    #[arg(skip)]
+    pub keeps_stdout: bool,
     #[command(flatten)]
-    cluster: Cluster,
+    pub cluster: Cluster,
 }
 
 /// The flags that declare members lost for good.
@@ -89,6 +101,12 @@ pub struct Joining {
     ca_key: Option<PathBuf>,
 }
 
+impl Joining {
+    pub fn with_ca_key(ca_key: Option<PathBuf>) -> Self {
+        Self { ca_key, ..Self::default() }
+    }
+}
+
 impl Cluster {
     pub async fn remotes(&self, options: &Options) -> Result<ClusterHosts> {
         self.report_json_error(async { self.open(&whole_fleet(options)?).await }.await)
@@ -99,9 +117,30 @@ impl Cluster {
         Ok(Wait::during("looking at the hosts", observe(&remotes, gather)).await)
     }
 
-    async fn open(&self, fleet: &ConnectionManager) -> Result<ClusterHosts> {
+    /// As [`Self::observe`], for a listing. It fails if no host could be read, and warns of each one that could not.
+    pub async fn observe_for_listing(&self, options: &Options, gather: &GatherOptions) -> Result<Observation> {
+        let observation = self.observe(options, gather).await?;
+        let mut gaps =
+            observation.hosts.iter().filter_map(|host| Some(host.access_error()?.clone().within(&host.name)));
+        if observation.inspected().next().is_none() {
+            let error = gaps.next().unwrap_or_else(|| Error::input("no host in the inventory has etcd installed"));
+            return self.report_json_error(Err(error));
+        }
+        gaps.for_each(report::warning);
+        Ok(observation)
+    }
+
+    pub async fn open(&self, fleet: &ConnectionManager) -> Result<ClusterHosts> {
+        let _wait = Wait::begin("logging in to the hosts");
         let selector = ClusterSelector::new(self.group.clone(), self.unit.clone())?;
-        Wait::during("logging in to the hosts", ClusterHosts::open(fleet, &selector, |_| None)).await
+        let Some(address) = &self.discover else { return ClusterHosts::open(fleet, &selector, |_| None).await };
+        let (fleet, mut hosts) = discover::members(fleet, address, self.unit.clone()).await?;
+        hosts.extend(self.new_hosts.iter().filter(|host| !hosts.contains(host)).cloned().collect::<Vec<_>>());
+        ClusterHosts::open(&fleet.with_hosts(&hosts)?, &selector.of_hosts(hosts), |_| None).await
+    }
+
+    pub fn discovers(&self) -> bool {
+        self.discover.is_some()
     }
 
     /// Under `--json`, puts an error on stdout too.
@@ -149,6 +188,16 @@ impl Change {
         asked: Result<(ConnectionManager, Intent)>,
         joining: Joining,
     ) -> Result<ExitCode> {
+        self.carry_out(options, asked, joining).await.map(|_| ExitCode::SUCCESS)
+    }
+
+    /// The result has no error: that is returned in its place.
+    pub async fn carry_out(
+        &self,
+        options: &Options,
+        asked: Result<(ConnectionManager, Intent)>,
+        joining: Joining,
+    ) -> Result<ChangeResult> {
         let (fleet, intent) = self.cluster.report_json_error(asked)?;
         let Joining { discard_foreign_data, ca_key } = joining;
         self.cluster.report_json_error(
@@ -161,6 +210,7 @@ impl Change {
                 discard_foreign_data,
                 ca_key,
                 fenced: self.fenced,
+                install: self.install.clone(),
                 ..PlanOptions::default()
             },
             dry_run: self.dry_run,
@@ -169,11 +219,13 @@ impl Change {
             start_timeout: Duration::from_secs(self.wait),
             external_step: None,
         };
-        let console = Arc::new(report::etcd::Console::new(self.cluster.json, options.verbose > 0));
+        let console = Arc::new(report::etcd::Console::new(self.cluster.json || self.keeps_stdout, options.verbose > 0));
         let remotes = self.cluster.report_json_error(self.cluster.open(&fleet).await)?;
         exit_on_signal(console.clone());
-        let result = run_change(&remotes, &request, &*console).await;
-        console.conclude(&result);
-        result.error.map_or(Ok(ExitCode::SUCCESS), Err)
+        let mut result = run_change(&remotes, &request, &*console).await;
+        if !self.keeps_stdout {
+            console.conclude(&result);
+        }
+        result.error.take().map_or(Ok(result), Err)
     }
 }

@@ -1,19 +1,16 @@
 //! The maintenance commands, which do not change the member list.
 
-use std::fs::Permissions;
-use std::os::unix::fs::PermissionsExt;
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 use std::process::ExitCode;
+use std::time::Duration;
 
 use clap::{Args, Subcommand};
-use quorate_base::error::{Error, Kind, Result};
+use quorate_base::error::Result;
 use quorate_etcd::{release, snapshot_file};
-use quorate_fleet::{ConnectionManager, LoginError};
-use quorate_planner::plan::{self, Intent, Waivers};
+use quorate_planner::plan::{Intent, VersionChange};
 use quorate_planner::version::Version;
-use tempfile::TempDir;
 
-use super::flags::{Change, Joining, Lost, whole_fleet};
+use super::flags::{Change, Joining};
 use crate::cli::options::Options;
 
 /// The arguments of `fix-start-script`.
@@ -51,102 +48,62 @@ impl Discovery {
     }
 }
 
-/// The subcommands of `snapshot`.
-#[derive(Subcommand)]
-pub enum Snapshot {
-    /// Stream a snapshot to FILE, and the v2 keys to FILE.v2.json
-    Save {
-        file: PathBuf,
-        #[command(flatten)]
-        change: Change,
-    },
-    /// Replace the cluster's data with a snapshot's; the present data is moved aside
-    Restore {
-        /// A snapshot or a member's database: on this machine, or as HOST:PATH
-        file: PathBuf,
-        /// Accept a copy of member/snap/db, which has no checksum; a wrong checksum is still refused
-        #[arg(long)]
-        skip_hash_check: bool,
-        /// Go on although authentication would be turned off
-        #[arg(long)]
-        drop_auth: bool,
-        /// Go on although v2 keys would be lost
-        #[arg(long)]
-        drop_v2_keys: bool,
-        #[command(flatten)]
-        lost: Lost,
-        #[command(flatten)]
-        change: Change,
-    },
-}
-
-impl Snapshot {
-    pub async fn run(self, options: &Options) -> Result<ExitCode> {
-        let (change, intent) = match self {
-            Self::Save { file, change } if file.is_dir() || !snapshot_file::directory_of(&file).is_dir() => {
-                (change, Err(Error::input(format!("{} is not a file in an existing directory", file.display()))))
-            }
-            Self::Save { file, change } => (change, Ok(Intent::Save { file })),
-            Self::Restore { file, skip_hash_check, drop_auth, drop_v2_keys, lost, mut change } => {
-                let lost = lost.members(&mut change);
-                let waivers = Waivers { checksum: skip_hash_check, v2_keys: drop_v2_keys, auth: drop_auth };
-                let mut copy = None;
-                let asked = open_snapshot(options, &file, &mut copy).await;
-                let intent = |snapshot| Intent::Restore { snapshot: Box::new(snapshot), lost, waivers };
-                return change
-                    .run_on(options, asked.map(|(fleet, snapshot)| (fleet, intent(snapshot))), Joining::default())
-                    .await;
-            }
-        };
-        change.run(options, Joining::default(), intent).await
-    }
-}
-
-/// A file from a host is copied to a temporary directory, which is stored in `copy` and removed when that is dropped.
-async fn open_snapshot(
-    options: &Options,
-    source: &Path,
-    copy: &mut Option<TempDir>,
-) -> Result<(ConnectionManager, plan::Snapshot)> {
-    let Some((host, path)) = snapshot_file::on_host(source) else {
-        let snapshot = snapshot_file::verify(source)?;
-        return Ok((whole_fleet(options)?, snapshot));
-    };
-    let fleet = whole_fleet(options)?;
-    if !fleet.project().inventory.contains(host) {
-        return Err(Error::input(format!(
-            "{} is not a local file, and {host} is not in the inventory",
-            source.display()
-        )));
-    }
-    let login = fleet.login_as_root(host).await.map_err(|failure| match failure {
-        LoginError::Unreachable(error) => Error { kind: Kind::Refused, ..error }.within(host),
-        LoginError::Rejected(error) => Error { kind: Kind::Input, ..error }.within(host),
-    })?;
-    let snapshot = snapshot_file::fetch(&login.shell, host, path, copy.insert(scratch()?).path()).await?;
-    Ok((fleet, snapshot))
-}
-
-/// A temporary directory that only this user can enter, since a snapshot holds the cluster's secrets.
-fn scratch() -> Result<TempDir> {
-    let made = tempfile::Builder::new().permissions(Permissions::from_mode(0o700)).tempdir();
-    made.map_err(|cause| Error::failed(cause).within("cannot make a temporary directory"))
-}
-
 /// The arguments of `restart`.
 #[derive(Args)]
 pub struct Restart {
+    /// The members to restart [default: all]
+    #[arg(value_name = "HOST")]
+    hosts: Vec<String>,
     #[command(flatten)]
     change: Change,
 }
 
 impl Restart {
     pub async fn run(self, options: &Options) -> Result<ExitCode> {
-        self.change.run(options, Joining::default(), Ok(Intent::Restart)).await
+        self.change.run(options, Joining::default(), Ok(Intent::Restart { hosts: self.hosts })).await
     }
 }
 
-/// The arguments of `upgrade`.
+/// The arguments of `reboot`.
+#[derive(Args)]
+pub struct Reboot {
+    /// The members whose hosts to reboot [default: all]
+    #[arg(value_name = "HOST")]
+    hosts: Vec<String>,
+    /// A shell command to run as root on each host, once its etcd has stopped and before it reboots
+    #[arg(long)]
+    command: Option<String>,
+    /// How long a host may take to come back
+    #[arg(long, value_name = "SECONDS", default_value_t = 600, value_parser = clap::value_parser!(u64).range(1..=86_400))]
+    reboot_timeout: u64,
+    #[command(flatten)]
+    change: Change,
+}
+
+impl Reboot {
+    pub async fn run(self, options: &Options) -> Result<ExitCode> {
+        let Self { hosts, command, reboot_timeout, change } = self;
+        let intent = Intent::Reboot { hosts, command, timeout: Duration::from_secs(reboot_timeout) };
+        change.run(options, Joining::default(), Ok(intent)).await
+    }
+}
+
+/// The arguments of `move-leader`.
+#[derive(Args)]
+pub struct MoveLeader {
+    /// The member that is to lead
+    host: String,
+    #[command(flatten)]
+    change: Change,
+}
+
+impl MoveLeader {
+    pub async fn run(self, options: &Options) -> Result<ExitCode> {
+        self.change.run(options, Joining::default(), Ok(Intent::MoveLeader { host: self.host })).await
+    }
+}
+
+/// The arguments of `upgrade` and `downgrade`.
 #[derive(Args)]
 pub struct Upgrade {
     /// An etcd binary or a release archive (.tar.gz); or for containers, an image with its tag
@@ -155,14 +112,31 @@ pub struct Upgrade {
     /// Its version, where it cannot be run on this machine to ask, or the tag does not say
     #[arg(long, value_name = "VERSION")]
     to: Option<Version>,
+    /// Refuse the file unless it has this checksum
+    #[arg(long, value_name = "HEX")]
+    sha256: Option<String>,
+    /// Stop once one member runs that version
+    #[arg(long)]
+    canary: bool,
     #[command(flatten)]
     change: Change,
 }
 
 impl Upgrade {
-    pub async fn run(self, options: &Options) -> Result<ExitCode> {
-        let scratch = scratch()?;
-        let intent = release::open(&self.file, self.to, scratch.path()).map(Intent::Upgrade);
+    pub async fn upgrade(self, options: &Options) -> Result<ExitCode> {
+        self.run(options, false).await
+    }
+
+    pub async fn downgrade(self, options: &Options) -> Result<ExitCode> {
+        self.run(options, true).await
+    }
+
+    async fn run(self, options: &Options, is_downgrade: bool) -> Result<ExitCode> {
+        let scratch = snapshot_file::scratch()?;
+        let checked = self.sha256.as_ref().map_or(Ok(()), |expected| release::check_sum(&self.file, expected));
+        let release = checked.and_then(|()| release::open(&self.file, self.to, scratch.path()));
+        let intent =
+            release.map(|release| Intent::Upgrade(release, VersionChange { is_downgrade, canary: self.canary }));
         self.change.run(options, Joining::default(), intent).await
     }
 }
@@ -173,12 +147,21 @@ pub struct Defrag {
     /// First drop old values of keys, as is done anyway when the cluster is full
     #[arg(long)]
     compact: bool,
+    /// Leave out members with less than this share of their store unused, unless the cluster is full
+    #[arg(long, value_name = "PERCENT", conflicts_with = "compact", value_parser = clap::value_parser!(u8).range(..=100))]
+    threshold: Option<u8>,
     #[command(flatten)]
     change: Change,
 }
 
 impl Defrag {
     pub async fn run(self, options: &Options) -> Result<ExitCode> {
-        self.change.run(options, Joining::default(), Ok(Intent::Defragment { compact: self.compact })).await
+        self.change
+            .run(
+                options,
+                Joining::default(),
+                Ok(Intent::Defragment { compact: self.compact, threshold: self.threshold }),
+            )
+            .await
     }
 }

@@ -1,26 +1,60 @@
 //! The commands that change the member list.
 
+use std::path::{Path, PathBuf};
 use std::process::ExitCode;
 
 use clap::Args;
 use quorate_base::error::{Error, Result};
+use quorate_etcd::tls::ca_folder;
+use quorate_etcd::{release, snapshot_file};
 use quorate_fleet::ConnectionManager;
 use quorate_planner::observation::Role;
-use quorate_planner::plan::Intent;
+use quorate_planner::plan::{Installation, Intent};
+use quorate_planner::version::Version;
+use tempfile::TempDir;
 
-use super::flags::{Change, Joining, Lost};
+use super::flags::{Change, Joining, Lost, whole_fleet};
 use crate::cli::options::{Options, connection};
+use crate::report;
 
 /// The arguments of `bootstrap`.
 #[derive(Args)]
 pub struct Bootstrap {
+    /// Give hosts without etcd this release (.tar.gz) or binary, with a user and a unit
+    #[arg(long, value_name = "ARCHIVE")]
+    install: Option<PathBuf>,
+    /// Refuse the archive unless it has this checksum
+    #[arg(long, value_name = "HEX", requires = "install")]
+    sha256: Option<String>,
+    /// The archive's version, where its etcd cannot be run on this machine to ask
+    #[arg(long, value_name = "VERSION", requires = "install")]
+    etcd_version: Option<Version>,
+    /// Use mutual TLS with peers and clients, under the CA in --ca-dir
+    #[arg(long, requires = "ca_dir")]
+    tls: bool,
+    /// The folder on this machine for the CA, which is made unless it is there
+    #[arg(long, value_name = "DIR", requires = "tls")]
+    ca_dir: Option<PathBuf>,
     #[command(flatten)]
     change: Change,
 }
 
 impl Bootstrap {
-    pub async fn run(self, options: &Options) -> Result<ExitCode> {
-        self.change.run(options, Joining::default(), Ok(Intent::Bootstrap)).await
+    pub async fn run(mut self, options: &Options) -> Result<ExitCode> {
+        let scratch = snapshot_file::scratch()?;
+        let install =
+            self.install.as_ref().map(|file| archive(file, self.sha256.as_deref(), self.etcd_version, &scratch));
+        self.change.install = self.change.cluster.report_json_error(install.transpose())?;
+        let tls = self.ca_dir.as_deref().map(ca_folder::open).transpose();
+        self.change.run(options, Joining::default(), tls.map(|tls| Intent::Bootstrap { tls })).await
+    }
+}
+
+fn archive(file: &Path, sha256: Option<&str>, version: Option<Version>, scratch: &TempDir) -> Result<Installation> {
+    sha256.map_or(Ok(()), |expected| release::check_sum(file, expected))?;
+    match release::open(file, version, scratch.path())? {
+        release if release.image.is_none() => Ok(Installation::Release(release)),
+        _ => Err(Error::input(format!("{} is no file, and --install takes no image", file.display()))),
     }
 }
 
@@ -33,6 +67,9 @@ pub struct Add {
     /// What the hosts become [default: their etcd_role, else voter]
     #[arg(long = "as", value_enum, value_name = "ROLE")]
     role: Option<Role>,
+    /// Give hosts without etcd a user, a unit, and a member's programs and settings; or this release's programs
+    #[arg(long, value_name = "ARCHIVE", num_args = 0..=1, require_equals = true)]
+    install: Option<Option<PathBuf>>,
     #[command(flatten)]
     joining: Joining,
     #[command(flatten)]
@@ -40,7 +77,13 @@ pub struct Add {
 }
 
 impl Add {
-    pub async fn run(self, options: &Options) -> Result<ExitCode> {
+    pub async fn run(mut self, options: &Options) -> Result<ExitCode> {
+        let scratch = snapshot_file::scratch()?;
+        let source = |file: &Option<PathBuf>| {
+            file.as_ref().map_or(Ok(Installation::AsOnMembers), |file| archive(file, None, None, &scratch))
+        };
+        self.change.install = self.change.cluster.report_json_error(self.install.as_ref().map(source).transpose())?;
+        self.change.cluster.new_hosts.clone_from(&self.hosts);
         let asked = connection::fleet(options).and_then(|fleet| {
             let hosts = self.hosts(&fleet, options)?;
             Ok((fleet, Intent::Add { hosts, role: self.role }))
@@ -50,7 +93,9 @@ impl Add {
 
     fn hosts(&self, fleet: &ConnectionManager, options: &Options) -> Result<Vec<String>> {
         let inventory = &fleet.project().inventory;
-        if let Some(unknown) = self.hosts.iter().find(|host| !inventory.contains(host)) {
+        if let Some(unknown) =
+            self.hosts.iter().find(|host| !inventory.contains(host) && !self.change.cluster.discovers())
+        {
             return Err(inventory.unknown_host(unknown));
         }
         let limited = if options.sources.limit.is_some() { inventory.select("all")? } else { Vec::new() };
@@ -93,7 +138,8 @@ pub struct Replace {
 }
 
 impl Replace {
-    pub async fn run(self, options: &Options) -> Result<ExitCode> {
+    pub async fn run(mut self, options: &Options) -> Result<ExitCode> {
+        self.change.cluster.new_hosts.push(self.new.clone());
         let intent = match self.old == self.new {
             true => Err(Error::input("OLD and NEW are the same host")
                 .hint(format!("`quorate add {}` joins it again if it needs that", self.new))),
@@ -121,7 +167,7 @@ impl Recover {
     }
 }
 
-/// The arguments of `apply` and `plan`.
+/// The arguments of `apply`.
 #[derive(Args)]
 pub struct Apply {
     /// Also remove members that the inventory no longer has
@@ -134,12 +180,35 @@ pub struct Apply {
 }
 
 impl Apply {
-    pub fn dry(mut self) -> Self {
-        self.change.dry_run = true;
-        self
-    }
-
     pub async fn run(self, options: &Options) -> Result<ExitCode> {
         self.change.run(options, self.joining, Ok(Intent::Apply { prune: self.prune })).await
+    }
+}
+
+/// The arguments of `plan`.
+#[derive(Args)]
+pub struct Plan {
+    /// Exit as Terraform does: 0 if there is nothing to do, 2 if there is, and 1 on any error
+    #[arg(long)]
+    detailed_exitcode: bool,
+    #[command(flatten)]
+    apply: Apply,
+}
+
+impl Plan {
+    pub async fn run(self, options: &Options) -> Result<ExitCode> {
+        let Apply { prune, joining, mut change } = self.apply;
+        change.dry_run = true;
+        let asked = whole_fleet(options).map(|fleet| (fleet, Intent::Apply { prune }));
+        match change.carry_out(options, asked, joining).await {
+            Err(error) if self.detailed_exitcode => {
+                report::error(&error);
+                Ok(ExitCode::FAILURE)
+            }
+            Ok(result) if self.detailed_exitcode && result.plans.iter().any(|plan| !plan.is_empty()) => {
+                Ok(ExitCode::from(2))
+            }
+            ended => ended.map(|_| ExitCode::SUCCESS),
+        }
     }
 }

@@ -1,24 +1,32 @@
 //! Plans, progress and findings of the etcd commands.
 
+mod certificates;
 mod change;
 mod findings;
 mod history;
+mod leftovers;
+pub mod monitoring;
 mod plan;
 mod progress;
+pub mod settings;
+pub mod snapshots;
 mod status;
 #[cfg(test)]
 mod tests;
 mod wait;
 
+pub use certificates::certificates;
 pub use change::Console;
 pub use findings::doctor;
 pub use history::history;
-pub use status::status;
+pub use leftovers::leftovers;
+pub use status::{next_screen, status};
 pub use wait::Wait;
 
 use itertools::Itertools;
+use jiff::Timestamp;
 use quorate_base::error::Error;
-use quorate_base::words::count;
+use quorate_base::words::{count, duration};
 use quorate_planner::diagnose::QuorumStatus;
 use serde_json::{Value, json};
 use textwrap::{WordSeparator, WordSplitter};
@@ -48,6 +56,14 @@ fn quorum_text(quorum_status: QuorumStatus) -> String {
 
 fn quorum_json(quorum_status: QuorumStatus) -> Value {
     json!({ "voters": quorum_status.voters, "up": quorum_status.up, "quorum": quorum_status.quorum(), "survives": quorum_status.survives() })
+}
+
+/// Such as "3 hours ago" or "in 12 days".
+fn from_now(time: Timestamp, now: Timestamp) -> String {
+    match now.duration_since(time).as_secs() {
+        ago @ 0.. => format!("{} ago", duration(ago)),
+        ago => format!("in {}", duration(-ago)),
+    }
 }
 
 /// Breaks lines only at spaces, so that names, paths and URLs stay whole.

@@ -33,6 +33,15 @@ pub fn status(status: &ClusterStatus, findings: &[Finding], as_json: bool) {
     if as_json { report::json(&json(status, findings)) } else { report::result(text(status, findings)) }
 }
 
+/// Begins a round of `status --watch`, on a clear screen if there is one.
+pub fn next_screen(time: jiff::Timestamp) {
+    let terminal = console::Term::stdout();
+    if terminal.is_term() {
+        report::check_written("stdout", terminal.clear_screen());
+    }
+    report::result(format_args!("{time:.0}"));
+}
+
 pub fn json(status: &ClusterStatus, findings: &[Finding]) -> Value {
     json!({
         "healthy": is_healthy(findings), "cluster": status.cluster(), "leader": status.leader(),

@@ -65,7 +65,7 @@ fn from_3_1_to_3_5_under_a_writing_client() {
     without_change(&scene, "upgrade etcd-3.2 --yes", DONE);
     scene.succeed("upgrade etcd-3.3 --yes");
     assert_running(hosts, &v3_3);
-    scene.quorate("upgrade etcd-3.2 --yes").assert_code(REFUSED).assert_says("does not downgrade");
+    scene.quorate("upgrade etcd-3.2 --yes").assert_code(REFUSED).assert_says("quorate downgrade");
 
     let settings = || hosts.iter().map(|host| host.read(Layout::Mantl.settings_file())).collect::<Vec<_>>();
     let before = settings();

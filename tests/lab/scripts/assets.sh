@@ -8,6 +8,7 @@
 #   assets.sh CACHE archives        container images of the pause program, the control plane and etcd, in CACHE/archives-1
 #   assets.sh CACHE ansible         ansible-core, in CACHE/ansible/bin
 #   assets.sh CACHE mitogen         the same with Mitogen, in CACHE/mitogen/bin
+#   assets.sh CACHE seaweedfs       an S3 server, in CACHE/seaweedfs/bin
 #   assets.sh CACHE linters         ruff and mypy, in CACHE/linters/bin
 #   assets.sh CACHE ansible-1.9     Ansible 1.9.6, in CACHE/ansible-1.9/bin
 #
@@ -173,6 +174,7 @@ tools) once "$cache/tools-1" make_tools_image ;;
 archives) once "$cache/archives-1" make_archives ;;
 ansible) once "$cache/ansible" make_ansible ;;
 mitogen) once "$cache/mitogen" make_ansible mitogen ;;
+seaweedfs) once "$cache/seaweedfs" conda_create seaweedfs=4.18 ;;
 linters) once "$cache/linters" make_linters ;;
 ansible-1.9) once "$cache/ansible-1.9" make_old_ansible ;;
 *) echo "no such asset: $2" >&2 && exit 2 ;;

@@ -71,6 +71,11 @@ pub fn etcd(release: &str) -> Option<PathBuf> {
     or_left_out(etcd_layer(release).map(|layer| layer.join("usr/bin")), &format!("etcd {release}"))
 }
 
+/// SeaweedFS's one program, which is an S3 server.
+pub fn seaweedfs() -> Option<PathBuf> {
+    or_left_out(made("seaweedfs").map(|folder| folder.join("bin/weed")), "SeaweedFS")
+}
+
 /// The folder with ansible-core's programs.
 pub fn ansible() -> Option<PathBuf> {
     or_left_out(programs("QUORATE_TEST_ANSIBLE", "ansible"), "ansible-core")

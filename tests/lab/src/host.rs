@@ -150,6 +150,16 @@ impl Host {
         self.state().process.is_some()
     }
 
+    /// Boots the host again if it has shut itself down for a reboot, which a lab host cannot finish alone.
+    pub fn finish_reboot(&self) -> bool {
+        let has_halted = self.state().process.as_mut().is_some_and(|process| !matches!(process.try_wait(), Ok(None)));
+        if has_halted {
+            self.power_off();
+            self.power_on();
+        }
+        has_halted
+    }
+
     /// Gives the host a new address. Write the inventory again afterwards.
     pub fn readdress(&self) {
         let address = self.site.next_address();

@@ -2,7 +2,7 @@
 //! states, under faults.
 //!
 //! These invariants are checked. No step loses a quorum or the last copy of an acknowledged write, and none harms a
-//! member without approval. A run ends with no fewer serving voters and no fewer keys than it began with. Running again
+//! member without approval. No member starts beside one that it has no trust with. A run ends with no fewer serving voters and no fewer keys than it began with. Running again
 //! finishes the job, or refuses with a reason.
 //!
 //! Other crates' tests take observations from here: see [`World::after`].
@@ -16,6 +16,7 @@ mod steps;
 mod store;
 #[cfg(test)]
 mod tests;
+mod tls;
 mod view;
 pub mod world;
 
@@ -26,6 +27,7 @@ use quorate_planner::version::Version;
 pub use installation::Installation;
 pub use mishap::Mishap;
 use store::Operation;
+pub use tls::Tls;
 pub use world::World;
 
 impl World {

@@ -131,6 +131,11 @@ struct State {
     is_over: bool,
 }
 
+pub fn is_rolling(intent: &Intent) -> bool {
+    use Intent::{Configure, Reboot, Renew, Restart, RotateCa};
+    matches!(intent, Restart { .. } | Reboot { .. } | Configure { .. } | Renew { .. } | RotateCa { .. })
+}
+
 fn key(step: &Step) -> String {
     format!("{} {}", step.host, step.action.effect())
 }
@@ -211,7 +216,7 @@ impl State {
         let is_announced = |members: &[Member]| match step.action {
             // Before 3.4 a second voter cannot be added, or taken out again, without a pause.
             Action::Add { as_learner, .. } => !as_learner && members.len() == 1,
-            Action::Stop { .. } => matches!(intent, Intent::Restart) && members.len() < 3,
+            Action::Stop { .. } => is_rolling(intent) && members.len() < 3,
             _ => false,
         };
         match quorum.filter(|quorum| !is_announced(&quorum.members)) {

@@ -5,7 +5,7 @@ use quorate_planner::note::Note;
 use quorate_planner::plan::{self, Action, Step};
 
 use super::store::{Entry, Operation};
-use super::world::World;
+use super::world::{SETTING, World};
 
 /// Why a step stopped the run.
 pub enum Halt {
@@ -95,16 +95,34 @@ impl Hosts<'_> {
             Action::Disable => machine.is_enabled = false,
             Action::Stop { .. } => {
                 renote(&[], &[paused]);
-                machine.is_running = false;
+                (machine.is_running, machine.tls_when_stopped) = (false, machine.tls);
             }
+            Action::Edit { edits, .. } => {
+                let has = |text: &Option<String>| text.as_ref().is_some_and(|text| text.contains(SETTING.1));
+                for edit in edits.iter().filter(|edit| has(&edit.before) != has(&edit.after)) {
+                    machine.has_setting = has(&edit.after);
+                }
+            }
+            Action::TrustCa { .. } | Action::DropOldCa { .. } | Action::Renew(_) => {
+                machine.tls.iter_mut().for_each(|tls| tls.apply(&step.action))
+            }
+            Action::RestoreFiles => machine.tls = machine.tls_when_stopped,
+            // A stopped pod's manifest is out of the kubelet's folder.
+            Action::Reboot { .. } => {
+                machine.is_running =
+                    !self.world.has_static_pods && machine.is_enabled && machine.sound_store().is_some()
+            }
+            Action::CatchUp if !machine.is_running => return Err(Halt::Failed("etcd did not stay up".to_owned())),
             Action::MoveDataAside(_) | Action::Swap if machine.is_running => {
                 return Err(Halt::Violation(format!("data was moved under etcd on {}", step.host)));
             }
             Action::MoveDataAside(_) => machine.store = None,
             Action::Swap => machine.store = machine.staged.take().or(machine.store.take()),
             Action::Render { initial_cluster, .. } => machine.initial_cluster.clone_from(initial_cluster),
-            Action::Start { with_ticket, .. } => self.start(host, *with_ticket)?,
-            Action::Resume { .. } => self.start(host, false)?,
+            Action::Start { with_ticket, .. } => {
+                self.check_trust(step, host).and_then(|()| self.start(host, *with_ticket))?
+            }
+            Action::Resume { .. } => self.check_trust(step, host).and_then(|()| self.start(host, false))?,
             Action::Rebuild(rebuild) => self.stage_rebuild(host, rebuild)?,
             Action::Verify { promote, .. } => {
                 let is_known = self.world.machines[host].can_be_asked();
@@ -120,6 +138,15 @@ impl Hosts<'_> {
             _ => {}
         }
         Ok(None)
+    }
+
+    fn check_trust(&self, step: &Step, host: usize) -> Result<(), Halt> {
+        let members = step.planned_members.iter().filter_map(|planned| self.world.index_of(planned.label()));
+        let mut pairs = members.filter_map(|member| self.world.machines[member].tls.zip(self.world.machines[host].tls));
+        match pairs.all(|(theirs, own)| own.works_with(theirs)) {
+            true => Ok(()),
+            false => Err(Halt::Violation("a member started beside one that it has no trust with".to_owned())),
+        }
     }
 
     fn start(&mut self, host: usize, with_ticket: bool) -> Result<(), Halt> {

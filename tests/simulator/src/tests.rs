@@ -11,8 +11,8 @@ use quorate_planner::version::Version;
 
 use crate::mishap::Mishap;
 use crate::operator::{Answers, End, Fault, Operator, Outcome};
-use crate::world::{Machine, Silence, World};
-use crate::{store, view};
+use crate::world::{Machine, SETTING, Silence, World};
+use crate::{Tls, store, view};
 use quorate_planner::plan::{Intent, PlanOptions, Refusal, plan};
 
 const VERSIONS: [Version; 6] = [
@@ -31,7 +31,14 @@ enum Command {
     Replace(usize, usize),
     Remove(usize),
     Apply,
-    Restart,
+    /// Here and below, `None` means every member.
+    Restart(Option<usize>),
+    Reboot(Option<usize>),
+    Configure(Option<usize>),
+    Renew,
+    RotateCa {
+        finish: bool,
+    },
 }
 
 #[derive(Clone, Debug)]
@@ -48,12 +55,20 @@ impl Case {
     fn world(&self) -> World {
         let mut world = World::after(self.version, self.founders, self.spares, &self.mishaps);
         world.has_static_pods = self.has_static_pods;
+        let tls = match self.command {
+            Command::Renew | Command::RotateCa { finish: false } => Some(Tls::BEFORE_ROTATION),
+            Command::RotateCa { finish: true } => Some(Tls::TRUSTING_BOTH),
+            _ => None,
+        };
+        // A host outside the cluster keeps its old certificate, and is no concern of the members.
+        (0..self.founders).for_each(|host| world.machines[host].tls = tls);
         world
     }
 
     /// The operator knows which hosts are dead, and says so.
     fn intent(&self, world: &World) -> Intent {
         let name = |host: usize| world.machines[host % world.machines.len()].name.clone();
+        let member = |host: Option<usize>| Vec::from_iter(host.map(|host| name(host % self.founders)));
         match self.command {
             Command::Recover => recovery(world),
             Command::Add(one, other) => Intent::Add { hosts: vec![name(one), name(other)], role: None },
@@ -62,7 +77,13 @@ impl Case {
             }
             Command::Remove(host) => Intent::Remove { members: vec![name(host)] },
             Command::Apply => Intent::Apply { prune: true },
-            Command::Restart => Intent::Restart,
+            Command::Restart(host) => Intent::Restart { hosts: member(host) },
+            Command::Reboot(host) => Intent::Reboot { hosts: member(host), command: None, timeout: Default::default() },
+            Command::Configure(host) => {
+                Intent::Configure { hosts: member(host), settings: vec![(SETTING.0.into(), Some(SETTING.1.into()))] }
+            }
+            Command::Renew => Intent::Renew { all: true, days: None },
+            Command::RotateCa { finish } => Intent::RotateCa { ca: Tls::new_ca(), finish },
         }
     }
 
@@ -124,11 +145,15 @@ fn recovery(world: &World) -> Intent {
 fn check_finished(world: &World, intent: &Intent) -> Result<(), String> {
     let observation = view::observe(world);
     match plan(&observation, intent, &PlanOptions::default()) {
-        Ok(plan) if plan.is_empty() || matches!(intent, Intent::Restart) => {}
+        Ok(plan)
+            if plan.is_empty()
+                || matches!(intent, Intent::Restart { .. } | Intent::Reboot { .. } | Intent::Renew { .. }) => {}
         // A host that is named to join is never taken as the authoritative cluster, even once it is the whole cluster
-        // and the only other host is in another cluster.
-        Err(Refusal::ForeignData { .. })
+        // and each other host is in a cluster of its own.
+        Err(Refusal::ForeignData { .. } | Refusal::UnclearSide { .. })
             if !intent.repeats() && world.quorums.iter().all(|quorum| quorum.hosts.len() == 1) => {}
+        // A host that was evicted by hand leaves no note, so once its data is set aside it could be any unmatched member.
+        Err(Refusal::UnmatchedMember { .. }) if !intent.repeats() => {}
         other => return Err(format!("a finished command still has something to say: {other:?}")),
     }
     let findings = diagnose(&ClusterStatus::new(&observation, &SourceChoice::default()));
@@ -204,12 +229,21 @@ fn any_case(command: impl Strategy<Value = Command>, most_mishaps: usize) -> imp
 }
 
 fn any_change() -> impl Strategy<Value = Command> {
-    (0..7, 0..7usize, 0..7usize).prop_map(|(kind, one, other)| match kind {
+    (0..6, 0..7usize, 0..7usize).prop_map(|(kind, one, other)| match kind {
         0 | 1 => Command::Add(one, other),
         2 | 3 => Command::Replace(one, other),
         4 => Command::Remove(one),
-        5 => Command::Apply,
-        _ => Command::Restart,
+        _ => Command::Apply,
+    })
+}
+
+fn any_rolling_change() -> impl Strategy<Value = Command> {
+    (0..6, prop::option::of(0..5usize)).prop_map(|(kind, host)| match kind {
+        0 => Command::Restart(host),
+        1 => Command::Reboot(host),
+        2 => Command::Configure(host),
+        3 => Command::Renew,
+        kind => Command::RotateCa { finish: kind == 4 },
     })
 }
 
@@ -267,9 +301,15 @@ fn membership_changes_keep_their_promises() {
 }
 
 #[test]
+fn rolling_changes_keep_their_promises() {
+    holds_under_a_fault(cases() / 2, any_case(any_rolling_change(), 1));
+}
+
+#[test]
 fn every_step_survives_every_fault() {
-    let outcome =
-        runner(cases().div_ceil(160)).run(&any_case(prop_oneof![Just(Command::Recover), any_change()], 3), |case| {
+    let outcome = runner(cases().div_ceil(160)).run(
+        &any_case(prop_oneof![Just(Command::Recover), any_change(), any_rolling_change()], 3),
+        |case| {
             let (steps, _) = case.check(&Operator::default()).map_err(TestCaseError::fail)?;
             let faults = |step: usize| {
                 let (failure, silence) =
@@ -282,7 +322,8 @@ fn every_step_survives_every_fault() {
                 case.check(&operator).map_err(|cause| TestCaseError::fail(format!("{fault:?}: {cause}")))?;
             }
             Ok(())
-        });
+        },
+    );
     outcome.unwrap_or_else(|failure| panic!("{failure}"));
 }
 

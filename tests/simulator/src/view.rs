@@ -11,17 +11,17 @@ use quorate_planner::endpoints::Endpoints;
 use quorate_planner::member::Url;
 use quorate_planner::observation::{
     Asked, EndpointStatus, Host, HostFacts, InDns, MemberList, Network, NoAnswer, Observation, Port, Reachability,
-    SystemFacts,
+    SystemFacts, UpkeepFacts,
 };
 use quorate_planner::service::{RunState, Service};
 use quorate_planner::version::Version;
 
-use super::Installation;
 use super::store::Store;
 use super::world::{self, World};
+use super::{Installation, Tls};
 
-/// The version, whether it is a static pod, and the last byte of the address.
-type Provisioning = (Version, bool, u8);
+/// The version, whether it is a static pod, the last byte of the address, and whether it has the setting.
+type Provisioning = (Version, bool, u8, bool);
 
 thread_local! {
     static SERVICES: RefCell<BTreeMap<Provisioning, (Service, Endpoints)>> = RefCell::default();
@@ -85,6 +85,10 @@ fn facts(world: &World, host: usize) -> HostFacts {
         only_v2_keys: None,
         certificates: Vec::new(),
         network: Network { ports: ports(world, store), ..Network::default() },
+        upkeep: UpkeepFacts {
+            rejected_settings: Some(Asked::Answered(Vec::new())),
+            ..machine.tls.map(Tls::facts).unwrap_or_default()
+        },
     }
 }
 
@@ -129,7 +133,10 @@ fn answer(world: &World, host: usize) -> Option<EndpointStatus> {
 
 fn provisioned(world: &World, machine: &world::Machine) -> (Service, Endpoints) {
     let make = || {
-        let installation = Installation::usual(world.version, machine.provisioned_at);
+        let mut installation = Installation::usual(world.version, machine.provisioned_at);
+        if machine.has_setting {
+            installation.set(world::SETTING.0, world::SETTING.1);
+        }
         let mut service = installation.service();
         service.guard().unwrap();
         if world.has_static_pods {
@@ -139,6 +146,9 @@ fn provisioned(world: &World, machine: &world::Machine) -> (Service, Endpoints) 
         (service, endpoints)
     };
     SERVICES.with_borrow_mut(|services| {
-        services.entry((world.version, world.has_static_pods, machine.provisioned_at)).or_insert_with(make).clone()
+        services
+            .entry((world.version, world.has_static_pods, machine.provisioned_at, machine.has_setting))
+            .or_insert_with(make)
+            .clone()
     })
 }

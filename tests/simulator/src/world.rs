@@ -10,7 +10,11 @@ use quorate_planner::note::Note;
 use quorate_planner::plan::{cluster_id, founder_id};
 use quorate_planner::version::Version;
 
+use super::Tls;
 use super::store::{Entry, Operation, Store};
+
+/// The one setting that `config set` is tried with.
+pub const SETTING: (&str, &str) = ("max-wals", "4242");
 
 /// One simulated host.
 #[derive(Clone, Debug)]
@@ -27,6 +31,11 @@ pub struct Machine {
     pub staged: Option<Store>,
     pub notes: Vec<Note>,
     pub initial_cluster: String,
+    /// Whether its settings have [`SETTING`].
+    pub has_setting: bool,
+    pub tls: Option<Tls>,
+    /// What a rollback would put back.
+    pub tls_when_stopped: Option<Tls>,
 }
 
 /// Which of quorate's questions get no answer. The member itself is not affected.
@@ -96,6 +105,9 @@ impl World {
             staged: None,
             notes: Vec::new(),
             initial_cluster: String::new(),
+            has_setting: false,
+            tls: None,
+            tls_when_stopped: None,
         };
         Self {
             version,

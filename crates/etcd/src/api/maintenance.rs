@@ -2,7 +2,9 @@
 
 use std::time::Duration;
 
-use etcd_client::{AlarmAction, AlarmOptions, AlarmType, CompactionOptions, GetOptions, StatusResponse};
+use etcd_client::{
+    AlarmAction, AlarmOptions, AlarmType, CompactionOptions, DowngradeOptions, GetOptions, StatusResponse,
+};
 use quorate_planner::api::{Alarm, AlarmKind, KvHash, Status};
 use quorate_planner::member::{ClusterId, MemberId};
 use quorate_planner::version::Version;
@@ -46,10 +48,36 @@ impl Client {
 
     /// The minor version whose features the whole cluster may use; `None` until the members have agreed on one.
     pub async fn cluster_version(&self) -> Result<Option<(u32, u32)>, ApiError> {
+        self.reported_series("etcdcluster").await
+    }
+
+    /// The minor version that this member's data is written for. It is reported from 3.6.
+    pub async fn storage_version(&self) -> Result<Option<(u32, u32)>, ApiError> {
+        self.reported_series("storage").await
+    }
+
+    async fn reported_series(&self, field: &str) -> Result<Option<(u32, u32)>, ApiError> {
         let answer = self.http().send(Request::get("/version")).await?.success()?;
         // 2.0 has no cluster version, and later ones say `not_decided`.
         let versions = answer.json::<serde_json::Value>("version").unwrap_or_default();
-        Ok(versions["etcdcluster"].as_str().and_then(|text| text.parse().ok()).map(Version::series))
+        Ok(versions[field].as_str().and_then(|text| text.parse().ok()).map(Version::series))
+    }
+
+    /// Has etcd check that the cluster can go down to this minor version, and then prepare for it.
+    pub async fn enable_downgrade(&self, (major, minor): (u32, u32)) -> Result<(), ApiError> {
+        for action in [DowngradeOptions::Validate, DowngradeOptions::Enable] {
+            let send = |etcd: etcd_client::Client| async move {
+                etcd.maintenance_client().downgrade(action(format!("{major}.{minor}"))).await
+            };
+            self.grpc.call(self.timeout, send).await?;
+        }
+        Ok(())
+    }
+
+    /// In Prometheus's text format.
+    pub async fn metrics(&self) -> Result<String, ApiError> {
+        let answer = self.http().send(Request::get("/metrics")).await?.success()?;
+        Ok(String::from_utf8_lossy(&answer.body).into_owned())
     }
 
     async fn raw_status(&self) -> Result<StatusResponse, ApiError> {

@@ -1,18 +1,16 @@
-//! Saves a snapshot, and beside it the v2 keys, which a snapshot leaves out.
+//! Saves a snapshot on a member's host, and beside it the v2 keys, which a snapshot leaves out.
 
-use std::io::Write;
-use std::os::unix::fs::FileExt;
 use std::path::Path;
 
 use itertools::Itertools;
 use quorate_base::error::{Error, Result};
 use quorate_base::quote::quote;
 use quorate_base::script::Script;
-use quorate_base::words::{bytes, count};
 use quorate_planner::disk::V2Auth;
+use quorate_planner::endpoints::{Endpoints, TlsFiles};
 use quorate_planner::observation::paths;
+use quorate_planner::plan::Occasion;
 use quorate_planner::v2_export::V2Export;
-use tempfile::NamedTempFile;
 use tokio::io::AsyncWriteExt;
 
 use super::STAGING;
@@ -20,11 +18,15 @@ use super::context::{RetryError, StepContext, stamp};
 use super::verify;
 use crate::api::ApiError;
 use crate::disk;
-use crate::snapshot_file::{self, v2_path};
+use crate::snapshot_file::v2_path;
 
-pub async fn on_host(context: &StepContext<'_>) -> Result<String> {
+pub async fn on_host(context: &StepContext<'_>, occasion: Occasion) -> Result<String> {
     let directory = format!("{}/backups", context.remote()?.variables.state_dir);
-    let file = format!("{directory}/auto-{}.db", stamp());
+    let file = match occasion {
+        Occasion::Change => format!("{directory}/auto-{}.db", stamp()),
+        Occasion::Restore => format!("{directory}/auto-{}-before-restore.db", stamp()),
+        Occasion::LeavingVersion(version) => format!("{directory}/before-leaving-{version}-{}.db", stamp()),
+    };
     let script = |file: &str, call: &str| {
         Script::new()
             .set("directory", &directory)
@@ -59,10 +61,8 @@ pub async fn on_host(context: &StepContext<'_>) -> Result<String> {
 async fn etcdctl_call(context: &StepContext<'_>) -> Result<String> {
     let (remote, (endpoints, _)) = (context.remote()?, context.endpoints(&context.step.host).await?);
     let files = remote.client_files(&endpoints).await?;
-    let tls = [("cacert", files.ca), ("cert", files.certificate), ("key", files.key)];
-    let flags = tls.into_iter().filter_map(|(flag, path)| Some(format!("--{flag}={}", path?)));
     let directory = context.service()?.binary.rsplit_once('/').map_or("", |(directory, _)| directory);
-    let words = [directory.to_owned(), format!("--endpoints={}", endpoints.client_url)].into_iter().chain(flags);
+    let words = [directory.to_owned()].into_iter().chain(etcdctl_flags(&endpoints, &files));
     let login = remote
         .variables
         .client
@@ -72,8 +72,14 @@ async fn etcdctl_call(context: &StepContext<'_>) -> Result<String> {
     Ok(format!("{}take {}", login.unwrap_or_default(), words.map(|word| quote(&word)).join(" ")))
 }
 
+pub fn etcdctl_flags(endpoints: &Endpoints, files: &TlsFiles) -> Vec<String> {
+    let tls = [("cacert", &files.ca), ("cert", &files.certificate), ("key", &files.key)];
+    let tls = tls.into_iter().filter_map(|(flag, path)| Some(format!("--{flag}={}", path.as_ref()?)));
+    [format!("--endpoints={}", endpoints.client_url)].into_iter().chain(tls).collect()
+}
+
 /// The API lists neither names that start with an underscore nor password hashes, so those come from the disk.
-async fn export_v2(context: &StepContext<'_>) -> Result<Option<V2Export>> {
+pub async fn export_v2(context: &StepContext<'_>) -> Result<Option<V2Export>> {
     let client = context.client().await?;
     // The settings say what the next start will do, so the running member is asked even if they turn v2 off.
     let listed = match client.v2_export().await {
@@ -91,61 +97,8 @@ async fn export_v2(context: &StepContext<'_>) -> Result<Option<V2Export>> {
     Ok(export.map(|export| export.with_auth(auth)))
 }
 
-fn json(export: &V2Export) -> Vec<u8> {
+pub fn json(export: &V2Export) -> Vec<u8> {
     format!("{}\n", serde_json::json!(export)).into_bytes()
-}
-
-pub async fn to_file(context: &StepContext<'_>, file: &Path) -> Result<String> {
-    let unwritable = |cause: std::io::Error| Error::failed(format!("cannot write {}: {cause}", file.display()));
-    let directory = snapshot_file::directory_of(file);
-    let snapshot = unfinished(file).map_err(unwritable)?;
-    let mut output = tokio::fs::File::from_std(snapshot.reopen().map_err(unwritable)?);
-    let size = context.client().await?.snapshot(&mut output, |done, total| context.transferred(done, total)).await?;
-    output.sync_all().await.map_err(unwritable)?;
-    let checksum = checksum_of(snapshot.as_file(), size).map_err(unwritable)?;
-    let export = export_v2(context).await?.map(|export| V2Export { snapshot: Some(checksum), ..export });
-    let v2_file = v2_path(file);
-    match &export {
-        Some(export) => {
-            let mut keys = unfinished(&v2_file).map_err(unwritable)?;
-            keys.write_all(&json(export)).and_then(|()| keys.as_file().sync_all()).map_err(unwritable)?;
-            keys.persist(&v2_file).map_err(|failure| unwritable(failure.error))?;
-        }
-        // An older export must not be mistaken for this snapshot's.
-        None if v2_file.exists() => {
-            std::fs::rename(&v2_file, v2_file.with_extension("json.old")).map_err(unwritable)?
-        }
-        None => {}
-    }
-    snapshot.persist(file).map_err(|failure| unwritable(failure.error))?;
-    std::fs::File::open(directory).and_then(|directory| directory.sync_all()).map_err(unwritable)?;
-    Ok(match export {
-        Some(export) => format!(
-            "saved {}, checksum verified, and {}{} in {}",
-            bytes(size),
-            count(export.len(), "v2 node"),
-            match &export.auth {
-                auth if auth.is_unused() => "",
-                auth if auth.is_complete() => " with the v2 users and roles",
-                _ => " WITHOUT the v2 users and roles, which could not be read,",
-            },
-            v2_file.display()
-        ),
-        None => format!("saved {}, checksum verified; the v2 API is off", bytes(size)),
-    })
-}
-
-/// A temporary file of mode 0600 beside `file`. Its name says what it is, in case a killed run leaves it behind.
-fn unfinished(file: &Path) -> std::io::Result<NamedTempFile> {
-    let mut prefix = file.file_name().unwrap_or_default().to_owned();
-    prefix.push(".");
-    tempfile::Builder::new().prefix(&prefix).suffix(".part").tempfile_in(snapshot_file::directory_of(file))
-}
-
-fn checksum_of(snapshot: &std::fs::File, size: u64) -> std::io::Result<String> {
-    let mut checksum = [0; 32];
-    let start = size.saturating_sub(checksum.len() as u64);
-    snapshot.read_exact_at(&mut checksum, start).map(|()| hex::encode(checksum))
 }
 
 pub async fn replay_v2(context: &StepContext<'_>, export: &V2Export) -> Result<()> {

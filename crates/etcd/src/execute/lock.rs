@@ -5,6 +5,7 @@ use std::time::Duration;
 
 use futures::future::join_all;
 use itertools::Itertools;
+use parking_lot::Mutex;
 use quorate_base::error::{Error, Result};
 use quorate_base::script::Script;
 use tokio::io::{AsyncBufReadExt, AsyncRead, AsyncWrite, AsyncWriteExt, BufReader};
@@ -21,7 +22,8 @@ pub const LOST: i32 = 97;
 /// The lock on all reachable hosts. It is held until it is dropped.
 pub struct Lock {
     token: String,
-    _heartbeats: JoinSet<()>,
+    holder: String,
+    heartbeats: Mutex<JoinSet<()>>,
 }
 
 struct HostLock<'a> {
@@ -41,7 +43,15 @@ impl Lock {
             holder.lock().await.map_err(|error| error.within(holder.host))?;
             heartbeats.spawn(beat(holder.input, holder.output));
         }
-        Ok(Self { token, _heartbeats: heartbeats })
+        Ok(Self { token, holder: holder.to_owned(), heartbeats: Mutex::new(heartbeats) })
+    }
+
+    /// For a host that has rebooted. The other hosts' locks kept other runs out meanwhile.
+    pub async fn take_again(&self, remote: &HostConnection) -> Result<()> {
+        let mut lock = HostLock::start(remote, &self.token, &self.holder).await?;
+        lock.lock().await?;
+        self.heartbeats.lock().spawn(beat(lock.input, lock.output));
+        Ok(())
     }
 
     /// Wraps `script` so that it runs only while the lock is ours, and so that the next run waits for it to end. The

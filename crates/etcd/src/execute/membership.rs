@@ -201,3 +201,20 @@ pub async fn move_leader(context: &StepContext<'_>, transferees: &[String]) -> R
     }
     Ok(Some("no voter took over, so there will be an election".to_owned()))
 }
+
+pub async fn take_leadership(context: &StepContext<'_>) -> Result<()> {
+    let client = context.client().await?;
+    context
+        .wait("it to lead", SETTLING, || async {
+            let status = client.status().await?;
+            if status.leader == Some(status.member) {
+                return Ok(());
+            }
+            let leader =
+                leader(context).await.ok_or(RetryError::NotYet("no member that was inspected leads".to_owned()))?;
+            context.check_lock(leader).await.map_err(RetryError::Fatal)?;
+            context.client_of(leader).await?.move_leader(status.member).await?;
+            Err(RetryError::NotYet("it does not lead yet".to_owned()))
+        })
+        .await
+}

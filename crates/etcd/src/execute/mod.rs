@@ -11,9 +11,12 @@ mod lock;
 mod maintenance;
 mod membership;
 mod programs;
+mod reboot;
 mod rebuild;
 mod restore;
+mod save;
 mod service;
+mod timer;
 mod upload;
 mod verify;
 
@@ -32,10 +35,12 @@ use quorate_planner::endpoints::Endpoints;
 use quorate_planner::observation::Observation;
 use quorate_planner::pipeline::{Reporter, Steps};
 use quorate_planner::plan::{Action, Step};
+use quorate_planner::service::FileEdit;
 
 use crate::api::Client;
 use crate::history::Author;
 use crate::hosts::ClusterHosts;
+use crate::tls::ca_folder;
 use context::StepContext;
 
 /// The shell functions `stage` and `commit`, for the scripts that write files.
@@ -62,6 +67,8 @@ pub struct Run<'a> {
     executor: Executor<'a>,
     title: &'a str,
     clients: Mutex<BTreeMap<String, (Endpoints, Client)>>,
+    /// By host, the certificates and CA files that a rollback would put back.
+    replaced_files: Mutex<BTreeMap<String, Vec<FileEdit>>>,
     lost_lock: AtomicBool,
     /// When this run last began to start a member.
     last_start: Mutex<Option<Instant>>,
@@ -75,6 +82,7 @@ impl<'a> Run<'a> {
             executor,
             title,
             clients: Mutex::default(),
+            replaced_files: Mutex::default(),
             lost_lock: AtomicBool::new(false),
             last_start: Mutex::default(),
             transfers: AtomicU64::new(0),
@@ -112,14 +120,22 @@ async fn check(context: &StepContext<'_>) -> Result<()> {
         Action::Swap => data::check_stopped(context, &context.step.host).await,
         Action::Start { with_ticket, .. } => service::check_data(context, *with_ticket).await,
         Action::Resume { .. } => service::check_data(context, false).await,
+        Action::Reboot { .. } => reboot::check_is_remote(context),
         _ => Ok(()),
     }
 }
 
 /// Returns when the step seems stuck, as on a disk that hangs.
 async fn watch_for_stuck_step(context: &StepContext<'_>) -> Error {
-    if matches!(context.step.action, Action::RestartByTask(..) | Action::Compact { .. } | Action::Defragment { .. }) {
-        // These have time-outs of their own.
+    if matches!(
+        context.step.action,
+        Action::RestartByTask(..)
+            | Action::Compact { .. }
+            | Action::Defragment { .. }
+            | Action::Reboot { .. }
+            | Action::Run(_)
+    ) {
+        // These have time-outs of their own, or take as long as the operator's command does.
         return std::future::pending().await;
     }
     let limit = STUCK_AFTER + 5 * verify::start_timeout(context);
@@ -136,7 +152,7 @@ async fn watch_for_stuck_step(context: &StepContext<'_>) -> Error {
 async fn perform(context: &StepContext<'_>) -> Result<Option<String>> {
     let silent = |()| None;
     match &context.step.action {
-        Action::Backup => backup::on_host(context).await.map(Some),
+        Action::Backup(occasion) => backup::on_host(context, *occasion).await.map(Some),
         Action::WriteNotes(notes) => service::write_notes(context, notes).await.map(silent),
         Action::DropNotes(notes) => service::drop_notes(context, notes).await.map(silent),
         Action::Edit { edits, .. } => service::edit(context, edits).await.map(silent),
@@ -166,14 +182,31 @@ async fn perform(context: &StepContext<'_>) -> Result<Option<String>> {
         Action::Disarm(alarm) => maintenance::disarm(context, alarm).await.map(silent),
         Action::Compact { revision } => maintenance::compact(context, *revision).await.map(silent),
         Action::Defragment { quota } => maintenance::defragment(context, *quota).await.map(Some),
-        Action::Save { file } => backup::to_file(context, file).await.map(Some),
+        Action::Save(destination) => save::save(context, destination).await.map(Some),
         Action::Restore(restore) => restore::restore(context, restore).await.map(silent),
         Action::ReplayV2(saved) => backup::replay_v2(context, &saved.export).await.map(silent),
         Action::Upload { programs, version } => programs::upload(context, programs, *version).await.map(silent),
         Action::Switch { programs, version, from } => {
-            programs::switch(context, programs, *version, *from).await.map(silent)
+            programs::switch(context, programs, *version, &from.to_string()).await.map(silent)
         }
         Action::Pull { image, version } => programs::pull(context, image, *version).await.map(silent),
         Action::AwaitVersion(version) => verify::cluster_version(context, *version).await.map(silent),
+        Action::EnableDowngrade(version) => maintenance::enable_downgrade(context, *version).await.map(silent),
+        Action::Install { source, version, user } => {
+            programs::install(context, source, *version, user).await.map(silent)
+        }
+        Action::PrepareCa { folder, old_cas, .. } => ca_folder::prepare(folder, old_cas).map(silent),
+        Action::Renew(renewal) => certificates::renew(context, renewal).await.map(silent),
+        Action::TrustCa { path, folder } => certificates::trust(context, path, folder).await.map(silent),
+        Action::DropOldCa { path, key, folder } => {
+            certificates::drop_old_ca(context, path, key.as_ref(), folder).await.map(silent)
+        }
+        Action::RestoreFiles => certificates::restore_files(context).await.map(silent),
+        Action::Run(command) => reboot::run(context, command).await.map(silent),
+        Action::Reboot { timeout } => reboot::reboot(context, *timeout).await.map(silent),
+        Action::TakeLeadership => membership::take_leadership(context).await.map(silent),
+        Action::InstallTimer(timer) => timer::install(context, timer).await,
+        Action::RemoveTimer => timer::remove(context).await.map(silent),
+        Action::Delete { file, .. } => maintenance::delete(context, &file.path).await.map(silent),
     }
 }

@@ -5,6 +5,7 @@
 set -e
 
 receive() {
+    (umask 022 && mkdir -p -- "${1%/*}")
     stage "$1.quorate-$version" .part
 }
 
@@ -33,4 +34,11 @@ switch() {
         sync -- "$path.quorate-part" 2>/dev/null || sync
         mv -fT -- "$path.quorate-part" "$path"
     done
+}
+
+# Takes the user and the data directory.
+make_user() {
+    PATH=$PATH:/usr/sbin:/sbin
+    id -u -- "$1" >/dev/null 2>&1 || useradd --system --user-group --no-create-home --home-dir "$2" --shell /bin/false -- "$1"
+    [ -d "$2" ] || install -d -m 700 -o "$1" -- "$2"
 }

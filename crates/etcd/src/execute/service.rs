@@ -37,7 +37,12 @@ pub async fn drop_notes(context: &StepContext<'_>, notes: &[Note]) -> Result<()>
 }
 
 pub async fn edit(context: &StepContext<'_>, edits: &[FileEdit]) -> Result<()> {
-    if edits.is_empty() { Ok(()) } else { context.change(&FileEdit::script(edits)).await.map(drop) }
+    if edits.is_empty() {
+        return Ok(());
+    }
+    let ended = context.change(&FileEdit::script(edits)).await;
+    context.remote()?.forget_files().await;
+    ended.map(drop)
 }
 
 /// A new member checks its list against the first peer that answers, so every peer must list it by then.
@@ -91,6 +96,8 @@ pub async fn start(context: &StepContext<'_>, with_ticket: bool, endpoints: &End
 }
 
 pub async fn finish(context: &StepContext<'_>, dependents: &[String]) -> Result<()> {
+    // The member works, so a failure in a later pass must not undo this one.
+    context.run.replaced_files.lock().await.remove(&context.step.host);
     let service = context.service()?;
     let scripts = [
         service.drop_ticket_script(),

@@ -5,7 +5,7 @@ mod variables;
 
 use std::collections::BTreeMap;
 use std::path::Path;
-use std::sync::Arc;
+use std::sync::{Arc, OnceLock};
 
 use futures::future::join_all;
 use tokio::sync::Mutex;
@@ -25,6 +25,8 @@ use crate::tls::Identity;
 /// Which hosts and which service make up the cluster.
 pub struct ClusterSelector {
     group: Option<String>,
+    /// These take the place of the group.
+    hosts: Option<Vec<String>>,
     overrides: Overrides,
 }
 
@@ -32,8 +34,13 @@ impl ClusterSelector {
     pub fn new(group: Option<String>, unit: Option<String>) -> Result<Self> {
         Ok(Self {
             group,
+            hosts: None,
             overrides: Overrides { unit, templates: Templates::load(Path::new("."))?, ..Overrides::default() },
         })
+    }
+
+    pub fn of_hosts(self, hosts: Vec<String>) -> Self {
+        Self { hosts: Some(hosts), ..self }
     }
 }
 
@@ -51,6 +58,8 @@ pub struct HostConnection {
     pub name: String,
     pub variables: Variables,
     pub login: Result<Login, LoginError>,
+    /// Takes the place of `login`. A run reboots a host at most once.
+    login_after_reboot: OnceLock<Login>,
     /// Certificates and keys, kept in memory only.
     files: Mutex<BTreeMap<String, Vec<u8>>>,
     /// Shared by all hosts.
@@ -78,7 +87,14 @@ impl ClusterHosts {
                     (Err(LoginError::Rejected(_)), Some(way)) => fleet.login(way).await,
                     (login, _) => login,
                 };
-                Arc::new(HostConnection { name, variables, login, files: Mutex::default(), endpoints })
+                Arc::new(HostConnection {
+                    name,
+                    variables,
+                    login,
+                    login_after_reboot: OnceLock::new(),
+                    files: Mutex::default(),
+                    endpoints,
+                })
             }));
         }
         let all = join_all(logins).await.into_iter().collect::<Result<Vec<_>, _>>().map_err(Error::failed)?;
@@ -95,6 +111,17 @@ impl ClusterHosts {
         join_all(tries).await.into_iter().flatten().collect()
     }
 
+    /// Logs in afresh, and keeps that login unless the host has yet to leave the boot with the ID `old_boot`.
+    pub async fn log_in_after_reboot(&self, remote: &HostConnection, old_boot: &str) -> Result<()> {
+        let login = self.fleet.login_afresh(&remote.name).await;
+        let login = login.map_err(|(LoginError::Unreachable(error) | LoginError::Rejected(error))| error)?;
+        if login.shell.run("cat /proc/sys/kernel/random/boot_id").await?.text()?.trim() == old_boot {
+            return Err(Error::failed("it has not gone down"));
+        }
+        remote.login_after_reboot.get_or_init(|| login);
+        Ok(())
+    }
+
     pub fn get(&self, name: &str) -> Option<&HostConnection> {
         self.by_name.get(name).map(Arc::as_ref)
     }
@@ -105,6 +132,9 @@ impl ClusterHosts {
 }
 
 fn cluster_hosts(fleet: &ConnectionManager, selector: &ClusterSelector) -> Result<(Vec<String>, bool)> {
+    if let Some(hosts) = &selector.hosts {
+        return Ok((hosts.clone(), true));
+    }
     let inventory = &fleet.project().inventory;
     let (hosts, listed) = match (&selector.group, inventory.group("etcd")) {
         (Some(pattern), _) => (inventory.matching(pattern)?, true),
@@ -113,14 +143,18 @@ fn cluster_hosts(fleet: &ConnectionManager, selector: &ClusterSelector) -> Resul
     };
     match (&selector.group, hosts.is_empty()) {
         (Some(pattern), true) => Err(Error::input(format!("--group {pattern} matches no host in the inventory"))),
-        (None, true) => Err(Error::input("the inventory has no hosts").hint("name an inventory with -i")),
+        (None, true) => {
+            Err(Error::input("the inventory has no hosts")
+                .hint("name an inventory with -i, or one member with --discover"))
+        }
         (_, false) => Ok((hosts.iter().map(|host| host.to_string()).collect(), listed)),
     }
 }
 
 impl HostConnection {
     pub fn login(&self) -> Result<&Login> {
-        self.login.as_ref().map_err(|(LoginError::Unreachable(error) | LoginError::Rejected(error))| error.clone())
+        let login = self.login_after_reboot.get().map_or(self.login.as_ref(), Ok);
+        login.map_err(|(LoginError::Unreachable(error) | LoginError::Rejected(error))| error.clone())
     }
 
     /// Runs `script` as root, and gives what it printed.
@@ -146,6 +180,11 @@ impl HostConnection {
             };
         }
         Ok(files.get(path).cloned())
+    }
+
+    /// Makes [`Self::file`] read the host again.
+    pub async fn forget_files(&self) {
+        self.files.lock().await.clear();
     }
 
     pub async fn client(&self, endpoints: &Endpoints) -> Result<Client> {

@@ -6,7 +6,7 @@ use quorate_base::error::{Error, Result};
 use quorate_fleet::LoginError;
 use quorate_planner::disk::Disk;
 use quorate_planner::endpoints::Endpoints;
-use quorate_planner::observation::{Host, HostFacts, InDns, Network, Reachability, SystemFacts, paths};
+use quorate_planner::observation::{Host, HostFacts, InDns, Network, Reachability, SystemFacts, UpkeepFacts, paths};
 use quorate_planner::service::{self, Kubelet, Service};
 
 use super::live::{self, Live};
@@ -96,6 +96,7 @@ pub async fn facts(remote: &HostConnection, mut service: Service) -> Result<Host
         only_v2_keys,
         certificates,
         network,
+        upkeep: UpkeepFacts::default(),
     })
 }
 

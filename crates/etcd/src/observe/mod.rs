@@ -1,14 +1,19 @@
 //! Reads the hosts into an [`Observation`]. Nothing here changes a host.
 
+mod bare_host;
+mod certificate_inventory;
 mod certificates;
 pub(crate) mod crash;
 mod election;
 mod host;
+mod leftovers;
 mod live;
 mod logs_and_keys;
+mod metrics;
 mod network;
 mod new_pod;
 mod remotely;
+mod settings;
 mod system;
 
 use std::collections::{BTreeMap, BTreeSet};
@@ -30,10 +35,16 @@ const HOST_TIMEOUT: Duration = Duration::from_secs(60);
 
 pub async fn observe(remotes: &ClusterHosts, gather: &GatherOptions) -> Observation {
     let mut found = join_all(remotes.all.iter().map(|remote| host::gather_facts(remote))).await;
-    found
-        .retain(|(host, _)| remotes.listed || gather.names(host) || !matches!(host.reachability, Reachability::NoEtcd));
+    let is_to_get_etcd = |host: &Host| gather.install.is_some() && gather.is_new_member(host);
+    found.retain(|(host, _)| {
+        remotes.listed
+            || gather.names(host)
+            || is_to_get_etcd(host)
+            || !matches!(host.reachability, Reachability::NoEtcd)
+    });
     let (mut hosts, kubelets): (Vec<_>, Vec<_>) = found.into_iter().unzip();
     new_pod::fill_in(remotes, &mut hosts, &kubelets).await;
+    bare_host::fill_in(remotes, &mut hosts, gather).await;
     election::wait_out(remotes, &mut hosts).await;
     forget_gone_leaders(&mut hosts);
     logs_and_keys::read_logs(remotes, &mut hosts, gather.wants_logs).await;
@@ -43,14 +54,33 @@ pub async fn observe(remotes: &ClusterHosts, gather: &GatherOptions) -> Observat
     if gather.thorough {
         logs_and_keys::hash_keys(remotes, &mut hosts).await;
     }
-    if gather.thorough || network::is_needed(&hosts) {
+    if gather.thorough || gather.wants_certificates || network::is_needed(&hosts) {
         network::survey(remotes, &mut hosts, gather).await;
         certificates::survey(remotes, &mut hosts).await;
     }
     logs_and_keys::list_keys(remotes, &mut hosts, gather.wants_keys).await;
+    let everyone = hosts.iter().map(|host| host.name.clone()).collect();
+    update(remotes, &mut hosts, &everyone, |remote, facts| Box::pin(in_time(upkeep(remote, facts, gather.clone()))))
+        .await;
     let discovery = discovery(remotes, &hosts, gather).await;
     let observation = Observation { hosts, taken: Timestamp::now(), discovery, asked_remotely: BTreeMap::new() };
     Observation { asked_remotely: remotely::ask(remotes, &observation).await, ..observation }
+}
+
+async fn upkeep(remote: &HostConnection, facts: &mut HostFacts, gather: GatherOptions) -> Result<()> {
+    if gather.wants_certificates {
+        certificate_inventory::read(remote, facts, gather.ca_key.as_deref()).await?;
+    }
+    if gather.wants_metrics && facts.answer.is_some() {
+        facts.upkeep.metrics = Some(metrics::read(remote, facts).await.into());
+    }
+    if gather.wants_leftovers {
+        facts.upkeep.leftovers = leftovers::read(remote, facts).await?;
+    }
+    if !gather.settings.is_empty() && facts.service.check_managed().is_ok() {
+        facts.upkeep.rejected_settings = Some(settings::check(remote, &facts.service, &gather.settings).await.into());
+    }
+    Ok(())
 }
 
 async fn in_time<T>(read: impl Future<Output = Result<T>>) -> Result<T> {

@@ -1,9 +1,10 @@
 //! Reads a host's addresses, disk space and notes.
 
+use jiff::{SignedDuration, Timestamp};
 use quorate_base::error::{Error, Result};
 use quorate_base::script::Script;
 use quorate_planner::note::Note;
-use quorate_planner::observation::SystemFacts;
+use quorate_planner::observation::{Schedule, StoredFile, SystemFacts};
 use quorate_planner::service::Service;
 
 use crate::hosts::HostConnection;
@@ -18,19 +19,20 @@ pub async fn probe(remote: &HostConnection, service: &Service) -> Result<SystemF
         ("pid", &service.state.pid().map(|pid| pid.to_string()).unwrap_or_default()),
         ("hosts_file", &remote.variables.hosts_file),
     ];
+    let asked = Timestamp::now();
     let output =
         remote.login()?.shell.run(&Script::new().set_all(&values).code(include_str!("system.sh")).finish()).await?;
     let Some(end) = memchr::memmem::find(&output.stdout, b"\n\n").filter(|_| output.status == 0) else {
         return Err(Error::failed(String::from_utf8_lossy(&output.stderr).trim()).within("cannot read the host"));
     };
-    let mut system = parse(&String::from_utf8_lossy(&output.stdout[..end]), &remote.variables.state_dir)?;
+    let mut system = parse(&String::from_utf8_lossy(&output.stdout[..end]), &remote.variables.state_dir, asked)?;
     system.hosts_path.clone_from(&remote.variables.hosts_file);
     system.state_path.clone_from(&remote.variables.state_dir);
     system.hosts_file = String::from_utf8(output.stdout[end + 2..].to_vec()).ok();
     Ok(system)
 }
 
-fn parse(facts: &str, state_dir: &str) -> Result<SystemFacts> {
+fn parse(facts: &str, state_dir: &str, asked: Timestamp) -> Result<SystemFacts> {
     let mut system = SystemFacts::default();
     // If df gives no figure, the free space is assumed to be enough.
     let bytes = |kilobytes: &str, unknown| kilobytes.parse().map_or(unknown, |count: u64| count.saturating_mul(1024));
@@ -49,7 +51,15 @@ fn parse(facts: &str, state_dir: &str) -> Result<SystemFacts> {
             "free-backups" => system.free_for_backups = bytes(value, u64::MAX),
             "free-settings" => system.free_for_settings = bytes(value, u64::MAX),
             "database" => system.databases.push(value.to_owned()),
-            "backup" => system.backups.push(value.to_owned()),
+            "backup" => system.backups.extend(stored_file(value)),
+            "schedule" => system.schedule = schedule(value),
+            "boot" => system.boot_id = value.to_owned(),
+            "clock" => {
+                let theirs = value.parse().ok().and_then(|seconds| SignedDuration::try_from_secs_f64(seconds).ok());
+                let theirs = theirs.and_then(|since_epoch| Timestamp::UNIX_EPOCH.checked_add(since_epoch).ok());
+                system.clock_offset =
+                    theirs.map(|theirs| theirs.duration_since(Timestamp::now())..=theirs.duration_since(asked));
+            }
             "aside" => system.set_aside.push(value.to_owned()),
             "note" => {
                 let (file, line) = value.split_once(' ').unwrap_or((value, ""));
@@ -62,13 +72,32 @@ fn parse(facts: &str, state_dir: &str) -> Result<SystemFacts> {
     Ok(system)
 }
 
+/// Reads "TIME SIZE PATH".
+pub fn stored_file(line: &str) -> Option<StoredFile> {
+    let (time, rest) = line.split_once(' ')?;
+    let (size, path) = rest.split_once(' ')?;
+    Some(StoredFile {
+        path: path.to_owned(),
+        size: size.parse().ok()?,
+        time: Timestamp::from_second(time.parse().ok()?).ok()?,
+    })
+}
+
+/// Reads "INSTALLED SECONDS KEEP".
+fn schedule(line: &str) -> Option<(Schedule, Timestamp)> {
+    let numbers: Vec<i64> = line.split(' ').map(|word| word.parse().ok()).collect::<Option<_>>()?;
+    let &[installed, seconds, keep] = numbers.as_slice() else { return None };
+    let schedule = Schedule { every: SignedDuration::from_secs(seconds), keep: keep.try_into().ok()? };
+    Some((schedule, Timestamp::from_second(installed).ok()?))
+}
+
 #[cfg(test)]
 mod tests {
     use super::*;
 
     #[test]
     fn a_broken_note_is_an_error_with_its_path() {
-        let error = parse("note joining.json {\"for", "/state").unwrap_err();
+        let error = parse("note joining.json {\"for", "/state", Timestamp::now()).unwrap_err();
         assert!(error.message.starts_with("cannot read /state/notes/joining.json"), "{error}");
     }
 }

@@ -17,6 +17,8 @@ say_free() {
 read -r hostname </proc/sys/kernel/hostname
 read -r boot </proc/sys/kernel/random/boot_id
 echo "hostname $hostname"
+echo "boot $boot"
+echo "clock $(date +%s.%N)"
 echo "nonce $boot $(stat -c '%i %y' -- "$data" 2>/dev/null)"
 if command -v ip >/dev/null; then
     while read -r _ _ _ address _; do echo "address ${address%/*}"; done <<END
@@ -53,9 +55,10 @@ echo "data ${size%%[!0-9]*}"
 say_free free-data "$data"
 say_free free-backups "$state"
 say_free free-settings /etc
-for path in "$state"/backups/*.db; do
-    [ -f "$path" ] && printf 'backup %s\n' "$path"
-done
+[ ! -d "$state/backups" ] || stat -c 'backup %Y %s %n' -- "$state"/backups/*.db 2>/dev/null
+if [ -f "$state/snapshot.sh" ]; then
+    echo "schedule $(stat -c %Y -- "$state/snapshot.sh") $(sed -n 's/^# schedule: //p' "$state/snapshot.sh")"
+fi
 for path in "$data"/member.quorate-* "$data"/member/quorate-[0-9]*; do
     [ -d "$path" ] && printf 'aside %s\n' "$path"
 done

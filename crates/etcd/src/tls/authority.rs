@@ -1,4 +1,4 @@
-//! Issues a new member's certificate from the cluster's own CA.
+//! Issues certificates from the cluster's own CA.
 
 use std::fmt;
 
@@ -18,7 +18,7 @@ use zeroize::Zeroizing;
 use super::signing_key;
 
 /// A host whose clock is behind ours must still accept the certificate.
-const BACKDATING: Duration = Duration::days(1);
+pub(super) const BACKDATING: Duration = Duration::days(1);
 
 /// A CA's certificate and key, ready to sign.
 pub struct Authority {
@@ -76,28 +76,45 @@ impl Authority {
         Ok(Self { issuer, pem: to_pem(der), is_root: subject == ca.issuer(), not_after })
     }
 
+    pub fn pem(&self) -> &str {
+        &self.pem
+    }
+
     pub fn issue(&self, common_name: &str, names: &[String], profile: Profile) -> Result<Issued> {
         let failed = |error| Error::input(format!("cannot issue a certificate for {common_name}: {error}"));
-        let now = OffsetDateTime::now_utc();
         let mut request = CertificateParams::new(names.iter().unique().cloned().collect_vec()).map_err(failed)?;
         request.distinguished_name = DistinguishedName::new();
         request.distinguished_name.push(DnType::CommonName, common_name);
-        request.not_before = now - BACKDATING;
-        request.not_after = self.not_after.min(now + Duration::days(profile.days.into()));
-        request.is_ca = IsCa::ExplicitNoCa;
         request.key_usages = vec![KeyUsagePurpose::DigitalSignature];
         request.extended_key_usages.extend(profile.is_for_server.then_some(ExtendedKeyUsagePurpose::ServerAuth));
         request.extended_key_usages.push(ExtendedKeyUsagePurpose::ClientAuth);
-
         let key = KeyPair::generate().map_err(failed)?;
-        let mut certificate = request.signed_by(&key, &self.issuer).map_err(failed)?.pem();
+        Ok(Issued { certificate: self.sign(request, &key, profile.days)?, key: Zeroizing::new(key.serialize_pem()) })
+    }
+
+    /// Gives the certificate in PEM, followed by this CA's if that is an intermediate.
+    pub(super) fn sign(
+        &self,
+        mut request: CertificateParams,
+        key: &impl rcgen::PublicKeyData,
+        days: u16,
+    ) -> Result<String> {
+        let now = OffsetDateTime::now_utc();
+        request.not_before = now - BACKDATING;
+        request.not_after = self.not_after.min(now + Duration::days(days.into()));
+        request.is_ca = IsCa::ExplicitNoCa;
+        // rcgen would derive it from the key, which a renewal keeps.
+        request.serial_number = Some(rand::random::<[u8; 16]>().to_vec().into());
+        let signed = request.signed_by(key, &self.issuer);
+        let mut certificate =
+            signed.map_err(|error| Error::input(format!("cannot sign a certificate: {error}")))?.pem();
         if !Certificate::parse(certificate.as_bytes())?.chains_to(self.pem.as_bytes()) {
-            return Err(Error::failed(format!("the certificate issued for {common_name} does not chain to its CA")));
+            return Err(Error::failed("the certificate that was issued does not chain to its CA"));
         }
         if !self.is_root {
             certificate.push_str(&self.pem);
         }
-        Ok(Issued { certificate, key: Zeroizing::new(key.serialize_pem()) })
+        Ok(certificate)
     }
 }
 
@@ -121,7 +138,7 @@ pub fn single_use(common_name: &str) -> Result<(String, Issued)> {
     make().map_err(|error: rcgen::Error| Error::failed(format!("cannot make a certificate: {error}")))
 }
 
-fn to_pem(der: &[u8]) -> String {
+pub(super) fn to_pem(der: &[u8]) -> String {
     let lines = der.chunks(48).map(|chunk| BASE64_STANDARD.encode(chunk)).join("\n");
     format!("-----BEGIN CERTIFICATE-----\n{lines}\n-----END CERTIFICATE-----\n")
 }

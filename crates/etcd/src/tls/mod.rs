@@ -1,8 +1,10 @@
 //! Issues certificates, and presents them to etcd.
 
 mod authority;
+pub mod ca_folder;
 mod client;
 mod p521;
+mod reissue;
 #[cfg(test)]
 pub mod tests;
 
@@ -12,7 +14,7 @@ use quorate_base::error::{Error, Result};
 use rustls::pki_types::PrivateKeyDer;
 use rustls::pki_types::pem::PemObject;
 
-pub use authority::{Authority, single_use};
+pub use authority::{Authority, Issued, single_use};
 pub use client::{Names, client_config};
 
 /// The PEM files for one end of a TLS connection, as read from a host.

@@ -12,8 +12,7 @@ use crate::endpoints::is_true;
 use crate::member::Url;
 use crate::observation::{CertificateFile, HostFacts, Purpose};
 
-const CERTIFICATE_NOTICE: SignedDuration = SignedDuration::from_hours(30 * 24);
-const RENEW: &str = "renew it under the same CA, then quorate restart";
+pub const CERTIFICATE_NOTICE: SignedDuration = SignedDuration::from_hours(30 * 24);
 
 pub fn findings(status: &ClusterStatus, host_status: &HostStatus, facts: &HostFacts) -> Vec<Finding> {
     let (host, now) = (host_status.name(), facts.clock(status.observation.taken));
@@ -22,7 +21,11 @@ pub fn findings(status: &ClusterStatus, host_status: &HostStatus, facts: &HostFa
         let found = |code: Code, evidence, fault: &OutOfDate| code.on(host, evidence, fix_for(fault));
         match &file.parsed {
             None => Some(Code::BadCertificate.on(host, format!("{path} is missing"), "put it back")),
-            Some(Err(error)) => Some(Code::BadCertificate.on(host, format!("{path}: {error}"), RENEW)),
+            Some(Err(error)) => Some(Code::BadCertificate.on(
+                host,
+                format!("{path}: {error}"),
+                "issue it again under the same CA, then quorate restart",
+            )),
             Some(Ok(_)) => match out_of_date(file, now) {
                 Some(fault) => Some(found(Code::BadCertificate, fault.explain(path), &fault)),
                 None => {
@@ -40,9 +43,9 @@ fn fix_for(fault: &OutOfDate) -> &'static str {
     match fault {
         OutOfDate { is_early: true, .. } => "check this host's clock; if that is right, issue the certificate again",
         OutOfDate { signer: Some(_), .. } => {
-            "renew the CA's certificate with the same key on every host, then quorate restart"
+            "quorate certs rotate-ca before it ends; or renew the CA's certificate with the same key on every host, then quorate restart"
         }
-        OutOfDate { signer: None, .. } => RENEW,
+        OutOfDate { signer: None, .. } => "quorate certs renew",
     }
 }
 

@@ -88,9 +88,8 @@ fn quorum(status: &ClusterStatus) -> Option<Finding> {
         false => RECOVER.to_owned(),
     };
     Some(match super::certificates::quorum_cause(status) {
-        Some(cause) => {
-            Code::NoQuorum.found(format!("{evidence}; {cause}"), format!("renew those certificates, then {fix}"))
-        }
+        Some(cause) => Code::NoQuorum
+            .found(format!("{evidence}; {cause}"), format!("quorate certs renew; if that is not enough, {fix}")),
         None => Code::NoQuorum.found(evidence, fix),
     })
 }

@@ -8,9 +8,11 @@ use crate::observation::{HostFacts, Port};
 use crate::service::Service;
 
 const LOG_SEGMENT: u64 = 64_000_000;
+/// etcd preallocates two WAL files as it starts.
+pub const LOG_SPACE: u64 = 2 * LOG_SEGMENT;
 /// With less free space than this, a member that has its data may fail at its first writes.
 pub const SPACE_TO_START: u64 = 16 << 20;
-const DEFAULT_QUOTA: u64 = 2 << 30;
+pub const DEFAULT_QUOTA: u64 = 2 << 30;
 
 pub fn findings(status: &ClusterStatus, host_status: &HostStatus, facts: &HostFacts) -> Vec<Finding> {
     let (host, service) = (host_status.name(), &facts.service);
@@ -56,8 +58,8 @@ pub fn findings(status: &ClusterStatus, host_status: &HostStatus, facts: &HostFa
 /// Tells the operator how to restore the URL's scheme. quorate does not do that itself, since it could turn TLS off.
 pub fn scheme_fix(listed: &Url) -> String {
     format!(
-        "put {}:// back in the peer URLs of its settings, and start it. To change the scheme, take one member at a time: \
-         `etcdctl member update`, then its settings, then a restart",
+        "put {}:// back in the peer URLs of its settings, and start it. `quorate certs enable` moves a cluster to TLS, \
+         and finishes such a move that was cut short",
         listed.scheme
     )
 }

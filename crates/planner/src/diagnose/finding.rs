@@ -15,7 +15,7 @@ pub struct Finding {
 }
 
 /// Whether a finding makes the cluster unhealthy. A warning does not.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, clap::ValueEnum)]
 #[serde(rename_all = "kebab-case")]
 pub enum Severity {
     Error,
@@ -70,6 +70,13 @@ pub enum Code {
     EvenSize,
     TooManyVoters,
     CertificateExpiry,
+    SettingsDiffer,
+    LowDiskSpace,
+    SlowFsync,
+    FrequentElections,
+    ClockSkew,
+    Fragmented,
+    StaleBackup,
 }
 
 impl Code {
@@ -118,7 +125,14 @@ impl Code {
             | Self::SingleVoter
             | Self::EvenSize
             | Self::TooManyVoters
-            | Self::CertificateExpiry => Severity::Warning,
+            | Self::CertificateExpiry
+            | Self::SettingsDiffer
+            | Self::LowDiskSpace
+            | Self::SlowFsync
+            | Self::FrequentElections
+            | Self::ClockSkew
+            | Self::Fragmented
+            | Self::StaleBackup => Severity::Warning,
         }
     }
 

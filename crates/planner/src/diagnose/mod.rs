@@ -13,6 +13,7 @@ pub mod names;
 pub mod restart_safety;
 pub mod restore;
 mod status;
+pub mod upkeep;
 
 use std::collections::{BTreeMap, BTreeSet};
 
@@ -42,6 +43,7 @@ pub fn diagnose(status: &ClusterStatus) -> Vec<Finding> {
         status.inspected().flat_map(|(host_status, facts)| configuration::findings(status, host_status, facts)),
     );
     findings.extend(status.inspected().flat_map(|(host_status, facts)| kubernetes::findings(host_status, facts)));
+    findings.extend(upkeep::findings(status));
     kubernetes::use_distributions_commands(status, &mut findings);
     findings.sort_by_key(|finding| (finding.severity, finding.code));
     findings
@@ -68,6 +70,7 @@ impl ClusterStatus<'_> {
                 .system
                 .backups
                 .iter()
+                .map(|backup| &backup.path)
                 .chain(databases)
                 .map(|path| format!("{}:{path}", host_status.name()))
                 .collect_vec()

@@ -4,6 +4,7 @@ mod asked;
 mod certificates;
 pub mod divergence;
 mod options;
+mod upkeep;
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::net::IpAddr;
@@ -14,7 +15,11 @@ use serde::{Deserialize, Serialize};
 
 pub use asked::Asked;
 pub use certificates::{CertificateFile, Purpose, TlsFacts};
-pub use options::{GatherOptions, NewMembers};
+pub use options::{GatherOptions, Install, NewMembers};
+pub use upkeep::{
+    CaFile, CertificateInUse, ClockOffset, Leftover, LeftoverKind, Metrics, RejectedSetting, Schedule, Signer,
+    StoredFile, UpkeepFacts,
+};
 
 use crate::disk;
 use quorate_base::error::Error;
@@ -97,6 +102,7 @@ pub struct HostFacts {
     pub only_v2_keys: Option<Arc<Keys>>,
     pub certificates: Vec<CertificateFile>,
     pub network: Network,
+    pub upkeep: UpkeepFacts,
 }
 
 /// Why a running etcd gave no status.
@@ -118,6 +124,8 @@ pub struct SystemFacts {
     pub hostname: String,
     pub addresses: Vec<IpAddr>,
     pub default_address: Option<IpAddr>,
+    /// The same for all members on one machine, until it reboots.
+    pub boot_id: String,
     /// Changes with every reboot and every change to the data directory. It is the seed of a new cluster token.
     pub nonce: String,
     pub state_path: String,
@@ -137,7 +145,10 @@ pub struct SystemFacts {
     pub free_for_backups: u64,
     /// The free bytes in `/etc`.
     pub free_for_settings: u64,
-    pub backups: Vec<String>,
+    pub backups: Vec<StoredFile>,
+    /// The timer for snapshots, and when it was installed.
+    pub schedule: Option<(Schedule, Timestamp)>,
+    pub clock_offset: Option<ClockOffset>,
     pub set_aside: Vec<String>,
     /// Every `snap/db` in the data directory, in use or set aside.
     pub databases: Vec<String>,

@@ -75,6 +75,8 @@ fn is_for_a_step_that_did_not_run(undo: &Step, stage: &Stage, ran: &[Step]) -> b
                     | (Action::Stop { .. } | Action::MoveDataAside(_), Action::Start { .. })
                     | (Action::Edit { .. }, Action::Edit { .. } | Action::Render { .. })
                     | (Action::Switch { .. }, Action::Switch { .. })
+                    | (Action::Update { .. }, Action::Update { .. })
+                    | (Action::RestoreFiles, Action::Renew(_) | Action::TrustCa { .. } | Action::DropOldCa { .. })
             )
     };
     stage.steps.iter().any(is_undone) && !ran.iter().any(is_undone)

@@ -6,13 +6,15 @@ use sha1::{Digest, Sha1};
 
 use super::builder::{EtcdHost, PlanBuilder};
 use super::{
-    Action, Plan, PlannedMember, Refusal, certificates, checks, gateway, join, prepare, restart_stopped, settings,
+    Action, NewCa, Plan, PlannedMember, Refusal, certificates, checks, enable_tls, gateway, join, prepare,
+    restart_stopped, settings,
 };
 use crate::disk::Disk;
 use crate::member::{ClusterId, Member, MemberId, Url};
 use crate::note::Note;
 
-pub fn bootstrap(mut builder: PlanBuilder) -> Result<Plan, Refusal> {
+/// With `tls`, the members get certificates from that CA.
+pub fn bootstrap(mut builder: PlanBuilder, tls: Option<&NewCa>) -> Result<Plan, Refusal> {
     let status = builder.status;
     let everyone: Vec<_> = status.hosts.iter().map(checks::inspected).try_collect()?;
     let initial_members = everyone.iter().copied().filter(|target| !gateway::is_wanted(*target)).collect_vec();
@@ -27,9 +29,8 @@ pub fn bootstrap(mut builder: PlanBuilder) -> Result<Plan, Refusal> {
     )?;
     plan_members(&mut builder, &initial_members, &token)?;
     for target in &everyone {
-        if let kept @ [_, ..] =
-            [target.facts.system.backups.as_slice(), &target.facts.system.set_aside].concat().as_slice()
-        {
+        let backups = target.facts.system.backups.iter().map(|backup| &backup.path);
+        if let kept @ [_, ..] = backups.chain(&target.facts.system.set_aside).collect_vec().as_slice() {
             builder.plan.warnings.push(format!(
                 "the new cluster starts empty, although {} keeps older data in {}",
                 target.name(),
@@ -38,9 +39,15 @@ pub fn bootstrap(mut builder: PlanBuilder) -> Result<Plan, Refusal> {
         }
     }
 
+    if let Some(ca) = tls {
+        builder.plan.inputs.extend(ca.fingerprint());
+        ca.prepare(&mut builder, &initial_members, Vec::new());
+    }
     builder.stage_at_once("Prepare the hosts");
     prepare::peer_names(&mut builder, &initial_members)?;
     for &target in &initial_members {
+        builder.install(target);
+        tls.map_or(Ok(()), |ca| enable_tls::from_the_start(&mut builder, target, ca))?;
         builder.write_notes(target, [Note::Founding { token: token.clone() }]);
         builder.guard_early(target)?;
     }

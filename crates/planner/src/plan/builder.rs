@@ -7,7 +7,7 @@ use quorate_base::error::Error;
 use quorate_base::words::list;
 
 use super::step::quorum_status;
-use super::{Action, Plan, PlanOptions, PlannedMember, Refusal, Stage, Step, checks};
+use super::{Action, Installation, Plan, PlanOptions, PlannedMember, Refusal, Stage, Step, checks, install};
 use crate::diagnose::{ClusterStatus, DataDirState, HostStatus, QuorumStatus};
 use crate::endpoints::Endpoints;
 use crate::note::Note;
@@ -120,9 +120,14 @@ impl<'a> PlanBuilder<'a> {
             ));
         }
         // A backup only protects the change after it, so a plan with no other step is empty.
-        let changes = self.plan.steps().any(|step| !matches!(step.action, Action::Backup));
+        let changes = self.plan.steps().any(|step| !matches!(step.action, Action::Backup(_)));
         self.plan.stages.retain(|stage| changes && !stage.steps.is_empty());
         self.plan
+    }
+
+    /// As [`Self::finish`], for a plan whose restarts serve the purpose in its title.
+    pub fn finish_rolling(self, title: impl Into<String>) -> Plan {
+        Plan { restarts_for_title: true, ..self.finish(title) }
     }
 
     pub fn targets(&self) -> impl Iterator<Item = EtcdHost<'a>> + use<'a> {
@@ -179,6 +184,20 @@ impl<'a> PlanBuilder<'a> {
         self.services.get(target.name()).unwrap_or(&target.facts.service)
     }
 
+    /// For a rollback, whose edits put the files back as `service` has them.
+    pub fn assume_service(&mut self, target: EtcdHost, service: Service) {
+        self.services.insert(target.name().to_owned(), service);
+    }
+
+    /// Whether, at this point in the plan, etcd has been stopped here and not yet been seen to work again.
+    pub fn is_paused(&self, target: EtcdHost) -> bool {
+        self.has_note(target, |note| matches!(note, Note::Paused { .. }))
+    }
+
+    fn has_note(&self, target: EtcdHost, is_meant: impl Fn(&Note) -> bool) -> bool {
+        self.notes.get(target.name()).is_some_and(|notes| notes.iter().any(is_meant))
+    }
+
     /// Whether the plan so far has a step on `host` whose action satisfies `is_wanted`.
     pub fn has_step(&self, host: &str, is_wanted: impl Fn(&Action) -> bool) -> bool {
         self.plan.steps().any(|step| step.host == host && is_wanted(&step.action))
@@ -194,6 +213,13 @@ impl<'a> PlanBuilder<'a> {
 
     pub fn stage(&mut self, title: impl Into<String>) {
         self.plan.stages.push(Stage { title: title.into(), ..Stage::default() });
+    }
+
+    /// Starts a stage under the title of the current one, so that a rollback leaves the steps so far alone.
+    pub fn continue_in_new_stage(&mut self) {
+        if self.plan.stages.last().is_none_or(|stage| !stage.steps.is_empty()) {
+            self.stage("");
+        }
     }
 
     pub fn stage_at_once(&mut self, title: impl Into<String>) {
@@ -227,6 +253,7 @@ impl<'a> PlanBuilder<'a> {
         let relies_on_quorum = match &action {
             Action::Add { .. } | Action::Remove { .. } | Action::Update { .. } | Action::MoveDataAside(_) => true,
             Action::Compact { .. } | Action::Defragment { .. } | Action::SyncDiscovery { .. } => true,
+            Action::TakeLeadership | Action::Delete { .. } => true,
             Action::Stop { .. } | Action::RestartByTask(_) => {
                 self.planned_member(host).is_some_and(|planned| planned.is_up)
             }
@@ -283,6 +310,27 @@ impl<'a> PlanBuilder<'a> {
         }
     }
 
+    /// Adds the steps that give a new host what it lacks of etcd, unless the plan has them.
+    pub fn install(&mut self, target: EtcdHost) {
+        if self.service(target).is_installed() {
+            return;
+        }
+        let mut service = target.facts.service.clone();
+        let mut purpose = "make its manifest from a member's";
+        if service.is_on_bare_host() {
+            let release = match &self.plan_options.install {
+                Some(Installation::Release(release)) => Some(release),
+                _ => None,
+            };
+            self.plan.inputs.extend(release.iter().flat_map(|release| release.checksums()));
+            self.step(target.name(), install::programs(self.status, release, &service));
+            purpose = "write its unit and settings";
+        }
+        let edits = service.install();
+        self.services.insert(target.name().to_owned(), service);
+        self.step(target.name(), Action::Edit { purpose, edits });
+    }
+
     /// Applies a change to the planned state of the host's files, and returns the edits without adding a step for
     /// them. A new host's settings are first written as they are.
     pub fn change(
@@ -290,12 +338,7 @@ impl<'a> PlanBuilder<'a> {
         target: EtcdHost,
         change: impl FnOnce(&mut Service) -> Result<Vec<FileEdit>, Error>,
     ) -> Result<Vec<FileEdit>, Refusal> {
-        if !self.service(target).is_installed() {
-            let mut service = target.facts.service.clone();
-            let edits = service.install();
-            self.services.insert(target.name().to_owned(), service);
-            self.step(target.name(), Action::Edit { purpose: "make its manifest from a member's", edits });
-        }
+        self.install(target);
         let service = self.services.entry(target.name().to_owned()).or_insert_with(|| target.facts.service.clone());
         change(service).map_err(|error| Refusal::unchangeable(target.name(), error))
     }
@@ -425,7 +468,10 @@ impl<'a> PlanBuilder<'a> {
     }
 
     pub fn guard_edits(&mut self, target: EtcdHost) -> Result<Vec<FileEdit>, Refusal> {
-        let fix_and_guard = |service: &mut Service| Ok([service.fix_start_script()?, service.guard()?].concat());
+        let is_wanted = !self.has_note(target, |note| *note == Note::Unguarded);
+        let fix_and_guard = |service: &mut Service| {
+            Ok([service.fix_start_script()?, if is_wanted { service.guard()? } else { Vec::new() }].concat())
+        };
         self.edit(target, "never start on an empty data directory", fix_and_guard)
     }
 

@@ -40,11 +40,26 @@ impl Profile {
     const KUBEADM_CLIENT: Self = Self { days: 365, is_for_server: false };
 }
 
-/// Where the CA's private key is: on this machine, or on a member's host.
+/// Where the CA's private key is.
 #[derive(Clone, Debug)]
 pub enum KeySource {
     Local(PathBuf),
-    Host { host: String, path: String },
+    Host {
+        host: String,
+        path: String,
+    },
+    /// A folder on this machine that has the CA's certificate too, once the plan has made it.
+    Folder(PathBuf),
+}
+
+impl std::fmt::Display for KeySource {
+    fn fmt(&self, formatter: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        match self {
+            Self::Local(path) => write!(formatter, "{}", path.display()),
+            Self::Host { host, path } => write!(formatter, "{path} on {host}"),
+            Self::Folder(folder) => write!(formatter, "{}", folder.join("ca.key").display()),
+        }
+    }
 }
 
 fn refuse<T>(target: EtcdHost, cause: String) -> Result<T, Refusal> {
@@ -190,6 +205,16 @@ fn issue(
             format!("it has no certificate at {path}, and no member has the CA's key beside the CA file"),
         );
     };
+    let (common_name, names, profile) = subject(builder, target, purpose)?;
+    Ok(Issue { files, common_name, names, ca_pem, ca_key, profile })
+}
+
+/// The common name, the other names and the profile of a new certificate for this host.
+pub fn subject(
+    builder: &PlanBuilder,
+    target: EtcdHost,
+    purpose: Purpose,
+) -> Result<(String, Vec<String>, Profile), Refusal> {
     let advertised =
         Url::list(builder.service(target).get("advertise-client-urls").unwrap_or_default()).unwrap_or_default();
     let clients = advertised.into_iter().filter(|url| target.host_status.host.is_called(&url.host));
@@ -211,7 +236,7 @@ fn issue(
             names.extend(choose(target, "peer-cert-allowed-hostname", &allowed.hostnames, &names)?);
         }
     }
-    Ok(Issue { files, common_name, names: names.into_iter().unique().collect(), ca_pem, ca_key, profile })
+    Ok((common_name, names.into_iter().unique().collect(), profile))
 }
 
 /// The allowed name that the host's certificate should carry. A single name is one that all members share, but in a

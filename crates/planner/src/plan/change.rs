@@ -160,6 +160,10 @@ impl<'a> Change<'a> {
         let peers = self.peers(builder, &changing);
         let everyone = [peers.as_slice(), &changing].concat();
         builder.stage_at_once("Prepare the hosts");
+        changing
+            .iter()
+            .filter(|target| target.facts.service.is_on_bare_host())
+            .for_each(|&target| builder.install(target));
         if !changing.is_empty() {
             prepare::peer_names(builder, &everyone)?;
         }

@@ -6,15 +6,13 @@ use quorate_base::suggest::suggest;
 use super::builder::{EtcdHost, PlanBuilder};
 use super::{Action, Intent, Plan, Refusal, certificates};
 use crate::diagnose::addressing::is_loopback;
+pub use crate::diagnose::configuration::LOG_SPACE;
 use crate::diagnose::configuration::{SPACE_TO_START, has_fatal_conflict};
 use crate::diagnose::foreign::{foreign_keys, keys_of};
 use crate::diagnose::{ClusterStatus, DataDirState, HostStatus, restore};
 use crate::disk::Key;
 use crate::member::Member;
 use crate::observation::{Asked, HostFacts, Port, Reachability};
-
-/// etcd preallocates two WAL files as it starts.
-pub const LOG_SPACE: u64 = 2 * 64_000_000;
 
 pub fn host_status<'a>(status: &'a ClusterStatus<'a>, name: &str) -> Result<&'a HostStatus<'a>, Refusal> {
     status.host(name).ok_or_else(|| {
@@ -35,8 +33,21 @@ pub fn inspected<'a>(host_status: &'a HostStatus<'a>) -> Result<EtcdHost<'a>, Re
     }
 }
 
-/// Checks that there is exactly one authoritative cluster, and that its members accept our credentials.
-pub fn cluster(builder: &PlanBuilder) -> Result<(), Refusal> {
+pub fn named<'a>(builder: &PlanBuilder<'a>, host: &str) -> Result<EtcdHost<'a>, Refusal> {
+    inspected(host_status(builder.status, host)?)
+}
+
+/// As [`named`], for a host that must hold a member.
+pub fn named_member<'a>(builder: &PlanBuilder<'a>, host: &str) -> Result<EtcdHost<'a>, Refusal> {
+    let target = named(builder, host)?;
+    match target.host_status.entry {
+        Some(_) => Ok(target),
+        None => Err(Refusal::NotAMember { host: host.to_owned() }),
+    }
+}
+
+/// Checks that there is no doubt about which cluster is the authoritative one.
+pub fn no_rival(builder: &PlanBuilder) -> Result<(), Refusal> {
     let status = builder.status;
     if let Some(host) = &builder.plan_options.from {
         source(status, host)?;
@@ -48,6 +59,13 @@ pub fn cluster(builder: &PlanBuilder) -> Result<(), Refusal> {
             clusters: status.rivals.iter().map(|candidate| candidate.names()).collect(),
         });
     }
+    Ok(())
+}
+
+/// Checks that there is exactly one authoritative cluster, and that its members accept our credentials.
+pub fn cluster(builder: &PlanBuilder) -> Result<(), Refusal> {
+    let status = builder.status;
+    no_rival(builder)?;
     if let Some((host_status, denial)) =
         status.replicas().find_map(|(host_status, facts)| Some((host_status, facts.denial()?)))
     {
@@ -135,6 +153,12 @@ pub fn startable(target: EtcdHost) -> Result<(), Refusal> {
     if let Some(url) = target.host_status.url_with_old_scheme() {
         return Err(Refusal::SchemeChanged { host: target.name().to_owned(), url: url.clone() });
     }
+    can_run(target)
+}
+
+/// As [`startable`], for a plan that itself changes the scheme of the peer URLs.
+pub fn can_run(target: EtcdHost) -> Result<(), Refusal> {
+    manageable(target)?;
     if target.host_status.data_dir == DataDirState::Current {
         space(target, "etcd to run", SPACE_TO_START)?;
     }

@@ -1,9 +1,9 @@
 //! The name and description of each action, as shown in plans, progress and the hosts' logs.
 
 use itertools::Itertools;
-use quorate_base::words::list;
+use quorate_base::words::{bytes, count, duration, list};
 
-use super::{Action, KeySource};
+use super::{Action, Occasion, ProgramSource};
 use crate::api::AlarmKind;
 use crate::note::Note;
 use crate::service::FileEdit;
@@ -12,12 +12,12 @@ impl Action {
     /// Scripts read these in JSON, so they never change.
     pub fn name(&self) -> &'static str {
         match self {
-            Self::Backup => "backup",
+            Self::Backup(_) => "backup",
             Self::WriteNotes(_) => "note",
             Self::DropNotes(_) => "drop note",
             Self::Edit { .. } => "edit",
             Self::IssueCertificate(_) => "issue certificate",
-            Self::MoveLeader { .. } => "move leader",
+            Self::MoveLeader { .. } | Self::TakeLeadership => "move leader",
             Self::Stop { .. } => "stop",
             Self::Remove { .. } | Self::MemberRemoveByUrl { .. } => "member remove",
             Self::MoveDataAside(_) => "wipe data",
@@ -42,20 +42,32 @@ impl Action {
             Self::Upload { .. } => "upload",
             Self::Pull { .. } => "pull image",
             Self::Switch { .. } => "switch binary",
+            Self::EnableDowngrade(_) => "enable downgrade",
+            Self::Install { .. } => "install",
+            Self::PrepareCa { .. } => "prepare ca",
+            Self::Renew(_) => "renew certificate",
+            Self::TrustCa { .. } => "trust ca",
+            Self::DropOldCa { .. } => "drop old ca",
+            Self::RestoreFiles => "restore files",
+            Self::Run(_) => "run",
+            Self::Reboot { .. } => "reboot",
+            Self::InstallTimer(_) => "install timer",
+            Self::RemoveTimer => "remove timer",
+            Self::Delete { .. } => "delete",
         }
     }
 
     pub fn detail(&self) -> String {
         match self {
-            Self::Backup => "save a snapshot and the v2 keys on this host".to_owned(),
+            Self::Backup(Occasion::LeavingVersion(version)) => {
+                format!("save a snapshot of {version} and the v2 keys on this host, which no later backup rotates out")
+            }
+            Self::Backup(_) => "save a snapshot and the v2 keys on this host".to_owned(),
             Self::WriteNotes(notes) => recorded(notes),
             Self::DropNotes(notes) => format!("no longer record that {}", list(notes.iter().map(fact))),
             Self::Edit { purpose, .. } => (*purpose).to_owned(),
             Self::IssueCertificate(issue) => {
-                let signer = match &issue.ca_key {
-                    KeySource::Local(path) => path.display().to_string(),
-                    KeySource::Host { host, path } => format!("{path} on {host}"),
-                };
+                let signer = &issue.ca_key;
                 format!(
                     "{} for {}, signed with {signer}",
                     issue.files.certificate.as_deref().unwrap_or_default(),
@@ -107,7 +119,7 @@ impl Action {
             }
             Self::Compact { revision } => format!("drop old values before revision {revision}"),
             Self::Defragment { .. } => "return free space to the file system; this member pauses meanwhile".to_owned(),
-            Self::Save { file } => format!("write a snapshot to {}, and the v2 keys beside it", file.display()),
+            Self::Save(destination) => format!("write a snapshot to {destination}"),
             Self::Restore(restore) => {
                 let bump = restore.revision_bump.map(|bump| format!(", {bump} revisions ahead")).unwrap_or_default();
                 let v2 = if restore.v2.is_some() { ", with the v2 keys, users and roles" } else { "" };
@@ -119,6 +131,42 @@ impl Action {
             Self::Switch { version, from, .. } => format!("switch to {version}, keeping {from} beside it"),
             Self::AwaitVersion(version) => {
                 format!("wait until the cluster's version is {}.{}", version.major, version.minor)
+            }
+            Self::EnableDowngrade(version) => {
+                format!("have etcd check and lower the cluster's version to {}.{}", version.major, version.minor)
+            }
+            Self::Install { source, version, user } => {
+                let from =
+                    if let ProgramSource::Member(host) = source { format!(" from {host}") } else { String::new() };
+                format!("create the user {user}, and install etcd {version} and its tools{from}")
+            }
+            Self::PrepareCa { folder, is_new: true, .. } => {
+                format!("make a CA and a certificate for clients in {}", folder.display())
+            }
+            Self::PrepareCa { folder, .. } => {
+                format!("use the CA in {}, and add the files for clients", folder.display())
+            }
+            Self::Renew(renewal) => format!(
+                "{}{}, for {}, signed with {}",
+                renewal.path,
+                if renewal.new_key.is_some() { " with a new key" } else { "" },
+                count(renewal.days.into(), "day"),
+                renewal.ca_key
+            ),
+            Self::TrustCa { path, .. } => format!("add the new CA to {path}"),
+            Self::DropOldCa { path, key: None, .. } => format!("leave only the new CA in {path}"),
+            Self::DropOldCa { path, key: Some(key), .. } => {
+                format!("leave only the new CA in {path}, and put its key in {key}")
+            }
+            Self::RestoreFiles => "put the old certificates back".to_owned(),
+            Self::Run(command) => command.clone(),
+            Self::Reboot { timeout } => format!("reboot, and wait up to {} s for the host", timeout.as_secs()),
+            Self::TakeLeadership => "have the leader hand over to this member".to_owned(),
+            Self::InstallTimer(timer) if timer.is_refresh => "fit the snapshot timer's script to the change".to_owned(),
+            Self::InstallTimer(_) => "install the timer, and save a first snapshot with it".to_owned(),
+            Self::RemoveTimer => "stop and remove the snapshot timer".to_owned(),
+            Self::Delete { file, age } => {
+                format!("{} ({}, {} old)", file.path, bytes(file.size), duration(age.as_secs()))
             }
         }
     }
@@ -154,6 +202,7 @@ fn fact(note: &Note) -> String {
         Note::Joining => "this host is joining".to_owned(),
         Note::Paused { .. } => "etcd was stopped here".to_owned(),
         Note::Gateway => "this host is a gateway".to_owned(),
+        Note::Unguarded => "the guard is to stay off".to_owned(),
         Note::Founding { .. } => "a cluster is being bootstrapped".to_owned(),
         Note::Restoring { .. } => "a snapshot is being restored".to_owned(),
         Note::Left(departure) => format!("{} has left", departure.name),

@@ -9,15 +9,22 @@ pub fn check(status: &ClusterStatus, intent: &Intent) -> Result<(), Refusal> {
     let Some((host, distribution)) = servers.next() else { return Ok(()) };
     let how: fn(&Distribution) -> String = match intent {
         Intent::Save { .. } | Intent::Defragment { .. } | Intent::ByTask(_) => return Ok(()),
-        Intent::Bootstrap | Intent::Add { .. } | Intent::Apply { .. } | Intent::SyncDiscovery { .. } => {
+        Intent::MoveLeader { .. } | Intent::Clean(_) | Intent::Schedule(None) => return Ok(()),
+        Intent::Bootstrap { .. } | Intent::Add { .. } | Intent::Apply { .. } | Intent::SyncDiscovery { .. } => {
             Distribution::how_to_add
         }
         Intent::Remove { .. } => Distribution::how_to_remove,
         Intent::Replace { .. } => |it| format!("{}; then {}", it.how_to_remove(), it.how_to_add()),
         Intent::Recover { .. } => Distribution::how_to_recover,
         Intent::Restore { .. } => Distribution::how_to_restore,
-        Intent::Restart => Distribution::how_to_restart,
-        Intent::Upgrade(_) => Distribution::how_to_upgrade,
+        Intent::Restart { .. } => Distribution::how_to_restart,
+        Intent::Reboot { .. } => {
+            |_| "drain and reboot one server at a time, as with a playbook's reboot task".to_owned()
+        }
+        Intent::Configure { .. } => Distribution::how_to_configure,
+        Intent::Renew { .. } | Intent::RotateCa { .. } | Intent::EnableTls { .. } => Distribution::how_to_renew,
+        Intent::Schedule(Some(_)) => Distribution::how_to_schedule,
+        Intent::Upgrade(..) => Distribution::how_to_upgrade,
         Intent::FixStartScript { .. } => |it| format!("nothing is needed: {} decides how etcd starts", it.name()),
     };
     Err(Refusal::unchangeable(host.name(), distribution.refusal().hint(how(distribution))))

@@ -1,22 +1,25 @@
 //! Plans `fix-start-script`, which installs the guard on each host, or removes it.
 
 use super::builder::{EtcdHost, PlanBuilder};
-use super::{Plan, Refusal, checks, rolling};
+use super::roll::{self, MemberChange, Pass, roll};
+use super::{Plan, Refusal, checks};
 use crate::diagnose::DataDirState;
-use crate::service::Service;
+use crate::note::Note;
+use crate::service::{Service, Supervisor};
 
 pub fn fix_start_script(mut builder: PlanBuilder, undo: bool) -> Result<Plan, Refusal> {
     builder.stage_at_once(if undo { "Remove the guard" } else { "Fix the start scripts and install the guard" });
     for host_status in &builder.status.hosts {
         match checks::inspected(host_status) {
             Ok(target) if !target.facts.service.is_installed() => {}
-            Ok(target) if undo => drop(builder.edit(target, "remove the guard", Service::unguard)?),
+            Ok(target) if undo => unguard(&mut builder, target)?,
             Ok(target)
                 if host_status.entry.is_some()
                     || host_status.data_dir != DataDirState::Nothing
                     || target.facts.service.picks_cluster_state().is_some() =>
             {
                 checks::manageable(target)?;
+                builder.drop_notes(target, |note| *note == Note::Unguarded);
                 builder.guard(target)?;
             }
             Err(refusal @ Refusal::Unreadable { .. }) => return Err(refusal),
@@ -36,6 +39,14 @@ pub fn fix_start_script(mut builder: PlanBuilder, undo: bool) -> Result<Plan, Re
     }))
 }
 
+pub fn unguard(builder: &mut PlanBuilder, target: EtcdHost) -> Result<(), Refusal> {
+    let service = &target.facts.service;
+    if service.guarded && matches!(service.supervisor, Supervisor::Systemd { .. }) {
+        builder.write_notes(target, [Note::Unguarded]);
+    }
+    builder.edit(target, "remove the guard", Service::unguard).map(drop)
+}
+
 /// A static pod takes its guard only with a restart. One that an interrupted run left stopped is started again.
 fn restart_for_the_guard(builder: &mut PlanBuilder) -> Result<(), Refusal> {
     let is_due = |builder: &PlanBuilder, target: EtcdHost| {
@@ -45,8 +56,7 @@ fn restart_for_the_guard(builder: &mut PlanBuilder) -> Result<(), Refusal> {
     if !builder.targets().any(|target| is_due(builder, target)) {
         return Ok(());
     }
-    let mut members = rolling::order(builder)?;
+    let mut members = roll::order(builder)?;
     members.retain(|&target| is_due(builder, target));
-    rolling::warn_of_outage(builder);
-    members.iter().enumerate().try_for_each(|(turn, &target)| rolling::restart_one(builder, target, &members[..turn]))
+    roll(builder, Pass::new("Restart"), &members, |_| true, |_, _| Ok(MemberChange::default()))
 }

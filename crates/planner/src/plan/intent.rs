@@ -2,15 +2,18 @@
 
 use std::collections::BTreeSet;
 use std::path::PathBuf;
+use std::time::Duration;
 
-use super::{Release, Snapshot, TaskChange, Waivers};
+use super::{Cleaning, Destination, NewCa, NewSetting, Release, Snapshot, TaskChange, VersionChange, Waivers};
 use crate::diagnose::SourceChoice;
-use crate::observation::{GatherOptions, NewMembers, Role};
+use crate::observation::{GatherOptions, Install, NewMembers, Role, Schedule};
 
 /// The command to plan, with its arguments.
 #[derive(Clone, Debug)]
 pub enum Intent {
-    Bootstrap,
+    Bootstrap {
+        tls: Option<NewCa>,
+    },
     Add {
         hosts: Vec<String>,
         role: Option<Role>,
@@ -35,20 +38,53 @@ pub enum Intent {
         url: String,
     },
     Save {
-        file: PathBuf,
+        destination: Destination,
+        /// The file that is there now.
+        replaces: Option<String>,
     },
     Restore {
         snapshot: Box<Snapshot>,
         lost: Vec<String>,
         waivers: Waivers,
     },
-    Restart,
+    /// Here and below, no hosts means every member.
+    Restart {
+        hosts: Vec<String>,
+    },
+    Reboot {
+        hosts: Vec<String>,
+        command: Option<String>,
+        timeout: Duration,
+    },
+    Configure {
+        hosts: Vec<String>,
+        settings: Vec<NewSetting>,
+    },
+    MoveLeader {
+        host: String,
+    },
     /// A playbook's task is about to take a member out of service.
     ByTask(TaskChange),
-    Upgrade(Release),
+    Upgrade(Release, VersionChange),
     Defragment {
         compact: bool,
+        threshold: Option<u8>,
     },
+    Renew {
+        all: bool,
+        days: Option<u16>,
+    },
+    RotateCa {
+        ca: NewCa,
+        finish: bool,
+    },
+    EnableTls {
+        ca: NewCa,
+        peers_only: bool,
+    },
+    /// `None` removes the timers.
+    Schedule(Option<Schedule>),
+    Clean(Cleaning),
 }
 
 /// The options that apply to any command.
@@ -61,6 +97,15 @@ pub struct PlanOptions {
     pub fenced: bool,
     /// Hosts on which a start has failed in this run. A plan may offer to move their data aside and join them again.
     pub tried: BTreeSet<String>,
+    /// What new members without etcd are given.
+    pub install: Option<Installation>,
+}
+
+/// The etcd for hosts that have none.
+#[derive(Clone, Debug)]
+pub enum Installation {
+    Release(Release),
+    AsOnMembers,
 }
 
 impl Intent {
@@ -78,12 +123,19 @@ impl Intent {
 
     /// The facts that must be gathered to plan this command.
     pub fn gather_options(&self, plan_options: &PlanOptions) -> GatherOptions {
-        let change = GatherOptions { thorough: true, for_change: true, ..GatherOptions::default() };
+        let install = plan_options.install.as_ref().map(|installation| match installation {
+            Installation::Release(release) => Install::Release(release.version),
+            Installation::AsOnMembers => Install::AsOnMembers,
+        });
+        let change = GatherOptions { thorough: true, for_change: true, install, ..GatherOptions::default() };
         match self {
             Self::Add { .. } | Self::Replace { .. } => {
                 GatherOptions { new_members: NewMembers::Named(self.new_members()), ..change }
             }
-            Self::Bootstrap | Self::Apply { .. } => GatherOptions { new_members: NewMembers::All, ..change },
+            Self::Bootstrap { tls } => {
+                GatherOptions { new_members: NewMembers::All, wants_certificates: tls.is_some(), ..change }
+            }
+            Self::Apply { .. } => GatherOptions { new_members: NewMembers::All, ..change },
             // Choosing with `--from` between members that all serve ends in a rebuild, which needs their logs.
             Self::Recover { .. } => {
                 GatherOptions { new_members: NewMembers::All, wants_logs: plan_options.from.is_some(), ..change }
@@ -97,10 +149,23 @@ impl Intent {
                 ..change
             },
             Self::SyncDiscovery { url } => GatherOptions { discovery: Some(url.clone()), ..GatherOptions::default() },
-            Self::Upgrade(release) => release.gather_options(),
+            Self::Upgrade(release, VersionChange { is_downgrade: false, .. }) => release.gather_options(),
+            Self::Configure { settings, .. } => {
+                GatherOptions { settings: settings.clone(), ..GatherOptions::default() }
+            }
+            Self::Renew { .. } | Self::RotateCa { .. } | Self::EnableTls { .. } => GatherOptions {
+                wants_certificates: true,
+                ca_key: plan_options.ca_key.clone(),
+                ..GatherOptions::default()
+            },
+            Self::Clean(_) => GatherOptions { thorough: true, wants_leftovers: true, ..GatherOptions::default() },
             Self::FixStartScript { .. }
             | Self::Save { .. }
-            | Self::Restart
+            | Self::Restart { .. }
+            | Self::Reboot { .. }
+            | Self::MoveLeader { .. }
+            | Self::Upgrade(..)
+            | Self::Schedule(_)
             | Self::ByTask(_)
             | Self::Defragment { .. } => GatherOptions::default(),
         }

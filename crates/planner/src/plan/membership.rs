@@ -5,16 +5,13 @@ use quorate_base::words::list;
 
 use super::builder::{EtcdHost, PlanBuilder};
 use super::change::Change;
+use super::checks::named;
 use super::remove::{self, Removal};
-use super::{Plan, Refusal, checks, gateway};
+use super::{Plan, PlannedMember, Refusal, checks, gateway};
 use crate::diagnose::DataDirState;
 use crate::member::Url;
 use crate::note::Note;
 use crate::observation::Role;
-
-fn named<'a>(builder: &PlanBuilder<'a>, host: &str) -> Result<EtcdHost<'a>, Refusal> {
-    checks::inspected(checks::host_status(builder.status, host)?)
-}
 
 pub fn add(mut builder: PlanBuilder, hosts: &[String], role: Option<Role>) -> Result<Plan, Refusal> {
     let targets: Vec<_> = hosts.iter().unique().map(|host| named(&builder, host)).try_collect()?;
@@ -67,11 +64,17 @@ pub fn replace(mut builder: PlanBuilder, old: &str, new: &str) -> Result<Plan, R
             .push(format!("{new} holds a member's data, so that member keeps its ID and only its URL changes."));
         builder.plan.warnings.push(format!("{old} must never run etcd on its old data again"));
     }
+    // Adding first never lowers the number of copies, but two members cannot share a name or a URL.
+    let clashes = |old: &PlannedMember| {
+        old.name == new_member.member_name() || old.urls.iter().any(|url| new_member.host_status.urls.contains(url))
+    };
+    let is_old = |planned: &&PlannedMember| removal.as_ref().is_some_and(|removal| removal.label() == planned.label());
+    let adds_first = builder.planned_members.iter().find(is_old).is_some_and(|old| !old.is_learner && !clashes(old));
     let change = Change {
         voters: vec![new_member],
         removals: Vec::from_iter(removal),
         gone: vec![old.to_owned()],
-        leave_first: true,
+        leave_first: !adds_first,
         ..Change::default()
     };
     change.carry_out(&mut builder)?;

@@ -6,25 +6,35 @@ mod builder;
 mod certificates;
 mod change;
 mod checks;
+mod clean;
+mod configure;
+mod defragment;
 mod discovery;
 mod display;
 mod distribution;
+mod enable_tls;
 mod fix_start_script;
 mod force_new_cluster;
 mod gateway;
+mod install;
 mod intent;
 mod join;
 mod membership;
+mod new_ca;
 mod prepare;
 mod rebuild;
 mod recover;
 mod refusal;
 mod remove;
 mod render;
+mod renew;
+mod restart;
 mod restart_stopped;
 mod restore;
 mod restore_checks;
-mod rolling;
+mod roll;
+mod rotate_ca;
+mod schedule;
 mod settings;
 mod snapshot;
 mod step;
@@ -35,13 +45,20 @@ mod upgrade;
 pub use bootstrap::{cluster_id, founder_id};
 pub use certificates::{Issue, KeySource, Profile};
 pub use checks::LOG_SPACE;
+pub use clean::Cleaning;
+pub use configure::NewSetting;
 pub use discovery::discovery_entries;
-pub use intent::{Intent, PlanOptions};
+pub use install::ProgramSource;
+pub use intent::{Installation, Intent, PlanOptions};
+pub use new_ca::NewCa;
 pub use refusal::{Refusal, RefusalCode};
+pub use renew::Renewal;
 pub use restore::{Restore, SavedV2, Snapshot, Waivers};
-pub use step::{Action, Expected, Plan, PlannedMember, Rebuild, Stage, Step};
+pub use schedule::Timer;
+pub use snapshot::Destination;
+pub use step::{Action, Expected, Occasion, Plan, PlannedMember, Rebuild, Stage, Step};
 pub use task::{TaskChange, TaskKind, TaskStep, voters_with};
-pub use upgrade::{Program, Release};
+pub use upgrade::{Program, Release, VersionChange};
 
 use crate::diagnose::{ClusterStatus, SourceChoice};
 use crate::observation::{Observation, Reachability};
@@ -49,11 +66,14 @@ use crate::service::Service;
 use builder::PlanBuilder;
 
 pub fn plan(observation: &Observation, intent: &Intent, plan_options: &PlanOptions) -> Result<Plan, Refusal> {
-    let status = ClusterStatus::new(observation, &intent.source_choice(plan_options));
+    let mut status = ClusterStatus::new(observation, &intent.source_choice(plan_options));
     distribution::check(&status, intent)?;
+    if let Intent::Bootstrap { tls: Some(_) } = intent {
+        status.hosts.iter_mut().flat_map(|host| &mut host.urls).for_each(|url| "https".clone_into(&mut url.scheme));
+    }
     let builder = PlanBuilder::new(&status, plan_options);
     let mut plan = match intent {
-        Intent::Bootstrap => bootstrap::bootstrap(builder),
+        Intent::Bootstrap { tls } => bootstrap::bootstrap(builder, tls.as_ref()),
         Intent::Add { hosts, role } => membership::add(builder, hosts, *role),
         Intent::Remove { members } => membership::remove(builder, members),
         Intent::Replace { old, new } => membership::replace(builder, old, new),
@@ -61,12 +81,21 @@ pub fn plan(observation: &Observation, intent: &Intent, plan_options: &PlanOptio
         Intent::Recover { lost } => recover::recover(builder, lost),
         Intent::FixStartScript { undo } => fix_start_script::fix_start_script(builder, *undo),
         Intent::SyncDiscovery { .. } => discovery::sync_discovery(builder),
-        Intent::Save { file } => snapshot::save(builder, file),
+        Intent::Save { destination, replaces } => snapshot::save(builder, destination, replaces.as_deref()),
         Intent::Restore { snapshot, lost, waivers } => restore::restore(builder, snapshot, lost, *waivers),
-        Intent::Restart => rolling::restart(builder),
+        Intent::Restart { hosts } => restart::restart(builder, hosts),
+        Intent::Reboot { hosts, command, timeout } => restart::reboot(builder, hosts, command.as_deref(), *timeout),
+        Intent::MoveLeader { host } => restart::move_leader(builder, host),
+        Intent::Configure { hosts, settings } => configure::configure(builder, settings, hosts),
         Intent::ByTask(change) => task::by_task(builder, change),
-        Intent::Defragment { compact } => rolling::defragment(builder, *compact),
-        Intent::Upgrade(release) => upgrade::upgrade(builder, release),
+        Intent::Defragment { compact, threshold } => defragment::defragment(builder, *compact, *threshold),
+        Intent::Upgrade(release, how) => upgrade::upgrade(builder, release, *how),
+        Intent::Renew { all, days } => renew::renew(builder, *all, *days),
+        Intent::RotateCa { ca, finish } => rotate_ca::rotate_ca(builder, ca, *finish),
+        Intent::EnableTls { ca, peers_only } => enable_tls::enable(builder, ca, *peers_only),
+        Intent::Schedule(Some(schedule)) => schedule::schedule(builder, *schedule),
+        Intent::Schedule(None) => schedule::unschedule(builder),
+        Intent::Clean(cleaning) => clean::clean(builder, cleaning),
     }?;
     checks::keeps_unqueried_members(&status, &plan, intent)?;
     advice::api_servers(&status, &mut plan);

@@ -1,7 +1,7 @@
 //! The steps before a membership change: taking a backup, and making the peers' names resolve.
 
 use super::builder::{EtcdHost, PlanBuilder};
-use super::{Action, Refusal};
+use super::{Action, Occasion, Refusal};
 use crate::diagnose::{DataDirState, names};
 use crate::service::FileEdit;
 
@@ -11,6 +11,10 @@ const BACKUP_MARGIN: u64 = 16 << 20;
 /// Adds a backup on a healthy member, preferably one that stays. A plan takes at most one, and only with a quorum,
 /// since the data could otherwise be stale.
 pub fn backup(builder: &mut PlanBuilder, leaving: &[&str]) -> Result<(), Refusal> {
+    backup_for(builder, Occasion::Change, leaving)
+}
+
+pub fn backup_for(builder: &mut PlanBuilder, occasion: Occasion, leaving: &[&str]) -> Result<(), Refusal> {
     if builder.has_backup || !builder.quorum_status().has_quorum() {
         return Ok(());
     }
@@ -35,7 +39,7 @@ pub fn backup(builder: &mut PlanBuilder, leaving: &[&str]) -> Result<(), Refusal
         });
     }
     builder.stage("Back up");
-    builder.step(keeper.name(), Action::Backup);
+    builder.step(keeper.name(), Action::Backup(occasion));
     builder.has_backup = true;
     Ok(())
 }

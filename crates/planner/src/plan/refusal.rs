@@ -137,6 +137,16 @@ pub enum Refusal {
     SnapshotTooNew { file: String, snapshot: Version, host: String, has: Version },
     #[error("cannot go from etcd {from} to {to}: {cause}")]
     UpgradeGate { from: Version, to: Version, cause: String },
+    #[error("{host} holds no member of the cluster")]
+    NotAMember { host: String },
+    #[error("{name}: {cause}")]
+    BadSetting { name: String, cause: String, nearest: Option<String> },
+    #[error("{host}: no key is at hand for the CA of {path}, which is {issuer}{}", listed("tried", causes))]
+    NoCaKey { host: String, path: String, issuer: String, causes: Vec<String> },
+    #[error("{} {} not trust the CA in {folder} yet", list(hosts), if hosts.len() == 1 { "does" } else { "do" })]
+    CaNotTrusted { hosts: Vec<String>, folder: String },
+    #[error("nothing is deleted unless the cluster is known to be healthy, and {evidence}")]
+    Unhealthy { evidence: String },
 }
 
 fn listed(label: &str, items: &[String]) -> String {
@@ -146,6 +156,10 @@ fn listed(label: &str, items: &[String]) -> String {
 impl Refusal {
     pub fn unchangeable(host: &str, error: Error) -> Self {
         Self::Unchangeable { host: host.to_owned(), cause: error.message, advice: error.hint }
+    }
+
+    pub fn cannot_change(host: &str, cause: impl Into<String>, advice: impl Into<String>) -> Self {
+        Self::Unchangeable { host: host.to_owned(), cause: cause.into(), advice: Some(advice.into()) }
     }
 
     fn hint(&self) -> Option<String> {
@@ -161,7 +175,7 @@ impl Refusal {
             Self::SchemeChanged { url, .. } => scheme_fix(url),
             Self::NotFenced { .. } => "fix the login, or power it off; if it is cut off from the other members and from all clients, pass --fenced".to_owned(),
             Self::ForeignDiscovery => "check the URL; if the entry is this cluster's, delete its members and run this again".to_owned(),
-            Self::NoEtcd { .. } => "install the cluster's version of etcd there first; it need not be started".to_owned(),
+            Self::NoEtcd { .. } => "pass --install to `bootstrap` or `add`; or install the cluster's version of etcd there, which need not be started".to_owned(),
             Self::Unreadable { advice: hint, .. } | Self::Unchangeable { advice: hint, .. } => return hint.clone(),
             Self::Unseen { .. } => "bring the host back, or check its address in the inventory".to_owned(),
             Self::NoData { is_blank: false, .. } => "run `quorate snapshot restore FILE`, or give it the HOST:PATH of a copy on a host".to_owned(),
@@ -184,7 +198,7 @@ impl Refusal {
             Self::DuplicateName { .. } => "give it a name of its own with the variable etcd_member_name".to_owned(),
             Self::DuplicateUrl { .. } | Self::NoAddress { .. } => "give the address that its peers should use in the variable etcd_address".to_owned(),
             Self::SettingsConflict { .. } => "keep one of each pair".to_owned(),
-            Self::Certificate { .. } => "give it a certificate from the cluster's CA; where it has none, quorate issues one given --ca-key FILE".to_owned(),
+            Self::Certificate { .. } => "`quorate certs renew` renews a member's; where a new host has none, quorate issues one given --ca-key FILE".to_owned(),
             Self::NoSpace { .. } => "free some space there".to_owned(),
             Self::PortBlocked { .. } => "open the peer port both ways".to_owned(),
             Self::NotLost { .. } => "--lost is for members that are powered off or fenced; `quorate remove` removes one that still runs".to_owned(),
@@ -200,6 +214,11 @@ impl Refusal {
             Self::WouldDropAuth { api, .. } => format!("pass --drop-auth to restore all the same, then create the {api} users and roles and enable authentication again"),
             Self::NoChecksum { .. } => "pass --skip-hash-check to restore it all the same".to_owned(),
             Self::SnapshotTooNew { snapshot, .. } => format!("install etcd {}.{} on every host, or restore an older snapshot", snapshot.major, snapshot.minor),
+            Self::NotAMember { .. } => "`quorate status` lists the members".to_owned(),
+            Self::BadSetting { nearest, .. } => format!("did you mean {}?", nearest.as_ref()?),
+            Self::NoCaKey { .. } => "pass --ca-key FILE; if the key is lost, `quorate certs rotate-ca` moves a working cluster to a new CA".to_owned(),
+            Self::CaNotTrusted { .. } => "run this without --finish first, and then move the clients".to_owned(),
+            Self::Unhealthy { .. } => "see `quorate doctor`; `quorate clean --list` shows what there is".to_owned(),
             Self::Discovery { .. } | Self::Unsupported { .. } | Self::UpgradeGate { .. } => return None,
         })
     }
@@ -211,6 +230,8 @@ impl From<&Refusal> for Error {
             Refusal::UnknownHost { .. }
             | Refusal::UnknownMember { .. }
             | Refusal::NoEtcd { .. }
+            | Refusal::NotAMember { .. }
+            | Refusal::BadSetting { .. }
             | Refusal::Unreadable { .. } => Kind::Input,
             _ => Kind::Refused,
         };

@@ -5,11 +5,11 @@ use std::sync::Arc;
 
 use itertools::{Either, Itertools};
 use jiff::Timestamp;
-use quorate_base::words::{bytes, count, list};
+use quorate_base::words::{bytes, count, duration, list};
 
 use super::builder::{EtcdHost, PlanBuilder};
 use super::remove::Removal;
-use super::{Action, Plan, PlannedMember, Refusal, bootstrap, checks, gateway, prepare, restore_checks};
+use super::{Action, Occasion, Plan, PlannedMember, Refusal, bootstrap, checks, gateway, prepare, restore_checks};
 use crate::diagnose::restore::unfinished;
 use crate::disk::{Disk, SnapshotFile};
 use crate::member::Url;
@@ -32,6 +32,8 @@ pub struct Snapshot {
     pub file: PathBuf,
     pub contents: SnapshotFile,
     pub v2: Option<SavedV2>,
+    /// When it was saved, if it was chosen for that.
+    pub time: Option<Timestamp>,
 }
 
 /// The export of v2 keys beside a snapshot. It is read once, so what is restored is what was checked.
@@ -77,6 +79,10 @@ pub fn restore(
     let SnapshotFile { size, revision, keys, sha256, .. } = &snapshot.contents;
     let keys = count(usize::try_from(*keys).unwrap_or(usize::MAX), "key");
     builder.plan.reasons.push(format!("The snapshot has {keys} at revision {revision}, in {}.", bytes(*size)));
+    if let Some(time) = snapshot.time {
+        let age = duration(builder.status.observation.taken.duration_since(time).as_secs());
+        builder.plan.reasons.push(format!("It is the newest sound one, and is {age} old: it was saved at {time:.0}."));
+    }
     builder.plan.inputs.push(format!("snapshot {sha256}"));
     builder.plan.inputs.extend(snapshot.v2.iter().map(|v2| format!("v2 export {}", v2.sha256)));
     builder.plan.warn_of_loss("every write since the snapshot leaves service".to_owned());
@@ -118,8 +124,8 @@ pub fn restore(
 fn back_up(builder: &mut PlanBuilder, snapshot: &Snapshot) -> Result<(), Refusal> {
     let source = snapshot.host.as_deref();
     let mut attempt = builder.clone();
-    prepare::backup(&mut attempt, source.as_slice())?;
-    if source.is_none_or(|host| !attempt.has_step(host, |action| matches!(action, Action::Backup))) {
+    prepare::backup_for(&mut attempt, Occasion::Restore, source.as_slice())?;
+    if source.is_none_or(|host| !attempt.has_step(host, |action| matches!(action, Action::Backup(_)))) {
         *builder = attempt;
     }
     Ok(())

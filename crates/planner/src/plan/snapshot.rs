@@ -1,13 +1,47 @@
 //! Plans `snapshot save`, choosing the member to take the snapshot from.
 
 use std::cmp::Reverse;
-use std::path::Path;
+use std::fmt::{self, Display};
+use std::path::PathBuf;
 
 use super::builder::{EtcdHost, PlanBuilder};
 use super::{Action, Plan, Refusal, checks};
 use crate::diagnose::DataDirState;
 
-pub fn save(mut builder: PlanBuilder, file: &Path) -> Result<Plan, Refusal> {
+/// Where a snapshot goes.
+#[derive(Clone, Debug)]
+pub enum Destination {
+    File(PathBuf),
+    /// It gets a file that is named after the time. With `keep`, older files of that kind are deleted.
+    Folder {
+        path: PathBuf,
+        keep: Option<u32>,
+    },
+    /// An `s3://` URL. One that ends in a slash is taken as a folder.
+    Bucket {
+        url: String,
+        keep: Option<u32>,
+    },
+    /// The command prints this temporary file afterwards, so that nothing unverified is printed.
+    Stdout(PathBuf),
+}
+
+impl Display for Destination {
+    fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let (place, keep) = match self {
+            Self::File(path) => (path.display().to_string(), None),
+            Self::Folder { path, keep } => (format!("a new file in {}", path.display()), *keep),
+            Self::Bucket { url, keep } if url.ends_with('/') => (format!("a new object in {url}"), *keep),
+            Self::Bucket { url, .. } => (url.clone(), None),
+            Self::Stdout(_) => return formatter.write_str("standard output"),
+        };
+        write!(formatter, "{place}, and the v2 keys beside it")?;
+        keep.map_or(Ok(()), |keep| write!(formatter, "; then delete all but the newest {keep} there"))
+    }
+}
+
+/// `replaces` names the file that is at the destination now, if there is one.
+pub fn save(mut builder: PlanBuilder, destination: &Destination, replaces: Option<&str>) -> Result<Plan, Refusal> {
     checks::cluster(&builder)?;
     let answering = builder
         .targets()
@@ -35,8 +69,12 @@ pub fn save(mut builder: PlanBuilder, file: &Path) -> Result<Plan, Refusal> {
             source.name()
         ));
     }
+    builder
+        .plan
+        .warnings
+        .extend(replaces.map(|file| format!("{file} exists, and is replaced once the new one is whole")));
     builder.stage("Save");
-    builder.step(source.name(), Action::Save { file: file.to_owned() });
+    builder.step(source.name(), Action::Save(destination.clone()));
     Ok(builder.finish("save a snapshot"))
 }
 

@@ -3,17 +3,20 @@
 use std::collections::BTreeMap;
 use std::path::PathBuf;
 use std::sync::Arc;
+use std::time::Duration;
 
 use itertools::Itertools;
+use jiff::SignedDuration;
 use sha2::{Digest, Sha256};
 
-use super::{Issue, Program, Restore, SavedV2};
+use super::{Destination, Issue, Program, ProgramSource, Renewal, Restore, SavedV2, Timer};
 use crate::api::Alarm;
 use crate::diagnose::QuorumStatus;
 use crate::disk::{Identity, Keys, Position};
 use crate::endpoints::Endpoints;
 use crate::member::{ClusterId, Member, MemberId, Url};
 use crate::note::Note;
+use crate::observation::StoredFile;
 use crate::service::FileEdit;
 use crate::version::Version;
 
@@ -33,6 +36,8 @@ pub struct Plan {
     pub advice: Vec<String>,
     /// What the steps depend on and do not name, such as the checksums of files. The digest covers these.
     pub inputs: Vec<String>,
+    /// Whether its restarts are only the means to what its title says.
+    pub restarts_for_title: bool,
 }
 
 /// Steps that are shown under one title, and are rolled back together.
@@ -77,7 +82,7 @@ pub struct PlannedMember {
 /// What a step does.
 #[derive(Clone, Debug)]
 pub enum Action {
-    Backup,
+    Backup(Occasion),
     WriteNotes(Vec<Note>),
     DropNotes(Vec<Note>),
     Edit {
@@ -155,9 +160,7 @@ pub enum Action {
     Defragment {
         quota: u64,
     },
-    Save {
-        file: PathBuf,
-    },
+    Save(Destination),
     Restore(Box<Restore>),
     ReplayV2(SavedV2),
     /// Copies local programs to the host, beside the installed ones.
@@ -177,6 +180,56 @@ pub enum Action {
         version: Version,
     },
     AwaitVersion(Version),
+    /// Has etcd check that it can go down to this version, and lower the cluster's version to it.
+    EnableDowngrade(Version),
+    /// Creates etcd's user, and puts its programs in place.
+    Install {
+        source: ProgramSource,
+        version: Version,
+        user: String,
+    },
+    /// Fills a folder on this machine with whatever it lacks of a CA, a client's certificate, and a bundle of that CA
+    /// and `old_cas`.
+    PrepareCa {
+        folder: PathBuf,
+        is_new: bool,
+        old_cas: Vec<u8>,
+    },
+    Renew(Box<Renewal>),
+    /// Adds the folder's CA to a CA file.
+    TrustCa {
+        path: String,
+        folder: PathBuf,
+    },
+    /// Leaves only the folder's CA in a CA file, and replaces the old CA's `key` if the host has that.
+    DropOldCa {
+        path: String,
+        key: Option<String>,
+        folder: PathBuf,
+    },
+    /// Puts back the certificates and CA files that were replaced since this member was stopped.
+    RestoreFiles,
+    /// The operator's own shell command.
+    Run(String),
+    Reboot {
+        timeout: Duration,
+    },
+    TakeLeadership,
+    InstallTimer(Box<Timer>),
+    RemoveTimer,
+    Delete {
+        file: StoredFile,
+        age: SignedDuration,
+    },
+}
+
+/// What a backup is taken for, which decides its name and whether it is rotated.
+#[derive(Clone, Copy, Debug)]
+pub enum Occasion {
+    Change,
+    Restore,
+    /// It is the only way back to this version, and so is never rotated.
+    LeavingVersion(Version),
 }
 
 /// What a data directory must still hold for it to be set aside.
@@ -252,7 +305,9 @@ impl Action {
                 let Restore { tool, name, urls, initial_cluster, token, revision_bump, .. } = restore.as_ref();
                 format!("{:?}", (tool, name, urls, initial_cluster, token, revision_bump, restore.v2.is_some()))
             }
-            Self::Compact { .. } | Self::ReplayV2(_) => String::new(),
+            Self::Install { source: ProgramSource::Release(_), version, user } => format!("{version} {user}"),
+            Self::Delete { file, .. } => file.path.clone(),
+            Self::Compact { .. } | Self::ReplayV2(_) | Self::Save(Destination::Stdout(_)) => String::new(),
             other => format!("{other:?}"),
         };
         format!("{} {what}", self.name())
@@ -263,7 +318,7 @@ impl Step {
     /// Whether it takes a member, or a member's data, out of service.
     pub fn is_destructive(&self) -> bool {
         match &self.action {
-            Action::Remove { .. } | Action::Rebuild(_) | Action::Swap => true,
+            Action::Remove { .. } | Action::Rebuild(_) | Action::Swap | Action::Delete { .. } => true,
             Action::MoveDataAside(Expected::Disk { identity, .. }) => identity.is_some(),
             Action::Stop { .. } => self
                 .planned_members

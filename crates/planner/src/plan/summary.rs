@@ -7,6 +7,12 @@ use super::{Action, Expected, Plan};
 
 impl Plan {
     pub fn summary(&self) -> String {
+        let stopped = self.hosts(|action| matches!(action, Action::Stop { .. }));
+        if self.restarts_for_title && !stopped.is_empty() {
+            return format!("This will {}. It restarts {}{}.", self.title, list(&stopped), in_turn(&stopped));
+        }
+        let renewed = self.hosts(|action| matches!(action, Action::Renew(_)));
+        let rebooted = self.hosts(|action| matches!(action, Action::Reboot { .. }));
         let rebuilt = self.hosts(|action| matches!(action, Action::Rebuild(_)));
         let restored = self.hosts(|action| matches!(action, Action::Restore(_)));
         let upgraded = self.hosts(|action| matches!(action, Action::Switch { .. } | Action::Pull { .. }));
@@ -15,8 +21,7 @@ impl Plan {
             self.hosts(|action| matches!(action, Action::Add { .. } | Action::Start { with_ticket: true, .. }));
         let removed = self.hosts(|action| matches!(action, Action::Remove { .. }));
         let moved = self.hosts(|action| matches!(action, Action::Update { .. }));
-        let stopped = self.hosts(|action| matches!(action, Action::Stop { .. }));
-        let named = [&rebuilt[..], &restored, &upgraded, &gateways, &joined, &moved].concat();
+        let named = [&rebuilt[..], &rebooted, &restored, &upgraded, &gateways, &joined, &moved].concat();
         let started = without(&self.hosts(|action| matches!(action, Action::Start { .. })), &named);
         let (restarted, started) = started.into_iter().partition(|host| stopped.contains(host));
         let (rejoined, joined) = joined.into_iter().partition(|host| removed.contains(host));
@@ -24,8 +29,11 @@ impl Plan {
         let parts = [
             ("stop every member and rebuild the cluster from", rebuilt, ""),
             ("stop every member and replace the data of", restored, " with the snapshot's"),
+            ("install etcd on", self.hosts(|action| matches!(action, Action::Install { .. })), ""),
+            ("renew the certificates of", renewed, ""),
             ("start", started, ""),
             ("restart", restarted, ""),
+            ("reboot", rebooted.clone(), in_turn(&rebooted)),
             ("remove", without(&removed, &named), ""),
             ("change the peer URL of", moved, ""),
             ("join", rejoined, " again, with a new member ID"),
@@ -59,6 +67,10 @@ impl Plan {
     fn hosts(&self, is_meant: impl Fn(&Action) -> bool) -> Vec<&str> {
         self.steps().filter(|step| is_meant(&step.action)).map(|step| step.host.as_str()).unique().collect()
     }
+}
+
+fn in_turn(hosts: &[&str]) -> &'static str {
+    if hosts.len() > 1 { ", one at a time" } else { "" }
 }
 
 fn without<'a>(hosts: &[&'a str], others: &[&str]) -> Vec<&'a str> {

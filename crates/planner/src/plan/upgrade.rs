@@ -1,4 +1,4 @@
-//! Plans `upgrade`: a new binary or image on one member at a time, along the upgrade paths that etcd supports.
+//! Plans `upgrade` and `downgrade`: another binary or image on one member at a time, along the paths that etcd supports.
 
 use std::collections::BTreeMap;
 use std::path::PathBuf;
@@ -7,11 +7,12 @@ use itertools::Itertools;
 use quorate_base::words::list;
 
 use super::builder::{EtcdHost, PlanBuilder};
-use super::rolling::{self, running};
-use super::{Action, Plan, Refusal, checks, prepare};
+use super::roll::{self, MemberChange, Pass, roll, running};
+use super::{Action, Occasion, Plan, Refusal, checks, prepare};
 use crate::diagnose::HostStatus;
 use crate::disk::Legacy;
 use crate::observation::GatherOptions;
+use crate::service::Service;
 use crate::version::Version;
 
 /// The lowest patch of a series from which etcd supports going to the next.
@@ -19,7 +20,19 @@ const GATES: [Version; 3] = [Version::new(3, 0, 16), Version::new(3, 5, 32), Ver
 /// The series that do not start on some data directories that the series before them wrote.
 const STRICTER_ABOUT_DATA: [(u32, u32); 3] = [(3, 2), (3, 6), (3, 7)];
 
-/// The etcd release to upgrade to.
+const CORRUPTING: &str = "3.5.0 to 3.5.2 can corrupt data; take 3.5.6 or later";
+/// The first 3.4 that can run on data from 3.5.
+const OLDEST_DOWNGRADE: Version = Version::new(3, 4, 32);
+
+/// How a cluster goes to another release.
+#[derive(Clone, Copy, Debug, Default)]
+pub struct VersionChange {
+    pub is_downgrade: bool,
+    /// Stop once one member runs it.
+    pub canary: bool,
+}
+
+/// An etcd release to install.
 #[derive(Clone, Debug)]
 pub struct Release {
     pub version: Version,
@@ -37,6 +50,15 @@ pub struct Program {
 }
 
 impl Release {
+    /// Where each program goes on a host: etcd where the service has it, and its tools beside it.
+    pub(super) fn programs_for(&self, service: &Service) -> BTreeMap<String, Program> {
+        self.programs.iter().map(|(name, program)| (service.beside_binary(name), program.clone())).collect()
+    }
+
+    pub(super) fn checksums(&self) -> impl Iterator<Item = String> {
+        self.programs.iter().map(|(name, program)| format!("{name} {}", program.sha256))
+    }
+
     /// What must be read on the hosts to tell whether they can go to this release.
     pub fn gather_options(&self) -> GatherOptions {
         let series = self.version.series();
@@ -48,54 +70,85 @@ impl Release {
     }
 }
 
-pub fn upgrade(mut builder: PlanBuilder, release: &Release) -> Result<Plan, Refusal> {
-    let to = release.version;
-    let members = rolling::order(&builder)?;
+pub fn upgrade(mut builder: PlanBuilder, release: &Release, how: VersionChange) -> Result<Plan, Refusal> {
+    let (to, verb) = (release.version, if how.is_downgrade { "Downgrade" } else { "Upgrade" });
+    let members = roll::order(&builder)?;
     let is_due = |target: &EtcdHost| {
         let service = &target.facts.service;
         let has_other_image = release.image.is_some() && service.image() != release.image.as_deref();
         running(*target) != to || service.version != to || has_other_image || target.facts.paused().is_some()
     };
     let gateways = builder.targets().filter(|target| target.facts.service.is_gateway());
-    let due = members.iter().copied().chain(gateways).filter(is_due).collect_vec();
-    let title = format!("upgrade to etcd {to}");
-    let Some(first) = members.first().filter(|_| !due.is_empty()) else { return Ok(builder.finish(title)) };
-    members.iter().try_for_each(|&target| gate(&builder, running(target), to))?;
-    members.iter().try_for_each(|&target| data_gate(target, to))?;
-    builder.plan.inputs.extend(release.programs.iter().map(|(name, program)| format!("{name} {}", program.sha256)));
+    let mut due = members.iter().copied().chain(gateways).filter(is_due).collect_vec();
+    let is_partial = how.canary && due.len() > 1;
+    if how.canary {
+        let has_one = members.iter().any(|target| !is_due(target));
+        due = due.into_iter().take(1).filter(|target| !has_one || target.facts.paused().is_some()).collect();
+    }
+    if is_partial {
+        builder.plan.advice.push("when that member has proved itself, run this again without --canary".to_owned());
+    }
+    let title = format!("{} to etcd {to}", verb.to_lowercase());
+    let Some(&first) = members.first().filter(|_| !due.is_empty()) else { return Ok(builder.finish(title)) };
+    for &target in &members {
+        match how.is_downgrade {
+            true => downgrade_gate(running(target), to)?,
+            false => gate(&builder, running(target), to).and_then(|()| data_gate(target, to))?,
+        }
+    }
+    builder.plan.inputs.extend(release.checksums());
     due.iter().try_for_each(|&target| checks::manageable(target).and(check_kind(target, release)))?;
-    rolling::warn_of_outage(&mut builder);
     advise(&mut builder, &members, release);
-    let oldest = members.iter().map(|&target| running(target)).min().unwrap_or(to);
+    // An interrupted run may have switched a member already. Its old version is then taken from the others.
+    let old = members.iter().map(|&target| running(target)).filter(|version| *version != to).min().unwrap_or(to);
+    let is_untouched = members.iter().all(|&target| running(target) != to);
 
-    prepare::backup(&mut builder, &[])?;
+    prepare::backup_for(
+        &mut builder,
+        if is_untouched { Occasion::LeavingVersion(old) } else { Occasion::Change },
+        &[],
+    )?;
     builder.stage_at_once(if release.image.is_some() { "Pull the image" } else { "Upload" });
     for &target in &due {
+        let programs = release.programs_for(&target.facts.service);
         match release.image.clone() {
             Some(image) => builder.step(target.name(), Action::Pull { image, version: to }),
             None if target.facts.service.version == to => {}
-            None => builder.step(target.name(), Action::Upload { programs: programs(target, release), version: to }),
+            None => builder.step(target.name(), Action::Upload { programs, version: to }),
         }
     }
-    for (turn, &target) in due.iter().enumerate() {
-        builder.stage(format!("Upgrade {}", target.name()));
-        rolling::make_ready(&mut builder, target)?;
-        rolling::move_leader(&mut builder, target, &due[..turn]);
-        builder.stop(target);
-        // An interrupted run may have switched this binary already. The old version is then taken from the other
-        // members.
-        let from = if running(target) == to { oldest } else { running(target) };
-        let stays_old = |other: &EtcdHost| running(*other).series() != to.series() && !other.is_among(&due[..=turn]);
-        // Once every member is new the cluster's version rises, and the old binary refuses to start.
-        let can_go_back = from.series() == to.series()
-            || members.iter().any(stays_old)
-            || members.len() == 1
-            || !target.is_among(&members);
-        switch(&mut builder, target, release, from, can_go_back)?;
+    let newer = members.iter().find(|target| running(**target).series() > to.series() && builder.is_serving(**target));
+    if let Some(newer) = newer.filter(|_| to.series() >= (3, 5)) {
+        builder.stage("Lower the cluster's version");
+        builder.step(newer.name(), Action::EnableDowngrade(to));
     }
-    builder.stage("");
-    builder.step(first.name(), Action::AwaitVersion(to));
-    Ok(builder.finish(title))
+    let pass = Pass { title: verb, check: checks::manageable };
+    roll(
+        &mut builder,
+        pass,
+        &due,
+        |_| true,
+        |builder, target| {
+            let from = if running(target) == to { old } else { running(target) };
+            let has_had_turn =
+                |other: &EtcdHost| other.name() == target.name() || builder.has_step(other.name(), is_stop);
+            // Once every member is new the cluster's version rises, and the old binary refuses to start.
+            let can_go_back = from.series() >= to.series()
+                || members.iter().any(|other| running(*other).series() != to.series() && !has_had_turn(other))
+                || members.len() == 1
+                || !target.is_among(&members);
+            switch(builder, target, release, from, can_go_back)
+        },
+    )?;
+    if !is_partial {
+        builder.stage("");
+        builder.step(first.name(), Action::AwaitVersion(to));
+    }
+    Ok(if how.is_downgrade { builder.finish_rolling(title) } else { builder.finish(title) })
+}
+
+fn is_stop(action: &Action) -> bool {
+    matches!(action, Action::Stop { .. })
 }
 
 /// Refuses a binary for a member that runs from an image, and the other way round.
@@ -137,70 +190,57 @@ fn advise(builder: &mut PlanBuilder, members: &[EtcdHost], release: &Release) {
     }
 }
 
-/// Where each program goes on the host: etcd where the service has it, and its tools beside it.
-fn programs(target: EtcdHost, release: &Release) -> BTreeMap<String, Program> {
-    let binary = &target.facts.service.binary;
-    let directory = binary.rsplit_once('/').map_or("", |(directory, _)| directory);
-    let path_of = |name: &str| if name == "etcd" { binary.clone() } else { format!("{directory}/{name}") };
-    release.programs.iter().map(|(name, program)| (path_of(name), program.clone())).collect()
-}
-
-/// Starts a stopped host on the new version, or on the old one if that fails.
+/// What makes a stopped host start on the new version.
 fn switch(
     builder: &mut PlanBuilder,
     target: EtcdHost,
     release: &Release,
     from: Version,
     can_go_back: bool,
-) -> Result<(), Refusal> {
+) -> Result<MemberChange, Refusal> {
     let (installed, to) = (target.facts.service.version, release.version);
-    let programs = programs(target, release).into_keys().collect_vec();
-    builder.stage("");
-    let mut edits = builder.edit(target, "fit the settings to the new version", |service| {
+    let mut change = MemberChange::default();
+    let edits = builder.change(target, |service| {
         // The settings were written for the version that ran, whichever is installed by now.
         service.version = from;
-        service.prepare_upgrade(to)
+        if to.series() < from.series() { service.prepare_downgrade(to) } else { service.prepare_upgrade(to) }
     })?;
-    let mut switch_back = None;
+    change.edit("fit the settings to the new version", edits);
     let can_be_undone = match &release.image {
         Some(image) => {
-            let changed = builder.edit(target, "run the new image", |service| service.set_image(image))?;
+            let edits = builder.change(target, |service| service.set_image(image))?;
             // If an interrupted run changed the image, the old one's name is no longer known.
-            edits.extend(changed.iter().cloned());
-            !changed.is_empty()
+            let knows_old_image = !edits.is_empty();
+            change.edit("run the new image", edits);
+            knows_old_image
         }
         None => {
+            let programs = release.programs_for(&target.facts.service).into_keys().collect_vec();
             if installed != to {
-                builder
-                    .step(target.name(), Action::Switch { programs: programs.clone(), version: to, from: installed });
+                change.while_stopped.push(Action::Switch { programs: programs.clone(), version: to, from: installed });
             }
-            switch_back = Some(Action::Switch { programs, version: from, from: to });
+            change.undo_while_stopped.push(Action::Switch { programs, version: from, from: to });
             from != to
         }
     };
-    if can_go_back && can_be_undone {
-        builder.rollback(|builder| {
-            builder.stop(target);
-            switch_back.into_iter().for_each(|action| builder.step(target.name(), action));
-            builder.undo(target, &edits);
-            bring_up(builder, target);
-            builder.finish_host(target);
-            Ok(())
-        })?;
+    if !can_go_back || !can_be_undone {
+        change.undo_while_stopped.clear();
     }
-    bring_up(builder, target);
-    builder.stage("");
-    builder.finish_host(target);
-    Ok(())
+    Ok(change)
 }
 
-fn bring_up(builder: &mut PlanBuilder, target: EtcdHost) {
-    builder.start(target, false);
-    if target.facts.service.is_gateway() {
-        builder.step(target.name(), Action::VerifyGateway);
-    } else {
-        builder.verify(target);
-    }
+fn downgrade_gate(from: Version, to: Version) -> Result<(), Refusal> {
+    let cause = match to.series() {
+        _ if from < to => "that is no downgrade; use `quorate upgrade`".to_owned(),
+        (3, 5) if to.patch < 3 => CORRUPTING.to_owned(),
+        series if series == from.series() => return Ok(()),
+        _ if to < OLDEST_DOWNGRADE => {
+            format!("etcd cannot go below {OLDEST_DOWNGRADE}; install the old version, and restore a snapshot from it")
+        }
+        (major, minor) if (major, minor.saturating_add(1)) == from.series() => return Ok(()),
+        _ => "etcd goes down one minor version at a time".to_owned(),
+    };
+    Err(Refusal::UpgradeGate { from, to, cause })
 }
 
 fn gate(builder: &PlanBuilder, from: Version, to: Version) -> Result<(), Refusal> {
@@ -248,10 +288,8 @@ fn obstacle(from: Version, to: Version, has_auth: bool, has_v2_keys: bool) -> Op
     let floor = GATES.into_iter().find(|floor| floor.series() == from.series() && from < *floor);
     Some(match to.series() {
         _ if from == to => return None,
-        series if series < from.series() => {
-            "quorate does not downgrade; restore a snapshot on the old version".to_owned()
-        }
-        (3, 5) if to.patch < 3 => "3.5.0 to 3.5.2 can corrupt data; take 3.5.6 or later".to_owned(),
+        series if series < from.series() => "that is an older version; use `quorate downgrade`".to_owned(),
+        (3, 5) if to.patch < 3 => CORRUPTING.to_owned(),
         series if series == from.series() => return None,
         series if series != next => format!("etcd goes one minor version at a time; take {}.{} first", next.0, next.1),
         (3, 5) if has_auth => {
@@ -280,6 +318,14 @@ mod tests {
         assert!(refusal("3.0.15", "3.1.16").unwrap().contains("3.0.16"));
         assert!(refusal("3.4.23", "3.5.1").unwrap().contains("corrupt"));
         assert!(refusal("3.5.16", "3.4.23").unwrap().contains("downgrade"));
+    }
+
+    #[test]
+    fn goes_down_only_where_etcd_can() {
+        let allows = |from: &str, to: &str| downgrade_gate(from.parse().unwrap(), to.parse().unwrap()).is_ok();
+        assert!(allows("3.6.4", "3.5.30") && allows("3.5.16", "3.4.32") && allows("3.4.23", "3.4.20"));
+        assert!(!allows("3.5.16", "3.4.23") && !allows("3.7.0", "3.5.30") && !allows("3.4.23", "3.3.15"));
+        assert!(!allows("3.5.16", "3.5.30") && !allows("3.6.0", "3.5.1"));
     }
 
     #[test]

@@ -184,6 +184,7 @@ impl<'a> Detector<'a> {
             group,
             user,
             guarded: false,
+            unwritten: Vec::new(),
             dependents: unit.map(|unit| unit.dependents.clone()).unwrap_or_default(),
             host: Arc::new(self.probed.host.clone()),
             unit: unit.cloned().map(Arc::new),

@@ -82,6 +82,18 @@ impl Distribution {
         format!("run `systemctl restart {}` on one server at a time", self.unit())
     }
 
+    pub fn how_to_renew(&self) -> String {
+        format!("use `{0} certificate rotate` or `{0} certificate rotate-ca`, on one server at a time", self.program)
+    }
+
+    pub fn how_to_configure(&self) -> String {
+        format!("set etcd-arg in /etc/rancher/{}/config.yaml, then {}", self.program, self.how_to_restart())
+    }
+
+    pub fn how_to_schedule(&self) -> String {
+        format!("set etcd-snapshot-schedule-cron in /etc/rancher/{}/config.yaml", self.program)
+    }
+
     pub fn how_to_upgrade(&self) -> String {
         format!("upgrade {}, which brings its own etcd", self.name())
     }

@@ -21,6 +21,7 @@ mod gateway;
 mod guard;
 mod host;
 mod inspected;
+mod install;
 mod manifest;
 mod overrides;
 mod probe;
@@ -30,6 +31,7 @@ mod quoting;
 mod render;
 mod runtime;
 mod script;
+mod settings;
 mod start_script;
 mod static_pod;
 mod syntax;
@@ -52,6 +54,7 @@ pub use overrides::{Overrides, Templates};
 pub use probe::{Found, probe};
 use quorate_base::error::{Error, Result};
 pub use render::Format;
+pub use settings::{Setting, default_of, is_shared_setting};
 pub use static_pod::{Kubelet, StaticPod};
 
 use crate::version::Version;
@@ -107,6 +110,8 @@ pub struct Service {
     /// What the files say.
     config: Arc<EtcdConfig>,
     live: Option<Arc<Live>>,
+    /// The files that a host without etcd has yet to be given.
+    unwritten: Vec<String>,
 }
 
 /// The running process.

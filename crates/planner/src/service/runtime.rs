@@ -94,6 +94,17 @@ impl Service {
         Script::new().set_all(&values).code(GO_ARCH).code(include_str!("scripts/image.sh"))
     }
 
+    /// Where a program that comes with etcd is, or would be, on the host.
+    pub fn beside_binary(&self, name: &str) -> String {
+        let directory = self.binary.rsplit_once('/').map_or("", |(directory, _)| directory);
+        if name == "etcd" { self.binary.clone() } else { format!("{directory}/{name}") }
+    }
+
+    /// The files that hold the settings, the unit or the manifest.
+    pub fn files(&self) -> impl Iterator<Item = &str> {
+        self.host.files.keys().map(String::as_str).filter(|path| self.host.text(path).is_some())
+    }
+
     /// Fetches `image` unless the host has it, and prints what its etcd says of its version.
     pub fn pull_script(&self, image: &str) -> String {
         let script = self.runtime_script().call("pull_image", &[image, &qualified(image)]).or_else("exit");

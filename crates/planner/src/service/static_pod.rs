@@ -13,7 +13,7 @@ use super::config::EtcdConfig;
 use super::host::{Host, file_name, property};
 use super::syntax::Word;
 use super::syntax::document::Node;
-use super::{FileEdit, Overrides, RunState, Service, Supervisor, manifest, text};
+use super::{Overrides, RunState, Service, Supervisor, manifest, text};
 use crate::member::Url;
 
 const USUAL_FILE: &str = "etcd.yaml";
@@ -167,20 +167,6 @@ impl Service {
     /// Whether editing the settings restarts etcd, so that they may be edited only while it is stopped.
     pub fn restarts_on_edit(&self) -> bool {
         self.static_pod().is_some()
-    }
-
-    /// Whether the host has etcd's settings. A new host's exist only in the plan until then.
-    pub fn is_installed(&self) -> bool {
-        self.static_pod().is_none_or(|pod| pod.is_written)
-    }
-
-    /// Writes a new host's manifest, where the kubelet does not see it yet.
-    pub fn install(&mut self) -> Vec<FileEdit> {
-        let Supervisor::Kubelet(pod) = &mut self.supervisor else { return Vec::new() };
-        if std::mem::replace(&mut pod.is_written, true) {
-            return Vec::new();
-        }
-        vec![FileEdit::new(pod.stopped_manifest(), None, self.host.text(&pod.manifest).map(str::to_owned))]
     }
 
     /// This member's pod as it would be on a host that has only a kubelet.

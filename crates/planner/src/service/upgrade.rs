@@ -1,4 +1,4 @@
-//! Carries settings over to a newer etcd, or refuses those that it no longer supports.
+//! Carries settings over to another version of etcd, or refuses those that it no longer supports.
 
 use quorate_base::error::{Error, Result};
 
@@ -49,6 +49,20 @@ impl Service {
                 }
             }
             Ok(())
+        })
+    }
+
+    /// Changes the settings so that version `to`, one minor version older, starts with them.
+    pub fn prepare_downgrade(&mut self, to: Version) -> Result<Vec<FileEdit>> {
+        self.transact(|service| {
+            service.version = to;
+            match to.series() {
+                _ if service.config.is_proxy() => Ok(()),
+                // Without this, 3.4 does not start on data that 3.5 has written.
+                (3, 4) => service.change("next-cluster-version-compatible", Some("true")),
+                (3, 5) => GRADUATED.iter().try_for_each(|new| service.rename(new, &format!("experimental-{new}"))),
+                _ => Ok(()),
+            }
         })
     }
 
@@ -109,7 +123,7 @@ impl Service {
         }
         self.rename("log-output", "log-outputs")?;
         self.rename("experimental-backend-bbolt-freelist-type", "backend-bbolt-freelist-type")?;
-        self.remove_where(|key| matches!(key, "debug" | "log-package-levels"))
+        self.remove_where(|key| matches!(key, "debug" | "log-package-levels" | "next-cluster-version-compatible"))
     }
 
     fn prepare_for_3_6(&mut self) -> Result<()> {

@@ -2,11 +2,12 @@
 
 use insta::assert_snapshot;
 use itertools::Itertools;
+use jiff::SignedDuration;
 use quorate_planner::api::{Alarm, AlarmKind};
 use quorate_planner::certificate::Certificate;
 use quorate_planner::diagnose::Code;
 use quorate_planner::member::Url;
-use quorate_planner::observation::{Asked, CertificateFile, Port, Purpose};
+use quorate_planner::observation::{Asked, CertificateFile, Metrics, Port, Purpose, Schedule};
 use quorate_planner::service::{RunState, StaticPod, Supervisor};
 use rcgen::date_time_ymd;
 use simulator::Mishap::*;
@@ -54,6 +55,10 @@ fn with_pod(change: impl FnOnce(&mut StaticPod)) -> Scene {
         let Supervisor::Kubelet(pod) = &mut facts.service.supervisor else { panic!("it is a pod") };
         change(pod);
     })
+}
+
+fn with_metrics(metrics: Metrics) -> Scene {
+    healthy().on("node1", |facts| facts.upkeep.metrics = Some(Asked::Answered(metrics)))
 }
 
 /// A new code does not compile until it has a case here.
@@ -131,6 +136,29 @@ fn case(code: Code) -> Scene {
         Code::StaleGateway => gateway("http://10.0.0.9:2379", RunState::Running { pid: 1 }),
         Code::NearQuota => healthy().answering("node1", |answer| answer.status.size = 1900 << 20),
         Code::MixedVersions => healthy().answering("node1", |answer| answer.status.version = Version::new(3, 4, 23)),
+        Code::SettingsDiffer => {
+            let spelt_out = healthy().installed(1, |etcd| etcd.set("heartbeat-interval", "100"));
+            spelt_out.installed(2, |etcd| etcd.set("quota-backend-bytes", "8000000000"))
+        }
+        Code::LowDiskSpace => healthy().on("node1", |facts| facts.system.free_for_data = 100 << 20),
+        Code::SlowFsync => with_metrics(Metrics { fsyncs: 1000, slow_fsyncs: 11, ..Metrics::default() }),
+        Code::FrequentElections => {
+            with_metrics(Metrics { leader_changes: 20, uptime: SignedDuration::from_hours(3), ..Metrics::default() })
+        }
+        Code::ClockSkew => {
+            let between = |least, most| Some(SignedDuration::from_secs(least)..=SignedDuration::from_secs(most));
+            // The answer from node3 was slow, and so proves nothing.
+            let slow = healthy().on("node3", |facts| facts.system.clock_offset = between(-30, 30));
+            slow.on("node1", |facts| facts.system.clock_offset = between(-1, 0))
+                .on("node2", |facts| facts.system.clock_offset = between(7, 8))
+        }
+        Code::Fragmented => healthy().answering("node1", |answer| {
+            (answer.status.size, answer.status.size_in_use) = (900 << 20, Some(100 << 20))
+        }),
+        Code::StaleBackup => healthy().on("node1", |facts| {
+            let schedule = Schedule { every: SignedDuration::from_hours(6), keep: 2 };
+            facts.system.schedule = Some((schedule, jiff::Timestamp::from_second(-3 * 86_400).unwrap()));
+        }),
         Code::SingleVoter => scene(1, 0, &[]),
         Code::EvenSize => scene(4, 0, &[]),
         Code::TooManyVoters => scene(9, 0, &[]),

@@ -5,6 +5,7 @@
 mod findings;
 mod plans;
 mod refusals;
+mod upkeep;
 
 use std::sync::Arc;
 
@@ -17,7 +18,7 @@ use quorate_planner::observation::{
 };
 use quorate_planner::plan::{self, Intent, Plan, PlanOptions, Refusal, Snapshot, Waivers};
 use quorate_planner::version::Version;
-use simulator::{Installation, Mishap, World};
+use simulator::{Installation, Mishap, Tls, World};
 
 const V3_5: Version = Version::new(3, 5, 16);
 
@@ -96,6 +97,10 @@ impl Scene {
         self
     }
 
+    fn with_tls(self, tls: Tls) -> Self {
+        self.on_all(|facts| facts.upkeep = tls.facts())
+    }
+
     fn with_restore_tool(self) -> Self {
         let tool = RestoreTool { path: "/usr/bin/etcdutl".to_owned(), bumps_revision: true };
         self.on_all(|facts| facts.network.restore_tool = Some(tool.clone()))
@@ -130,6 +135,17 @@ fn add(hosts: &str) -> Intent {
     Intent::Add { hosts: names(hosts), role: None }
 }
 
+fn restart(hosts: &str) -> Intent {
+    Intent::Restart { hosts: names(hosts) }
+}
+
+fn set(name: &str, value: &str) -> Intent {
+    Intent::Configure { hosts: Vec::new(), settings: vec![(name.to_owned(), Some(value.to_owned()))] }
+}
+
+const DEFRAG: Intent = Intent::Defragment { compact: true, threshold: None };
+const BOOTSTRAP: Intent = Intent::Bootstrap { tls: None };
+
 fn remove(members: &str) -> Intent {
     Intent::Remove { members: names(members) }
 }
@@ -149,13 +165,17 @@ fn restore(change: impl FnOnce(&mut SnapshotFile)) -> Intent {
         has_authentication: false,
     };
     change(&mut contents);
-    let snapshot = Snapshot { name: "backup.db".to_owned(), host: None, file: "backup.db".into(), contents, v2: None };
+    let snapshot =
+        Snapshot { name: "backup.db".to_owned(), host: None, file: "backup.db".into(), contents, v2: None, time: None };
     Intent::Restore { snapshot: Box::new(snapshot), lost: Vec::new(), waivers: Waivers::default() }
 }
 
 fn upgrade(version: Version, sha256: &str) -> Intent {
     let program = plan::Program { file: "etcd".into(), sha256: sha256.to_owned() };
-    Intent::Upgrade(plan::Release { version, programs: [("etcd".to_owned(), program)].into(), image: None })
+    Intent::Upgrade(
+        plan::Release { version, programs: [("etcd".to_owned(), program)].into(), image: None },
+        plan::VersionChange::default(),
+    )
 }
 
 fn change_keys(facts: &mut HostFacts, change: impl FnOnce(&mut quorate_planner::disk::Keys)) {

@@ -13,13 +13,14 @@ fn commands() -> Vec<(&'static str, Scene, Intent)> {
     let (version, image) = (Version::new(3, 5, 30), Some("registry.k8s.io/etcd:3.5.30-0".to_owned()));
     let image = plan::Release { version, programs: [].into(), image };
     vec![
-        ("bootstrap", scene(0, 3, &[]), Intent::Bootstrap),
+        ("bootstrap", scene(0, 3, &[]), BOOTSTRAP),
         ("add", with_spare().installed(4, |_| ()), add("node4")),
         ("add_from_another_cluster", scene(3, 1, &[Strays(3, true)]), add("node4")),
         ("add_before_3_4", Scene(World::after(Version::new(3, 3, 15), 1, 1, &[]).observe()), add("node2")),
         ("add_gateway", with_spare(), Intent::Add { hosts: names("node4"), role: Some(Role::Gateway) }),
         ("remove", healthy(), remove("node3")),
         ("replace", scene(3, 1, &[Dies(0)]), replace),
+        ("replace_healthy", with_spare(), Intent::Replace { old: "node1".to_owned(), new: "node4".to_owned() }),
         ("apply", with_spare(), Intent::Apply { prune: false }),
         ("apply_prune", scene(4, 0, &[Dies(3)]).without("node4"), Intent::Apply { prune: true }),
         ("recover_nothing", healthy(), recover("")),
@@ -34,15 +35,19 @@ fn commands() -> Vec<(&'static str, Scene, Intent)> {
         ),
         ("fix_start_script_undo", healthy(), Intent::FixStartScript { undo: true }),
         ("discovery_sync", stale_entry, Intent::SyncDiscovery { url: DISCOVERY.to_owned() }),
-        ("snapshot_save", healthy(), Intent::Save { file: "backup.db".into() }),
+        (
+            "snapshot_save",
+            healthy(),
+            Intent::Save { destination: plan::Destination::File("backup.db".into()), replaces: None },
+        ),
         ("snapshot_restore", healthy().with_restore_tool(), restore(|_| ())),
-        ("restart", healthy(), Intent::Restart),
+        ("restart", healthy(), restart("")),
         ("upgrade", healthy(), upgrade(Version::new(3, 5, 30), "0ddba11")),
         ("static_pod_add", in_static_pods(3, 1, &[]), add("node4")),
         ("static_pod_rebuild", in_static_pods(3, 0, &[Dies(1), Dies(2)]), recover("node2 node3")),
         ("static_pod_fix_start_script", in_static_pods(1, 0, &[]), Intent::FixStartScript { undo: false }),
-        ("static_pod_upgrade", in_static_pods(1, 0, &[]), Intent::Upgrade(image)),
-        ("defrag", healthy(), Intent::Defragment { compact: true }),
+        ("static_pod_upgrade", in_static_pods(1, 0, &[]), Intent::Upgrade(image, plan::VersionChange::default())),
+        ("defrag", healthy(), DEFRAG),
     ]
 }
 
@@ -73,9 +78,7 @@ fn the_digest_covers_inputs_and_not_client_writes() {
     let after = scene(3, 1, &[Writes, Writes]).with_restore_tool();
     let after = after.on_all(|facts| facts.answer.iter_mut().for_each(|answer| answer.status.revision += 2));
     let newer = Version::new(3, 5, 30);
-    for intent in
-        [add("node4"), Intent::Restart, Intent::Defragment { compact: true }, restore(|_| ()), upgrade(newer, "a")]
-    {
+    for intent in [add("node4"), restart(""), DEFRAG, restore(|_| ()), upgrade(newer, "a")] {
         assert_eq!(digest(&before, &intent), digest(&after, &intent), "{intent:?}");
     }
     assert_ne!(digest(&before, &restore(|_| ())), digest(&before, &restore(|file| file.sha256.push('0'))));

@@ -36,7 +36,7 @@ fn case(code: RefusalCode) -> Result<Plan, Refusal> {
         NoEtcd => with_spare().host("node4", |host| host.reachability = Reachability::NoEtcd).plan(&add("node4")),
         Unreadable => with_spare().rejecting("node4").plan(&add("node4")),
         Unseen => with_spare().unreachable("node4").plan(&add("node4")),
-        Unchangeable => healthy().installed(2, |etcd| etcd.version = Version::new(3, 6, 4)).plan(&Intent::Restart),
+        Unchangeable => healthy().installed(2, |etcd| etcd.version = Version::new(3, 6, 4)).plan(&restart("")),
         NoData => {
             let emptied = scene(1, 0, &[LosesDisk(0)]);
             let copy = names("/var/lib/etcd/member.quorate-20260131T120000Z/snap/db");
@@ -85,12 +85,12 @@ fn case(code: RefusalCode) -> Result<Plan, Refusal> {
         NotLost => healthy().unreachable("node3").plan(&recover("node3")),
         VotersUnaccounted => scene(3, 0, &[Dies(1), Dies(2)]).plan(&recover("")),
         OriginalMayLive => scene(3, 1, &[VolumeMoves(2)]).plan(&add("node4")),
-        AlreadyFounded => healthy().plan(&Intent::Bootstrap),
+        AlreadyFounded => healthy().plan(&BOOTSTRAP),
         ListsDisagree => with_two_lists().with_discovery(Some(&[])).plan(&sync),
         Discovery => healthy().with_discovery(None).plan(&sync),
         Unsupported => {
             let etcd_2 = Scene(World::after(Version::new(2, 3, 8), 1, 0, &[]).observe());
-            etcd_2.plan(&Intent::Save { file: "backup.db".into() })
+            etcd_2.plan(&Intent::Save { destination: plan::Destination::File("backup.db".into()), replaces: None })
         }
         NoRestoreTool => healthy().plan(&restore(|_| ())),
         WouldDropV2 => {
@@ -104,6 +104,19 @@ fn case(code: RefusalCode) -> Result<Plan, Refusal> {
         }
         NoChecksum => restorable().plan(&restore(|file| file.checksum = None)),
         SnapshotTooNew => restorable().plan(&restore(|file| file.version = Some(Version::new(3, 6, 0)))),
+        NotAMember => with_spare().plan(&restart("node4")),
+        BadSetting => healthy().plan(&set("election-timeout", "400")),
+        NoCaKey => {
+            let tried = || vec![Err("ca.key: the key does not belong to the CA's certificate".to_owned())];
+            let scene = healthy().with_tls(Tls::BEFORE_ROTATION).on_all(|facts| facts.upkeep.signers = tried());
+            scene.plan(&Intent::Renew { all: true, days: None })
+        }
+        CaNotTrusted => {
+            let scene =
+                healthy().with_tls(Tls::TRUSTING_BOTH).on("node2", |facts| facts.upkeep = Tls::BEFORE_ROTATION.facts());
+            scene.plan(&Intent::RotateCa { ca: Tls::new_ca(), finish: true })
+        }
+        Unhealthy => scene(3, 0, &[Stops(2)]).plan(&Intent::Clean(plan::Cleaning::default())),
         UpgradeGate => healthy().plan(&upgrade(Version::new(3, 7, 0), "")),
     }
 }

@@ -85,7 +85,8 @@ impl Play {
             Job::Refill(emptied) => **host != self.scene.hosts()[emptied],
             _ => after.contains(host),
         };
-        let keeps_running = !matches!(act.job, Job::Restart | Job::Revive);
+        let keeps_running =
+            !matches!(act.job, Job::Restart | Job::Revive | Job::Configure | Job::Certify | Job::TrustOrRestart(_));
         let spared = self.members.iter().filter(is_spared).filter(|_| matches!(act.fault, Fault::Unanswered(_)));
         spared
             .map(|host| (host.clone(), cluster.identity(host).member, keeps_running.then(|| cluster.pid(host))))
@@ -105,6 +106,16 @@ impl Play {
                 format!("replace {} {}", cluster.member_name(&hosts[*old]), hosts[*new].name)
             }
             Job::Restart => "restart".to_owned(),
+            Job::Configure => "config set max-wals=7".to_owned(),
+            Job::Certify => match cluster.authority() {
+                Some(authority) => {
+                    self.scene.lab.write("ca.key", authority.key_pem());
+                    "certs renew --all --ca-key ca.key".to_owned()
+                }
+                None => "certs enable --peers-only --ca-dir ca".to_owned(),
+            },
+            Job::TrustOrRestart(_) if cluster.authority().is_some() => "certs rotate-ca --ca-dir ca".to_owned(),
+            Job::TrustOrRestart(host) => format!("restart {}", hosts[*host].name),
             Job::FalseAlarm => "recover-cluster".to_owned(),
             // Its manifest stays, so the kubelet starts it on the empty disk.
             Job::Refill(host) if cluster.layout == Layout::Kubeadm => {

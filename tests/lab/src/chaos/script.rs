@@ -47,6 +47,12 @@ pub enum Job {
         is_dead: bool,
     },
     Restart,
+    /// `config set`.
+    Configure,
+    /// `certs renew --all` on a cluster with TLS, and `certs enable --peers-only` on one without.
+    Certify,
+    /// The first pass of `certs rotate-ca` on a cluster with TLS, and `restart HOST` on one without.
+    TrustOrRestart(usize),
     /// `recover-cluster`, although nothing is wrong.
     FalseAlarm,
     /// `recover-cluster`, after this member has lost its data.
@@ -137,6 +143,19 @@ impl Script {
                 members: cast.members.clone(),
             });
         }
+        // A rolling change comes last, since the others could not join a host to a cluster with a CA of quorate's.
+        if let Some(last) = acts.last().filter(|act| act.members.len() >= 3) {
+            let (members, member) = (last.members.clone(), last.members[random.usize(..last.members.len())]);
+            acts.push(Act {
+                job: [Job::Configure, Job::Certify, Job::TrustOrRestart(member)][random.usize(..3)].clone(),
+                fault: Fault::any(&mut random),
+                progress: random.f64(),
+                delay: Duration::from_millis(random.u64(..200)),
+                hold: Duration::from_millis(random.u64(500..8000)),
+                victim: Some(member).filter(|_| random.bool()),
+                members,
+            });
+        }
         if seed.is_multiple_of(2) {
             acts.insert(
                 0,
@@ -190,6 +209,7 @@ impl Cast {
             Job::Rebuild(lost) => (lost.clone(), vec![]),
             Job::Rejoin(lost) => (vec![], lost.clone()),
             Job::Restart | Job::FalseAlarm | Job::Refill(_) | Job::Revive => return,
+            Job::Configure | Job::Certify | Job::TrustOrRestart(_) => return,
         };
         self.members.retain(|host| !leaving.contains(host));
         self.spares.retain(|host| !joining.contains(host));
