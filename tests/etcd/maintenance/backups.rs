@@ -53,7 +53,8 @@ fn a_timer_saves_rotates_and_spares_the_disk_and_latest_passes_over_damage() {
     assert!(set_aside(&scene, host).is_empty());
     assert_eq!(saved().iter().filter(|name| name.ends_with(".db")).count(), 1);
     scene.succeed("restart --yes");
-    assert_eq!(host.sh("find /etc/systemd/system -name '*quorate*' ! -name '.*'"), "");
+    scene.succeed("clean --kind file --yes");
+    assert_eq!(host.sh("find /etc -name '*quorate*'"), "");
     scene.cluster.assert_whole(&scene.members, None, &keys);
 }
 

@@ -8,13 +8,14 @@ use quorate_planner::observation::{HostFacts, Leftover};
 use super::system::stored_file;
 use crate::hosts::HostConnection;
 
+/// The certificates must have been read first.
 pub async fn read(remote: &HostConnection, facts: &HostFacts) -> Result<Vec<Leftover>> {
-    let (service, endpoints) = (&facts.service, &facts.endpoints);
-    let tls = [&endpoints.client_files, &endpoints.peer_files, &endpoints.admin_files];
-    let tls = tls.into_iter().flat_map(|files| [&files.ca, &files.certificate, &files.key]).flatten().cloned();
+    let (service, upkeep) = (&facts.service, &facts.upkeep);
+    let certificates = upkeep.certificates.iter().map(|file| (&file.path, &file.key));
+    let pairs = certificates.chain(upkeep.ca_files.iter().map(|file| (&file.path, &file.key)));
+    let tls = pairs.flat_map(|(path, key)| [Some(path.clone()), key.clone()]).flatten();
     let stopped_manifest = service.static_pod().map(|pod| pod.stopped_manifest());
-    let files =
-        service.files().map(str::to_owned).chain(tls).chain(stopped_manifest).chain([facts.system.hosts_path.clone()]);
+    let files = service.files().chain(tls).chain(stopped_manifest).chain([facts.system.hosts_path.clone()]);
     let programs = if service.image().is_none() { service.binary.as_str() } else { "" };
     let values = [
         ("data", &*service.data_dir()),

@@ -68,7 +68,7 @@ pub async fn observe(remotes: &ClusterHosts, gather: &GatherOptions) -> Observat
 }
 
 async fn upkeep(remote: &HostConnection, facts: &mut HostFacts, gather: GatherOptions) -> Result<()> {
-    if gather.wants_certificates {
+    if gather.wants_certificates || gather.wants_leftovers {
         certificate_inventory::read(remote, facts, gather.ca_key.as_deref()).await?;
     }
     if gather.wants_metrics && facts.answer.is_some() {

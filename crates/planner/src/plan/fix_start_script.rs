@@ -5,7 +5,7 @@ use super::roll::{self, MemberChange, Pass, roll};
 use super::{Plan, Refusal, checks};
 use crate::diagnose::DataDirState;
 use crate::note::Note;
-use crate::service::{Service, Supervisor};
+use crate::service::Service;
 
 pub fn fix_start_script(mut builder: PlanBuilder, undo: bool) -> Result<Plan, Refusal> {
     builder.stage_at_once(if undo { "Remove the guard" } else { "Fix the start scripts and install the guard" });
@@ -40,8 +40,7 @@ pub fn fix_start_script(mut builder: PlanBuilder, undo: bool) -> Result<Plan, Re
 }
 
 pub fn unguard(builder: &mut PlanBuilder, target: EtcdHost) -> Result<(), Refusal> {
-    let service = &target.facts.service;
-    if service.guarded && matches!(service.supervisor, Supervisor::Systemd { .. }) {
+    if target.facts.service.clone().unguard().is_ok_and(|edits| !edits.is_empty()) {
         builder.write_notes(target, [Note::Unguarded]);
     }
     builder.edit(target, "remove the guard", Service::unguard).map(drop)

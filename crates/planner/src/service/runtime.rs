@@ -6,7 +6,7 @@ use quorate_base::script::Script;
 use sha2::{Digest, Sha256};
 
 use super::container::{Container, UNREACHABLE, qualified};
-use super::host::absolute;
+use super::host::{GUARD_DROP_IN, GUARD_SCRIPT, absolute};
 use super::{FileEdit, GO_ARCH, Service, text};
 use crate::member::Url;
 
@@ -100,9 +100,10 @@ impl Service {
         if name == "etcd" { self.binary.clone() } else { format!("{directory}/{name}") }
     }
 
-    /// The files that hold the settings, the unit or the manifest.
-    pub fn files(&self) -> impl Iterator<Item = &str> {
-        self.host.files.keys().map(String::as_str).filter(|path| self.host.text(path).is_some())
+    /// The paths of the settings, the unit and the manifest, whether or not each has a file now.
+    pub fn files(&self) -> impl Iterator<Item = String> {
+        let guard = self.unit.iter().flat_map(|unit| [GUARD_DROP_IN, GUARD_SCRIPT].map(|name| unit.own_file(name)));
+        self.host.files.keys().cloned().chain(guard)
     }
 
     /// Fetches `image` unless the host has it, and prints what its etcd says of its version.

@@ -85,7 +85,8 @@ fn every_routine_job() {
     ];
     for (name, scene, intent) in jobs {
         let plan = scene.plan(&intent).unwrap_or_else(|refusal| panic!("{name}: {refusal}"));
-        assert_snapshot!(name, plain(&text(&plan, false)));
+        // The digest covers the CAs, whose keys are new in each run of the tests.
+        assert_snapshot!(name, plain(&text(&plan, false)).replace(&plan.digest(), "DIGEST"));
     }
 }
 
