@@ -28,7 +28,7 @@ fn whole_life(scene: &lab::Scene) {
     let keys = some_writes(scene, &hosts[2]);
     scene.succeed("snapshot save saved.db");
     in_parallel(&hosts[..2], lab::Host::power_off);
-    scene.succeed("recover-cluster --lost node1,node2 --yes --timeout 2");
+    scene.succeed("recover-cluster --lost node1,node2 --yes");
     scene.assert_whole(&hosts[2..], &keys);
 
     scene.list(&hosts[2..]);

@@ -179,7 +179,7 @@ fn a_control_plane_keeps_its_objects_through_a_restore_and_a_lost_quorum() {
     second.power_off();
     cluster.cut_power(from_ref(control));
     wait_until("etcd runs again", || cluster.is_active(control));
-    lab.succeed("recover-cluster --lost node2 --yes --timeout 2").assert_says("restart kube-apiserver");
+    lab.succeed("recover-cluster --lost node2 --yes").assert_says("restart kube-apiserver");
     assert_eq!(objects(), "secret/before\nsecret/later\n");
     assert_eq!(control.sh("ls -A /etc/kubernetes/manifests | grep -v ^kube-"), "etcd.yaml\n");
 }
