@@ -41,8 +41,13 @@ pub fn open(path: &Path, version: Option<Version>, scratch: &Path) -> Result<Rel
     Ok(Release { version, programs, image: None })
 }
 
-/// Refuses a file whose SHA-256 is not `expected`. This comes before [`open`], which runs the program.
-pub fn check_sum(path: &Path, expected: &str) -> Result<()> {
+/// As [`open`], which runs the program, but first refuses a file that has another checksum than the one given.
+pub fn open_checked(path: &Path, sha256: Option<&str>, version: Option<Version>, scratch: &Path) -> Result<Release> {
+    sha256.map_or(Ok(()), |expected| check_sum(path, expected))?;
+    open(path, version, scratch)
+}
+
+fn check_sum(path: &Path, expected: &str) -> Result<()> {
     if !path.is_file() {
         return Err(Error::input(format!("--sha256 is for a file, and {} is none", path.display()))
             .hint("pin an image by its digest, as in IMAGE:TAG@sha256:DIGEST"));

@@ -8,7 +8,8 @@ use quorate_fleet::ConnectionManager;
 use quorate_planner::member::Member;
 use quorate_planner::observation::{GatherOptions, Reachability};
 
-/// Gives `fleet` with the member's host in it, and each other member's under the name or address in its peer URL.
+/// Gives `fleet` with the member's host in it, and the hosts of all members. Each other one has the name or address in
+/// its peer URL.
 pub async fn members(
     fleet: &ConnectionManager,
     address: &str,
@@ -42,6 +43,5 @@ pub async fn members(
         let urls = others.filter_map(|member| member.peer_urls.iter().find(|url| !host.is_called(&url.host)));
         hosts.extend(urls.map(|url| url.host.clone()));
     }
-    let hosts = hosts.into_iter().unique().collect_vec();
-    Ok((fleet.with_hosts(&hosts)?, hosts))
+    Ok((fleet, hosts.into_iter().unique().collect()))
 }

@@ -133,8 +133,7 @@ impl Upgrade {
 
     async fn run(self, options: &Options, is_downgrade: bool) -> Result<ExitCode> {
         let scratch = snapshot_file::scratch()?;
-        let checked = self.sha256.as_ref().map_or(Ok(()), |expected| release::check_sum(&self.file, expected));
-        let release = checked.and_then(|()| release::open(&self.file, self.to, scratch.path()));
+        let release = release::open_checked(&self.file, self.sha256.as_deref(), self.to, scratch.path());
         let intent =
             release.map(|release| Intent::Upgrade(release, VersionChange { is_downgrade, canary: self.canary }));
         self.change.run(options, Joining::default(), intent).await

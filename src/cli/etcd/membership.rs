@@ -41,18 +41,23 @@ pub struct Bootstrap {
 
 impl Bootstrap {
     pub async fn run(mut self, options: &Options) -> Result<ExitCode> {
-        let scratch = snapshot_file::scratch()?;
+        let mut scratch = None;
         let install =
-            self.install.as_ref().map(|file| archive(file, self.sha256.as_deref(), self.etcd_version, &scratch));
+            self.install.as_ref().map(|file| archive(file, self.sha256.as_deref(), self.etcd_version, &mut scratch));
         self.change.install = self.change.cluster.report_json_error(install.transpose())?;
         let tls = self.ca_dir.as_deref().map(ca_folder::open).transpose();
         self.change.run(options, Joining::default(), tls.map(|tls| Intent::Bootstrap { tls })).await
     }
 }
 
-fn archive(file: &Path, sha256: Option<&str>, version: Option<Version>, scratch: &TempDir) -> Result<Installation> {
-    sha256.map_or(Ok(()), |expected| release::check_sum(file, expected))?;
-    match release::open(file, version, scratch.path())? {
+/// The release is unpacked into a new `scratch`, which must outlive the change.
+fn archive(
+    file: &Path,
+    sha256: Option<&str>,
+    version: Option<Version>,
+    scratch: &mut Option<TempDir>,
+) -> Result<Installation> {
+    match release::open_checked(file, sha256, version, scratch.insert(snapshot_file::scratch()?).path())? {
         release if release.image.is_none() => Ok(Installation::Release(release)),
         _ => Err(Error::input(format!("{} is no file, and --install takes no image", file.display()))),
     }
@@ -78,9 +83,9 @@ pub struct Add {
 
 impl Add {
     pub async fn run(mut self, options: &Options) -> Result<ExitCode> {
-        let scratch = snapshot_file::scratch()?;
+        let mut scratch = None;
         let source = |file: &Option<PathBuf>| {
-            file.as_ref().map_or(Ok(Installation::AsOnMembers), |file| archive(file, None, None, &scratch))
+            file.as_ref().map_or(Ok(Installation::AsOnMembers), |file| archive(file, None, None, &mut scratch))
         };
         self.change.install = self.change.cluster.report_json_error(self.install.as_ref().map(source).transpose())?;
         self.change.cluster.new_hosts.clone_from(&self.hosts);

@@ -52,7 +52,7 @@ pub fn code(finding: &Finding) -> String {
 pub fn summary(findings: &[Finding]) -> String {
     let errors = findings.iter().filter(|finding| finding.severity == Severity::Error).count();
     let with = |code| findings.iter().filter(|finding| finding.code == code).count();
-    let unchecked = with(Code::NotChecked) + with(Code::AccessDenied);
+    let unchecked = findings.iter().filter(|finding| finding.code.is_unchecked()).count();
     let summary = match (errors, findings.len() - errors) {
         (1.., _) if errors == unchecked => format!("Health unknown: {} could not run.", count(unchecked, "check")),
         (0, warnings) if with(Code::NotInspected) + with(Code::HostUnseen) > 0 => {

@@ -5,7 +5,7 @@ use std::process::ExitCode;
 use itertools::Itertools;
 use quorate_base::error::Error;
 use quorate_planner::diagnose::configuration::quota_of;
-use quorate_planner::diagnose::{ClusterStatus, Code, Finding, HostStatus, Severity, is_healthy};
+use quorate_planner::diagnose::{ClusterStatus, Finding, HostStatus, Severity, is_healthy};
 use quorate_planner::observation::HostFacts;
 
 use super::findings::code;
@@ -111,9 +111,8 @@ fn conclude(state: State, text: &str) -> ExitCode {
 }
 
 pub fn nagios_text(status: &ClusterStatus, findings: &[Finding], fail_on: Severity) -> (State, String) {
-    let is_unchecked = |finding: &&Finding| matches!(finding.code, Code::NotChecked | Code::AccessDenied);
-    let (unchecked, found): (Vec<_>, Vec<_>) =
-        findings.iter().filter(|it| it.severity <= fail_on).partition(is_unchecked);
+    let (unchecked, found): (Vec<&Finding>, Vec<_>) =
+        findings.iter().filter(|it| it.severity <= fail_on).partition(|it| it.code.is_unchecked());
     let state = match () {
         () if !found.is_empty() => State::Critical,
         () if !unchecked.is_empty() => State::Unknown,

@@ -77,8 +77,13 @@ impl Program {
     }
 
     pub async fn run(&self, call: &ModuleContext) -> Result<Output> {
+        self.run_accepting(call, Output::success).await
+    }
+
+    /// As [`Self::run`], for a program that may exit with another status than 0 without having failed.
+    pub async fn run_accepting(&self, call: &ModuleContext, accepts: fn(&Output) -> bool) -> Result<Output> {
         let output = self.output(call).await?;
-        if output.success() { Ok(output) } else { Err(Error::failed(self.complaint(&output))) }
+        if accepts(&output) { Ok(output) } else { Err(Error::failed(self.complaint(&output))) }
     }
 
     /// Runs it, and gives what it printed without the last line's end.
@@ -88,10 +93,7 @@ impl Program {
 
     /// For a program that exits with 0 for yes and 1 for no. Any other status is a failure.
     pub async fn answer(&self, call: &ModuleContext) -> Result<bool> {
-        match self.output(call).await? {
-            output if matches!(output.status, 0 | 1) => Ok(output.success()),
-            output => Err(Error::failed(self.complaint(&output))),
-        }
+        Ok(self.run_accepting(call, |output| matches!(output.status, 0 | 1)).await?.success())
     }
 
     /// Runs it, except under `--check`.

@@ -80,6 +80,11 @@ pub enum Code {
 }
 
 impl Code {
+    /// Whether it says that a check could not run, rather than what a check found.
+    pub fn is_unchecked(self) -> bool {
+        matches!(self, Self::NotChecked | Self::AccessDenied)
+    }
+
     pub fn severity(self) -> Severity {
         match self {
             Self::NoCluster

@@ -100,10 +100,9 @@ impl StoredFile {
 }
 
 /// Something that quorate has left on a host.
-#[derive(Clone, Debug, PartialEq, Eq, Serialize)]
+#[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Leftover {
     pub kind: LeftoverKind,
-    #[serde(flatten)]
     pub file: StoredFile,
 }
 

@@ -4,12 +4,11 @@ use itertools::Itertools;
 use quorate_base::words::{bytes, list};
 
 use super::builder::{EtcdHost, PlanBuilder};
-use super::restart::is_named;
-use super::roll::{self, MemberChange, Pass, roll};
+use super::roll::{self, MemberChange, Pass, is_named, roll};
 use super::{Plan, Refusal, checks};
 use crate::diagnose::configuration::DEFAULT_QUOTA;
 use crate::observation::{Asked, RejectedSetting};
-use crate::service::default_of;
+use crate::service::{default_of, is_for_first_start};
 
 /// A setting's name, and its new value. `None` unsets it.
 pub type NewSetting = (String, Option<String>);
@@ -21,7 +20,7 @@ const HEARTBEATS_PER_ELECTION: u64 = 5;
 /// With no `hosts`, every member is meant.
 pub fn configure(mut builder: PlanBuilder, settings: &[NewSetting], hosts: &[String]) -> Result<Plan, Refusal> {
     settings.iter().try_for_each(|(name, _)| check_is_ours(name, hosts))?;
-    let members = if hosts.is_empty() { roll::order(&builder) } else { roll::order_keeping_quorum(&builder, hosts) }?;
+    let members = roll::order_for(&builder, hosts)?;
     for &target in members.iter().filter(|target| is_named(hosts)(**target)) {
         checks::manageable(target)?;
         check_accepted(target)?;
@@ -60,9 +59,7 @@ fn check_is_ours(name: &str, hosts: &[String]) -> Result<(), Refusal> {
         "config-file" => "it would hide all the other settings",
         "version" | "help" | "h" => "it is no setting",
         "advertise-client-urls" if hosts.len() != 1 => "each member has its own; name one with --host",
-        _ if ["initial-cluster", "discovery", "proxy"].iter().any(|start| name.starts_with(start)) => {
-            "etcd reads it only at a first start, for which quorate writes what is needed"
-        }
+        _ if is_for_first_start(name) => "etcd reads it only at a first start, for which quorate writes what is needed",
         _ => return Ok(()),
     };
     refuse(name, cause)

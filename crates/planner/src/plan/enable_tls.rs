@@ -44,9 +44,7 @@ pub fn enable(mut builder: PlanBuilder, ca: &NewCa, peers_only: bool) -> Result<
     roll(&mut builder, pass("Use TLS with the peers of"), &members, has_plain_peer_url, secure_peers)?;
     roll(&mut builder, pass("Use TLS with the clients of"), &members, has_plain_clients, |builder, target| {
         let mut change = MemberChange::default();
-        let mut settings = secured(builder.service(target), &CLIENT_URLS);
-        let unset = CLIENT_URLS[..2].iter().filter(|key| builder.service(target).get(key).is_none());
-        settings.extend(unset.map(|&key| (key, Some("https://localhost:2379".to_owned()))));
+        let mut settings = secured_with_defaults(builder.service(target), CLIENT_URLS, 2379);
         if needs_for_clients(target) {
             settings.extend(give_certificate(builder, target, ca, &[""], &mut change.before_stop)?);
         }
@@ -78,9 +76,7 @@ fn secure_peers(builder: &mut PlanBuilder, target: EtcdHost) -> Result<MemberCha
     let update = |scheme| Action::Update { id: entry.id, urls: with_scheme(scheme) };
     change.before_stop.push(update("https"));
     change.undo_after_start.push(update("http"));
-    let mut settings = secured(builder.service(target), &PEER_URLS);
-    let unset = PEER_URLS[..2].iter().filter(|key| builder.service(target).get(key).is_none());
-    settings.extend(unset.map(|&key| (key, Some("https://localhost:2380".to_owned()))));
+    let settings = secured_with_defaults(builder.service(target), PEER_URLS, 2380);
     change.edit("serve peers over TLS", builder.change(target, |service| service.configure(&settings))?);
     Ok(change)
 }
@@ -148,6 +144,13 @@ fn give_certificate(
 fn secured(service: &Service, keys: &[&'static str]) -> Changes {
     let secure = |urls: &str| urls.replace("http://", "https://").split(',').unique().join(",");
     keys.iter().filter_map(|&key| Some((key, Some(secure(service.get(key)?))))).collect()
+}
+
+/// As [`secured`]. The first two keys default to `http` on localhost, so they are set even if they were not.
+fn secured_with_defaults(service: &Service, keys: [&'static str; 3], port: u16) -> Changes {
+    let unset = keys[..2].iter().filter(|key| service.get(key).is_none());
+    let defaults = unset.map(|&key| (key, Some(format!("https://localhost:{port}"))));
+    secured(service, &keys).into_iter().chain(defaults).collect()
 }
 
 fn has_plain_peer_url(target: EtcdHost) -> bool {

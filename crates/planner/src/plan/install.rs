@@ -16,10 +16,12 @@ pub enum ProgramSource {
 
 pub fn programs(status: &ClusterStatus, release: Option<&Release>, service: &Service) -> Action {
     let has_them = |other: &Service| other.image().is_none() && other.version == service.version;
-    let member = status.replicas().find(|(_, facts)| has_them(&facts.service)).map(|(host, _)| host.name().to_owned());
     let source = match release {
         Some(release) => ProgramSource::Release(release.programs_for(service)),
-        None => ProgramSource::Member(member.unwrap_or_default()),
+        None => {
+            let member = status.replicas().find(|(_, facts)| has_them(&facts.service));
+            ProgramSource::Member(member.map(|(host, _)| host.name().to_owned()).unwrap_or_default())
+        }
     };
     Action::Install { source, version: service.version, user: service.user.clone() }
 }

@@ -62,22 +62,15 @@ pub fn names_on(builder: &mut PlanBuilder, target: EtcdHost, peers: &[EtcdHost])
     let fixes: Vec<_> = bad.filter_map(|bad| Some((bad.name, bad.address?))).collect();
     let Some((first, _)) = fixes.first() else { return Ok(()) };
     if builder.is_serving(target) && !target.facts.service.sees(&system.hosts_path) {
-        return Err(Refusal::Unchangeable {
-            host: target.name().to_owned(),
-            cause: format!(
-                "it cannot resolve {first}, and its container reads {} only as it starts",
-                system.hosts_path
-            ),
-            advice: Some("put the name in DNS; or add it to that file, and run `quorate restart`".to_owned()),
-        });
+        return Err(Refusal::cannot_change(
+            target.name(),
+            format!("it cannot resolve {first}, and its container reads {} only as it starts", system.hosts_path),
+            "put the name in DNS; or add it to that file, and run `quorate restart`",
+        ));
     }
     let Some(original) = &system.hosts_file else {
         let cause = format!("{} lacks {first}, and is not UTF-8 text", system.hosts_path);
-        return Err(Refusal::Unchangeable {
-            host: target.name().to_owned(),
-            cause,
-            advice: Some("add the name by hand".to_owned()),
-        });
+        return Err(Refusal::cannot_change(target.name(), cause, "add the name by hand"));
     };
     let planned = builder.plan.steps().filter(|step| step.host == target.name()).flat_map(|step| step.action.edits());
     let before = planned

@@ -162,6 +162,11 @@ impl Refusal {
         Self::Unchangeable { host: host.to_owned(), cause: cause.into(), advice: Some(advice.into()) }
     }
 
+    pub(super) fn two_voters(host: &str) -> Self {
+        let cause = "its cluster has two voters, and there is no quorum without both";
+        Self::cannot_change(host, cause, "add a third member first")
+    }
+
     fn hint(&self) -> Option<String> {
         Some(match self {
             Self::UnknownHost { nearest: Some(nearest), .. } => format!("did you mean {nearest}?"),

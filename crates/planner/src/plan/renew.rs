@@ -117,8 +117,8 @@ fn renewal(
         );
         let is_sooner =
             ca.not_after.duration_since(builder.status.observation.taken).as_hours() / 24 < YEAR.min(days.into());
-        if is_sooner && !builder.plan.warnings.contains(&warning) {
-            builder.plan.warnings.push(warning);
+        if is_sooner {
+            builder.warn_once(warning);
         }
     }
     Ok(Renewal { path: file.path.clone(), new_key: None, days, ca_pem: signer.pem.clone(), ca_key })

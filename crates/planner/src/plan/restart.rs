@@ -6,12 +6,12 @@ use itertools::Itertools;
 use quorate_base::words::list;
 
 use super::builder::{EtcdHost, PlanBuilder};
-use super::roll::{self, MemberChange, Pass, roll};
+use super::roll::{self, MemberChange, Pass, is_named, roll};
 use super::{Action, Plan, Refusal, checks};
 
 /// With no `hosts`, every member is meant.
 pub fn restart(mut builder: PlanBuilder, hosts: &[String]) -> Result<Plan, Refusal> {
-    let members = if hosts.is_empty() { roll::order(&builder) } else { roll::order_keeping_quorum(&builder, hosts) }?;
+    let members = roll::order_for(&builder, hosts)?;
     roll(&mut builder, Pass::new("Restart"), &members, is_named(hosts), |_, _| Ok(MemberChange::default()))?;
     Ok(builder.finish(format!("restart {}", in_words(hosts))))
 }
@@ -67,10 +67,6 @@ pub fn move_leader(mut builder: PlanBuilder, host: &str) -> Result<Plan, Refusal
         builder.step(host, Action::TakeLeadership);
     }
     Ok(builder.finish(format!("make {host} the leader")))
-}
-
-pub fn is_named(hosts: &[String]) -> impl Fn(EtcdHost) -> bool {
-    move |target| hosts.is_empty() || hosts.iter().any(|host| host == target.name())
 }
 
 fn in_words(hosts: &[String]) -> String {

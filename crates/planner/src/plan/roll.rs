@@ -43,8 +43,7 @@ impl MemberChange {
 
     pub fn edit(&mut self, purpose: &'static str, edits: Vec<FileEdit>) {
         if !edits.is_empty() {
-            let reversed = edits.iter().rev().map(FileEdit::reversed).collect();
-            self.undo_while_stopped.push(Action::Edit { purpose: "put the settings back", edits: reversed });
+            self.undo_while_stopped.push(Action::undoing(&edits));
             self.while_stopped.push(Action::Edit { purpose, edits });
         }
     }
@@ -150,6 +149,15 @@ pub fn order<'a>(builder: &PlanBuilder<'a>) -> Result<Vec<EtcdHost<'a>>, Refusal
     Ok(members.into_iter().sorted_by_key(turn).collect())
 }
 
+/// The order for a command that takes the names of hosts. With none, every member is meant.
+pub fn order_for<'a>(builder: &PlanBuilder<'a>, hosts: &[String]) -> Result<Vec<EtcdHost<'a>>, Refusal> {
+    if hosts.is_empty() { order(builder) } else { order_keeping_quorum(builder, hosts) }
+}
+
+pub fn is_named(hosts: &[String]) -> impl Fn(EtcdHost) -> bool {
+    move |target| hosts.is_empty() || hosts.iter().any(|host| host == target.name())
+}
+
 /// As [`order`], for a change to the `named` members alone. Others may be down, as long as the quorum holds.
 pub fn order_keeping_quorum<'a>(builder: &PlanBuilder<'a>, named: &[String]) -> Result<Vec<EtcdHost<'a>>, Refusal> {
     checks::cluster(builder)?;
@@ -171,11 +179,7 @@ pub fn order_keeping_quorum<'a>(builder: &PlanBuilder<'a>, named: &[String]) -> 
         Some(target) if voters > 1 && !(QuorumStatus { voters, up }).has_quorum() => {
             let member = target.name().to_owned();
             Err(match builder.down() {
-                down if down.is_empty() => Refusal::cannot_change(
-                    &member,
-                    "its cluster has two voters, and there is no quorum without both",
-                    "add a third member first",
-                ),
+                down if down.is_empty() => Refusal::two_voters(&member),
                 down => Refusal::WouldLoseQuorum { member, voters, up, down },
             })
         }
@@ -209,9 +213,8 @@ pub fn same_series(target: EtcdHost) -> Result<(), Refusal> {
 }
 
 fn warn_of_outage(builder: &mut PlanBuilder) {
-    let warning = "with fewer than three voters, the cluster takes no request while one is stopped".to_owned();
-    if builder.quorum_status().voters < 3 && !builder.plan.warnings.contains(&warning) {
-        builder.plan.warnings.push(warning);
+    if builder.quorum_status().voters < 3 {
+        builder.warn_once("with fewer than three voters, the cluster takes no request while one is stopped".to_owned());
     }
 }
 

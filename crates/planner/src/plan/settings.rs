@@ -63,14 +63,11 @@ pub fn fit_to_host(builder: &mut PlanBuilder, target: EtcdHost) -> Result<(), Re
 /// Refuses a host that is set up for TLS between peers, if its peer URL would be plain HTTP.
 pub fn check_scheme(target: EtcdHost) -> Result<(), Refusal> {
     let Some(url) = would_lose_tls(target) else { return Ok(()) };
-    Err(Refusal::Unchangeable {
-        host: target.name().to_owned(),
-        cause: format!("its settings ask for TLS between peers, but in this cluster its peer URL would be {url}"),
-        advice: Some(
-            "quorate never turns https into http: move the members to https first, or give this host http peer URLs"
-                .to_owned(),
-        ),
-    })
+    Err(Refusal::cannot_change(
+        target.name(),
+        format!("its settings ask for TLS between peers, but in this cluster its peer URL would be {url}"),
+        "quorate never turns https into http: move the members to https first, or give this host http peer URLs",
+    ))
 }
 
 fn would_lose_tls<'a>(target: EtcdHost<'a>) -> Option<&'a Url> {

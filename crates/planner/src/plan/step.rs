@@ -290,6 +290,10 @@ impl Plan {
 }
 
 impl Action {
+    pub(super) fn undoing(edits: &[FileEdit]) -> Self {
+        Self::Edit { purpose: "put the settings back", edits: edits.iter().rev().map(FileEdit::reversed).collect() }
+    }
+
     /// What it does, as text that is only ever hashed or compared. It may hold secrets.
     pub fn effect(&self) -> String {
         let what = match self {

@@ -123,11 +123,7 @@ fn check_can_stop(builder: &PlanBuilder, target: EtcdHost, change: &TaskChange) 
         // So small a cluster cannot be restarted without an outage.
         1 => Ok(()),
         2 if comes_back && stopping.is_empty() => Ok(()),
-        2 => Err(Refusal::Unchangeable {
-            host: host.to_owned(),
-            cause: "its cluster has two voters, and there is no quorum without both".to_owned(),
-            advice: Some("add a third member first".to_owned()),
-        }),
+        2 => Err(Refusal::two_voters(host)),
         _ => {
             let down = [builder.down(), stopping].concat();
             Err(Refusal::WouldLoseQuorum { member: host.to_owned(), voters, up, down })

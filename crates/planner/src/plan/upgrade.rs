@@ -163,7 +163,7 @@ fn check_kind(target: EtcdHost, release: &Release) -> Result<(), Refusal> {
         }
         _ => return Ok(()),
     };
-    Err(Refusal::Unchangeable { host: target.name().to_owned(), cause, advice: Some(advice.to_owned()) })
+    Err(Refusal::cannot_change(target.name(), cause, advice))
 }
 
 /// Adds advice about the hosts and tools that stay on the old version.

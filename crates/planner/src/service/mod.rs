@@ -54,7 +54,7 @@ pub use overrides::{Overrides, Templates};
 pub use probe::{Found, probe};
 use quorate_base::error::{Error, Result};
 pub use render::Format;
-pub use settings::{Setting, default_of, is_shared_setting};
+pub use settings::{Setting, default_of, is_for_first_start};
 pub use static_pod::{Kubelet, StaticPod};
 
 use crate::version::Version;

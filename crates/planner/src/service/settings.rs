@@ -51,11 +51,16 @@ impl Service {
 }
 
 /// False for a host's own names, addresses and paths, and for what etcd reads only at its first start.
-pub fn is_shared_setting(name: &str) -> bool {
+fn is_shared_setting(name: &str) -> bool {
     let is_own = ["name", "force-new-cluster", "log-output", "log-outputs"].contains(&name)
         || ["-urls", "-file", "-dir", "-instance-id"].iter().any(|end| name.ends_with(end))
-        || ["initial-cluster", "discovery", "proxy"].iter().any(|start| name.starts_with(start));
+        || is_for_first_start(name);
     !is_own
+}
+
+/// Whether etcd ignores the setting once it has data.
+pub fn is_for_first_start(name: &str) -> bool {
+    ["initial-cluster", "discovery", "proxy"].iter().any(|start| name.starts_with(start))
 }
 
 /// The defaults that are the same in every version, of the settings that installers often spell out.

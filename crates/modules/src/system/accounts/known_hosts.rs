@@ -58,11 +58,13 @@ async fn run(call: &ModuleContext) -> Result<ModuleResult> {
             });
         }
     }
-    let outcome = match lines == before {
-        true => ModuleResult::new(false),
-        false => file.save(call, joined(&lines).as_bytes(), &Save::default()).await?,
+    let (outcome, saved) = match lines == before {
+        true => (ModuleResult::new(false), file),
+        false => {
+            let outcome = file.save(call, joined(&lines).as_bytes(), &Save::default()).await?;
+            (outcome, HostFile::read(call, path).await?)
+        }
     };
-    let saved = HostFile::read(call, path).await?;
     Ok(echo(call, outcome, &["name", "key", "path", "hash_host"]).describing(saved.status.as_ref()))
 }
 

@@ -79,10 +79,7 @@ async fn lines(call: &ModuleContext, options: &[&str], names: &[String]) -> Resu
         return Ok(Vec::new());
     }
     let query = pacman(call, options)?.words(names);
-    let output = query.output(call).await?;
-    if output.status == 127 && output.stdout.is_empty() {
-        query.run(call).await?;
-    }
+    let output = query.run_accepting(call, |output| output.status != 127 || !output.stdout.is_empty()).await?;
     Ok(lossy(&output.stdout).lines().map(str::to_owned).collect())
 }
 

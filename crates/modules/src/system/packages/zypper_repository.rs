@@ -132,10 +132,7 @@ async fn replace(call: &ModuleContext, old: &[Repository], new: Option<&Reposito
 
 async fn existing(call: &ModuleContext) -> Result<Vec<Repository>> {
     let export = zypper().words(["repos", "--export", "-"]);
-    let mut output = export.output(call).await?;
-    if !output.success() && output.status != NO_REPOSITORIES {
-        output = export.run(call).await?;
-    }
+    let output = export.run_accepting(call, |output| matches!(output.status, 0 | NO_REPOSITORIES)).await?;
     Ok(Repository::parse_all(&lossy(&output.stdout)))
 }
 

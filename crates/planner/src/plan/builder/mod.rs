@@ -1,18 +1,20 @@
 //! Builds a plan step by step.
 
+mod etcd_host;
+mod service_files;
+
 use std::collections::{BTreeMap, BTreeSet};
 
 use itertools::Itertools;
-use quorate_base::error::Error;
 use quorate_base::words::list;
 
 use super::step::quorum_status;
-use super::{Action, Installation, Plan, PlanOptions, PlannedMember, Refusal, Stage, Step, checks, install};
-use crate::diagnose::{ClusterStatus, DataDirState, HostStatus, QuorumStatus};
+use super::{Action, Plan, PlanOptions, PlannedMember, Refusal, Stage, Step, checks};
+use crate::diagnose::{ClusterStatus, DataDirState, QuorumStatus};
 use crate::endpoints::Endpoints;
 use crate::note::Note;
-use crate::observation::HostFacts;
-use crate::service::{FileEdit, RunState, Service, Supervisor};
+use crate::service::{RunState, Service};
+pub use etcd_host::EtcdHost;
 
 /// A plan under construction. It tracks the members, services and notes as they will be after the steps so far.
 #[derive(Clone)]
@@ -31,38 +33,6 @@ pub struct PlanBuilder<'a> {
     deferred: BTreeMap<String, Vec<Action>>,
     is_rollback: bool,
     notes: BTreeMap<String, Vec<Note>>,
-}
-
-/// A host that was inspected and has etcd.
-#[derive(Clone, Copy)]
-pub struct EtcdHost<'a> {
-    pub host_status: &'a HostStatus<'a>,
-    pub facts: &'a HostFacts,
-}
-
-impl<'a> EtcdHost<'a> {
-    pub fn of(host_status: &'a HostStatus<'a>) -> Option<Self> {
-        Some(Self { host_status, facts: host_status.host.facts()? })
-    }
-
-    pub fn name(&self) -> &'a str {
-        &self.host_status.host.name
-    }
-
-    /// The member name that it will have as a new member.
-    pub fn member_name(&self) -> String {
-        let configured = Some(self.facts.service.name()).filter(|name| !name.is_empty() && name != "default");
-        self.host_status.host.member_name.clone().or(configured).unwrap_or_else(|| self.name().to_owned())
-    }
-
-    /// The units that stop when etcd stops here, including those that an earlier run left stopped.
-    pub fn dependents(&self) -> Vec<String> {
-        self.facts.service.dependents.iter().chain(self.facts.paused().unwrap_or_default()).unique().cloned().collect()
-    }
-
-    pub fn is_among(&self, others: &[EtcdHost]) -> bool {
-        others.iter().any(|other| other.name() == self.name())
-    }
 }
 
 impl<'a> PlanBuilder<'a> {
@@ -180,15 +150,6 @@ impl<'a> PlanBuilder<'a> {
         self.running.contains(target.name())
     }
 
-    pub fn service<'s>(&'s self, target: EtcdHost<'s>) -> &'s Service {
-        self.services.get(target.name()).unwrap_or(&target.facts.service)
-    }
-
-    /// For a rollback, whose edits put the files back as `service` has them.
-    pub fn assume_service(&mut self, target: EtcdHost, service: Service) {
-        self.services.insert(target.name().to_owned(), service);
-    }
-
     /// Whether, at this point in the plan, etcd has been stopped here and not yet been seen to work again.
     pub fn is_paused(&self, target: EtcdHost) -> bool {
         self.has_note(target, |note| matches!(note, Note::Paused { .. }))
@@ -209,6 +170,12 @@ impl<'a> PlanBuilder<'a> {
             .iter()
             .flat_map(|planned| planned.urls.iter().map(move |url| format!("{}={url}", planned.name)))
             .join(",")
+    }
+
+    pub fn warn_once(&mut self, warning: String) {
+        if !self.plan.warnings.contains(&warning) {
+            self.plan.warnings.push(warning);
+        }
     }
 
     pub fn stage(&mut self, title: impl Into<String>) {
@@ -310,75 +277,6 @@ impl<'a> PlanBuilder<'a> {
         }
     }
 
-    /// Adds the steps that give a new host what it lacks of etcd, unless the plan has them.
-    pub fn install(&mut self, target: EtcdHost) {
-        if self.service(target).is_installed() {
-            return;
-        }
-        let mut service = target.facts.service.clone();
-        let mut purpose = "make its manifest from a member's";
-        if service.is_on_bare_host() {
-            let release = match &self.plan_options.install {
-                Some(Installation::Release(release)) => Some(release),
-                _ => None,
-            };
-            self.plan.inputs.extend(release.iter().flat_map(|release| release.checksums()));
-            self.step(target.name(), install::programs(self.status, release, &service));
-            purpose = "write its unit and settings";
-        }
-        let edits = service.install();
-        self.services.insert(target.name().to_owned(), service);
-        self.step(target.name(), Action::Edit { purpose, edits });
-    }
-
-    /// Applies a change to the planned state of the host's files, and returns the edits without adding a step for
-    /// them. A new host's settings are first written as they are.
-    pub fn change(
-        &mut self,
-        target: EtcdHost,
-        change: impl FnOnce(&mut Service) -> Result<Vec<FileEdit>, Error>,
-    ) -> Result<Vec<FileEdit>, Refusal> {
-        self.install(target);
-        let service = self.services.entry(target.name().to_owned()).or_insert_with(|| target.facts.service.clone());
-        change(service).map_err(|error| Refusal::unchangeable(target.name(), error))
-    }
-
-    /// As [`Self::change`], and adds a step unless there is nothing to edit. Where the edit would restart etcd, the step
-    /// comes after the next stop.
-    pub fn edit(
-        &mut self,
-        target: EtcdHost,
-        purpose: &'static str,
-        change: impl FnOnce(&mut Service) -> Result<Vec<FileEdit>, Error>,
-    ) -> Result<Vec<FileEdit>, Refusal> {
-        let edits = self.change(target, change)?;
-        let action = Action::Edit { purpose, edits: edits.clone() };
-        match edits.is_empty() {
-            true => {}
-            false if self.would_restart(target) => {
-                self.deferred.entry(target.name().to_owned()).or_default().push(action)
-            }
-            false => self.step(target.name(), action),
-        }
-        Ok(edits)
-    }
-
-    fn would_restart(&self, target: EtcdHost) -> bool {
-        target.facts.service.restarts_on_edit() && self.supervised.contains(target.name())
-    }
-
-    /// Whether an edit is waiting for etcd to be stopped on this host.
-    pub fn needs_restart(&self, target: EtcdHost) -> bool {
-        self.deferred.contains_key(target.name())
-    }
-
-    pub fn undo(&mut self, target: EtcdHost, edits: &[FileEdit]) {
-        if !edits.is_empty() {
-            let edits = edits.iter().rev().map(FileEdit::reversed).collect();
-            self.step(target.name(), Action::Edit { purpose: "put the settings back", edits });
-        }
-    }
-
     fn notes_on(&mut self, target: EtcdHost) -> &mut Vec<Note> {
         self.notes.entry(target.name().to_owned()).or_default()
     }
@@ -459,32 +357,6 @@ impl<'a> PlanBuilder<'a> {
     pub fn finish_host(&mut self, target: EtcdHost) {
         self.notes_on(target).retain(|note| !matches!(note, Note::Joining | Note::Paused { .. }));
         self.step(target.name(), Action::Finish { dependents: target.dependents() });
-    }
-
-    /// Installs the guard, which keeps etcd from starting on a host that has lost its data. With systemd that is a
-    /// drop-in; without, it narrows the peer list.
-    pub fn guard(&mut self, target: EtcdHost) -> Result<(), Refusal> {
-        self.guard_edits(target).map(drop)
-    }
-
-    pub fn guard_edits(&mut self, target: EtcdHost) -> Result<Vec<FileEdit>, Refusal> {
-        let is_wanted = !self.has_note(target, |note| *note == Note::Unguarded);
-        let fix_and_guard = |service: &mut Service| {
-            Ok([service.fix_start_script()?, if is_wanted { service.guard()? } else { Vec::new() }].concat())
-        };
-        self.edit(target, "never start on an empty data directory", fix_and_guard)
-    }
-
-    /// Installs as much of the guard as can be in place while the host still has to start with a full peer list.
-    pub fn guard_early(&mut self, target: EtcdHost) -> Result<(), Refusal> {
-        match target.facts.service.supervisor {
-            Supervisor::Systemd { .. } => self.guard(target),
-            _ => self.fix_start_script(target),
-        }
-    }
-
-    pub fn fix_start_script(&mut self, target: EtcdHost) -> Result<(), Refusal> {
-        self.edit(target, "take the cluster state from the settings", Service::fix_start_script).map(drop)
     }
 
     /// Moves leadership off a member that is about to stop or be removed, so that clients do not wait for an election.
