@@ -13,6 +13,7 @@ const EXAMPLES: &[(&str, &str)] = &[
     ("recover-cluster", "--lost etcd4,etcd5 -i inventory"),
     ("apply", "--prune -i inventory"),
     ("plan", "-i inventory"),
+    ("scale", "5 --statefulset default/etcd"),
     ("fix-start-script", "-i inventory"),
     ("render", "worker-001 --format env -i inventory"),
     ("discovery", "sync https://discovery.example.com/TOKEN -i inventory"),

@@ -5,7 +5,7 @@ use itertools::Itertools;
 
 const GROUPS: &[(&str, &[&str])] = &[
     ("Look at etcd", &["status", "doctor", "history", "render"]),
-    ("Change its members", &["bootstrap", "add", "remove", "replace", "plan", "apply"]),
+    ("Change its members", &["bootstrap", "add", "remove", "replace", "plan", "apply", "scale"]),
     ("Repair it", &["recover-cluster", "fix-start-script", "discovery"]),
     (
         "Maintain it",

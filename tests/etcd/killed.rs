@@ -10,7 +10,7 @@ use crate::bootstrap::unfounded;
 use crate::support::*;
 
 /// Kills a run as its step of that number begins. `None` if the run has fewer steps, and has succeeded.
-fn kill_at(lab: &Lab, line: &str, step: usize) -> Option<Finished> {
+fn kill_at(lab: &impl Operate, line: &str, step: usize) -> Option<Finished> {
     // Steps that only write notes are announced with -v.
     let mut run = lab.start(&format!("{line} -v"));
     if (0..step).all(|_| run.wait_for_line(is_step).is_some()) {
@@ -33,7 +33,7 @@ fn at_steps(stride: usize, release: &'static str, trial: impl Fn(Lab, usize) -> 
 }
 
 /// Kills `line` at a step and runs it again. False if it has no such step.
-pub fn kill_and_finish(lab: &Lab, line: &str, step: usize, between: impl FnOnce()) -> bool {
+pub fn kill_and_finish(lab: &impl Operate, line: &str, step: usize, between: impl FnOnce()) -> bool {
     let Some(killed) = kill_at(lab, line, step) else { return false };
     eprintln!("step {step}: killed at {}", killed.stderr.lines().rfind(|line| is_step(line)).unwrap());
     between();

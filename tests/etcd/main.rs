@@ -31,6 +31,7 @@ mod precondition;
 mod rebuild;
 mod recover;
 mod start_script;
+mod statefulsets;
 mod static_pods;
 mod support;
 mod tls;

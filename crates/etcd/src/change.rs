@@ -53,7 +53,7 @@ pub async fn run_change(remotes: &ClusterHosts, request: &Request, reporter: &dy
     reporter.event(Event::Busy(Some("taking the lock on every host")));
     let lock = match request.dry_run || !request.intent.changes_hosts() {
         true => None,
-        false => Some(Lock::take(remotes, &holder).await),
+        false => Some(Lock::take(remotes, &holder, !request.intent.needs_only_etcd()).await),
     };
     reporter.event(Event::Busy(None));
     let lock = match lock.transpose() {

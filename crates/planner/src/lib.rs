@@ -19,5 +19,6 @@ pub mod observation;
 pub mod pipeline;
 pub mod plan;
 pub mod service;
+pub mod statefulset;
 pub mod v2_export;
 pub mod version;

@@ -18,7 +18,7 @@ use super::session::hand_over;
 use super::stream::{Pipes, Reader, Writer};
 use super::trace::ScriptTrace;
 use super::tunnel;
-use super::{Become, LoginError, Shell, Tunnel};
+use super::{Become, LoginError, Shell, Transport, Tunnel};
 
 /// A script with a channel of its own. Its stderr is discarded.
 pub struct Process {
@@ -51,6 +51,12 @@ impl Connection {
         let user = local_user().to_owned();
         let launcher = Launcher::new(Local, timeout, Duration::ZERO, LoginTimeout::default());
         Self::new(launcher, "127.0.0.1".to_owned(), user)
+    }
+
+    /// A host that is reached in another way, and has no login.
+    pub fn over(transport: impl Transport + 'static, name: &str, timeout: Duration) -> Self {
+        let launcher = Launcher::new(transport, timeout, Duration::ZERO, LoginTimeout::default());
+        Self::new(launcher, name.to_owned(), String::new())
     }
 
     pub(super) fn new(launcher: Launcher, address: String, user: String) -> Self {
@@ -86,6 +92,11 @@ impl Connection {
     /// Opens a shell the first time that an identity is asked for.
     pub async fn shell(&self, identity: &Become) -> Result<Shell> {
         Ok(self.try_shell(identity).await?)
+    }
+
+    /// A shell of the login that starts only when it is given a script.
+    pub fn lazy_shell(&self) -> Shell {
+        Shell::lazy(self.inner.launcher.clone(), Become::Login, self.host.clone())
     }
 
     /// As [`Self::shell`], but tells a host that hangs from one that refuses.

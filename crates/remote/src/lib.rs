@@ -1,6 +1,6 @@
 //! Runs scripts on hosts, over SSH or locally. A [`Connector`] logs in to a [`Target`] as `ssh` would, and gives a
 //! [`Connection`]. That opens a [`Shell`] for each user to [`Become`], and a [`Tunnel`] to any port that the host can
-//! reach. No other crate uses russh.
+//! reach. No other crate uses russh. Another way to reach hosts is a [`Transport`].
 //!
 //! Errors from here name the address at most: the caller knows the host by its inventory name, and adds it.
 //!
@@ -31,4 +31,6 @@ pub use output::Output;
 pub use quorate_base::quote::quote;
 pub use shell::{Shell, with_time_limit};
 pub use ssh::{Connector, Target};
+pub use stream::Pipes;
+pub use transport::Transport;
 pub use tunnel::Tunnel;

@@ -73,9 +73,15 @@ struct Pool {
 
 impl Shell {
     pub(super) async fn open(launcher: Arc<Launcher>, identity: Become, host: Arc<str>) -> Result<Self, LoginError> {
-        let idle = Mutex::new(vec![Session::new(launcher.shell(&identity).await?)]);
-        let slots = Semaphore::new(MOST_SCRIPTS_AT_ONCE);
-        Ok(Self { pool: Arc::new(Pool { launcher, identity, idle, released: Notify::new(), slots }), host })
+        let first = Session::new(launcher.shell(&identity).await?);
+        let shell = Self::lazy(launcher, identity, host);
+        shell.pool.idle.lock().push(first);
+        Ok(shell)
+    }
+
+    pub(super) fn lazy(launcher: Arc<Launcher>, identity: Become, host: Arc<str>) -> Self {
+        let (idle, slots) = (Mutex::default(), Semaphore::new(MOST_SCRIPTS_AT_ONCE));
+        Self { pool: Arc::new(Pool { launcher, identity, idle, released: Notify::new(), slots }), host }
     }
 
     pub(super) fn named(&self, host: Arc<str>) -> Self {

@@ -17,6 +17,12 @@ pub struct Pipes {
     pub stderr: Scanner,
 }
 
+impl Pipes {
+    pub fn new(stdin: Writer, stdout: Reader, stderr: Reader) -> Self {
+        Self { stdin, stdout: Scanner::new(stdout), stderr: Scanner::new(stderr) }
+    }
+}
+
 /// A random string that marks where a script's output ends.
 pub fn marker() -> String {
     format!("{:032x}", rand::random::<u128>())

@@ -16,6 +16,7 @@ use quorate_planner::plan::{Installation, Intent, PlanOptions};
 use tokio::signal::unix::{SignalKind, signal};
 
 use super::discover;
+use super::kubernetes::Kubernetes;
 use crate::cli::options::{Options, connection};
 use crate::report;
 use crate::report::etcd::Wait;
@@ -42,6 +43,11 @@ pub struct Cluster {
     /// The hosts that are to join, which no member list has.
     #[arg(skip)]
     pub new_hosts: Vec<String>,
+    /// The pods of a StatefulSet to take, although its replicas are fewer.
+    #[arg(skip)]
+    pub least_pods: u32,
+    #[command(flatten)]
+    kubernetes: Kubernetes,
 }
 
 /// The flags of every command that makes a change.
@@ -114,14 +120,17 @@ impl Cluster {
 
     pub async fn observe(&self, options: &Options, gather: &GatherOptions) -> Result<Observation> {
         let remotes = self.remotes(options).await?;
-        Ok(Wait::during("looking at the hosts", observe(&remotes, gather)).await)
+        let observation = Wait::during("looking at the hosts", observe(&remotes, gather)).await;
+        close(&remotes).await;
+        Ok(observation)
     }
 
     /// As [`Self::observe`], for a listing. It fails if no host could be read, and warns of each one that could not.
     pub async fn observe_for_listing(&self, options: &Options, gather: &GatherOptions) -> Result<Observation> {
         let observation = self.observe(options, gather).await?;
-        let mut gaps =
-            observation.hosts.iter().filter_map(|host| Some(host.access_error()?.clone().within(&host.name)));
+        let mut gaps = observation.hosts.iter().filter_map(|host| {
+            Some(host.gap().filter(|_| gather.wants_volumes || host.facts().is_none())?.within(&host.name))
+        });
         if observation.inspected().next().is_none() {
             let error = gaps.next().unwrap_or_else(|| Error::input("no host in the inventory has etcd installed"));
             return self.report_json_error(Err(error));
@@ -131,6 +140,10 @@ impl Cluster {
     }
 
     pub async fn open(&self, fleet: &ConnectionManager) -> Result<ClusterHosts> {
+        if let Some(selector) = self.kubernetes.selector() {
+            let pods = ClusterHosts::of_statefulset(fleet, &selector, self.least_pods);
+            return Wait::during("reading the StatefulSet", pods).await;
+        }
         let _wait = Wait::begin("logging in to the hosts");
         let selector = ClusterSelector::new(self.group.clone(), self.unit.clone())?;
         let Some(address) = &self.discover else { return ClusterHosts::open(fleet, &selector, |_| None).await };
@@ -139,8 +152,8 @@ impl Cluster {
         ClusterHosts::open(&fleet.with_hosts(&hosts)?, &selector.of_hosts(hosts), |_| None).await
     }
 
-    pub fn discovers(&self) -> bool {
-        self.discover.is_some()
+    pub fn uses_inventory(&self) -> bool {
+        self.discover.is_none() && self.kubernetes.selector().is_none()
     }
 
     /// Under `--json`, puts an error on stdout too.
@@ -150,6 +163,13 @@ impl Cluster {
                 report::etcd::failure_json(error);
             }
         })
+    }
+}
+
+/// Ends the use of the hosts. A helper pod that is left ends by itself, so that is no error.
+pub async fn close(remotes: &ClusterHosts) {
+    if let Err(error) = Wait::during("removing the helper pods", remotes.close()).await {
+        report::warning(error.within("a helper pod is left"));
     }
 }
 
@@ -223,6 +243,7 @@ impl Change {
         let remotes = self.cluster.report_json_error(self.cluster.open(&fleet).await)?;
         exit_on_signal(console.clone());
         let mut result = run_change(&remotes, &request, &*console).await;
+        close(&remotes).await;
         if !self.keeps_stdout {
             console.conclude(&result);
         }

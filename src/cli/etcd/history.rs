@@ -7,7 +7,7 @@ use jiff::Timestamp;
 use quorate_base::error::Result;
 use quorate_etcd::history;
 
-use super::flags::Cluster;
+use super::flags::{Cluster, close};
 use super::values;
 use crate::cli::options::Options;
 use crate::report;
@@ -29,6 +29,7 @@ impl History {
             self.cluster.report_json_error(first.login().map_err(|error| error.within(&first.name)))?;
         }
         let mut history = history::read(&remotes).await;
+        close(&remotes).await;
         history.records.retain(|record| self.since.is_none_or(|since| record.time >= since));
         report::etcd::history(&history, self.cluster.json);
         Ok(ExitCode::SUCCESS)

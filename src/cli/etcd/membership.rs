@@ -99,7 +99,7 @@ impl Add {
     fn hosts(&self, fleet: &ConnectionManager, options: &Options) -> Result<Vec<String>> {
         let inventory = &fleet.project().inventory;
         if let Some(unknown) =
-            self.hosts.iter().find(|host| !inventory.contains(host) && !self.change.cluster.discovers())
+            self.hosts.iter().find(|host| !inventory.contains(host) && self.change.cluster.uses_inventory())
         {
             return Err(inventory.unknown_host(unknown));
         }
@@ -187,6 +187,26 @@ pub struct Apply {
 impl Apply {
     pub async fn run(self, options: &Options) -> Result<ExitCode> {
         self.change.run(options, self.joining, Ok(Intent::Apply { prune: self.prune })).await
+    }
+}
+
+/// The arguments of `scale`.
+#[derive(Args)]
+#[command(mut_arg("statefulset", |flag| flag.required(true)))]
+pub struct Scale {
+    /// How many members and replicas there are to be
+    #[arg(value_name = "N", value_parser = clap::value_parser!(u32).range(1..=25))]
+    replicas: u32,
+    #[command(flatten)]
+    joining: Joining,
+    #[command(flatten)]
+    change: Change,
+}
+
+impl Scale {
+    pub async fn run(mut self, options: &Options) -> Result<ExitCode> {
+        self.change.cluster.least_pods = self.replicas;
+        self.change.run(options, self.joining, Ok(Intent::Scale { replicas: self.replicas })).await
     }
 }
 

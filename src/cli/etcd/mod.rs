@@ -6,6 +6,7 @@ mod config;
 mod discover;
 mod flags;
 mod history;
+mod kubernetes;
 mod maintenance;
 mod membership;
 mod render;
@@ -41,6 +42,8 @@ pub enum Command {
     Apply(membership::Apply),
     /// Show what apply would do
     Plan(membership::Plan),
+    /// Add or remove a StatefulSet's members one at a time, together with their pods
+    Scale(membership::Scale),
     /// Keep hosts with an empty data directory from starting a new cluster; restarts nothing
     FixStartScript(maintenance::FixStartScript),
     /// Print a host's etcd settings as a join would write them
@@ -86,6 +89,7 @@ pub async fn run(options: &Options, command: Command) -> Result<ExitCode> {
         Command::RecoverCluster(command) => command.run(options).await,
         Command::Apply(command) => command.run(options).await,
         Command::Plan(command) => command.run(options).await,
+        Command::Scale(command) => command.run(options).await,
         Command::FixStartScript(command) => command.run(options).await,
         Command::Render(command) => command.run(options).await,
         Command::Discovery(command) => command.run(options).await,

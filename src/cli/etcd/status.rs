@@ -10,7 +10,7 @@ use quorate_planner::diagnose::{ClusterStatus, Finding, Severity, SourceChoice, 
 use quorate_planner::observation::{GatherOptions, Observation};
 use quorate_planner::plan;
 
-use super::flags::{Cluster, whole_fleet};
+use super::flags::{Cluster, close, whole_fleet};
 use crate::cli::options::Options;
 use crate::report;
 use crate::report::etcd::monitoring;
@@ -40,7 +40,9 @@ impl Status {
         // A reader that has gone, such as `head`, ends the watch.
         while report::is_read() {
             // Each round logs in again to the hosts that were away, and keeps the other logins.
-            let observation = observe(&cluster.report_json_error(cluster.open(&fleet).await)?, &gather).await;
+            let remotes = cluster.report_json_error(cluster.open(&fleet).await)?;
+            let observation = observe(&remotes, &gather).await;
+            close(&remotes).await;
             if !cluster.json {
                 report::etcd::next_screen(observation.taken);
             }

@@ -6,6 +6,7 @@
 #   assets.sh CACHE containers      the same system with containerd, docker, podman and Kubernetes (needs root)
 #   assets.sh CACHE tools           the same system with other package managers and the firewalls (needs root)
 #   assets.sh CACHE archives        container images of the pause program, the control plane and etcd, in CACHE/archives-1
+#   assets.sh CACHE pods            CoreDNS, and an image of BusyBox, in CACHE/pods-1
 #   assets.sh CACHE ansible         ansible-core, in CACHE/ansible/bin
 #   assets.sh CACHE mitogen         the same with Mitogen, in CACHE/mitogen/bin
 #   assets.sh CACHE seaweedfs       an S3 server, in CACHE/seaweedfs/bin
@@ -62,9 +63,11 @@ conda_create() {
 }
 
 # Downloads from another suite with lists of its own, leaving this machine's apt as it is.
-unpack_debian_etcd() (
-    echo "Fetching etcd from Debian $1" >&2
+# unpack_debian SUITE FOLDER PACKAGES
+unpack_debian() (
+    echo "Fetching $3 from Debian $1" >&2
     cd "$2"
+    packages=$3
     mkdir -p lists/partial
     mirror=$(awk '$1 == "deb" && $3 == "bookworm" { print $2; exit }' "$image/etc/apt/sources.list")
     echo "deb [signed-by=$image/usr/share/keyrings/debian-archive-keyring.gpg] $mirror $1 main" >sources.list
@@ -72,7 +75,8 @@ unpack_debian_etcd() (
         -o "Dir::State::Lists=$PWD/lists" -o Dir::State::Status=/dev/null -o "Dir::Cache=$PWD" \
         -o Acquire::Languages=none -o "APT::Sandbox::User=$(id -un)"
     apt-get "$@" update
-    apt-get "$@" download etcd-server etcd-client
+    # shellcheck disable=SC2086 # a list of names
+    apt-get "$@" download $packages
     for package in ./*.deb; do
         dpkg-deb --extract "$package" .
     done
@@ -85,10 +89,10 @@ make_etcd() {
     3.1) conda_create "$scratch/usr" etcd=3.1.16 ;;
     3.2) conda_create "$scratch/usr" etcd=3.2.21 ;;
     3.3) conda_create "$scratch/usr" etcd=3.3.15 ;;
-    3.4) unpack_debian_etcd bookworm "$scratch" ;;
-    3.5) unpack_debian_etcd trixie "$scratch" ;;
+    3.4) unpack_debian bookworm "$scratch" 'etcd-server etcd-client' ;;
+    3.5) unpack_debian trixie "$scratch" 'etcd-server etcd-client' ;;
     # 3.5.30 or later.
-    newest) unpack_debian_etcd forky "$scratch" ;;
+    newest) unpack_debian forky "$scratch" 'etcd-server etcd-client' ;;
     *) echo "no source is known for etcd $2" >&2 && exit 2 ;;
     esac
     cp "$scratch"/usr/bin/etcd* "$1/usr/bin"
@@ -134,6 +138,16 @@ make_archives() {
     done
 }
 
+make_pods() {
+    conda_create "$1/scratch" coredns
+    cp "$1/scratch/bin/coredns" "$1"
+    rm -r "$1/scratch"
+    mkdir "$1/scratch"
+    unpack_debian bookworm "$1/scratch" busybox-static
+    "${0%/*}/images.sh" "$1/busybox.tar" docker.io/library/busybox:lab '"Cmd": ["sh"]' "$1/scratch/bin/busybox"
+    rm -r "$1/scratch"
+}
+
 make_ansible() {
     echo 'Fetching ansible-core' >&2
     python3 -m venv "$1"
@@ -172,6 +186,7 @@ containers)
     ;;
 tools) once "$cache/tools-1" make_tools_image ;;
 archives) once "$cache/archives-1" make_archives ;;
+pods) once "$cache/pods-1" make_pods ;;
 ansible) once "$cache/ansible" make_ansible ;;
 mitogen) once "$cache/mitogen" make_ansible mitogen ;;
 seaweedfs) once "$cache/seaweedfs" conda_create seaweedfs=4.18 ;;

@@ -55,6 +55,11 @@ pub fn has_containers() -> bool {
     or_left_out(container_image().and(archives()), "the container runtimes and their images").is_some()
 }
 
+/// The folder with CoreDNS and BusyBox, if hosts can run a StatefulSet. If not, the calling test is left out.
+pub(crate) fn for_pods() -> Option<PathBuf> {
+    has_containers().then(|| or_left_out(made("pods-1"), "CoreDNS and BusyBox")).flatten()
+}
+
 /// The whole version of a release, such as `3.5.16`.
 pub fn etcd_version(release: &str) -> String {
     let etcd = etcd_layer(release).expect("that etcd release has been fetched").join("usr/bin/etcd");

@@ -20,6 +20,7 @@ pub mod chaos;
 mod delay;
 mod etcd;
 mod host;
+mod kubernetes;
 mod loopback;
 mod machine;
 mod operator;
@@ -31,8 +32,9 @@ mod site;
 use std::thread::sleep;
 use std::time::{Duration, Instant};
 
-pub use etcd::{Authority, Client, Cluster, Identity, Layout, Ledger, Member, Writes, containers};
+pub use etcd::{Authority, Client, Cluster, Identity, Layout, Ledger, Member, Writes, containers, statefulset};
 pub use host::{Host, Image, names};
+pub use kubernetes::Kubernetes;
 pub use operator::Lab;
 pub use process::{Finished, Running};
 pub use progress::step_of;

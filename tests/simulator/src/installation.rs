@@ -5,7 +5,9 @@ use std::future::ready;
 
 use futures::FutureExt;
 use itertools::Itertools;
-use quorate_planner::service::{self, Overrides, Service};
+use quorate_planner::observation::Asked;
+use quorate_planner::service::{self, Overrides, RunState, Service};
+use quorate_planner::statefulset::{Claim, ContainerSpec, EnvValue, Pod, StatefulSet, Volume};
 use quorate_planner::version::Version;
 
 use crate::world::peer_url;
@@ -90,6 +92,32 @@ impl Installation {
             record(&format!("manifest {MANIFEST}"), ""),
             record(&format!("file {MANIFEST}"), &manifest),
         ])
+    }
+
+    /// The same settings as variables of a StatefulSet called `etcd`, whose pod of this index is stopped.
+    pub fn pod(&self, index: u32, replicas: u32, change: impl FnOnce(&mut Pod)) -> Service {
+        let name = format!("etcd-{index}");
+        let claim =
+            Claim { name: format!("data-{name}"), is_bound: true, is_being_deleted: false, is_exclusive: false };
+        let template = ContainerSpec {
+            image: format!("registry.k8s.io/etcd:{}-0", self.version),
+            command: vec!["etcd".to_owned()],
+            env: self.variables.iter().map(|(name, value)| (name.clone(), EnvValue::Written(value.clone()))).collect(),
+            volumes: [("/var/lib/etcd".to_owned(), Volume::Claim(claim))].into(),
+            ..ContainerSpec::default()
+        };
+        let set = StatefulSet {
+            namespace: "default".to_owned(),
+            name: "etcd".to_owned(),
+            replicas,
+            first_ordinal: 0,
+            owner: None,
+            has_disruption_budget: Asked::Answered(true),
+            is_changed: false,
+        };
+        let mut pod = Pod { set, name, index, exists: index < replicas, is_outdated: false, template };
+        change(&mut pod);
+        Service::of_pod(pod, None, RunState::Stopped, &BTreeMap::new()).unwrap()
     }
 }
 

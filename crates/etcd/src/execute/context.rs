@@ -4,9 +4,10 @@ use std::sync::atomic::Ordering;
 use std::time::{Duration, Instant};
 
 use quorate_base::error::{Error, Result};
+use quorate_kube::Pod;
 use quorate_planner::endpoints::Endpoints;
 use quorate_planner::observation::HostFacts;
-use quorate_planner::pipeline::Event;
+use quorate_planner::pipeline::{Event, Steps};
 use quorate_planner::plan::{Action, PlannedMember, Step};
 use quorate_planner::service::Service;
 use quorate_remote::Output;
@@ -109,6 +110,7 @@ impl<'a> StepContext<'a> {
     }
 
     pub async fn change_on(&self, remote: &HostConnection, script: &str, input: &[u8]) -> Result<String> {
+        self.check_lease().await?;
         let output: Output = remote.login()?.shell.run_with(&self.fenced(remote, script)?, input, None).await?;
         if output.status == lock::LOST {
             self.run.lost_lock.store(true, Ordering::Relaxed);
@@ -119,7 +121,19 @@ impl<'a> StepContext<'a> {
 
     /// Fails unless the lock on `host` is still ours. Comes before each change that is made through etcd.
     pub async fn check_lock(&self, host: &str) -> Result<()> {
-        self.change_on(self.remote_of(host)?, ":", &[]).await.map(drop)
+        match self.remote_of(host)? {
+            remote if remote.pod.is_some() => self.check_lease().await,
+            remote => self.change_on(remote, ":", &[]).await.map(drop),
+        }
+    }
+
+    async fn check_lease(&self) -> Result<()> {
+        self.run.executor.lock.ok_or_else(lost)?.check_lease().await
+    }
+
+    /// The step's host, if it is a StatefulSet's pod.
+    pub fn pod(&self) -> Option<&'a Pod> {
+        self.remote().ok()?.pod.as_deref()
     }
 
     pub async fn upload(&self, script: &str, source: impl AsyncRead + Send) -> Result<()> {
@@ -162,12 +176,17 @@ impl<'a> StepContext<'a> {
                 }
             }
         };
+        self.telling(activity, trying).await
+    }
+
+    /// Shows `activity` if `work` takes a while.
+    pub async fn telling<T>(&self, activity: &str, work: impl Future<Output = T>) -> T {
         let telling = async {
             tokio::time::sleep(NOTICEABLE).await;
             self.run.executor.reporter.event(Event::Waiting { number: self.number, activity });
             std::future::pending().await
         };
-        tokio::select! { ended = trying => ended, never = telling => never }
+        tokio::select! { ended = work => ended, never = telling => never }
     }
 
     /// Records the step in its host's history before it begins, and again when it ends if there is an outcome to add.
@@ -186,15 +205,15 @@ impl<'a> StepContext<'a> {
     }
 
     async fn log(&self, record: &Record) {
-        if self.run.executor.lock.is_none() || self.run.lost_lock.load(Ordering::Relaxed) {
+        if self.run.executor.lock.is_none() || self.run.has_lost_lock() {
             return;
         }
         let own = self.facts_of(&self.step.host).is_ok().then_some(self.step.host.as_str());
         // A removal is recorded on the other voters too, since the removed host may go away.
         let record_on_peers = own.is_none() || matches!(self.step.action, Action::Remove { .. });
-        for remote in
-            own.into_iter().chain(self.peers().filter(|_| record_on_peers)).flat_map(|host| self.remote_of(host))
-        {
+        let hosts = own.into_iter().chain(self.peers().filter(|_| record_on_peers));
+        let is_read = |host: &&str| self.facts_of(host).is_ok_and(|facts| facts.system.unread.is_none());
+        for remote in hosts.filter(is_read).flat_map(|host| self.remote_of(host)) {
             // A full disk or a dead syslog must not hold up a repair.
             let _ =
                 tokio::time::timeout(Duration::from_secs(5), remote.run(&record.script(&remote.variables.state_dir)))

@@ -25,7 +25,9 @@ pub fn script(context: &StepContext, call: &str) -> Result<String> {
         ("group", &service.group),
         ("stamp", &stamp()),
     ];
-    Ok(Script::new().set_all(&values).code(include_str!("data.sh")).code(call).finish())
+    let script = Script::new().set_all(&values).code(include_str!("data.sh"));
+    let script = if service.pod().is_some() { script.code(include_str!("data_in_pod.sh")) } else { script };
+    Ok(script.code(call).finish())
 }
 
 /// Where data.sh stages a copy.
@@ -48,7 +50,7 @@ pub async fn chown(context: &StepContext<'_>) -> Result<()> {
 }
 
 pub async fn check_stopped(context: &StepContext<'_>, host: &str) -> Result<()> {
-    match RunState::parse(&context.remote_of(host)?.run(&context.facts_of(host)?.service.state_script()).await?) {
+    match context.remote_of(host)?.state(&context.facts_of(host)?.service).await? {
         RunState::Stopped => Ok(()),
         _ => Err(Error::failed(format!("etcd on {host} has been started again")).hint("find what starts it")),
     }

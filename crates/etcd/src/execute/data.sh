@@ -14,6 +14,11 @@ flush() {
     sync -f -- "${1:-$data}" 2>/dev/null || sync
 }
 
+# Log files are mostly preallocated space.
+copy() {
+    cp -a --reflink=auto --sparse=always "$@"
+}
+
 # A mount point or a symlink is not renamed. Its contents are moved to a directory inside it.
 stays_put() {
     [ -L "$1" ] || [ "$(stat -c %d -- "$1")" != "$(stat -c %d -- "$1/..")" ] || mountpoint -q -- "$1" 2>/dev/null
@@ -46,7 +51,7 @@ make_room() {
         rm -rf -- "$2/quorate-staging"
         cp -al -- "$1" "$2/quorate-staging" 2>/dev/null || {
             rm -rf -- "$2/quorate-staging"
-            cp -a --sparse=always -- "$1" "$2/quorate-staging"
+            copy -- "$1" "$2/quorate-staging"
         }
         flush "$2"
         # Format 1 moved `snap` in first, without a copy. If such a swap was interrupted, what it moved in stays.
@@ -109,10 +114,10 @@ begin_staging() {
 stage_copy() {
     begin_staging
     mkdir -m 700 -- "$staging/member"
-    cp -aH --reflink=auto --sparse=always -- "$data/member/snap" "$staging/member/snap"
+    copy -H -- "$data/member/snap" "$staging/member/snap"
     to=${staged_wal:-$staging/member/wal}
     mkdir -m 700 -- "$to"
-    cp -a --reflink=auto --sparse=always -- "$wal"/*.wal "$to"
+    copy -- "$wal"/*.wal "$to"
 }
 
 receive_snapshot() {
@@ -127,6 +132,10 @@ stage_snapshot() {
     # shellcheck disable=SC2034 # exec_program reads them
     variables=ETCDCTL_API=3 shared=$staging
     (exec_program "$tool" snapshot restore "$staging/snapshot.db" --data-dir "$staging/restored" "$@") >&2
+    seal_restored
+}
+
+seal_restored() {
     rm -- "$staging/snapshot.db"
     mv -T -- "$staging/restored/member" "$staging/member"
     [ -z "$staged_wal" ] || mv -T -- "$staging/member/wal" "$staged_wal"

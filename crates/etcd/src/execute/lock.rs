@@ -1,6 +1,7 @@
 //! Keeps other runs out with a lock on every reachable host. The lock is released when the connection or the heartbeat
-//! stops.
+//! stops. A StatefulSet is locked as a whole, with a Lease.
 
+use std::sync::Arc;
 use std::time::Duration;
 
 use futures::future::join_all;
@@ -8,6 +9,7 @@ use itertools::Itertools;
 use parking_lot::Mutex;
 use quorate_base::error::{Error, Result};
 use quorate_base::script::Script;
+use quorate_kube::StatefulSet;
 use tokio::io::{AsyncBufReadExt, AsyncRead, AsyncWrite, AsyncWriteExt, BufReader};
 use tokio::task::JoinSet;
 
@@ -24,6 +26,7 @@ pub struct Lock {
     token: String,
     holder: String,
     heartbeats: Mutex<JoinSet<()>>,
+    statefulset: Option<Arc<StatefulSet>>,
 }
 
 struct HostLock<'a> {
@@ -34,16 +37,30 @@ struct HostLock<'a> {
 
 impl Lock {
     /// Takes the hosts in the order of their names, so that two runs cannot each hold what the other waits for.
-    pub async fn take(remotes: &ClusterHosts, holder: &str) -> Result<Self> {
+    pub async fn take(remotes: &ClusterHosts, holder: &str, may_stop_members: bool) -> Result<Self> {
         let token = hex::encode(rand::random::<[u8; 16]>());
-        let in_order = remotes.reachable().sorted_by_key(|remote| &remote.name);
+        let statefulset = remotes.statefulset.clone();
+        if let Some(statefulset) = &statefulset {
+            statefulset.lock(holder, may_stop_members).await?;
+        }
+        let in_order = remotes.reachable().filter(|remote| remote.pod.is_none()).sorted_by_key(|remote| &remote.name);
         let mut heartbeats = JoinSet::new();
         for started in join_all(in_order.map(|remote| HostLock::start(remote, &token, holder))).await {
             let mut holder = started?;
             holder.lock().await.map_err(|error| error.within(holder.host))?;
             heartbeats.spawn(beat(holder.input, holder.output));
         }
-        Ok(Self { token, holder: holder.to_owned(), heartbeats: Mutex::new(heartbeats) })
+        Ok(Self { token, holder: holder.to_owned(), heartbeats: Mutex::new(heartbeats), statefulset })
+    }
+
+    /// Fails if the lock is a Lease, and no longer ours. A host's lock is checked by [`Self::fence`].
+    pub async fn check_lease(&self) -> Result<()> {
+        let Some(statefulset) = &self.statefulset else { return Ok(()) };
+        statefulset.check_lock().await
+    }
+
+    pub fn has_lost_lease(&self) -> bool {
+        self.statefulset.as_ref().is_some_and(|statefulset| statefulset.has_lost_lock())
     }
 
     /// For a host that has rebooted. The other hosts' locks kept other runs out meanwhile.
@@ -57,6 +74,10 @@ impl Lock {
     /// Wraps `script` so that it runs only while the lock is ours, and so that the next run waits for it to end. The
     /// script itself does not get the descriptor, so no daemon that it starts can inherit it.
     pub fn fence(&self, remote: &HostConnection, script: &str) -> String {
+        // The next run ends this one's helper pods before it does anything.
+        if remote.pod.is_some() {
+            return script.to_owned();
+        }
         let fenced = format!(
             r#"command exec 8>>"$quorate_run/step" && flock -s 8 && read -r quorate_holder <"$quorate_run/holder" &&
 [ "$quorate_holder" = {token} ] && ! flock -n "$quorate_run/lock" true || exit {LOST}

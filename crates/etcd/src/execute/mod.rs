@@ -10,12 +10,14 @@ mod external_step;
 mod lock;
 mod maintenance;
 mod membership;
+mod one_off;
 mod programs;
 mod reboot;
 mod rebuild;
 mod restore;
 mod save;
 mod service;
+mod statefulset;
 mod timer;
 mod upload;
 mod verify;
@@ -107,7 +109,7 @@ impl Steps for Run<'_> {
     }
 
     fn has_lost_lock(&self) -> bool {
-        self.lost_lock.load(Ordering::Relaxed)
+        self.lost_lock.load(Ordering::Relaxed) || self.executor.lock.is_some_and(Lock::has_lost_lease)
     }
 }
 
@@ -176,6 +178,8 @@ async fn perform(context: &StepContext<'_>) -> Result<Option<String>> {
         Action::VerifyGateway => verify::gateway(context).await.map(silent),
         Action::Finish { dependents } => service::finish(context, dependents).await.map(silent),
         Action::Disable => context.change(&context.service()?.disable_script()).await.map(|_| None),
+        Action::CreateClaims(_) => statefulset::create_claims(context).await.map(silent),
+        Action::Scale { replicas } => statefulset::scale(context, *replicas).await.map(silent),
         Action::Rebuild(rebuild) => rebuild::stage(context, rebuild).await.map(silent),
         Action::Swap => data::swap(context).await,
         Action::SyncDiscovery { url } => discovery::sync(context, url).await.map(Some),

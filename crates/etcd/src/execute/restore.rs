@@ -29,8 +29,18 @@ pub async fn restore(context: &StepContext<'_>, restore: &Restore) -> Result<()>
     if !restore.has_checksum {
         words.push("--skip-hash-check".to_owned());
     }
-    let call = format!("stage_snapshot {}", words.iter().map(|word| quote(word)).join(" "));
-    context.change(&context.service()?.runtime_script().code(&script(context, &call)?).finish()).await?;
+    if let Some(pod) = context.pod() {
+        let staging = staged(context.service()?).data_dir;
+        let command =
+            ["snapshot", "restore", &format!("{staging}/snapshot.db"), &format!("--data-dir={staging}/restored")];
+        words.splice(1..1, command.map(str::to_owned));
+        context.change(&script(context, "own_staging")?).await?;
+        pod.spawn(&words, &[("ETCDCTL_API", "3")]).await?.finish().await?;
+        context.change(&script(context, "seal_restored")?).await?;
+    } else {
+        let call = format!("stage_snapshot {}", words.iter().map(|word| quote(word)).join(" "));
+        context.change(&context.service()?.runtime_script().code(&script(context, &call)?).finish()).await?;
+    }
     match &restore.v2 {
         Some((saved, now)) => seed_v2(context, &saved.export, *now).await.map_err(|error| error.within(&saved.name)),
         None => Ok(()),

@@ -11,6 +11,7 @@ use quorate_planner::endpoints::Endpoints;
 use quorate_planner::note::Note;
 use quorate_planner::observation::paths;
 use quorate_planner::service::FileEdit;
+use quorate_planner::statefulset::FirstStart;
 
 use super::STAGING;
 use super::context::{RetryError, StepContext};
@@ -40,6 +41,11 @@ pub async fn edit(context: &StepContext<'_>, edits: &[FileEdit]) -> Result<()> {
     if edits.is_empty() {
         return Ok(());
     }
+    if let Some(pod) = context.pod() {
+        // All pods share the template, so it is changed only while this one is being created.
+        let mut texts = edits.iter().filter_map(|edit| edit.after.as_deref());
+        return texts.try_for_each(|text| FirstStart::parse(text).map(|first_start| pod.configure(first_start)));
+    }
     let ended = context.change(&FileEdit::script(edits)).await;
     context.remote()?.forget_files().await;
     ended.map(drop)
@@ -64,7 +70,10 @@ pub async fn stop(context: &StepContext<'_>, dependents: &[String], leaves_note:
     if leaves_note {
         write_notes(context, &[Note::Paused { units: dependents.to_vec() }]).await?;
     }
-    context.change(&context.service()?.stop_script()).await.map(drop)
+    match context.pod() {
+        Some(pod) => context.telling("waiting for the pod to stop", pod.stop()).await,
+        None => context.change(&context.service()?.stop_script()).await.map(drop),
+    }
 }
 
 /// Checks that a member starts either on its data or with a ticket, and never with both or neither.
@@ -80,17 +89,22 @@ pub async fn check_data(context: &StepContext<'_>, with_ticket: bool) -> Result<
 
 /// The note that etcd was stopped is kept, so that the next run checks this member.
 pub async fn resume(context: &StepContext<'_>, dependents: &[String]) -> Result<()> {
-    let service = context.service()?;
-    context.change(&service.start_script(false)).await?;
-    context.change(&service.start_units_script(dependents)).await.map(drop)
+    launch(context, false).await?;
+    context.change(&context.service()?.start_units_script(dependents)).await.map(drop)
+}
+
+async fn launch(context: &StepContext<'_>, with_ticket: bool) -> Result<()> {
+    match context.pod() {
+        Some(pod) => context.telling("waiting for the pod to start", pod.start(with_ticket)).await,
+        None => context.change(&context.service()?.start_script(with_ticket)).await.map(drop),
+    }
 }
 
 pub async fn start(context: &StepContext<'_>, with_ticket: bool, endpoints: &Endpoints) -> Result<()> {
     *context.run.last_start.lock().await = Some(Instant::now());
-    let service = context.service()?;
     context.connect(&context.step.host, endpoints).await?;
-    match context.change(&service.start_script(with_ticket)).await {
-        Ok(_) => Ok(()),
+    match launch(context, with_ticket).await {
+        Ok(()) => Ok(()),
         Err(error) => Err(verify::with_log(context, error).await),
     }
 }

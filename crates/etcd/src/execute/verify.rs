@@ -104,7 +104,7 @@ async fn while_it_runs<T>(context: &StepContext<'_>, work: impl Future<Output = 
 }
 
 pub async fn with_log(context: &StepContext<'_>, error: Error) -> Error {
-    let read = async { context.remote()?.run(&context.service()?.log_script(crash::LOG_LINES)).await };
+    let read = async { context.remote()?.log(context.service()?, crash::LOG_LINES).await };
     match tokio::time::timeout(Duration::from_secs(5), read).await {
         Ok(Ok(log)) => quoting(error, &last_words(&log)),
         _ => error,
@@ -134,9 +134,7 @@ async fn watch_for_exit(context: &StepContext<'_>) -> Error {
     let (began, mut processes) = (Instant::now(), BTreeSet::new());
     loop {
         tokio::time::sleep(Duration::from_millis(500)).await;
-        let state = async {
-            Ok::<_, Error>(RunState::parse(&context.remote()?.run(&context.service()?.state_script()).await?))
-        };
+        let state = async { context.remote()?.state(context.service()?).await };
         match state.await {
             Ok(RunState::Running { pid } | RunState::Starting { pid }) => drop(processes.insert(pid)),
             Ok(_) if began.elapsed() > QUEUEING => return Error::failed("etcd did not stay up"),

@@ -1,6 +1,7 @@
 //! Logs in to the cluster's hosts, and makes the etcd clients that use those logins. Observing and executing share
 //! them.
 
+mod pods;
 mod variables;
 
 use std::collections::BTreeMap;
@@ -15,9 +16,10 @@ pub use variables::Variables;
 use quorate_base::error::{Error, Result};
 use quorate_base::script::Script;
 use quorate_fleet::{ConnectionManager, Login, LoginError, RootLogin};
+use quorate_kube::{Pod, StatefulSet};
 use quorate_planner::certificate::Certificate;
 use quorate_planner::endpoints::{Endpoints, TlsFiles};
-use quorate_planner::service::{Overrides, Templates};
+use quorate_planner::service::{Overrides, RunState, Service, Templates};
 
 use crate::api::{Access, Client, KnownEndpoints, SelfSigned};
 use crate::tls::Identity;
@@ -49,6 +51,8 @@ pub struct ClusterHosts {
     pub all: Vec<Arc<HostConnection>>,
     /// Whether the inventory lists the cluster's hosts. If not, hosts without etcd are ignored.
     pub listed: bool,
+    /// The StatefulSet whose pods the hosts are.
+    pub statefulset: Option<Arc<StatefulSet>>,
     by_name: BTreeMap<String, Arc<HostConnection>>,
     fleet: ConnectionManager,
 }
@@ -58,6 +62,8 @@ pub struct HostConnection {
     pub name: String,
     pub variables: Variables,
     pub login: Result<Login, LoginError>,
+    /// The StatefulSet's pod that this host is. Its shell is that of a helper pod.
+    pub pod: Option<Arc<Pod>>,
     /// Takes the place of `login`. A run reboots a host at most once.
     login_after_reboot: OnceLock<Login>,
     /// Certificates and keys, kept in memory only.
@@ -87,19 +93,22 @@ impl ClusterHosts {
                     (Err(LoginError::Rejected(_)), Some(way)) => fleet.login(way).await,
                     (login, _) => login,
                 };
-                Arc::new(HostConnection {
-                    name,
-                    variables,
-                    login,
-                    login_after_reboot: OnceLock::new(),
-                    files: Mutex::default(),
-                    endpoints,
-                })
+                Arc::new(HostConnection::new(name, variables, login, endpoints))
             }));
         }
         let all = join_all(logins).await.into_iter().collect::<Result<Vec<_>, _>>().map_err(Error::failed)?;
+        Ok(Self::of(all, listed, fleet))
+    }
+
+    fn of(all: Vec<Arc<HostConnection>>, listed: bool, fleet: &ConnectionManager) -> Self {
         let by_name = all.iter().map(|remote| (remote.name.clone(), Arc::clone(remote))).collect();
-        Ok(Self { all, listed, by_name, fleet: fleet.clone() })
+        Self { all, listed, statefulset: None, by_name, fleet: fleet.clone() }
+    }
+
+    /// Removes the helper pods of a StatefulSet, and releases its lock. Logins need no closing.
+    pub async fn close(&self) -> Result<()> {
+        let Some(statefulset) = &self.statefulset else { return Ok(()) };
+        statefulset.close().await
     }
 
     /// The hosts that could not be reached when these were opened, and now answer.
@@ -152,6 +161,16 @@ fn cluster_hosts(fleet: &ConnectionManager, selector: &ClusterSelector) -> Resul
 }
 
 impl HostConnection {
+    fn new(
+        name: String,
+        variables: Variables,
+        login: Result<Login, LoginError>,
+        endpoints: Arc<KnownEndpoints>,
+    ) -> Self {
+        let (login_after_reboot, files) = Default::default();
+        Self { name, variables, login, pod: None, login_after_reboot, files, endpoints }
+    }
+
     pub fn login(&self) -> Result<&Login> {
         let login = self.login_after_reboot.get().map_or(self.login.as_ref(), Ok);
         login.map_err(|(LoginError::Unreachable(error) | LoginError::Rejected(error))| error.clone())
@@ -162,11 +181,37 @@ impl HostConnection {
         self.login()?.shell.run(script).await?.text()
     }
 
+    /// Asks the supervisor whether etcd runs.
+    pub async fn state(&self, service: &Service) -> Result<RunState> {
+        match &self.pod {
+            Some(pod) => pod.state().await,
+            None => Ok(RunState::parse(&self.run(&service.state_script()).await?)),
+        }
+    }
+
+    /// etcd's latest log lines.
+    pub async fn log(&self, service: &Service, lines: usize) -> Result<String> {
+        match &self.pod {
+            Some(pod) => Ok(pod.log(lines).await),
+            None => self.run(&service.log_script(lines)).await,
+        }
+    }
+
     /// The file's bytes, or `None` if it does not exist.
     pub async fn file(&self, path: Option<&str>) -> Result<Option<Vec<u8>>> {
         const ABSENT: i32 = 66;
         let Some(path) = path else { return Ok(None) };
         let mut files = self.files.lock().await;
+        if let Some(pod) = self.pod.as_ref().filter(|_| !files.contains_key(path)) {
+            let description = pod.describe().await?;
+            if !description.is_on_claim(path) {
+                files.extend(description.file(path)?.map(|bytes| (path.to_owned(), bytes)));
+                return Ok(files.get(path).cloned());
+            }
+            if !description.has_volumes() {
+                return Ok(None);
+            }
+        }
         if !files.contains_key(path) {
             let script = Script::new()
                 .set("path", path)

@@ -50,7 +50,7 @@ async fn look_for(remote: &HostConnection, facts: &mut HostFacts, messages: &[&'
     if facts.is_in_quorum().is_no()
         && let Disk::Data(data) = &facts.disk
         && data.log.as_ref().is_none_or(|log| log.last.index > 0)
-        && let Some(words) = damage(&remote.run(&facts.service.log_script(LOG_LINES)).await?)
+        && let Some(words) = damage(&remote.log(&facts.service, LOG_LINES).await?)
         && messages.contains(&words)
     {
         let problem = format!("etcd does not start on its data, and says \"{words}\"");

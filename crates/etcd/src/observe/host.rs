@@ -6,7 +6,9 @@ use quorate_base::error::{Error, Result};
 use quorate_fleet::LoginError;
 use quorate_planner::disk::Disk;
 use quorate_planner::endpoints::Endpoints;
-use quorate_planner::observation::{Host, HostFacts, InDns, Network, Reachability, SystemFacts, UpkeepFacts, paths};
+use quorate_planner::observation::{
+    CertificateFile, Host, HostFacts, InDns, Network, Reachability, SystemFacts, UpkeepFacts, paths,
+};
 use quorate_planner::service::{self, Kubelet, Service};
 
 use super::live::{self, Live};
@@ -69,7 +71,7 @@ pub fn own_address(remote: &HostConnection, system: &SystemFacts) -> Option<Stri
     address.map(|address| address.to_string())
 }
 
-pub async fn facts(remote: &HostConnection, mut service: Service) -> Result<HostFacts> {
+pub async fn facts(remote: &HostConnection, service: Service) -> Result<HostFacts> {
     let endpoints = Endpoints::running(&service);
     let on_disk = async {
         Ok::<_, Error>((
@@ -79,12 +81,17 @@ pub async fn facts(remote: &HostConnection, mut service: Service) -> Result<Host
         ))
     };
     let (on_disk, live) = tokio::join!(on_disk, live::ask(remote, &service, &endpoints));
-    let ((system, disk, certificates), Live { member_list, answer, no_answer }) = (on_disk?, live?);
+    Ok(assemble(service, on_disk?, live?))
+}
+
+pub fn assemble(mut service: Service, on_disk: (SystemFacts, Disk, Vec<CertificateFile>), live: Live) -> HostFacts {
+    let ((system, disk, certificates), Live { member_list, answer, no_answer }) = (on_disk, live);
+    let endpoints = Endpoints::running(&service);
     let (keys, only_v2_keys, network) = (None, None, Network::default());
     if let Some(answer) = answer.as_ref().filter(|_| service.is_version_assumed) {
         (service.version, service.is_version_assumed) = (answer.status.version, false);
     }
-    Ok(HostFacts {
+    HostFacts {
         service,
         endpoints,
         system,
@@ -97,7 +104,7 @@ pub async fn facts(remote: &HostConnection, mut service: Service) -> Result<Host
         certificates,
         network,
         upkeep: UpkeepFacts::default(),
-    })
+    }
 }
 
 async fn identify(remote: &HostConnection, service: &Service) -> Result<Disk> {

@@ -16,6 +16,8 @@ pub const REQUEST_TIMEOUT: Duration = Duration::from_secs(3);
 const TIMEOUT_WHILE_STARTING: Duration = Duration::from_millis(100);
 /// Long enough for a process that fails at every start to have ended.
 const TIME_TO_CRASH: Duration = Duration::from_secs(1);
+/// How long a kubelet may take to tell the API server that a container has ended.
+const TIME_TO_REPORT: Duration = Duration::from_secs(3);
 
 /// What a running etcd answered, or why it did not.
 #[derive(Default)]
@@ -112,7 +114,7 @@ async fn explain(
     };
     if is_not_serving
         || (!service.has_own_network() && has_lost_its_addresses(remote, endpoints).await?)
-        || has_ended(remote, pid).await?
+        || has_ended(remote, service, pid).await?
     {
         return Ok(NoAnswer::NotServing);
     }
@@ -134,7 +136,11 @@ async fn has_lost_its_addresses(remote: &HostConnection, endpoints: &Endpoints) 
     Ok(!client.is_loopback() && !peer.is_loopback() && owned.success() && owned.stdout.is_empty())
 }
 
-async fn has_ended(remote: &HostConnection, pid: u32) -> Result<bool> {
+async fn has_ended(remote: &HostConnection, service: &Service, pid: u32) -> Result<bool> {
+    if remote.pod.is_some() {
+        tokio::time::sleep(TIME_TO_CRASH + TIME_TO_REPORT).await;
+        return Ok(remote.state(service).await?.pid() != Some(pid));
+    }
     tokio::time::sleep(TIME_TO_CRASH).await;
     Ok(!remote.login()?.shell.run(&format!("[ -e /proc/{pid}/fd/1 ] || [ -e /proc/{pid}/exe ]")).await?.success())
 }

@@ -56,6 +56,9 @@ pub async fn read_logs(remotes: &ClusterHosts, hosts: &mut [Host], always: bool)
 }
 
 async fn read_log(remote: &HostConnection, facts: &mut HostFacts) -> Result<()> {
+    if facts.system.unread.is_some() {
+        return Ok(());
+    }
     let disk = disk::read(&remote.login()?.shell, &paths(&facts.service)).await?;
     // A serving member's files change during the read, so apparent damage is ignored. That it serves shows that they
     // work.

@@ -12,6 +12,7 @@ mod logs_and_keys;
 mod metrics;
 mod network;
 mod new_pod;
+mod pods;
 mod remotely;
 mod settings;
 mod system;
@@ -33,7 +34,11 @@ use crate::hosts::{ClusterHosts, HostConnection};
 /// The longest that one read of a host may take. A disk that hangs would otherwise hold up the whole command.
 const HOST_TIMEOUT: Duration = Duration::from_secs(60);
 
-pub async fn observe(remotes: &ClusterHosts, gather: &GatherOptions) -> Observation {
+/// The facts that each host gives by itself, and the etcd that a new host would get.
+async fn gather_facts(remotes: &ClusterHosts, gather: &GatherOptions) -> Vec<Host> {
+    if remotes.statefulset.is_some() {
+        return pods::gather_facts(remotes, gather).await;
+    }
     let mut found = join_all(remotes.all.iter().map(|remote| host::gather_facts(remote))).await;
     let is_to_get_etcd = |host: &Host| gather.install.is_some() && gather.is_new_member(host);
     found.retain(|(host, _)| {
@@ -45,6 +50,11 @@ pub async fn observe(remotes: &ClusterHosts, gather: &GatherOptions) -> Observat
     let (mut hosts, kubelets): (Vec<_>, Vec<_>) = found.into_iter().unzip();
     new_pod::fill_in(remotes, &mut hosts, &kubelets).await;
     bare_host::fill_in(remotes, &mut hosts, gather).await;
+    hosts
+}
+
+pub async fn observe(remotes: &ClusterHosts, gather: &GatherOptions) -> Observation {
+    let mut hosts = gather_facts(remotes, gather).await;
     election::wait_out(remotes, &mut hosts).await;
     forget_gone_leaders(&mut hosts);
     logs_and_keys::read_logs(remotes, &mut hosts, gather.wants_logs).await;
@@ -54,7 +64,9 @@ pub async fn observe(remotes: &ClusterHosts, gather: &GatherOptions) -> Observat
     if gather.thorough {
         logs_and_keys::hash_keys(remotes, &mut hosts).await;
     }
-    if gather.thorough || gather.wants_certificates || network::is_needed(&hosts) {
+    if remotes.statefulset.is_some() {
+        network::listen_for_unseen_pods(remotes, &mut hosts).await;
+    } else if gather.thorough || gather.wants_certificates || network::is_needed(&hosts) {
         network::survey(remotes, &mut hosts, gather).await;
         certificates::survey(remotes, &mut hosts).await;
     }

@@ -64,6 +64,23 @@ pub async fn survey(remotes: &ClusterHosts, hosts: &mut [Host], gather: &GatherO
     share_lookups(hosts);
 }
 
+/// Tries the peer ports of the members whose pods were not inspected. Only an open port counts: a network policy may
+/// keep a helper pod out, and a pod's name resolves only while it exists.
+pub async fn listen_for_unseen_pods(remotes: &ClusterHosts, hosts: &mut [Host]) {
+    let is_seen = |url: &Url| hosts.iter().any(|host| host.facts().is_some() && host.is_called(&url.host));
+    let members = hosts.iter().filter_map(Host::facts).flat_map(HostFacts::listed_members);
+    let urls = members.flat_map(|member| &member.peer_urls).filter(|url| !is_seen(url));
+    let ports: &BTreeSet<_> = &urls.map(|url| (url.host.clone(), url.port)).collect();
+    let each = hosts.iter_mut().filter(|_| !ports.is_empty()).map(|host| async move {
+        let remote = remotes.get(&host.name)?;
+        let facts = host.facts_mut().filter(|facts| facts.system.unread.is_none() && facts.disk != Disk::Empty)?;
+        let network = in_time(probe(remote, facts, &BTreeSet::new(), ports, &GatherOptions::default())).await.ok()?;
+        facts.network.ports = network.ports.into_iter().filter(|(_, port)| *port == Port::Open).collect();
+        Some(())
+    });
+    join_all(each).await;
+}
+
 /// Adds to each host's facts what the other hosts' resolvers say about it.
 fn share_lookups(hosts: &mut [Host]) {
     let mut resolved: BTreeMap<String, BTreeSet<IpAddr>> = BTreeMap::new();

@@ -18,7 +18,14 @@ END
 
 knock_with_nc() {
     said=$(timeout 2 nc -vz "$1" "$2" 2>&1)
-    case $? in
+    status=$?
+    # The smaller nc of BusyBox has neither option, and runs a program once it has connected.
+    case $said in *'invalid option'* | *'unrecognized option'*)
+        said=$(timeout 2 nc "$1" "$2" -e true 2>&1)
+        status=$?
+        ;;
+    esac
+    case $status in
     0) said=answered ;;
     124 | 143) said='timed out' ;;
     esac

@@ -60,6 +60,11 @@ pub enum Code {
     RestartPending,
     GuessingStartScript,
     UnguardedManifest,
+    UnguardedTemplate,
+    UnsafeStartScript,
+    EphemeralData,
+    NoDisruptionBudget,
+    ExternallyManaged,
     NotAMember,
     NotEnabled,
     Unfinished,
@@ -121,6 +126,11 @@ impl Code {
             | Self::RestartPending
             | Self::GuessingStartScript
             | Self::UnguardedManifest
+            | Self::UnguardedTemplate
+            | Self::UnsafeStartScript
+            | Self::EphemeralData
+            | Self::NoDisruptionBudget
+            | Self::ExternallyManaged
             | Self::NotAMember
             | Self::NotEnabled
             | Self::Unfinished

@@ -48,6 +48,10 @@ fn on_inspected_host(status: &ClusterStatus, host_status: &HostStatus, facts: &H
     if let Some(denial) = facts.denial() {
         return Some(Code::AccessDenied.on(host, &denial.message, denial.hint.clone().unwrap_or_default()));
     }
+    // A claim that a scale-down kept is no fault.
+    if facts.service.pod().is_some_and(|pod| !pod.exists) && status.is_retired(host_status) {
+        return None;
+    }
     let identity = facts.identity();
     let member = identity.map(|identity| identity.member.to_string()).unwrap_or_default();
     let add = format!("quorate add {host}");

@@ -12,6 +12,7 @@ mod member;
 pub mod names;
 pub mod restart_safety;
 pub mod restore;
+mod statefulset;
 mod status;
 pub mod upkeep;
 
@@ -44,6 +45,8 @@ pub fn diagnose(status: &ClusterStatus) -> Vec<Finding> {
     );
     findings.extend(status.inspected().flat_map(|(host_status, facts)| kubernetes::findings(host_status, facts)));
     findings.extend(upkeep::findings(status));
+    findings.extend(statefulset::findings(status));
+    statefulset::use_own_commands(status, &mut findings);
     kubernetes::use_distributions_commands(status, &mut findings);
     findings.sort_by_key(|finding| (finding.severity, finding.code));
     findings

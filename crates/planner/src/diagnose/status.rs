@@ -12,6 +12,7 @@ use crate::member::{ClusterId, Member, MemberId, Url};
 use crate::note::Note;
 use crate::observation::divergence::{CandidateCluster, Replica, candidate_clusters};
 use crate::observation::{Asked, Host, HostFacts, Observation, Port};
+use crate::statefulset::StatefulSet;
 use crate::version::Version;
 
 /// The authoritative cluster, its members, and how each host relates to it. Findings and plans both start from this.
@@ -182,6 +183,11 @@ impl<'a> ClusterStatus<'a> {
         self.hosts.iter().filter_map(|host_status| Some((host_status, host_status.host.facts()?)))
     }
 
+    /// The StatefulSet whose pods the hosts are.
+    pub fn statefulset(&self) -> Option<&'a StatefulSet> {
+        self.inspected().find_map(|(_, facts)| Some(&facts.service.pod()?.set))
+    }
+
     pub fn versions(&self) -> impl Iterator<Item = Version> {
         self.replicas()
             .map(|(_, facts)| facts.answer.as_ref().map_or(facts.service.version, |answer| answer.status.version))
@@ -204,6 +210,10 @@ impl<'a> ClusterStatus<'a> {
         else {
             return false;
         };
+        if let Some(pod) = facts.service.pod() {
+            // The replicas say which pods are wanted, unless they are 0 only to stop them all.
+            return pod.is_scaled_away() && (pod.set.replicas > 0 || self.replicas().next().is_some());
+        }
         let departures = || self.observation.departures();
         let on_disk = facts.identity().map(|identity| identity.member);
         match departures().find(|departure| Some(departure.member) == on_disk) {

@@ -152,6 +152,8 @@ pub struct SystemFacts {
     pub set_aside: Vec<String>,
     /// Every `snap/db` in the data directory, in use or set aside.
     pub databases: Vec<String>,
+    /// Why the volume of a pod that serves was not read. All the other facts here are then unknown.
+    pub unread: Option<String>,
 }
 
 /// Less than this is no room for even a few small files.
@@ -159,7 +161,7 @@ const SMALL_FILES: u64 = 64 << 10;
 
 impl SystemFacts {
     pub fn has_room_for_notes(&self) -> bool {
-        self.free_for_backups >= SMALL_FILES
+        self.free_for_backups >= SMALL_FILES && self.unread.is_none()
     }
 
     pub fn has_room_for_settings(&self) -> bool {
@@ -279,6 +281,11 @@ impl Host {
             Reachability::Unreachable(error) | Reachability::Unreadable(error) => Some(error),
             Reachability::NoEtcd | Reachability::Seen(_) => None,
         }
+    }
+
+    /// Why its files were not read.
+    pub fn gap(&self) -> Option<Error> {
+        self.access_error().cloned().or_else(|| self.facts()?.system.unread.as_ref().map(Error::failed))
     }
 
     /// The names and addresses that the inventory gives it.

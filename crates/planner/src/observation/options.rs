@@ -28,6 +28,8 @@ pub struct GatherOptions {
     pub ca_key: Option<PathBuf>,
     pub wants_metrics: bool,
     pub wants_leftovers: bool,
+    /// Start a helper pod on each volume of a StatefulSet, even if every pod serves.
+    pub wants_volumes: bool,
     /// Settings to put to each host's etcd program. Of one without a value, only the name is checked.
     pub settings: Vec<(String, Option<String>)>,
     /// Work out the etcd that each new member without one would be given.

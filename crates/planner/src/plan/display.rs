@@ -30,6 +30,8 @@ impl Action {
             Self::Verify { .. } | Self::CatchUp | Self::VerifyGateway | Self::AwaitVersion(_) => "verify",
             Self::Finish { .. } => "finish",
             Self::Disable => "disable",
+            Self::CreateClaims(_) => "create claim",
+            Self::Scale { .. } => "scale",
             Self::Rebuild(_) => "rebuild",
             Self::Swap => "swap data",
             Self::SyncDiscovery { .. } => "discovery sync",
@@ -105,6 +107,8 @@ impl Action {
                 format!("check ownership, enable etcd at boot, and start {}", list(dependents))
             }
             Self::Disable => "keep etcd from starting at boot".to_owned(),
+            Self::CreateClaims(names) => format!("get a volume for {}", list(names)),
+            Self::Scale { replicas } => format!("set the replicas to {replicas}; every claim is kept"),
             Self::Rebuild(rebuild) => {
                 format!("make {} a one-member cluster, keeping its writes", rebuild.host)
             }

@@ -10,9 +10,11 @@ pub fn check(status: &ClusterStatus, intent: &Intent) -> Result<(), Refusal> {
     let how: fn(&Distribution) -> String = match intent {
         Intent::Save { .. } | Intent::Defragment { .. } | Intent::ByTask(_) => return Ok(()),
         Intent::MoveLeader { .. } | Intent::Clean(_) | Intent::Schedule(None) => return Ok(()),
-        Intent::Bootstrap { .. } | Intent::Add { .. } | Intent::Apply { .. } | Intent::SyncDiscovery { .. } => {
-            Distribution::how_to_add
-        }
+        Intent::Bootstrap { .. }
+        | Intent::Add { .. }
+        | Intent::Apply { .. }
+        | Intent::Scale { .. }
+        | Intent::SyncDiscovery { .. } => Distribution::how_to_add,
         Intent::Remove { .. } => Distribution::how_to_remove,
         Intent::Replace { .. } => |it| format!("{}; then {}", it.how_to_remove(), it.how_to_add()),
         Intent::Recover { .. } => Distribution::how_to_recover,

@@ -31,6 +31,9 @@ pub enum Intent {
     Apply {
         prune: bool,
     },
+    Scale {
+        replicas: u32,
+    },
     FixStartScript {
         undo: bool,
     },
@@ -123,6 +126,11 @@ impl Intent {
 
     /// The facts that must be gathered to plan this command.
     pub fn gather_options(&self, plan_options: &PlanOptions) -> GatherOptions {
+        let wants_volumes = self.changes_hosts() && !matches!(self, Self::MoveLeader { .. });
+        GatherOptions { wants_volumes, ..self.gather_on_hosts(plan_options) }
+    }
+
+    fn gather_on_hosts(&self, plan_options: &PlanOptions) -> GatherOptions {
         let install = plan_options.install.as_ref().map(|installation| match installation {
             Installation::Release(release) => Install::Release(release.version),
             Installation::AsOnMembers => Install::AsOnMembers,
@@ -135,7 +143,7 @@ impl Intent {
             Self::Bootstrap { tls } => {
                 GatherOptions { new_members: NewMembers::All, wants_certificates: tls.is_some(), ..change }
             }
-            Self::Apply { .. } => GatherOptions { new_members: NewMembers::All, ..change },
+            Self::Apply { .. } | Self::Scale { .. } => GatherOptions { new_members: NewMembers::All, ..change },
             // Choosing with `--from` between members that all serve ends in a rebuild, which needs their logs.
             Self::Recover { .. } => {
                 GatherOptions { new_members: NewMembers::All, wants_logs: plan_options.from.is_some(), ..change }
@@ -173,6 +181,11 @@ impl Intent {
 
     pub fn changes_hosts(&self) -> bool {
         !matches!(self, Self::Save { .. })
+    }
+
+    /// Whether it works through etcd's API alone, and stops no member.
+    pub fn needs_only_etcd(&self) -> bool {
+        matches!(self, Self::Save { .. } | Self::Defragment { .. } | Self::MoveLeader { .. })
     }
 
     /// Whether to observe and plan again afterwards, until nothing is left to do.

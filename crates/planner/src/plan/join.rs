@@ -140,6 +140,9 @@ fn roll_back(
         builder.guard_early(target)?;
         if !keeps_join_note {
             builder.drop_notes(target, |note| *note == Note::Joining);
+            if let Some(pod) = target.facts.service.pod().filter(|pod| pod.is_scaled_away()) {
+                builder.step(&pod.set.full_name(), Action::Scale { replicas: pod.index });
+            }
         }
         Ok(())
     })

@@ -34,9 +34,11 @@ mod restore;
 mod restore_checks;
 mod roll;
 mod rotate_ca;
+mod scale;
 mod schedule;
 mod settings;
 mod snapshot;
+mod statefulset;
 mod step;
 mod summary;
 mod task;
@@ -68,6 +70,7 @@ use builder::PlanBuilder;
 pub fn plan(observation: &Observation, intent: &Intent, plan_options: &PlanOptions) -> Result<Plan, Refusal> {
     let mut status = ClusterStatus::new(observation, &intent.source_choice(plan_options));
     distribution::check(&status, intent)?;
+    statefulset::check(&status, intent)?;
     if let Intent::Bootstrap { tls: Some(_) } = intent {
         status.hosts.iter_mut().flat_map(|host| &mut host.urls).for_each(|url| "https".clone_into(&mut url.scheme));
     }
@@ -77,7 +80,9 @@ pub fn plan(observation: &Observation, intent: &Intent, plan_options: &PlanOptio
         Intent::Add { hosts, role } => membership::add(builder, hosts, *role),
         Intent::Remove { members } => membership::remove(builder, members),
         Intent::Replace { old, new } => membership::replace(builder, old, new),
+        Intent::Apply { prune } if status.statefulset().is_some() => scale::apply(builder, *prune),
         Intent::Apply { prune } => membership::apply(builder, *prune),
+        Intent::Scale { replicas } => scale::scale(builder, *replicas),
         Intent::Recover { lost } => recover::recover(builder, lost),
         Intent::FixStartScript { undo } => fix_start_script::fix_start_script(builder, *undo),
         Intent::SyncDiscovery { .. } => discovery::sync_discovery(builder),
@@ -99,6 +104,7 @@ pub fn plan(observation: &Observation, intent: &Intent, plan_options: &PlanOptio
     }?;
     checks::keeps_unqueried_members(&status, &plan, intent)?;
     advice::api_servers(&status, &mut plan);
+    statefulset::complete(&status, &mut plan, intent)?;
     Ok(plan)
 }
 

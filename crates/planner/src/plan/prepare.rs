@@ -23,7 +23,7 @@ pub fn backup_for(builder: &mut PlanBuilder, occasion: Occasion, leaving: &[&str
     let flaws = |target: &EtcdHost| {
         (
             target.host_status.data_dir != DataDirState::Current,
-            target.facts.system.free_for_backups < needs(target),
+            target.facts.system.free_for_backups < needs(target) || target.facts.system.unread.is_some(),
             leaving.contains(&target.name()),
         )
     };

@@ -202,6 +202,11 @@ pub fn remove(builder: &mut PlanBuilder, removal: &Removal, leaving: &[&str]) ->
     };
     checks::manageable(target)?;
     join::stop_unless_serving(builder, target);
+    if target.facts.service.pod().is_some() {
+        // On an empty volume the template might start a new cluster. On this data the pod cannot start at all.
+        builder.drop_notes(target, |note| matches!(note, Note::Joining | Note::Paused { .. }));
+        return Ok(());
+    }
     let can_be_guarded = target.facts.service.guarded || target.facts.system.has_room_for_settings();
     if can_be_guarded {
         builder.guard(target)?;

@@ -219,7 +219,10 @@ fn swap_in(
     builder.stage_at_once("Start the restored cluster");
     for &target in hosts {
         builder.step(target.name(), Action::Swap);
-        bootstrap::configure(builder, target, token)?;
+        // etcd ignores these settings once it has data, and a template holds none for a single pod.
+        if target.facts.service.pod().is_none() {
+            bootstrap::configure(builder, target, token)?;
+        }
         builder.chown(target);
         builder.start(target, false);
     }

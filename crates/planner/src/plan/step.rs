@@ -147,6 +147,12 @@ pub enum Action {
         dependents: Vec<String>,
     },
     Disable,
+    /// Gives a pod its claims, and keeps it from starting on them.
+    CreateClaims(Vec<String>),
+    /// Sets a StatefulSet's replicas, and waits until the pods beyond them have gone. Their claims stay.
+    Scale {
+        replicas: u32,
+    },
     Rebuild(Box<Rebuild>),
     /// Moves the data aside, and puts the staged copy in its place.
     Swap,

@@ -64,7 +64,7 @@ impl EtcdConfig {
         Self::of_walk(walk)
     }
 
-    fn of_walk(mut walk: Walk) -> Result<Self> {
+    pub fn of_walk(mut walk: Walk) -> Result<Self> {
         let mut config = Self::default();
         for command_line in std::mem::take(&mut walk.command_lines) {
             let other =

@@ -21,6 +21,9 @@ const MOST_DEFINITIONS: usize = 16;
 impl Service {
     /// Sets each setting, or with `None` unsets it.
     pub fn configure(&mut self, changes: &[(&str, Option<String>)]) -> Result<Vec<FileEdit>> {
+        if let Some(pod) = self.pod().cloned() {
+            return self.configure_pod(&pod, changes);
+        }
         self.transact(|service| {
             let wal_dir = service.guarded.then(|| service.wal_dir());
             for (key, value) in changes {

@@ -14,8 +14,9 @@ const PRIVILEGED_COMMANDS: u32 = 231;
 
 impl Service {
     /// Installs the guard. Without systemd it narrows the peer list instead, so this must follow the first start.
+    /// A StatefulSet's template is left as it was deployed.
     pub fn guard(&mut self) -> Result<Vec<FileEdit>> {
-        if self.config.is_proxy() {
+        if self.config.is_proxy() || self.pod().is_some() {
             return Ok(Vec::new());
         }
         let was_guarded = self.guarded;
@@ -60,8 +61,10 @@ impl Service {
     /// Whether the guard is on the host, loaded, and watching the right directory.
     pub(super) fn finds_guard(&self) -> bool {
         let Some(unit) = &self.unit else {
-            return matches!(self.supervisor, Supervisor::Commands { .. } | Supervisor::Kubelet(_))
-                && self.get("initial-cluster-state") == Some("existing")
+            return matches!(
+                self.supervisor,
+                Supervisor::Commands { .. } | Supervisor::Kubelet(_) | Supervisor::StatefulSet(_)
+            ) && self.get("initial-cluster-state") == Some("existing")
                 && self.get("initial-cluster") == Some(&self.lone_peer_list());
         };
         let check = format!(" check {} ", self.watched_directory(unit));

@@ -71,7 +71,7 @@ fn environment(container: &Node) -> Variables {
 }
 
 /// Replaces each `$(NAME)` that names a variable, as the kubelet does.
-fn expand(word: Word, variables: &Variables) -> Word {
+pub fn expand(word: Word, variables: &Variables) -> Word {
     let (text, mut value, mut at) = (word.text(), Spanned::default(), 0);
     while let Some(start) = text[at..].find('$').map(|offset| at + offset) {
         value.push(&word.value, at..start);

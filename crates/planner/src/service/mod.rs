@@ -4,8 +4,8 @@
 //! those files as systemd, the shell and etcd would, and answers with settings, file edits and shell scripts.
 //!
 //! A service has three parts, which combine freely. Its [`Supervisor`] starts and stops it (`control.rs`). Its settings
-//! come from a command line, a pod's manifest or an inspected container (`config.rs`). Its runtime is a binary or an
-//! image (`runtime.rs`).
+//! come from a command line, a pod's manifest or an inspected container (`config.rs`), or from a StatefulSet's
+//! template (`pod.rs`). Its runtime is a binary or an image (`runtime.rs`).
 
 mod command_line;
 mod config;
@@ -24,6 +24,8 @@ mod inspected;
 mod install;
 mod manifest;
 mod overrides;
+mod pod;
+mod pod_template;
 mod probe;
 mod probe_output;
 mod quadlet;
@@ -57,6 +59,7 @@ pub use render::Format;
 pub use settings::{Setting, default_of, is_for_first_start};
 pub use static_pod::{Kubelet, StaticPod};
 
+use crate::statefulset::Pod;
 use crate::version::Version;
 use config::EtcdConfig;
 
@@ -75,6 +78,8 @@ pub enum Supervisor {
         stop: String,
     },
     Kubelet(Box<StaticPod>),
+    /// It takes requests to the Kubernetes API, and so has no scripts in `control.rs`.
+    StatefulSet(Box<Pod>),
     Distribution(Distribution),
     /// A container engine, or a tool above one. `description` completes "etcd runs in ...".
     Container {
@@ -208,6 +213,7 @@ impl Service {
         match &self.supervisor {
             Supervisor::Systemd { .. } | Supervisor::Commands { .. } => detect_container::check_container(self),
             Supervisor::Kubelet(pod) => pod.check_managed().and(detect_container::check_container(self)),
+            Supervisor::StatefulSet(pod) => self.check_pod(pod),
             Supervisor::Distribution(distribution) => Err(distribution.refusal()),
             Supervisor::Container { description, .. } => Err(Error::refused(format!(
                 "etcd runs in {description}, whose settings cannot be changed without creating it again"

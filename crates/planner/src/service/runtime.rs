@@ -60,6 +60,12 @@ impl Service {
     /// The URLs at which the host reaches these listeners.
     pub fn on_host(&self, listeners: Vec<Url>) -> Vec<Url> {
         let Some(container) = self.container() else { return listeners };
+        if self.pod().is_some() {
+            // Port-forward connects to the pod's loopback address.
+            let is_local = |url: &Url| url.is_loopback() || url.address().is_some_and(|ip| ip.is_unspecified());
+            let has_local = listeners.iter().any(is_local);
+            return listeners.into_iter().filter(|url| !has_local || is_local(url)).collect();
+        }
         let address = self.live.as_ref().and_then(|live| live.address);
         listeners.iter().filter_map(|url| container.to_host_url(url, address)).collect()
     }

@@ -23,7 +23,9 @@ impl Service {
 
     fn picked_state(&self) -> Option<&Span> {
         let mentions_state = |span: &&Span| self.host.text(&span.file).is_some_and(|text| text.contains(STATE));
-        self.config.computed.get(STATE).and_then(Option::as_ref).or(self.config.opaque.as_ref().filter(mentions_state))
+        let computed = self.config.computed.get(STATE).and_then(Option::as_ref);
+        // A pod's script is no file that could be fixed.
+        computed.or(self.config.opaque.as_ref().filter(mentions_state)).filter(|_| self.pod().is_none())
     }
 
     /// Makes the start script take the cluster state from the settings.

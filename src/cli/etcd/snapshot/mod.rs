@@ -146,7 +146,7 @@ impl Restore {
         let mut source = source::Source::new(options);
         let asked = async {
             let snapshot = match (&file, latest) {
-                (Some(file), false) => source.named(file).await?,
+                (Some(file), false) => source.named_in(file, &change.cluster).await?,
                 (Some(place), true) => source.latest_in(place).await?,
                 (None, _) => source.latest_on_hosts(&change.cluster).await?,
             };
@@ -200,8 +200,8 @@ impl List {
             files.extend(listed.into_iter().map(|file| (None, file)));
         }
         if self.places.is_empty() {
-            for (host, facts) in self.cluster.observe_for_listing(options, &GatherOptions::default()).await?.inspected()
-            {
+            let gather = GatherOptions { wants_volumes: true, ..GatherOptions::default() };
+            for (host, facts) in self.cluster.observe_for_listing(options, &gather).await?.inspected() {
                 files.extend(facts.system.backups.iter().map(|file| (Some(host.name.clone()), file.clone())));
                 schedules.extend(facts.system.schedule.map(|(schedule, _)| (host.name.clone(), schedule)));
             }

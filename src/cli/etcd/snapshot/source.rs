@@ -4,6 +4,7 @@ use std::path::Path;
 
 use itertools::Itertools;
 use quorate_base::error::{Error, Kind, Result};
+use quorate_etcd::hosts::ClusterHosts;
 use quorate_etcd::observe::observe;
 use quorate_etcd::snapshot_file;
 use quorate_etcd::snapshot_store::{self, Bucket, Store};
@@ -12,7 +13,7 @@ use quorate_planner::observation::{GatherOptions, StoredFile};
 use quorate_planner::plan::Snapshot;
 use tempfile::TempDir;
 
-use crate::cli::etcd::flags::{Cluster, whole_fleet};
+use crate::cli::etcd::flags::{Cluster, close, whole_fleet};
 use crate::cli::options::Options;
 use crate::report::{self, etcd::Wait};
 
@@ -60,6 +61,21 @@ impl<'a> Source<'a> {
         }
     }
 
+    /// As [`Self::named`], where `HOST:PATH` may also name a host that no inventory has, such as a pod.
+    pub async fn named_in(&mut self, source: &Path, cluster: &Cluster) -> Result<Snapshot> {
+        let is_elsewhere = snapshot_store::as_url(source).is_none() && !cluster.uses_inventory();
+        let Some((host, path)) = snapshot_file::on_host(source).filter(|_| is_elsewhere) else {
+            return self.named(source).await;
+        };
+        let remotes = cluster.open(&self.fleet()?).await?;
+        let unknown = || Error::input(format!("{host}:{path} is not a local file, and {host} is not in the cluster"));
+        let shell = &remotes.get(host).ok_or_else(unknown)?.login()?.shell;
+        let fetched =
+            Wait::during("reading the snapshot", snapshot_file::fetch(shell, host, path, self.scratch()?)).await;
+        close(&remotes).await;
+        fetched
+    }
+
     async fn on_host(&mut self, host: &str, path: &str) -> Result<Snapshot> {
         let fleet = self.fleet()?;
         if !fleet.project().inventory.contains(host) {
@@ -86,9 +102,14 @@ impl<'a> Source<'a> {
     /// command would bring that data back.
     pub async fn latest_on_hosts(&mut self, cluster: &Cluster) -> Result<Snapshot> {
         let remotes = cluster.open(&self.fleet()?).await?;
-        let _wait = Wait::begin("reading the newest snapshot");
-        let observation = observe(&remotes, &GatherOptions::default()).await;
-        for host in observation.hosts.iter().filter(|host| host.access_error().is_some()) {
+        let found = Wait::during("reading the newest snapshot", self.latest_on(&remotes)).await;
+        close(&remotes).await;
+        found
+    }
+
+    async fn latest_on(&mut self, remotes: &ClusterHosts) -> Result<Snapshot> {
+        let observation = observe(remotes, &GatherOptions { wants_volumes: true, ..GatherOptions::default() }).await;
+        for host in observation.hosts.iter().filter(|host| host.gap().is_some()) {
             report::warning(format_args!("{} could not be read, and may hold a newer snapshot", host.name));
         }
         let files =

@@ -5,6 +5,7 @@
 mod findings;
 mod plans;
 mod refusals;
+mod statefulsets;
 mod upkeep;
 
 use std::sync::Arc;

@@ -18,6 +18,7 @@ const CONTAINERD_CONFIG: &str = r#"version = 2
 [plugins."io.containerd.grpc.v1.cri"]
 sandbox_image = "registry.k8s.io/pause:lab"
 restrict_oom_score_adj = true
+cni.bin_dir = "/usr/lib/cni"
 [plugins."io.containerd.grpc.v1.cri".containerd.runtimes.runc]
 runtime_type = "io.containerd.runc.v2"
 [plugins."io.containerd.grpc.v1.cri".containerd.runtimes.runc.options]
@@ -102,6 +103,9 @@ pub fn install_kubelet(host: &Host) {
 fn write_kubeadm_config(host: &Host, flags: &[Value]) {
     let (version, image) = ("kubeadm.k8s.io/v1beta4", own_image(host));
     let no_election = json!({"extraArgs": [{"name": "leader-elect", "value": "false"}]});
+    let mut kubelet = kubelet_config();
+    // A test with pods runs CoreDNS on the host.
+    kubelet["clusterDNS"] = json!([host.address().to_string()]);
     let documents = [
         json!({
             "apiVersion": version,
@@ -118,7 +122,7 @@ fn write_kubeadm_config(host: &Host, flags: &[Value]) {
             "controllerManager": no_election,
             "scheduler": no_election,
         }),
-        kubelet_config(),
+        kubelet,
     ];
     host.write(KUBEADM_CONFIG, documents.map(|document| format!("---\n{document}\n")).concat());
 }

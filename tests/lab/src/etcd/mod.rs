@@ -6,6 +6,7 @@ mod cluster;
 pub mod containers;
 mod layout;
 mod ledger;
+pub mod statefulset;
 
 pub use authority::Authority;
 pub use client::{Client, Identity, Member};

@@ -220,7 +220,7 @@ impl<'a> PlanBuilder<'a> {
         let relies_on_quorum = match &action {
             Action::Add { .. } | Action::Remove { .. } | Action::Update { .. } | Action::MoveDataAside(_) => true,
             Action::Compact { .. } | Action::Defragment { .. } | Action::SyncDiscovery { .. } => true,
-            Action::TakeLeadership | Action::Delete { .. } => true,
+            Action::TakeLeadership | Action::Delete { .. } | Action::Scale { .. } => true,
             Action::Stop { .. } | Action::RestartByTask(_) => {
                 self.planned_member(host).is_some_and(|planned| planned.is_up)
             }
