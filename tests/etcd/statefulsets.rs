@@ -155,6 +155,7 @@ fn a_killed_rebuild(stride: usize) {
         let set = with_a_key(&kubernetes, namespace, Chart::Plain, 2);
         loop {
             set.while_down(2, || set.empty_volume(0));
+            set.wait_until_listening(1);
             let step = next.fetch_add(stride, Ordering::Relaxed);
             let was_killed = crate::killed::kill_and_finish(&set, "recover-cluster --from etcd-1 --yes", step, || ());
             set.assert_whole(2, KEYS);

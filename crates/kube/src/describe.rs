@@ -13,7 +13,7 @@ use serde_json::Value;
 use crate::json::{is_being_deleted, items, name, named, number, strings, text};
 use crate::objects::{self, REVISION_LABEL};
 use crate::references::Sources;
-use crate::temporary;
+use crate::{programs, temporary};
 
 pub fn statefulset(set: &Value, has_disruption_budget: Asked<bool>, is_operator_paused: bool) -> StatefulSet {
     StatefulSet {
@@ -53,14 +53,19 @@ fn owner(metadata: &Value, is_paused: bool) -> Option<Owner> {
     marked.or(is_helms.then(|| "a Helm chart".to_owned())).map(Owner::Deployer)
 }
 
-pub fn selector(object: &Value) -> Option<Selector> {
-    serde_json::from_value::<LabelSelector>(object["spec"].get("selector")?.clone()).ok()?.try_into().ok()
+pub fn selector(selector: &Value) -> Option<Selector> {
+    serde_json::from_value::<Option<LabelSelector>>(selector.clone()).ok()??.try_into().ok()
+}
+
+/// Whether a label selector matches a pod, or a pod's template.
+pub fn selects(label_selector: &Value, pod: &Value) -> bool {
+    let labels: BTreeMap<String, String> =
+        serde_json::from_value(pod["metadata"]["labels"].clone()).unwrap_or_default();
+    selector(label_selector).is_some_and(|selector| selector.matches(&labels))
 }
 
 pub fn has_disruption_budget(set: &Value, budgets: &[Value]) -> bool {
-    let labels: BTreeMap<String, String> =
-        serde_json::from_value(set["spec"]["template"]["metadata"]["labels"].clone()).unwrap_or_default();
-    budgets.iter().filter_map(selector).any(|selector| selector.matches(&labels))
+    budgets.iter().any(|budget| selects(&budget["spec"]["selector"], &set["spec"]["template"]))
 }
 
 /// The name of the container that runs etcd, and not of an exporter or a backup beside it.
@@ -106,6 +111,7 @@ pub fn container(
         user: user(pod, container_name),
         volumes: items(&container["volumeMounts"]).iter().map(mount).collect(),
         stop_hook: hook.get("exec").map(|exec| strings(&exec["command"]).join(" ")).or(request),
+        programs: programs::of(pod, container_name, sources),
     })
 }
 
@@ -145,23 +151,40 @@ pub fn state(pod: Option<&Value>, container_name: &str, is_replica: bool) -> Run
     let Some(pod) = pod else { return if is_replica { RunState::Restarting } else { RunState::Stopped } };
     let status = container_status(pod, container_name);
     match status["state"].get("running") {
-        Some(_) => RunState::Running { pid: number(&status["restartCount"]).unwrap_or(0).saturating_add(1) },
-        None if objects::is_held(pod) && has_ended(pod) => RunState::Stopped,
-        None => RunState::Restarting,
+        _ if objects::is_held(pod) && has_ended(pod) => RunState::Stopped,
+        Some(_) if !has_ended(pod) => {
+            RunState::Running { pid: number(&status["restartCount"]).unwrap_or(0).saturating_add(1) }
+        }
+        _ => RunState::Restarting,
     }
 }
 
 /// Once the kubelet has ended a deleted pod's containers, it deletes the pod again with no grace period.
 pub fn has_ended(pod: &Value) -> bool {
     let runs = items(&pod["status"]["containerStatuses"]).iter().any(|status| status["state"].get("running").is_some());
-    !runs && (pod["metadata"]["deletionGracePeriodSeconds"] == 0 || objects::is_placeholder(pod))
+    // When its node is deleted or marked out of service, only the phase changes.
+    let is_over = ["Failed", "Succeeded"].contains(&text(&pod["status"]["phase"]));
+    (is_over || !runs) && (pod["metadata"]["deletionGracePeriodSeconds"] == 0 || objects::is_placeholder(pod))
 }
 
 pub fn is_outdated(set: &Value, pod: &Value, index: u32) -> bool {
-    let strategy = &set["spec"]["updateStrategy"];
-    strategy["type"] == "RollingUpdate"
-        && index >= number(&strategy["rollingUpdate"]["partition"]).unwrap_or(0)
+    set["spec"]["updateStrategy"]["type"] == "RollingUpdate"
+        && index >= partition(set)
         && pod["metadata"]["labels"][REVISION_LABEL] != set["status"]["updateRevision"]
+}
+
+pub fn is_below_partition(set: &Value, index: u32) -> bool {
+    index < partition(set) && set["status"]["currentRevision"] != set["status"]["updateRevision"]
+}
+
+fn partition(set: &Value) -> u32 {
+    number(&set["spec"]["updateStrategy"]["rollingUpdate"]["partition"]).unwrap_or(0)
+}
+
+pub fn has_selinux_level(pod: &Value, container_name: &str) -> bool {
+    let specs = [named(&pod["spec"]["containers"], container_name), &pod["spec"]];
+    let options = specs.into_iter().find_map(|spec| spec["securityContext"].get("seLinuxOptions"));
+    options.is_some_and(|options| !text(&options["level"]).is_empty())
 }
 
 /// Why a pod's container has not started, as far as its status says.

@@ -21,6 +21,9 @@ const SCHEDULING: Duration = Duration::from_secs(10);
 /// For `etcdutl` on a large snapshot.
 const RUN_LIMIT: Duration = Duration::from_secs(3600);
 
+const IMAGE_HINT: &str = "--helper-image names an image with BusyBox that the nodes can pull; \
+                          and under runAsNonRoot, the template must give runAsUser";
+
 /// A helper pod that runs.
 pub struct Helper {
     pub pod: Value,
@@ -76,21 +79,55 @@ impl Pod {
             None if description.has_volumes() => Placement::WithVolumes,
             None => Placement::LikeThePod,
         };
+        self.check_selinux(description).await?;
+        let pod = self.launch_script(description, include_str!("helper.sh"), placement, true).await?;
+        let ended = CancellationToken::new();
+        Ok(Helper { pod, _guard: ended.clone().drop_guard(), ended })
+    }
+
+    /// A pod with SELinux categories of its own relabels the volumes that it mounts, which locks the running etcd out.
+    async fn check_selinux(&self, description: &Description) -> Result<(), LoginError> {
+        if describe::has_selinux_level(description.newest(), &self.set.container_name) {
+            return Ok(());
+        }
+        let has_categories = self.set.has_selinux_categories.get_or_try_init(|| async {
+            let script = "if grep -q ':s[0-9]*:c[0-9]' /proc/self/attr/current; then exit 7; fi";
+            let pod = self.launch_script(description, script, Placement::WithVolumes, false).await?;
+            // The end of the run removes the pod.
+            match (OneOff { owner: self, pod }).exit().await.map_err(LoginError::Unreachable)? {
+                (code @ (0 | 7), _) => Ok(code == 7),
+                (code, message) => Err(LoginError::Rejected(
+                    Error::input(format!("a helper pod exited with {code}: {}", message.trim())).hint(IMAGE_HINT),
+                )),
+            }
+        });
+        match has_categories.await? {
+            true => Err(LoginError::Rejected(
+                Error::refused("under SELinux, a helper pod would relabel its volume and lock etcd out")
+                    .hint("set securityContext.seLinuxOptions.level in the template, so that both have one label"),
+            )),
+            false => Ok(()),
+        }
+    }
+
+    async fn launch_script(
+        &self,
+        description: &Description,
+        script: &str,
+        placement: Placement<'_>,
+        mounts_claims: bool,
+    ) -> Result<Value, LoginError> {
         let container = json!({
             "image": self.set.selector.helper_image,
             "imagePullPolicy": "IfNotPresent",
-            "command": ["sh", "-c", include_str!("helper.sh").replace('$', "$$")],
+            "command": ["sh", "-c", script.replace('$', "$$")],
             // A ResourceQuota may demand all four.
-            "resources": {"requests": {"cpu": "10m", "memory": "16Mi"}, "limits": {"cpu": "1", "memory": "256Mi"}},
+            "resources": {"requests": small_requests(), "limits": {"cpu": "1", "memory": "256Mi"}},
         });
-        let pod = self.launch(description, container, placement, true).await.map_err(|failure| match failure {
-            LoginError::Rejected(error) if error.hint.is_none() => {
-                LoginError::Rejected(error.hint("--helper-image names an image with BusyBox that the nodes can pull"))
-            }
+        self.launch(description, container, placement, mounts_claims).await.map_err(|failure| match failure {
+            LoginError::Rejected(error) if error.hint.is_none() => LoginError::Rejected(error.hint(IMAGE_HINT)),
             other => other,
-        })?;
-        let ended = CancellationToken::new();
-        Ok(Helper { pod, _guard: ended.clone().drop_guard(), ended })
+        })
     }
 
     /// Frees the volumes for a pod on any node. The next script starts another helper.
@@ -115,6 +152,8 @@ impl Pod {
         let description = self.describe().await?;
         let template = self.set.container_of(&description.next);
         let mut container = copy_of(template, &["image", "imagePullPolicy", "resources"]);
+        // It must fit on the node beside the pod, which may still hold its own share.
+        container["resources"]["requests"] = small_requests();
         // The kubelet would expand `$(NAME)`.
         container["command"] = words.iter().map(|word| word.replace('$', "$$")).collect();
         let variable = |(name, value): &(&str, &str)| json!({"name": name, "value": value.replace('$', "$$")});
@@ -133,7 +172,7 @@ impl Pod {
     ) -> Result<Value, LoginError> {
         let spec = description.running.as_ref().unwrap_or(&description.pod.template);
         let claims: Vec<_> = spec.claims().filter(|_| mounts_claims).map(|claim| claim.name.clone()).collect();
-        let pod = description.current.as_ref().unwrap_or(&description.next);
+        let pod = description.newest();
         let model = Model { pod, container_name: &self.set.container_name, variables: &spec.env, claims: &claims };
         let waits_for_volumes = matches!(placement, Placement::LikeThePod);
         let created = self.set.create_helper(model, container, placement).await.map_err(LoginError::Rejected)?;
@@ -166,6 +205,10 @@ impl Pod {
             }
         }
     }
+}
+
+fn small_requests() -> Value {
+    json!({"cpu": "10m", "memory": "16Mi"})
 }
 
 impl OneOff<'_> {

@@ -16,6 +16,7 @@ mod lease;
 mod objects;
 mod permissions;
 mod pod;
+mod programs;
 mod references;
 mod statefulset;
 mod supervise;

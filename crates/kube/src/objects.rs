@@ -100,7 +100,7 @@ pub enum Placement<'a> {
     Node(&'a str),
     /// The scheduler follows the node affinity of the pod and of its volumes.
     WithVolumes,
-    /// The volumes are yet to be provisioned, so it must also keep to the pod's affinity to other pods.
+    /// The volumes are yet to be provisioned where it runs, so it must go only where the pod could.
     LikeThePod,
 }
 
@@ -118,6 +118,10 @@ impl Model<'_> {
         named(&self.pod["spec"]["containers"], self.container_name)
     }
 
+    pub fn mounts(&self, volume: &Value) -> bool {
+        self.claims.iter().any(|claim| volume["persistentVolumeClaim"]["claimName"] == **claim)
+    }
+
     /// A pod that runs `container` as etcd's user, with etcd's claims at their usual paths. It has none of the pod's
     /// labels, so no Service sends it traffic.
     pub fn helper(&self, mut container: Value, placement: Placement, labels: Value) -> Value {
@@ -130,15 +134,14 @@ impl Model<'_> {
                 spec["nodeName"] = node.into();
             }
             Placement::WithVolumes => spec["affinity"] = copy_of(&spec["affinity"], &["nodeAffinity"]),
-            Placement::LikeThePod => {}
+            Placement::LikeThePod => self.place_like_the_pod(&mut spec, &mut container, &labels),
         }
         if !spec["securityContext"]["fsGroup"].is_null() {
             // The kubelet would otherwise change the mode of every file under the running etcd.
             spec["securityContext"]["fsGroupChangePolicy"] = "OnRootMismatch".into();
         }
-        let is_wanted =
-            |volume: &&Value| self.claims.iter().any(|claim| volume["persistentVolumeClaim"]["claimName"] == **claim);
-        spec["volumes"] = items(&self.pod["spec"]["volumes"]).iter().filter(is_wanted).cloned().collect();
+        spec["volumes"] =
+            items(&self.pod["spec"]["volumes"]).iter().filter(|volume| self.mounts(volume)).cloned().collect();
         let mounts = items(&self.container()["volumeMounts"]).iter();
         let mounts = mounts.filter(|mount| !named(&spec["volumes"], text(&mount["name"])).is_null()).map(|mount| {
             json!({"name": mount["name"], "mountPath": mount["mountPath"], "subPath": sub_path(mount, self.variables)})
@@ -156,5 +159,33 @@ impl Model<'_> {
         spec["automountServiceAccountToken"] = false.into();
         spec["enableServiceLinks"] = false.into();
         json!({"metadata": {"generateName": format!("quorate-{}-", name(self.pod)), "labels": labels}, "spec": spec})
+    }
+
+    /// Pods that do not exist yet cannot repel it. So this run's other helpers, one on each volume, stand for them.
+    fn place_like_the_pod(&self, spec: &mut Value, container: &mut Value, labels: &Value) {
+        let for_helpers = |term: &Value| {
+            let mut term = Some(term.clone()).filter(|term| describe::selects(&term["labelSelector"], self.pod))?;
+            term["labelSelector"] = json!({"matchLabels": copy_of(labels, &[RUN_LABEL])});
+            ["matchLabelKeys", "mismatchLabelKeys"].into_iter().for_each(|key| remove(&mut term, key));
+            Some(term)
+        };
+        let required = "/affinity/podAntiAffinity/requiredDuringSchedulingIgnoredDuringExecution";
+        if let Some(Value::Array(terms)) = spec.pointer_mut(required) {
+            terms.extend(terms.iter().filter_map(for_helpers).collect::<Vec<_>>());
+        }
+        let preferred = "/affinity/podAntiAffinity/preferredDuringSchedulingIgnoredDuringExecution";
+        if let Some(Value::Array(terms)) = spec.pointer_mut(preferred) {
+            let weighted = |term: &Value| {
+                Some(json!({"weight": term["weight"], "podAffinityTerm": for_helpers(&term["podAffinityTerm"])?}))
+            };
+            terms.extend(terms.iter().filter_map(weighted).collect::<Vec<_>>());
+        }
+        let spread = items(&self.pod["spec"]["topologySpreadConstraints"]).iter();
+        spec["topologySpreadConstraints"] =
+            spread.map(|term| for_helpers(term).unwrap_or_else(|| term.clone())).collect();
+        spec["schedulerName"] = self.pod["spec"]["schedulerName"].clone();
+        if self.container()["resources"].as_object().is_some_and(|resources| !resources.is_empty()) {
+            container["resources"] = self.container()["resources"].clone();
+        }
     }
 }

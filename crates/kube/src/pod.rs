@@ -17,7 +17,7 @@ use crate::helper::Helper;
 use crate::json::{name, text};
 use crate::references::{MountedFiles, references};
 use crate::statefulset::StatefulSet;
-use crate::{describe, objects, transport};
+use crate::{describe, objects, programs, transport};
 
 /// A pod of the StatefulSet, whether or not it exists.
 pub struct Pod {
@@ -64,8 +64,9 @@ impl Pod {
             Ok::<_, Error>((name(&claim).to_owned(), self.set.claims.get(name(&claim)).await?.unwrap_or_default()))
         });
         let claims: BTreeMap<_, _> = try_join_all(claims).await?.into_iter().collect();
-        let wanted =
-            current.iter().chain([&next]).flat_map(|pod| references(pod, self.set.container_of(pod))).collect();
+        let wanted = current.iter().chain([&next]);
+        let wanted = wanted.flat_map(|pod| [references(pod, self.set.container_of(pod)), programs::config_maps(pod)]);
+        let wanted = wanted.flatten().collect();
         let sources = self.set.sources(wanted).await;
         let read = |pod| describe::container(pod, container_name, &claims, &sources);
         let (template, running) = (read(&next)?, current.as_ref().map(read).transpose()?);
@@ -81,6 +82,8 @@ impl Pod {
             index: self.index,
             exists,
             is_outdated: current.as_ref().is_some_and(|pod| describe::is_outdated(&set, pod, self.index)),
+            is_below_partition: describe::is_below_partition(&set, self.index),
+            current_image: running.as_ref().map(|spec| spec.image.clone()),
             template,
         };
         let texts =
@@ -137,6 +140,11 @@ impl Description {
             None => Err(Error::input(format!("{path} is in no Secret, ConfigMap or claim, so it cannot be read"))
                 .hint("mount the certificates from a Secret")),
         }
+    }
+
+    /// The pod that exists, or else the one that would be created.
+    pub(crate) fn newest(&self) -> &Value {
+        self.current.as_ref().unwrap_or(&self.next)
     }
 
     /// The node that has the pod's volumes mounted.

@@ -70,7 +70,7 @@ fn projections<'a>(pod: &'a Value, mount: &Value) -> Vec<(Reference, &'a Value)>
 }
 
 impl Sources {
-    fn get(&self, reference: &Reference) -> Result<&Data> {
+    pub fn get(&self, reference: &Reference) -> Result<&Data> {
         let found = self.0.get(reference).ok_or_else(|| Error::failed(format!("{} was not read", reference.1)))?;
         found.as_ref().map_err(Clone::clone)
     }

@@ -5,14 +5,14 @@ use std::path::PathBuf;
 use std::sync::{Arc, OnceLock};
 use std::time::Duration;
 
-use futures::future::try_join_all;
+use futures::future::join_all;
 use k8s_openapi::api::core::v1;
 use kube::api::LogParams;
 use kube::{Api, Client};
 use quorate_base::error::{Error, Result};
 use quorate_planner::observation::Asked;
 use serde_json::{Value, json};
-use tokio::sync::Mutex;
+use tokio::sync::{Mutex, OnceCell};
 
 use crate::api::{self, Progress, Resource, wait_for};
 use crate::json::{items, name, named, text};
@@ -55,11 +55,15 @@ pub struct StatefulSet {
     pub(crate) streams: Api<v1::Pod>,
     /// Held while the template or the replicas are being changed for one pod.
     pub(crate) changing: Mutex<()>,
+    /// Whether each pod is given SELinux categories of its own.
+    pub(crate) has_selinux_categories: OnceCell<bool>,
     client: Client,
     namespace: String,
     uid: String,
     run: String,
     has_helpers: OnceLock<()>,
+    /// An earlier run's helper pods that did not end.
+    stuck_helpers: OnceLock<Vec<Value>>,
     lease: Arc<OnceLock<Lease>>,
     sources: Mutex<Sources>,
 }
@@ -89,6 +93,8 @@ impl StatefulSet {
             uid: text(&set["metadata"]["uid"]).to_owned(),
             run: format!("{:016x}", rand::random::<u64>()),
             has_helpers: OnceLock::new(),
+            stuck_helpers: OnceLock::new(),
+            has_selinux_categories: OnceCell::new(),
             lease,
             sources: Mutex::default(),
             client,
@@ -131,9 +137,12 @@ impl StatefulSet {
         if !changes_pods {
             return Ok(());
         }
-        let left = self.helpers.list(&format!("{HELPER_LABEL}={},{RUN_LABEL}!={}", self.uid, self.run)).await?;
-        // One on a dead node never ends, and nothing is done to a volume there.
-        let _ = self.remove_helpers(&left).await;
+        let of_other_runs = format!("{HELPER_LABEL}={},{RUN_LABEL}!={}", self.uid, self.run);
+        if self.remove_helpers(&self.helpers.list(&of_other_runs).await?).await.is_err() {
+            // One on a dead node never ends. The other volumes can still be used.
+            let stuck = self.helpers.list(&of_other_runs).await?;
+            self.stuck_helpers.get_or_init(|| stuck);
+        }
         for pod in self.existing_pods(&self.get().await?).await? {
             if objects::has_finalizer(&pod) && !objects::is_held(&pod) {
                 self.pods.modify(name(&pod), objects::drop_finalizer).await?;
@@ -180,7 +189,7 @@ impl StatefulSet {
 
     /// The pods that its selector matches, and the placeholders.
     pub(crate) async fn existing_pods(&self, set: &Value) -> Result<Vec<Value>> {
-        let own = describe::selector(set).map(|selector| selector.to_string()).unwrap_or_default();
+        let own = describe::selector(&set["spec"]["selector"]).map(|selector| selector.to_string()).unwrap_or_default();
         let placeholders = format!("{PLACEHOLDER_LABEL}={}", self.uid);
         let (own, placeholders) = tokio::try_join!(self.pods.list(&own), self.pods.list(&placeholders))?;
         let facts = describe::statefulset(set, Asked::Answered(true), false);
@@ -212,6 +221,11 @@ impl StatefulSet {
         container: Value,
         place: Placement<'_>,
     ) -> Result<Value> {
+        let shares_a_claim = |pod: &&Value| items(&pod["spec"]["volumes"]).iter().any(|volume| model.mounts(volume));
+        if let Some(stuck) = self.stuck_helpers.get().into_iter().flatten().find(shares_a_claim) {
+            return Err(Error::refused(format!("the pod {} of an earlier run may still use its volume", name(stuck)))
+                .hint("bring back that pod's node; or, once the node is off, delete the pod with --force"));
+        }
         let labels = json!({HELPER_LABEL: self.uid, RUN_LABEL: self.run, "sidecar.istio.io/inject": "false"});
         self.has_helpers.get_or_init(|| ());
         let created = self.helpers.create(&model.helper(container, place, labels)).await;
@@ -233,7 +247,7 @@ impl StatefulSet {
             })
             .await
         };
-        try_join_all(pods.iter().map(remove)).await.map(drop)
+        join_all(pods.iter().map(remove)).await.into_iter().collect()
     }
 }
 

@@ -122,22 +122,37 @@ impl StatefulSet {
         self.undo_changes().await?;
         // The controller must have seen the policy before it sees fewer replicas.
         let set = self.change(|set| temporary::apply(set, temporary::to_keep_claims(set))).await?;
-        let facts = describe::statefulset(&set, Asked::Answered(true), false);
-        let surplus = || async {
-            let pods = self.existing_pods(&set).await?.into_iter();
-            let pods = pods.filter_map(|pod| Some((facts.index_of(name(&pod))?, pod)));
-            Ok::<_, Error>(pods.filter(|(index, _)| *index >= replicas).collect::<Vec<_>>())
-        };
-        for (_, pod) in surplus().await? {
+        for (_, pod) in self.pods_beyond(&set, replicas).await? {
             self.keep_claims(&set, name(&pod)).await?;
         }
         self.change(|set| set["spec"]["replicas"] = replicas.into()).await?;
         // Under OrderedReady the controller would wait for every pod to be ready.
-        for (index, pod) in surplus().await? {
-            self.hold(index, false).await?;
-            self.release(&set, &pod).await?;
+        let surplus = self.pods_beyond(&set, replicas).await?;
+        for (index, pod) in &surplus {
+            self.hold(*index, false).await?;
+            self.release(&set, pod).await?;
         }
+        // The policy may go back only once the controller no longer knows of those pods.
+        wait_for("the pods to go", STOP_LIMIT, || async {
+            let set = self.get().await?;
+            Ok(match self.pods_beyond(&set, replicas).await?.first() {
+                Some((_, pod)) => Progress::NotYet(format!("{} is still there", name(pod))),
+                None if number(&set["status"]["replicas"]) > Some(replicas) => {
+                    Progress::NotYet("the StatefulSet's controller still counts them".to_owned())
+                }
+                None => Progress::Done(()),
+            })
+        })
+        .await?;
         self.undo_changes().await
+    }
+
+    /// The pods that `replicas` does not include, each with its index.
+    pub(crate) async fn pods_beyond(&self, set: &Value, replicas: u32) -> Result<Vec<(u32, Value)>> {
+        let facts = describe::statefulset(set, Asked::Answered(true), false);
+        let pods = self.existing_pods(set).await?.into_iter();
+        let pods = pods.filter_map(|pod| Some((facts.index_of(name(&pod))?, pod)));
+        Ok(pods.filter(|(index, _)| *index >= replicas).collect())
     }
 
     /// Returns once nothing runs in the pod. With `keeps_name`, a pod that does not exist gets a placeholder.

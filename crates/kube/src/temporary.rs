@@ -10,6 +10,7 @@ use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
 use crate::api::{Progress, wait_for};
+use crate::describe;
 use crate::json::{is_being_deleted, items, name, remove, strings, text};
 use crate::objects::REVISION_LABEL;
 use crate::statefulset::StatefulSet;
@@ -19,6 +20,7 @@ const FORMAT: u32 = 1;
 /// Is on each pod that was created from a changed template, until that pod has been given the original's revision.
 const CHANGED_POD: &str = "quorate/first-start";
 const TEMPLATE: &str = "/spec/template/";
+const RETENTION_POLICY: &str = "/spec/persistentVolumeClaimRetentionPolicy";
 const CONTROLLER_LIMIT: Duration = Duration::from_secs(60);
 
 #[derive(Serialize, Deserialize)]
@@ -35,6 +37,24 @@ struct Field {
     key: String,
     original: Value,
     written: Value,
+}
+
+/// The changes that are undone together.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Part {
+    Template,
+    UpdateStrategy,
+    RetentionPolicy,
+}
+
+impl Field {
+    fn part(&self) -> Part {
+        match self.parent.as_str() {
+            RETENTION_POLICY => Part::RetentionPolicy,
+            parent if parent.starts_with(TEMPLATE) => Part::Template,
+            _ => Part::UpdateStrategy,
+        }
+    }
 }
 
 /// A field's parent and key, and its value for the time being.
@@ -73,19 +93,24 @@ pub fn for_first_start(set: &Value, container_name: &str, first_start: &FirstSta
 
 /// The change with which scaling down deletes no claim.
 pub fn to_keep_claims(set: &Value) -> Vec<Change> {
-    let parent = "/spec/persistentVolumeClaimRetentionPolicy";
-    let deletes = set.pointer(parent).is_some_and(|policy| policy["whenScaled"] == "Delete");
-    Vec::from_iter(deletes.then(|| (parent.to_owned(), "whenScaled", "Retain".into())))
+    let deletes = set.pointer(RETENTION_POLICY).is_some_and(|policy| policy["whenScaled"] == "Delete");
+    Vec::from_iter(deletes.then(|| (RETENTION_POLICY.to_owned(), "whenScaled", "Retain".into())))
 }
 
 pub fn apply(set: &mut Value, changes: Vec<Change>) {
-    let field = |(parent, key, written): Change| {
-        let original = std::mem::replace(&mut set.pointer_mut(&parent)?[key], written.clone());
-        Some(Field { parent, key: key.to_owned(), original, written })
-    };
-    let fields: Vec<_> = changes.into_iter().filter_map(field).collect();
+    let mut fields = record(set).unwrap_or_default();
+    fields.extend(changes.into_iter().filter_map(|(parent, key, written)| {
+        let original = set.pointer_mut(&parent)?.as_object_mut()?.insert(key.to_owned(), written.clone());
+        Some(Field { parent, key: key.to_owned(), original: original.unwrap_or_default(), written })
+    }));
+    write_record(set, fields);
+}
+
+fn write_record(set: &mut Value, fields: Vec<Field>) {
     if !fields.is_empty() {
         set["metadata"]["annotations"][RECORD] = json!(Record { format: FORMAT, fields }).to_string().into();
+    } else if is_changed(set) {
+        remove(&mut set["metadata"]["annotations"], RECORD);
     }
 }
 
@@ -101,21 +126,21 @@ fn record(set: &Value) -> Result<Vec<Field>> {
     }
 }
 
-/// Puts back the recorded fields of the template, or else the others. One that someone has changed since is theirs.
-pub fn undo(set: &mut Value, in_template: bool) {
-    let fields = record(set).unwrap_or_default().into_iter();
-    for Field { parent, key, original, written } in fields.filter(|it| it.parent.starts_with(TEMPLATE) == in_template) {
-        match set.pointer_mut(&parent).filter(|parent| parent[&key] == written) {
+/// Puts back the recorded fields of one part. A field that someone has changed since is theirs.
+pub fn undo(set: &mut Value, part: Part) {
+    let Ok(fields) = record(set) else { return };
+    let (undone, kept): (Vec<_>, _) = fields.into_iter().partition(|field| field.part() == part);
+    for Field { parent, key, original, written } in undone {
+        match set.pointer_mut(&parent).filter(|parent| parent.get(&key) == Some(&written)) {
             Some(parent) if original.is_null() => remove(parent, &key),
             Some(parent) => parent[&key] = original,
             None => {}
         }
     }
-    match set.pointer_mut("/spec/template/metadata/annotations") {
-        Some(annotations) if in_template => remove(annotations, CHANGED_POD),
-        _ if in_template => {}
-        _ => remove(&mut set["metadata"]["annotations"], RECORD),
+    if let Some(annotations) = set.pointer_mut("/spec/template/metadata/annotations") {
+        remove(annotations, CHANGED_POD);
     }
+    write_record(set, kept);
 }
 
 impl StatefulSet {
@@ -132,14 +157,14 @@ impl StatefulSet {
         .await
     }
 
-    /// The update strategy goes back last. By then no pod has the revision of the changed template, so none is replaced.
+    /// The update strategy goes back once no pod has the revision of the changed template, so that none is replaced.
     pub(crate) async fn undo_changes(&self) -> Result<()> {
         let set = self.get().await?;
         if !is_changed(&set) {
             return Ok(());
         }
         record(&set)?;
-        let set = self.change(|set| undo(set, true)).await?;
+        let set = self.change(|set| undo(set, Part::Template)).await?;
         let pods = self.existing_pods(&set).await?;
         for pod in pods.iter().filter(|pod| has_first_start(pod)) {
             let relabel = |pod: &mut Value| {
@@ -161,7 +186,12 @@ impl StatefulSet {
             })
         })
         .await?;
-        self.change(|set| undo(set, false)).await.map(drop)
+        let set = self.change(|set| undo(set, Part::UpdateStrategy)).await?;
+        // Under `Delete`, a pod beyond the replicas would take its claims with it.
+        if is_changed(&set) && self.pods_beyond(&set, describe::replicas(&set)).await?.is_empty() {
+            self.change(|set| undo(set, Part::RetentionPolicy)).await?;
+        }
+        Ok(())
     }
 }
 

@@ -10,6 +10,7 @@ use serde_json::{Value, json};
 
 use crate::objects::{self, Model, Placement};
 use crate::references::{Kind, Sources, data_of};
+use crate::temporary::Part;
 use crate::{describe, temporary};
 
 fn set(container: Value) -> Value {
@@ -45,7 +46,17 @@ fn service(set: &Value, sources: &Sources) -> Service {
     let files = sources.files(&next, &next["spec"]["containers"][1], &template.env).by_path;
     let files = files.into_iter().map(|(path, bytes)| (path, String::from_utf8(bytes).unwrap())).collect();
     let set = describe::statefulset(set, Asked::Answered(true), false);
-    let pod = Pod { set, name: "db-1".to_owned(), index: 1, exists: false, is_outdated: false, template };
+    let (exists, is_outdated, is_below_partition, current_image) = Default::default();
+    let pod = Pod {
+        set,
+        name: "db-1".to_owned(),
+        index: 1,
+        exists,
+        is_outdated,
+        is_below_partition,
+        current_image,
+        template,
+    };
     Service::of_pod(pod, None, RunState::Stopped, &files).unwrap()
 }
 
@@ -82,9 +93,9 @@ fn every_form_of_template_gives_one_pod_its_peer_list_and_is_then_as_it_was() {
         let read = ["name", "initial-cluster", "initial-cluster-state", "discovery"].map(|key| joining.get(key));
         assert_eq!(read, [Some("db-1"), Some(peers), Some("existing"), None], "{changed:#}");
         assert!(joining.conflicts().is_empty() && changed["spec"]["updateStrategy"]["type"] == "OnDelete");
-        temporary::undo(&mut changed, true);
+        temporary::undo(&mut changed, Part::Template);
         assert!(temporary::is_changed(&changed), "the record must outlast the template's change");
-        temporary::undo(&mut changed, false);
+        temporary::undo(&mut changed, Part::UpdateStrategy);
         assert_eq!((temporary::is_changed(&changed), &changed["spec"]), (false, &original["spec"]));
     }
 }
@@ -97,9 +108,52 @@ fn a_record_in_format_1_is_undone_but_for_what_someone_has_changed_since() {
         {"parent":"/spec/template/spec/containers/1","key":"args","original":["--old"],"written":["--ours"]},
         {"parent":"/spec/persistentVolumeClaimRetentionPolicy","key":"whenScaled","original":"Delete","written":"Retain"}]}"#
         .into();
-    [true, false].into_iter().for_each(|in_template| temporary::undo(&mut set, in_template));
+    [Part::Template, Part::RetentionPolicy].into_iter().for_each(|part| temporary::undo(&mut set, part));
     assert_eq!(set["spec"]["template"]["spec"]["containers"][1]["args"], json!(["--theirs"]));
     assert_eq!(set["spec"]["persistentVolumeClaimRetentionPolicy"]["whenScaled"], "Delete");
+}
+
+#[test]
+fn the_retention_policy_stays_recorded_through_a_join() {
+    let original = set(json!({"args": ["--old"]}));
+    let mut set = original.clone();
+    temporary::apply(&mut set, temporary::to_keep_claims(&original));
+    temporary::apply(&mut set, temporary::for_first_start(&original, "etcd", &FirstStart::default()));
+    [Part::Template, Part::UpdateStrategy].into_iter().for_each(|part| temporary::undo(&mut set, part));
+    assert_eq!(set["spec"]["persistentVolumeClaimRetentionPolicy"]["whenScaled"], "Retain");
+    temporary::undo(&mut set, Part::RetentionPolicy);
+    assert_eq!((temporary::is_changed(&set), &set["spec"]), (false, &original["spec"]));
+}
+
+#[test]
+fn anything_in_the_pod_that_changes_members_or_data_is_found() {
+    let sources =
+        config_map(json!({"a.sh": ". ./b.sh", "b.sh": "etcdctl member remove $ID", "ok.sh": "# rm -r x\netcd"}));
+    let refusal = |list: &str, mut container: Value, sources: &Sources| {
+        let mut set = set(json!({"command": ["etcd", "--data-dir=/data"]}));
+        container["name"] = "other".into();
+        container["volumeMounts"] = json!([{"name": "scripts", "mountPath": "/scripts"}]);
+        let spec = &mut set["spec"]["template"]["spec"];
+        spec["volumes"] = json!([{"name": "scripts", "configMap": {"name": "state"}}]);
+        spec["initContainers"] = json!([{}]);
+        spec[list][0] = container;
+        service(&set, sources).check_pod_scripts().err().map(|error| error.message)
+    };
+    let shell = |script: &str| json!({"command": ["sh", "-c", script]});
+    let hook = json!({"lifecycle": {"postStart": {"exec": shell("etcdctl member add x")}}});
+    let cases = [
+        ("initContainers", shell("rm -rf /data/member"), Some("its init container other runs `rm`")),
+        ("initContainers", shell("/scripts/a.sh"), Some("its init container other runs `member remove`")),
+        ("initContainers", shell("rm -rf /data/lost+found; confirm -y; /scripts/ok.sh"), None),
+        ("containers", shell("rm -f /backups/old.db"), None),
+        ("containers", shell("/scripts/b.sh"), Some("its container other runs `member remove`")),
+        ("containers", hook, Some("the postStart hook of its container other runs `member add`")),
+    ];
+    for (list, container, expected) in cases {
+        assert_eq!(refusal(list, container, &sources).as_deref(), expected);
+    }
+    let unread = refusal("containers", shell("/scripts/b.sh"), &Sources::default());
+    assert!(unread.unwrap().contains("could not be read"));
 }
 
 #[test]
@@ -156,6 +210,11 @@ fn a_pod_counts_as_stopped_only_once_its_kubelet_says_so() {
     assert_eq!(state(0, "terminated", "another/finalizer"), RunState::Restarting);
     // It was deleted by force, on a node that does not answer.
     assert!(state(0, "running", objects::FINALIZER).is_up());
+    let on_a_deleted_node = json!({
+        "metadata": {"finalizers": [objects::FINALIZER], "deletionTimestamp": "now", "deletionGracePeriodSeconds": 0},
+        "status": {"phase": "Failed", "containerStatuses": [{"name": "etcd", "state": {"running": {}}}]},
+    });
+    assert_eq!(describe::state(Some(&on_a_deleted_node), "etcd", true), RunState::Stopped);
     assert_eq!(describe::state(None, "etcd", true), RunState::Restarting);
 }
 
@@ -176,4 +235,22 @@ fn a_helper_keeps_to_the_pods_nodes_and_user_and_gets_only_its_claims() {
     assert_eq!(beside["containers"][0]["securityContext"]["runAsUser"], 7);
     assert_eq!(spec(Placement::WithVolumes)["affinity"], json!({"nodeAffinity": {"a": 1}}));
     assert_eq!(spec(Placement::LikeThePod)["affinity"], pod["spec"]["affinity"]);
+}
+
+#[test]
+fn the_helpers_on_new_volumes_keep_apart_as_the_pods_would() {
+    let mut set = set(json!({"resources": {"requests": {"memory": "8Gi"}}}));
+    let term = |labels: Value| json!({"topologyKey": "zone", "labelSelector": {"matchLabels": labels}});
+    let (own, foreign, helpers) =
+        (term(json!({"app": "db"})), term(json!({"app": "web"})), term(json!({objects::RUN_LABEL: "1"})));
+    let template = &mut set["spec"]["template"]["spec"];
+    let required = "requiredDuringSchedulingIgnoredDuringExecution";
+    template["affinity"] = json!({"podAntiAffinity": {required: [own, foreign]}});
+    template["topologySpreadConstraints"] = json!([own]);
+    let pod = objects::member(&set, 3);
+    let model = Model { pod: &pod, container_name: "etcd", variables: &[], claims: &[] };
+    let spec = model.helper(json!({}), Placement::LikeThePod, json!({objects::RUN_LABEL: "1"}))["spec"].take();
+    assert_eq!(spec["affinity"]["podAntiAffinity"][required], json!([own, foreign, helpers]));
+    assert_eq!(spec["topologySpreadConstraints"], json!([helpers]));
+    assert_eq!(spec["containers"][0]["resources"]["requests"]["memory"], "8Gi");
 }

@@ -43,6 +43,10 @@ pub struct Pod {
     pub exists: bool,
     /// Whether it comes from an older template, so that the StatefulSet's controller is going to replace it.
     pub is_outdated: bool,
+    /// Whether a rolling update's partition keeps it on an older template, which is not known here.
+    pub is_below_partition: bool,
+    /// etcd's image in the pod that exists now.
+    pub current_image: Option<String>,
     /// etcd's container, as a new pod would have it.
     pub template: ContainerSpec,
 }
@@ -62,6 +66,19 @@ pub struct ContainerSpec {
     pub volumes: BTreeMap<String, Volume>,
     /// The command of its `preStop` hook.
     pub stop_hook: Option<String>,
+    /// What it and the pod's other containers run.
+    pub programs: Vec<Program>,
+}
+
+/// The command of a container, or of its `postStart` hook.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Program {
+    /// Such as "its init container setup".
+    pub place: String,
+    /// The command, and the mounted scripts that it names.
+    pub text: Asked<String>,
+    /// False in a sidecar.
+    pub runs_at_start: bool,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq)]

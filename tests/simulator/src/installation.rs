@@ -115,7 +115,17 @@ impl Installation {
             has_disruption_budget: Asked::Answered(true),
             is_changed: false,
         };
-        let mut pod = Pod { set, name, index, exists: index < replicas, is_outdated: false, template };
+        let (is_outdated, is_below_partition, current_image) = Default::default();
+        let mut pod = Pod {
+            set,
+            name,
+            index,
+            exists: index < replicas,
+            is_outdated,
+            is_below_partition,
+            current_image,
+            template,
+        };
         change(&mut pod);
         Service::of_pod(pod, None, RunState::Stopped, &BTreeMap::new()).unwrap()
     }

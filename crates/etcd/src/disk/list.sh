@@ -24,9 +24,9 @@ list() {
     fi
     for file in "$2"/*.wal "$2"/*.snap "$2"/*.snap.db "$2"/db; do
         if [ -f "$file" ] || [ -L "$file" ]; then
-            # etcd may purge a file at any moment.
-            if size=$(wc -c <"$file"); then
-                printf '%s %s %s\n' "$1" "$((size))" "${file##*/}"
+            # etcd may purge a file at any moment. BusyBox's wc would read all of it.
+            if size=$(stat -L -c %s -- "$file"); then
+                printf '%s %s %s\n' "$1" "$size" "${file##*/}"
             elif [ -e "$file" ] || [ -L "$file" ]; then
                 return 1
             fi

@@ -124,14 +124,17 @@ async fn with_volume(
 async fn read_volume(remote: &HostConnection, pod: &Pod, mut facts: HostFacts) -> Result<HostFacts> {
     if !facts.is_serving() {
         // The helper took a while to start, and it can dial a port that port-forward cannot.
-        facts.service = pod.describe().await?.service;
-        live::ask_again(remote, &mut facts).await?;
+        ask_again(remote, pod, &mut facts).await?;
     }
     let system = system::probe(remote, &facts.service).await?;
     // The rest is about the helper pod. Ownership is up to the kubelet and the pod's security context.
     let SystemFacts { hostname, addresses, .. } = facts.system;
     facts.system = SystemFacts { hostname, addresses, misowned: None, has_newer_config_file: false, ..system };
     facts.disk = disk::identify(&remote.login()?.shell, &paths(&facts.service)).await?;
+    if facts.is_unasked() {
+        // The container may have only just started, or have exited since.
+        ask_again(remote, pod, &mut facts).await?;
+    }
     if facts.service.user == "root" {
         // The spec leaves the user to the image, so the data's owner shows it.
         let member = format!("{}/member", facts.service.data_dir());
@@ -141,6 +144,11 @@ async fn read_volume(remote: &HostConnection, pod: &Pod, mut facts: HostFacts) -
         }
     }
     Ok(facts)
+}
+
+async fn ask_again(remote: &HostConnection, pod: &Pod, facts: &mut HostFacts) -> Result<()> {
+    facts.service = pod.describe().await?.service;
+    live::ask_again(remote, facts).await
 }
 
 /// All pods have one image, so what is learnt of it on one holds for the others.

@@ -6,6 +6,7 @@ use crate::diagnose::DataDirState;
 use crate::diagnose::foreign::keys_of;
 use crate::note::Note;
 use crate::service::{FileEdit, RunState};
+use crate::statefulset::Pod;
 
 /// Stops etcd on a host that takes no part in the quorum, even if its service manager is between two restarts.
 pub fn stop_unless_serving(builder: &mut PlanBuilder, target: EtcdHost) {
@@ -140,7 +141,11 @@ fn roll_back(
         builder.guard_early(target)?;
         if !keeps_join_note {
             builder.drop_notes(target, |note| *note == Note::Joining);
-            if let Some(pod) = target.facts.service.pod().filter(|pod| pod.is_scaled_away()) {
+            let is_last = |pod: &Pod| {
+                let hosts = builder.planned_members.iter().filter_map(|planned| planned.host.as_deref());
+                hosts.filter_map(|host| pod.set.index_of(host)).all(|index| index <= pod.index)
+            };
+            if let Some(pod) = target.facts.service.pod().filter(|pod| pod.is_scaled_away() && is_last(pod)) {
                 builder.step(&pod.set.full_name(), Action::Scale { replicas: pod.index });
             }
         }

@@ -55,6 +55,11 @@ pub fn complete(status: &ClusterStatus, plan: &mut Plan, intent: &Intent) -> Res
     }
     create_claims(status, plan);
     explain(status, set, plan);
+    if let Intent::Recover { lost, .. } = intent
+        && !lost.is_empty()
+    {
+        plan.advice.push(format!("delete the claims and the pods of {}, and run `quorate apply`", list(lost)));
+    }
     Ok(())
 }
 

@@ -13,15 +13,18 @@ use super::manifest::expand;
 use super::syntax::spanned::{Spanned, UNKNOWN};
 use super::syntax::{Variable, Variables, Word};
 use super::{Live, Overrides, RunState, Service, Supervisor, version_of_image};
-use crate::statefulset::{ContainerSpec, EnvValue, POD_ADDRESS, Pod, Volume};
+use crate::observation::Asked;
+use crate::statefulset::{ContainerSpec, EnvValue, POD_ADDRESS, Pod, Program, Volume};
 use crate::version::Version;
 
 /// Stands until etcd itself says, where the image's tag does not.
 const ASSUMED_VERSION: Version = Version::new(3, 5, 0);
 /// The data directory that Bitnami's image sets, where the chart does not.
 const BITNAMI_DATA_DIR: &str = "/bitnami/etcd/data";
-/// A start script with one of these manages members or data by itself.
-const UNSAFE_COMMANDS: [&str; 4] = ["member add", "member remove", "rm -", "snapshot restore"];
+/// A program with one of these manages members by itself.
+const MEMBER_COMMANDS: [&str; 2] = ["member add", "member remove"];
+/// One of these may replace the data as the pod starts. In a sidecar they more likely deal with backups.
+const DATA_COMMANDS: [&str; 2] = ["rm -", "snapshot restore"];
 
 impl Service {
     /// `running` is the container of the pod that exists now. `files` has the texts of the mounted ConfigMaps and
@@ -98,7 +101,6 @@ impl Service {
         let Some(Pod { template, .. }) = self.pod() else { return Ok(()) };
         let directly = "have the template run etcd directly, with its settings as flags or variables";
         let is_followed = !follow(&self.host, template, &Overrides::default()).command_lines.is_empty();
-        let text = [template.command.join(" "), template.args.join(" ")].join(" ");
         let decisive = ["name", "data-dir", "wal-dir", "initial-advertise-peer-urls"];
         let (cause, hint) = if is_bitnami(template) && !runs_etcd_directly(template) {
             (
@@ -106,8 +108,8 @@ impl Service {
                 "pause the script with the chart's values command=[etcd] and removeMemberOnContainerTermination=false, \
                  and turn disasterRecovery off",
             )
-        } else if let Some(command) = UNSAFE_COMMANDS.iter().find(|command| text.contains(**command)) {
-            (format!("its start script runs `{}`", command.trim_end_matches(" -")), directly)
+        } else if let Some(cause) = template.programs.iter().find_map(unsafe_command) {
+            (cause, "take that out of the template, so that nothing but etcd changes the members or the data")
         } else if !is_followed || self.config.opaque.is_some() {
             ("quorate cannot follow its start script to etcd's settings".to_owned(), directly)
         } else if let Some(key) = decisive.into_iter().find(|key| self.config.computed.contains_key(*key)) {
@@ -130,6 +132,7 @@ impl Service {
             return Err(Error::refused("its peer URL has the pod's IP address, which a new pod would not have")
                 .hint("advertise the pod's name under the headless Service"));
         }
+        check_rollout(pod)?;
         for claim in pod.template.claims() {
             if claim.is_being_deleted {
                 return Err(Error::refused(format!(
@@ -148,6 +151,38 @@ impl Service {
         }
         Ok(())
     }
+}
+
+/// A pod that is started again comes from the template, which must not change etcd's release on the side.
+fn check_rollout(pod: &Pod) -> Result<()> {
+    let versions = pod.current_image.as_deref().and_then(version_of_image).zip(version_of_image(&pod.template.image));
+    match versions {
+        _ if pod.is_below_partition => {
+            Err(Error::refused("the rolling update's partition keeps it on an older template")
+                .hint("finish the rollout, or undo it with `kubectl rollout undo`"))
+        }
+        Some((now, next)) if (now.major, now.minor) != (next.major, next.minor) => {
+            Err(Error::refused(format!("it has etcd {now}, and would come back with the template's {next}"))
+                .hint("put the template's image back, or delete the pod yourself if it is to change"))
+        }
+        _ => Ok(()),
+    }
+}
+
+fn unsafe_command(program: &Program) -> Option<String> {
+    let text = match &program.text {
+        Asked::Answered(text) => text,
+        Asked::Unanswered(cause) => return Some(format!("{} could not be read: {cause}", program.place)),
+    };
+    // A new ext4 volume has this directory, which many templates clear away.
+    let commands = || text.split(['\n', ';', '&', '|']).filter(|command| !command.trim_end().ends_with("lost+found"));
+    let runs = |word: &str| {
+        let mut found = commands().flat_map(|command| command.match_indices(word).map(|(at, _)| &command[..at]));
+        found.any(|before| !before.ends_with(char::is_alphanumeric) && !before.trim_start().starts_with('#'))
+    };
+    let mut unsafe_words = MEMBER_COMMANDS.iter().chain(DATA_COMMANDS.iter().filter(|_| program.runs_at_start));
+    let found = unsafe_words.find(|word| runs(word))?;
+    Some(format!("{} runs `{}`", program.place, found.trim_end_matches(" -")))
 }
 
 fn is_bitnami(spec: &ContainerSpec) -> bool {

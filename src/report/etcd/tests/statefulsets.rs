@@ -2,8 +2,9 @@
 
 use insta::assert_snapshot;
 use itertools::Itertools;
+use quorate_planner::observation::Asked;
 use quorate_planner::plan::Action;
-use quorate_planner::statefulset::{Claim, Owner, Pod, Volume};
+use quorate_planner::statefulset::{Claim, Owner, Pod, Program, Volume};
 use simulator::Mishap::*;
 
 use super::*;
@@ -75,7 +76,12 @@ fn refusals() {
         broken(|pod| claim(pod).is_being_deleted = true),
         broken(|pod| pod.template.stop_hook = Some("/scripts/prestop.sh".to_owned())),
         broken(|pod| pod.template.command = names("/scripts/setup.sh")),
-        broken(|pod| pod.template.command = ["sh", "-c", "rm -rf /data/*; exec etcd"].map(String::from).into()),
+        broken(|pod| {
+            let text = Asked::Answered("rm -rf /data/*; exec etcd".to_owned());
+            pod.template.programs = vec![Program { place: "its start script".to_owned(), text, runs_at_start: true }];
+        }),
+        broken(|pod| pod.current_image = Some("registry.k8s.io/etcd:3.4.13-0".to_owned())),
+        broken(|pod| pod.is_below_partition = true),
         unread.plan(&scale(2)),
         healthy().in_pods(3, |_| ()).plan(&remove("etcd-1")),
         healthy().in_pods(3, |_| ()).plan(&set("max-wals", "9")),
