@@ -3,13 +3,14 @@
 use proptest::collection::vec;
 use proptest::prelude::*;
 use proptest::sample::Index;
-use proptest::test_runner::Config;
+use proptest::test_runner::{Config, contextualize_config};
 
 use super::image::*;
 use super::*;
 
+/// `PROPTEST_CASES` replaces `cases`.
 pub fn config(cases: u32) -> Config {
-    Config { cases, failure_persistence: None, ..Config::default() }
+    contextualize_config(Config { cases, failure_persistence: None, ..Config::default() })
 }
 
 /// Runs every reader, and checks what must hold whatever the files say.
@@ -47,6 +48,16 @@ fn write_history(steps: &[(u8, u8)]) -> Writer {
 
 fn histories() -> impl Strategy<Value = Vec<(u8, u8)>> {
     vec(any::<(u8, u8)>(), 0..30)
+}
+
+/// Small numbers make loops, and large ones overflow.
+fn awkward_number() -> impl Strategy<Value = u64> {
+    prop_oneof![
+        0..20_u64,
+        (0..64_u32, 0..2_u64).prop_map(|(bit, less)| (1 << bit) - less),
+        Just(u64::MAX),
+        any::<u64>()
+    ]
 }
 
 /// Overwrites a few bytes or a long run, or cuts the file short.
@@ -89,6 +100,27 @@ proptest! {
         if let Ok(Disk::Data(Data { log: Some(log), .. })) = inspect::read(&image, &image.listing()) {
             let written: Vec<_> = (0..=steps.len()).flat_map(|count| write_history(&steps[..count]).image().log().marks).collect();
             prop_assert!(log.marks.into_iter().all(|mark| written.contains(&mark)));
+        }
+    }
+
+    /// Without its checksum, a snapshot is read page by page whatever it holds.
+    #[test]
+    fn any_field_of_a_snapshot_may_hold_anything(
+        fields in vec((any::<Index>(), prop_oneof![0..64_usize, 0..4096_usize], awkward_number(), 1..=8_usize), 1..5),
+        pages in prop_oneof![4 => Just(usize::MAX), 1 => 0..9_usize],
+    ) {
+        let saved = include_bytes!("../../../../../tests/fixtures/format-1/saved.db");
+        let mut bytes = saved[..pages.min(saved.len() / 4096) * 4096].to_vec();
+        for (page, offset, number, width) in fields {
+            let start = page.index(saved.len() / 4096) * 4096 + offset / width * width;
+            bytes.iter_mut().skip(start).zip(&number.to_le_bytes()[..width]).for_each(|(old, new)| *old = *new);
+        }
+        let (size, mut image) = (bytes.len() as u64, Writer::founded().image());
+        image.files.insert("snap/db".to_owned(), bytes.into());
+        survive(&image);
+        let path = image.listing().backend.unwrap().path;
+        if let Ok(file) = snapshot::check(&image, &path, size) {
+            prop_assert_eq!((file.size, file.checksum), (size, None));
         }
     }
 

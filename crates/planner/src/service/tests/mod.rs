@@ -4,6 +4,7 @@ mod configure;
 mod containers;
 mod files;
 mod formats;
+mod hostile;
 mod lab;
 mod old_systemd;
 mod reading;

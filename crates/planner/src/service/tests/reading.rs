@@ -1,7 +1,5 @@
 //! What is read from each layout.
 
-use proptest::prelude::*;
-
 use super::*;
 use crate::service::{Format, RunState, Supervisor};
 
@@ -169,76 +167,5 @@ fn states_are_read_as_systemd_prints_them() {
         ("failed", 0, RunState::Stopped),
     ] {
         assert_eq!(RunState::parse(&format!("MainPID={pid}\nActiveState={state}\n")), expected);
-    }
-}
-
-/// Pieces of every syntax, to be joined at random.
-const PIECES: &[&str] = &[
-    " ",
-    "\n",
-    "\r\n",
-    "\\",
-    "\\\n",
-    "\"",
-    "'",
-    "`",
-    "$",
-    "${",
-    "$(",
-    "(",
-    ")",
-    "{",
-    "}",
-    ";",
-    ";;",
-    "&&",
-    "|",
-    "<<",
-    ">",
-    "#",
-    "=",
-    ":",
-    ":-",
-    "-",
-    "%",
-    "é",
-    "\u{feff}",
-    "\u{a0}",
-    "A",
-    "$A",
-    "if ",
-    "fi",
-    "else ",
-    "export ",
-    "unset ",
-    ". ",
-    "etcd ",
-    "sh -c ",
-    "env ",
-    "--name",
-    "name: ",
-    "ETCD_NAME=",
-    "ETCD_INITIAL_CLUSTER_STATE=",
-    "ExecStart=",
-    "Environment=",
-    "client-transport-security:",
-    MANTL_SCRIPT,
-];
-
-proptest! {
-    #[test]
-    fn no_file_causes_a_panic_or_a_wrong_edit(pieces in prop::collection::vec(prop::sample::select(PIECES), 0..24)) {
-        let noise = pieces.concat();
-        for sample in [
-            Sample::debian(V3_5, &noise),
-            Sample::mantl(V3_5, "", &format!("{noise}\netcd")),
-            Sample::bare(V3_5).unit(SITE_UNIT, &format!("ExecStart=/usr/bin/etcd {noise}")),
-            Sample::debian(V3_5, "ETCD_CONFIG_FILE=/c").file("/c", &noise),
-        ] {
-            let Ok(Some(mut service)) = sample.detect() else { continue };
-            if service.fix_start_script().is_ok() && configure(&mut service, &["name=a b", "key-file=/k"]).is_ok() {
-                prop_assert_eq!([service.get("name"), service.get("key-file")], [Some("a b"), Some("/k")]);
-            }
-        }
     }
 }
