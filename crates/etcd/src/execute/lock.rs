@@ -36,20 +36,19 @@ struct HostLock<'a> {
 }
 
 impl Lock {
-    /// Takes the hosts in the order of their names, so that two runs cannot each hold what the other waits for.
+    /// Tries all hosts at once, which takes no longer than one. After a conflict it lets go of them, and waits for each
+    /// in the order of their names, so that two runs cannot each hold what the other waits for.
     pub async fn take(remotes: &ClusterHosts, holder: &str, may_stop_members: bool) -> Result<Self> {
-        let token = hex::encode(rand::random::<[u8; 16]>());
         let statefulset = remotes.statefulset.clone();
         if let Some(statefulset) = &statefulset {
             statefulset.lock(holder, may_stop_members).await?;
         }
-        let in_order = remotes.reachable().filter(|remote| remote.pod.is_none()).sorted_by_key(|remote| &remote.name);
-        let mut heartbeats = JoinSet::new();
-        for started in join_all(in_order.map(|remote| HostLock::start(remote, &token, holder))).await {
-            let mut holder = started?;
-            holder.lock().await.map_err(|error| error.within(holder.host))?;
-            heartbeats.spawn(beat(holder.input, holder.output));
-        }
+        let hosts = remotes.reachable().filter(|remote| remote.pod.is_none()).sorted_by_key(|remote| &remote.name);
+        let hosts = hosts.collect_vec();
+        let (token, heartbeats) = match take_all(&hosts, holder, false).await {
+            Ok(taken) => taken,
+            Err(_) => take_all(&hosts, holder, true).await?,
+        };
         Ok(Self { token, holder: holder.to_owned(), heartbeats: Mutex::new(heartbeats), statefulset })
     }
 
@@ -65,7 +64,7 @@ impl Lock {
 
     /// For a host that has rebooted. The other hosts' locks kept other runs out meanwhile.
     pub async fn take_again(&self, remote: &HostConnection) -> Result<()> {
-        let mut lock = HostLock::start(remote, &self.token, &self.holder).await?;
+        let mut lock = HostLock::start(remote, &self.token, &self.holder, true).await?;
         lock.lock().await?;
         self.heartbeats.lock().spawn(beat(lock.input, lock.output));
         Ok(())
@@ -91,11 +90,24 @@ exit"#,
     }
 }
 
+/// Each attempt has a token of its own, so that a lock which is still being let go is not taken for one that is held.
+async fn take_all(hosts: &[&HostConnection], holder: &str, waits: bool) -> Result<(String, JoinSet<()>)> {
+    let (token, mut heartbeats) = (hex::encode(rand::random::<[u8; 16]>()), JoinSet::new());
+    for started in join_all(hosts.iter().map(|remote| HostLock::start(remote, &token, holder, waits))).await {
+        let mut lock = started?;
+        lock.lock().await.map_err(|error| error.within(lock.host))?;
+        heartbeats.spawn(beat(lock.input, lock.output));
+    }
+    Ok((token, heartbeats))
+}
+
 impl<'a> HostLock<'a> {
-    async fn start(remote: &'a HostConnection, token: &str, holder: &str) -> Result<Self> {
+    async fn start(remote: &'a HostConnection, token: &str, holder: &str, waits: bool) -> Result<Self> {
         let service = &remote.variables.service;
         let unit = service.unit.as_deref().map_or("etcd", |unit| unit.trim_end_matches(".service"));
-        let values = [("run_dir", &*service.run_dir), ("token", token), ("holder", holder), ("service", unit)];
+        let waits = if waits { "yes" } else { "" };
+        let values =
+            [("run_dir", &*service.run_dir), ("token", token), ("holder", holder), ("service", unit), ("waits", waits)];
         let login = remote.login()?;
         let process = login
             .connection
@@ -119,6 +131,7 @@ impl<'a> HostLock<'a> {
             ("locked", _) => Ok(()),
             ("held", who) => Err(Error::refused(format!("the lock is held by {who}"))
                 .hint("wait for that run to end; that releases the lock")),
+            ("busy", _) => Err(Error::refused("the lock is held")),
             ("twice", _) => Err(Error::input("this machine is in the inventory under another name too").hint(
                 "pick the cluster's hosts with --group; or, if it runs several members, give each name its etcd_unit",
             )),

@@ -1,6 +1,7 @@
 # shellcheck shell=sh disable=SC2154
 # Holds this host's lock for as long as lines keep coming on stdin.
-# Given: run_dir, token, holder, and service, which tells members on one machine apart.
+# Given: run_dir, token, holder, and service, which tells members on one machine apart. If `waits` is empty, it takes the
+# lock at once or says "busy". Otherwise it says "ready", and waits for the lock when it is told to.
 
 mkdir -p -- "$run_dir" || exit
 umask 077
@@ -12,6 +13,7 @@ timeout --foreground 1 true 2>/dev/null && foreground=--foreground
 wait_for() {
     tries=0
     until flock -n "$@"; do
+        [ -n "$waits" ] || { echo busy; exit; }
         tries=$((tries + 1))
         [ "$tries" -le 100 ] || return
         sleep 0.1
@@ -30,8 +32,7 @@ refuse() {
     exit
 }
 
-echo ready
-read -r _ || exit
+[ -z "$waits" ] || { echo ready && read -r _; } || exit
 flock -n 9 || { grep -qsx -- "$token" "$run_dir/holder" && refuse; wait_for 9; } || refuse
 # A step of a run that died may still be under way.
 wait_for "$run_dir/step" true || refuse
