@@ -10,7 +10,7 @@ use crate::bootstrap::unfounded;
 use crate::support::*;
 
 /// Kills a run as its step of that number begins. `None` if the run has fewer steps, and has succeeded.
-fn kill_at(lab: &impl Operate, line: &str, step: usize) -> Option<Finished> {
+pub fn kill_at(lab: &impl Operate, line: &str, step: usize) -> Option<Finished> {
     // Steps that only write notes are announced with -v.
     let mut run = lab.start(&format!("{line} -v"));
     if (0..step).all(|_| run.wait_for_line(is_step).is_some()) {
@@ -22,10 +22,14 @@ fn kill_at(lab: &impl Operate, line: &str, step: usize) -> Option<Finished> {
 
 /// Runs `trial` in a new lab for step 1 and every `stride`th after it, until it says that there was no such step.
 fn at_steps(stride: usize, release: &'static str, trial: impl Fn(Lab, usize) -> bool + Sync) {
+    at_steps_in(|| Lab::of(Kind::Namespaces), stride, release, trial);
+}
+
+pub fn at_steps_in(lab: fn() -> Lab, stride: usize, release: &'static str, trial: impl Fn(Lab, usize) -> bool + Sync) {
     drop(lab::require!(release));
     let (next, kills) = (AtomicUsize::new(1), AtomicUsize::new(0));
     in_parallel(&[(); 3], |()| {
-        while trial(Lab::of(Kind::Namespaces), next.fetch_add(stride, Ordering::Relaxed)) {
+        while trial(lab(), next.fetch_add(stride, Ordering::Relaxed)) {
             kills.fetch_add(1, Ordering::Relaxed);
         }
     });

@@ -27,6 +27,7 @@ mod never_worse;
 mod ordinary_layouts;
 mod packages;
 mod playbooks;
+mod power_cuts;
 mod precondition;
 mod rebuild;
 mod recover;

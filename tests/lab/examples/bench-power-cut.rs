@@ -1,6 +1,7 @@
 //! `./dev bench power-cut [RUNS]`: acknowledged writes lost in a recovery from lost quorum.
 //!
-//! Clients write through every member until the power is cut, and one follower's disk survives. quorate recovers from
+//! Clients write through every member until the power is cut, and one follower's disk survives with only what was
+//! synced. quorate recovers from
 //! that disk, and `etcd --force-new-cluster` from a copy of it. A write counts if it was acknowledged and its key is
 //! among the bytes of that disk's log, which is found without quorate's reader.
 
@@ -39,9 +40,10 @@ fn main() -> ExitCode {
 }
 
 fn trial(release: &'static str) -> Losses {
-    let scene = Scene::with_spares(Lab::durable(), Cluster::new(Layout::Debian), release, 3, 1);
+    let scene = Scene::with_spares(Lab::lossy(), Cluster::new(Layout::Debian), release, 3, 1);
     let (cluster, hosts, spare) = (&scene.cluster, &scene.members, &scene.others[0]);
     let survivor = hosts.iter().find(|host| matches!(cluster.client(host).is_leader(), Ok(false))).expect("a follower");
+    in_parallel(hosts, Host::sync);
     let ledgers = in_parallel(&[(); CLIENTS], |()| cluster.ledger(hosts));
     ledgers[0].wait_for_more(20);
     in_parallel(hosts, Host::power_off);

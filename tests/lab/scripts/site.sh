@@ -97,6 +97,26 @@ boot() {
         --drop-capability=CAP_SYS_BOOT --network-namespace-path="/run/netns/$name" "$@"
 }
 
+# Nothing reaches such a disk by itself for ten minutes, and a rename does not flush the file.
+mount_lossy_disk() {
+    mount --mkdir -o loop,commit=600,noauto_da_alloc,noinit_itable "$1.img" "$1"
+}
+
+make_lossy_disk() {
+    truncate --size 2G "$1.img"
+    mkfs.ext4 -q -E nodiscard,lazy_journal_init=1 "$1.img"
+    mount_lossy_disk "$1"
+}
+
+cut_lossy_disk() {
+    # This works on ext4 too. Without -f, neither data nor the journal is flushed.
+    xfs_io -x -c shutdown "$1"
+    umount --lazy "$1/root" "$1"
+    # Mounting an image that is still in use would give the same, dead file system.
+    while [ -n "$(losetup --associated "$1.img")" ]; do sleep 0.05; done
+    mount_lossy_disk "$1"
+}
+
 # Loopback hosts have no namespace to end. Their daemons' command lines name the folder, which a reused pid's would not.
 kill_daemons() {
     for file in "$1"/root/run/*.pid; do
@@ -176,6 +196,8 @@ hold)
 init) init ;;
 plug) plug "$3" "$4" "$5" ;;
 boot) boot "$3" "$4" "${5-}" ;;
+make-lossy-disk) make_lossy_disk "$folder/hosts/$3" ;;
+cut-lossy-disk) cut_lossy_disk "$folder/hosts/$3" ;;
 kill-daemons) kill_daemons "$folder/hosts/$3" ;;
 sweep) sweep ;;
 enter) shift 2 && enter "$@" ;;

@@ -13,7 +13,7 @@ use std::time::Duration;
 use rustix::process::Signal;
 
 use crate::process::{Finished, run, signal};
-use crate::site::{Kind, SYSTEM_PATH, Site};
+use crate::site::{Disks, Kind, SYSTEM_PATH, Site};
 use crate::{loopback, machine};
 
 /// What a host has besides Debian, systemd, sshd, and the user `ops` with sudo.
@@ -121,7 +121,8 @@ impl Host {
         (state.process, state.init) = (Some(process), init);
     }
 
-    /// Cuts the power: nothing gets to shut down, and the address falls silent. Unsynced writes do survive.
+    /// Cuts the power: nothing gets to shut down, and the address falls silent. Unsynced writes survive, except in
+    /// [`Lab::lossy`](crate::Lab::lossy).
     pub fn power_off(&self) {
         let Some(mut process) = self.state().process.take() else { return };
         let init = self.state().init.take();
@@ -136,10 +137,17 @@ impl Host {
             None => drop(run(self.site.script("kill-daemons").arg(&self.name), b"").assert_code(0)),
         }
         process.wait().expect("the host is our child");
+        if self.site.disks == Disks::Lossy {
+            machine::lose_unsynced_writes(&self.site, &self.name, self.image);
+        }
         if self.image.containers {
             // The network outlives the host, and would go on forwarding published ports to the old containers.
             self.firewall("");
         }
+    }
+
+    pub fn sync(&self) {
+        self.sh("sync --file-system /");
     }
 
     fn set_link(&self, state: &str) {

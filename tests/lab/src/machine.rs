@@ -5,7 +5,7 @@ use std::path::{Path, PathBuf};
 use std::process::Child;
 
 use crate::host::Image;
-use crate::process::{children, start_daemon};
+use crate::process::{children, run, start_daemon};
 use crate::site::{Disks, Site};
 use crate::{assets, wait_for, wait_until};
 
@@ -15,22 +15,13 @@ pub(crate) fn make_disk(site: &Site, folder: &Path, name: &str, image: Image) {
         site.tool(None, &["mount", "--mkdir", "-t", "tmpfs", "tmpfs", &folder.display().to_string()], "");
         resize_disk(site, name, Room::Plenty);
     }
+    if site.disks == Disks::Lossy {
+        run(site.script("make-lossy-disk").arg(name), b"").assert_code(0);
+    }
     for part in ["root", "changes", "work"] {
         fs::create_dir_all(site.reach(&folder.join(part))).expect("the lab's folder is writable");
     }
-    let etcd = image.etcd.map(|release| assets::etcd_layer(release).expect("that etcd release has been fetched"));
-    let layers = match image {
-        Image { containers: true, .. } => [None, assets::container_image()],
-        Image { tools: true, .. } => [etcd, assets::tools_image()],
-        _ => [etcd, assets::image()],
-    };
-    let layers: Vec<_> = layers.into_iter().flatten().map(|layer| layer.display().to_string()).collect();
-    let at = folder.display();
-    let mut options = format!("lowerdir={},upperdir={at}/changes,workdir={at}/work", layers.join(":"));
-    if site.disks != Disks::Durable {
-        options.push_str(",volatile");
-    }
-    site.tool(None, &["mount", "-t", "overlay", "-o", &options, "overlay", &format!("{at}/root")], "");
+    mount_root(site, folder, image);
 
     let root = site.reach(&folder.join("root"));
     let write = |path, text: &[u8]| fs::write(root.join(path), text).expect("the host's disk is writable");
@@ -56,6 +47,28 @@ pub(crate) fn make_disk(site: &Site, folder: &Path, name: &str, image: Image) {
             fs::remove_file(program.path()).expect("the host's disk is writable");
         }
     }
+}
+
+fn mount_root(site: &Site, folder: &Path, image: Image) {
+    let etcd = image.etcd.map(|release| assets::etcd_layer(release).expect("that etcd release has been fetched"));
+    let layers = match image {
+        Image { containers: true, .. } => [None, assets::container_image()],
+        Image { tools: true, .. } => [etcd, assets::tools_image()],
+        _ => [etcd, assets::image()],
+    };
+    let layers: Vec<_> = layers.into_iter().flatten().map(|layer| layer.display().to_string()).collect();
+    let at = folder.display();
+    let mut options = format!("lowerdir={},upperdir={at}/changes,workdir={at}/work", layers.join(":"));
+    if !matches!(site.disks, Disks::Durable | Disks::Lossy) {
+        options.push_str(",volatile");
+    }
+    site.tool(None, &["mount", "-t", "overlay", "-o", &options, "overlay", &format!("{at}/root")], "");
+}
+
+/// Leaves a host that is off with only what it had synced.
+pub(crate) fn lose_unsynced_writes(site: &Site, name: &str, image: Image) {
+    run(site.script("cut-lossy-disk").arg(name), b"").assert_code(0);
+    mount_root(site, &site.folder.join("hosts").join(name), image);
 }
 
 pub(crate) enum Room {

@@ -43,6 +43,12 @@ impl Lab {
         Lab::on(Site::raise(Kind::Namespaces, Disks::Fillable))
     }
 
+    /// A lab in namespaces whose hosts lose their unsynced writes in [`Host::power_off`]. So does a test's own set-up,
+    /// unless it is followed by [`Host::sync`].
+    pub fn lossy() -> Lab {
+        Lab::on(Site::raise(Kind::Namespaces, Disks::Lossy))
+    }
+
     /// What [`require!`](crate::require) calls.
     pub fn in_namespaces(releases: &[&str]) -> Option<Lab> {
         if let Some(reason) = obstacle() {

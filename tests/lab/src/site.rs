@@ -68,6 +68,8 @@ pub(crate) enum Disks {
     Durable,
     /// Each is a file system of its own, in memory, so it can be made full.
     Fillable,
+    /// Each is an ext4 image, which loses in a power cut what was not synced.
+    Lossy,
 }
 
 pub(crate) struct Site {

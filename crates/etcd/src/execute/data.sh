@@ -9,9 +9,10 @@ case $wal in
 *) staged_wal=$wal.quorate-staging ;;
 esac
 
-# flush [PATH]
+# flush [PATH]: by default, the file systems of the data and of a log that is kept elsewhere.
 flush() {
-    sync -f -- "${1:-$data}" 2>/dev/null || sync
+    [ $# -gt 0 ] || set -- "$data" ${staged_wal:+"${wal%/*}/"}
+    sync -f -- "$@" 2>/dev/null || sync
 }
 
 # Log files are mostly preallocated space.
@@ -92,6 +93,7 @@ set_aside() {
     [ -z "$staged_wal" ] || move_aside "$wal"
     move_aside "$data/member"
     move_aside "$data/proxy"
+    [ ! -d "$data" ] || flush
 }
 
 own() {

@@ -28,11 +28,13 @@ switch() {
         [ -e "$path.quorate-$version" ] || continue
         if [ -e "$path" ] && [ ! -e "$path.quorate-$current" ]; then
             cp -a -- "$path" "$path.quorate-part"
+            sync -- "$path.quorate-part" 2>/dev/null || sync
             mv -fT -- "$path.quorate-part" "$path.quorate-$current"
         fi
         cp -a --remove-destination -- "$path.quorate-$version" "$path.quorate-part"
         sync -- "$path.quorate-part" 2>/dev/null || sync
         mv -fT -- "$path.quorate-part" "$path"
+        sync_directory "${path%/*}"
     done
 }
 

@@ -4,7 +4,6 @@ use std::time::{Duration, Instant};
 
 use itertools::Itertools;
 use quorate_base::error::{Error, Result};
-use quorate_base::quote::quote;
 use quorate_base::script::Script;
 use quorate_planner::disk::Disk;
 use quorate_planner::endpoints::Endpoints;
@@ -30,7 +29,10 @@ pub async fn write_notes(context: &StepContext<'_>, notes: &[Note]) -> Result<()
 
 fn drop_notes_script(context: &StepContext, notes: &[Note]) -> Result<String> {
     let directory = notes_dir(context)?;
-    Ok(format!("rm -f -- {}", notes.iter().map(|note| quote(&format!("{directory}/{}", note.file_name()))).join(" ")))
+    let paths = notes.iter().map(|note| format!("{directory}/{}", note.file_name())).collect_vec();
+    // A note that came back after a power cut would have a finished restore taken for one that was cut short.
+    let script = Script::new().set("notes", directory).code(STAGING).call("rm -f --", &paths).or_else("exit");
+    Ok(script.code(r#"[ ! -d "$notes" ] || sync_directory "$notes""#).finish())
 }
 
 pub async fn drop_notes(context: &StepContext<'_>, notes: &[Note]) -> Result<()> {

@@ -1,6 +1,6 @@
 # shellcheck shell=sh
 # Writes a file under a temporary name and then renames it, so that nothing reads a half-written file.
-# Both functions take the file's path and the suffix of its temporary name. The caller sets the umask.
+# stage and commit take the file's path and the suffix of its temporary name. The caller sets the umask.
 
 # Writes stdin to the temporary name. dd syncs this one file, whereas sync in older coreutils would sync every disk.
 stage() {
@@ -8,5 +8,10 @@ stage() {
 }
 
 commit() {
-    mv -f -- "$1$2" "$1"
+    mv -f -- "$1$2" "$1" && sync_directory "${1%/*}"
+}
+
+# A new name, or the removal of one, survives a power cut only after this. Before coreutils 8.24 it syncs every disk.
+sync_directory() {
+    sync -- "$@" 2>/dev/null || sync
 }

@@ -51,6 +51,7 @@ END
     commit "$unit.timer" .part
     systemctl daemon-reload
     systemctl --quiet enable -- "$name.timer"
+    sync_directory /etc/systemd/system/timers.target.wants
     systemctl restart -- "$name.timer"
     printf '%s\n' "$saved"
 }

@@ -180,7 +180,11 @@ impl Service {
 
     fn systemctl(&self, verb: &str) -> String {
         match &self.supervisor {
-            Supervisor::Systemd { unit } => format!("systemctl -q {verb} -- {}", quote(unit)),
+            Supervisor::Systemd { unit } => {
+                // systemd does not sync the links that it makes and removes.
+                let links = "/etc/systemd/system /etc/systemd/system/*.wants";
+                format!("systemctl -q {verb} -- {} && {{ sync -- {links} 2>/dev/null || sync; }}", quote(unit))
+            }
             _ => ":".to_owned(),
         }
     }
