@@ -154,8 +154,11 @@ fn a_killed_rebuild(stride: usize) {
     in_parallel(&["first", "second", "third"], |namespace| {
         let set = with_a_key(&kubernetes, namespace, Chart::Plain, 2);
         loop {
-            set.while_down(2, || set.empty_volume(0));
-            set.wait_until_listening(1);
+            // With etcd-1 up to tell it so, the new pod finds that it has already been bootstrapped, and exits.
+            set.empty_volume(0);
+            set.kubectl("delete pod etcd-0");
+            let state = || set.kubectl("get pod etcd-0 --ignore-not-found --output json");
+            wait_until("etcd-0 has exited", || state().contains("exitCode"));
             let step = next.fetch_add(stride, Ordering::Relaxed);
             let was_killed = crate::killed::kill_and_finish(&set, "recover-cluster --from etcd-1 --yes", step, || ());
             set.assert_whole(2, KEYS);

@@ -170,12 +170,6 @@ impl<'a> StatefulSet<'a> {
         in_parallel(&Vec::from_iter(0..replicas), |&ordinal| self.etcdctl(ordinal, "get nothing"));
     }
 
-    /// For a pod that may have no quorum, and so serve no client.
-    pub fn wait_until_listening(&self, ordinal: usize) {
-        let line = format!("kubectl --namespace {} logs etcd-{ordinal}", self.namespace);
-        wait_until("etcd listens", || self.kubernetes.host.try_sh(&line).stdout.contains("serving peer traffic"));
-    }
-
     /// Scales to 0 by hand, runs `meanwhile`, and scales back. No claim is deleted.
     pub fn while_down(&self, replicas: usize, meanwhile: impl FnOnce()) {
         self.kubectl(r#"patch statefulset etcd --patch '{"spec": {"persistentVolumeClaimRetentionPolicy": {"whenScaled": "Retain"}}}'"#);
