@@ -23,6 +23,8 @@ const POLL: Duration = Duration::from_millis(50);
 const TRIES_PER_TOKEN: usize = 10;
 /// A login that takes longer than this is either waiting for a quorum or hashing on a busy host.
 const SLOW_LOGIN: Duration = Duration::from_millis(50);
+/// How much of a snapshot may be on its way, which bounds the speed on a slow link.
+const WINDOW_BYTES: u32 = 8 << 20;
 
 const TOKEN_HEADER: HeaderName = HeaderName::from_static("token");
 
@@ -228,6 +230,9 @@ impl Grpc {
             async move { endpoint.connect(Protocol::Http2).await.map(TokioIo::new) }
         });
         // The connector knows where to go and does TLS itself, so tonic's own URL is only a label.
-        tonic::transport::Endpoint::from_static("http://localhost").connect_with_connector_lazy(connector)
+        tonic::transport::Endpoint::from_static("http://localhost")
+            .initial_stream_window_size(WINDOW_BYTES)
+            .initial_connection_window_size(WINDOW_BYTES)
+            .connect_with_connector_lazy(connector)
     }
 }

@@ -3,17 +3,24 @@
 use std::io::Write;
 use std::os::unix::fs::FileExt;
 use std::path::Path;
+use std::time::Duration;
 
 use quorate_base::error::{Error, Result};
 use quorate_base::words::{bytes, count};
 use quorate_planner::plan::Destination;
 use quorate_planner::v2_export::V2Export;
 use tempfile::NamedTempFile;
+use tokio::fs::File;
+use tokio::io::BufWriter;
 
 use super::backup::{export_v2, json};
 use super::context::{StepContext, stamp};
 use crate::snapshot_file::{self, v2_path};
 use crate::snapshot_store::{Bucket, Store, new_name};
+
+/// etcd sends 32 KiB at a time, and each write to a file is handed to another thread.
+const WRITE_BYTES: usize = 1 << 20;
+const SYNC_PAUSE: Duration = Duration::from_millis(50);
 
 pub async fn save(context: &StepContext<'_>, destination: &Destination) -> Result<String> {
     let (saved, name, store, keep) = match destination {
@@ -48,9 +55,15 @@ async fn to_file(context: &StepContext<'_>, file: &Path, v2_place: &str) -> Resu
     let unwritable = |cause: std::io::Error| Error::failed(format!("cannot write {}: {cause}", file.display()));
     let directory = snapshot_file::directory_of(file);
     let snapshot = unfinished(file).map_err(unwritable)?;
-    let mut output = tokio::fs::File::from_std(snapshot.reopen().map_err(unwritable)?);
-    let size = context.client().await?.snapshot(&mut output, |done, total| context.transferred(done, total)).await?;
-    output.sync_all().await.map_err(unwritable)?;
+    let open = || snapshot.reopen().map(File::from_std).map_err(unwritable);
+    let (output, syncing) = (BufWriter::with_capacity(WRITE_BYTES, open()?), open()?);
+    let client = context.client().await?;
+    let size = tokio::select! {
+        size = client.snapshot(output, |done, total| context.transferred(done, total)) => size?,
+        cause = keep_syncing(&syncing) => return Err(unwritable(cause)),
+    };
+    // This descriptor has not been synced yet, so it also reports any error that an earlier sync met.
+    snapshot.as_file().sync_all().map_err(unwritable)?;
     let checksum = checksum_of(snapshot.as_file(), size).map_err(unwritable)?;
     let export = export_v2(context).await?.map(|export| V2Export { snapshot: Some(checksum), ..export });
     let v2_file = v2_path(file);
@@ -82,6 +95,16 @@ async fn to_file(context: &StepContext<'_>, file: &Path, v2_place: &str) -> Resu
         ),
         None => format!("saved {}, checksum verified; the v2 API is off", bytes(size)),
     })
+}
+
+/// Has the disk work during the transfer, and not after it.
+async fn keep_syncing(file: &File) -> std::io::Error {
+    loop {
+        tokio::time::sleep(SYNC_PAUSE).await;
+        if let Err(cause) = file.sync_data().await {
+            return cause;
+        }
+    }
 }
 
 /// A temporary file of mode 0600 beside `file`. Its name says what it is, in case a killed run leaves it behind.

@@ -102,6 +102,9 @@ fn config(settings: &Settings, known: &Known) -> client::Config {
         // No keepalive is sent while a write is blocked, as it is when a cut comes during an upload.
         inactivity_timeout: Some(silence.max(settings.timeout)),
         channel_buffer_size: 16,
+        // The default of 2 MiB would hold a download to 40 MB/s where a round trip takes 50 ms.
+        window_size: 16 << 20,
+        maximum_packet_size: u16::MAX.into(),
         ..client::Config::default()
     }
 }
