@@ -1,9 +1,8 @@
 //! `./dev bench power-cut [RUNS]`: acknowledged writes lost in a recovery from lost quorum.
 //!
 //! Clients write through every member until the power is cut, and one follower's disk survives with only what was
-//! synced. quorate recovers from
-//! that disk, and `etcd --force-new-cluster` from a copy of it. A write counts if it was acknowledged and its key is
-//! among the bytes of that disk's log, which is found without quorate's reader.
+//! synced. quorate recovers from that disk, and `etcd --force-new-cluster` from a copy of it. A write counts if it was
+//! acknowledged and its key is among the bytes of that disk's log, which is found without quorate's reader.
 
 use std::collections::BTreeSet;
 use std::process::ExitCode;

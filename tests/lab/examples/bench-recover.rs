@@ -9,19 +9,24 @@ fn main() {
     let runs = bench::runs(3);
     println!("Two of three members are lost: median (least to most) of {runs} runs.");
     for release in bench::RELEASES {
-        let (writable, finished): (Vec<_>, Vec<_>) = (0..runs).map(|_| recover(release)).unzip();
-        let (writable, finished) = (bench::spread(&writable), bench::spread(&finished));
-        println!("etcd {release}: takes a write after {writable}; the command ends after {finished}");
+        for (lists_the_lost, case) in [(false, "left out of"), (true, "listed in")] {
+            let (writable, finished): (Vec<_>, Vec<_>) = (0..runs).map(|_| recover(release, lists_the_lost)).unzip();
+            let (writable, finished) = (bench::spread(&writable), bench::spread(&finished));
+            println!(
+                "etcd {release}, lost hosts {case} the inventory: a write after {writable}; done after {finished}"
+            );
+        }
     }
 }
 
-fn recover(release: &'static str) -> (Duration, Duration) {
+fn recover(release: &'static str, lists_the_lost: bool) -> (Duration, Duration) {
     let scene = Scene::with_spares(Lab::durable(), Cluster::new(Layout::Debian), release, 3, 0);
     let (lost, survivor) = scene.members.split_at(2);
     let keys = scene.cluster.ledger(survivor).close().keys;
     in_parallel(lost, Host::power_off);
-    // Without the dead hosts in the inventory, no time goes on waiting for their SSH.
-    scene.list(survivor);
+    if !lists_the_lost {
+        scene.list(survivor);
+    }
 
     let client = scene.cluster.client(&survivor[0]).with_timeout(Duration::from_millis(200));
     let began = Instant::now();

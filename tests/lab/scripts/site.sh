@@ -112,8 +112,9 @@ cut_lossy_disk() {
     # This works on ext4 too. Without -f, neither data nor the journal is flushed.
     xfs_io -x -c shutdown "$1"
     umount --lazy "$1/root" "$1"
-    # Mounting an image that is still in use would give the same, dead file system.
-    while [ -n "$(losetup --associated "$1.img")" ]; do sleep 0.05; done
+    # Other hosts' mount namespaces may still hold the image, and mounting it again would give the same, dead file system.
+    cp --sparse=always "$1.img" "$1.copy"
+    mv "$1.copy" "$1.img"
     mount_lossy_disk "$1"
 }
 

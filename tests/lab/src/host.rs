@@ -100,7 +100,7 @@ impl Host {
         self.state().variables.insert(name.to_owned(), value.to_owned());
     }
 
-    pub(crate) fn inventory_line(&self) -> String {
+    pub fn inventory_line(&self) -> String {
         let State { address, variables, .. } = &*self.state();
         let more: String = variables.iter().map(|(name, value)| format!(" {name}=\"{value}\"")).collect();
         format!("{} ansible_host={address} private_ipv4={address}{more}\n", self.name)
