@@ -8,6 +8,7 @@ use super::change::{Change, Detail};
 use super::files::{Fault, Files, Reading};
 use super::inspect::{History, check_empty};
 use super::listing::{File, Listing};
+use super::raft_snapshot::RaftSnapshot;
 use super::v2_store::V2Store;
 use super::v3_store::V3Store;
 
@@ -37,6 +38,17 @@ pub fn v2_keys(files: &dyn Files, listing: &Listing) -> Result<Keys> {
     let history = read_history(&mut keys, files, listing, Detail::V2Keys, None)?;
     replay(&mut keys, &history, V3Store::new(&Summary::default()), None)?;
     Ok(keys)
+}
+
+/// For a log that has no v2 writes.
+pub fn v2_keys_in_snapshot(files: &dyn Files, listing: &Listing) -> Result<Keys> {
+    let mut keys = Keys { complete: true, ..Keys::default() };
+    let newest = listing.snapshots.first().map(|file| RaftSnapshot::load(files, file)).transpose();
+    let snapshot = salvage(&mut keys, newest)?.flatten().unwrap_or_default();
+    keys.complete &= listing.segments.first().is_some_and(|oldest| oldest.first_index <= snapshot.position.index);
+    let v2 = V2Store::new(&salvage(&mut keys, snapshot.store())?.unwrap_or_default());
+    keys.entries.extend(v2.stamps());
+    Ok(Keys { v2_auth: v2.auth(), complete: keys.complete && !v2.has_skipped, ..keys })
 }
 
 /// After a fault, `store` holds the revisions that came before it.

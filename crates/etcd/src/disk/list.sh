@@ -14,7 +14,7 @@ list() {
                 printf '%s is a link to something that does not exist\n' "$part" >&2
                 return 1
             fi
-            part=$(dirname -- "$part")
+            case $part in ?*/*) part=${part%/*} ;; *) break ;; esac
         done
         return 0
     fi

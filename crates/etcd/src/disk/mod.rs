@@ -26,10 +26,11 @@ mod v3_store;
 mod wal;
 
 use quorate_base::error::{Error, Result};
+use quorate_base::script::Script;
 use quorate_planner::disk::{Disk, Keys, Paths};
 use quorate_remote::Shell;
 
-use files::{Fault, Files};
+use files::{Fault, Files, READ_TIMEOUT};
 use listing::Listing;
 
 pub use stored_member::StoredMember;
@@ -53,8 +54,17 @@ pub async fn keys(shell: &Shell, paths: &Paths) -> Result<Keys> {
     read_keys(shell, paths, contents::keys).await
 }
 
-/// The v2 keys alone, hidden ones included, and v2 authentication. This does not read the backend.
+/// The v2 keys of a member that serves, hidden ones included, and v2 authentication. This does not read the backend.
 pub async fn v2_keys(shell: &Shell, paths: &Paths) -> Result<Keys> {
+    // A log of v3 requests can be larger than the database, so it is searched on the host before it is fetched. The raft
+    // snapshot is read afterwards, and so covers any segment that was purged meanwhile.
+    let search = Script::new().set("wal", &paths.wal_dir).code(include_str!("v2_writes.sh")).finish();
+    if shell.run_with(&search, &[], Some(READ_TIMEOUT)).await?.stdout == b"none\n" {
+        let keys = examine(shell, paths, contents::v2_keys_in_snapshot).await??;
+        if keys.complete {
+            return Ok(keys);
+        }
+    }
     read_keys(shell, paths, contents::v2_keys).await
 }
 

@@ -102,6 +102,26 @@ async fn the_disk_agrees_with_etcd(release: Release) {
     assert!(!files_of(&server, "snap").is_empty());
 }
 
+for_each_release!(v2_keys_are_found_whether_or_not_the_log_has_any);
+async fn v2_keys_are_found_whether_or_not_the_log_has_any(release: Release) {
+    let shell = shell().await;
+    let mut server = Server::alone(&release, &[]).await;
+    let names = |keys: Keys| (keys.complete, keys.entries.keys().map(|key| key.name.to_vec()).collect::<Vec<_>>());
+    server.v3().await.put("/_v3", "x", None).await.unwrap();
+    assert_eq!(names(v2_keys(&shell, &server.paths()).await.unwrap()), (true, Vec::new()));
+
+    // The length of this key's path is the byte for a new line.
+    assert!(server.v2(Method::PUT, "/_hidden?value=x").await);
+    let hidden = (true, vec![b"/_hidden".to_vec()]);
+    assert_eq!(names(v2_keys(&shell, &server.paths()).await.unwrap()), hidden);
+
+    server.kill();
+    server.start_alone(&["--snapshot-count=1"]).await;
+    eventually(async || (!files_of(&server, "snap").is_empty()).then_some(()).ok_or("there is no raft snapshot")).await;
+    let in_snapshot = examine(&shell, &server.paths(), contents::v2_keys_in_snapshot).await.unwrap();
+    assert_eq!(names(in_snapshot.unwrap()), hidden);
+}
+
 for_each_release!(a_large_member_is_read_while_it_is_written_to: v3_5 "3.5");
 async fn a_large_member_is_read_while_it_is_written_to(release: Release) {
     let shell = shell().await;
