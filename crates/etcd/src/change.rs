@@ -92,6 +92,6 @@ impl Cluster for RealCluster<'_> {
             external_step: self.request.external_step.as_deref(),
             start_timeout: self.request.start_timeout,
         };
-        Box::new(Run::new(executor, &plan.title))
+        Box::new(Run::new(executor, plan))
     }
 }

@@ -191,7 +191,7 @@ impl<'a> StepContext<'a> {
 
     /// Records the step in its host's history before it begins, and again when it ends if there is an outcome to add.
     pub async fn logged(&self, work: impl Future<Output = Result<Option<String>>>) -> Result<Option<String>> {
-        let mut record = Record::new(self.run.executor.author, self.run.title, self.step);
+        let mut record = Record::new(self.run.executor.author, &self.run.plan.title, self.step);
         self.log(&record).await;
         let ended = work.await;
         (record.outcome, record.failed) = match &ended {

@@ -12,6 +12,7 @@ use quorate_planner::observation::paths;
 use quorate_planner::plan::Expected;
 use quorate_planner::service::{RunState, Service};
 
+use super::STAGING;
 use super::context::{StepContext, stamp};
 use crate::disk;
 
@@ -47,6 +48,16 @@ pub fn chown_script(context: &StepContext) -> Result<String> {
 
 pub async fn chown(context: &StepContext<'_>) -> Result<()> {
     context.change(&chown_script(context)?).await.map(drop)
+}
+
+/// etcd renames a database that it has received or defragmented, and does not sync the directory. After a power cut
+/// it would start on the old file, which it has marked as up to date, and serve without the keys.
+pub async fn sync_database(context: &StepContext<'_>) -> Result<()> {
+    if context.facts_of(&context.step.host)?.system.unread.is_some() {
+        return Ok(());
+    }
+    let directory = format!("{}/member/snap", context.service()?.data_dir());
+    context.remote()?.run(&Script::new().code(STAGING).call("sync_directory", &[directory]).finish()).await.map(drop)
 }
 
 pub async fn check_stopped(context: &StepContext<'_>, host: &str) -> Result<()> {

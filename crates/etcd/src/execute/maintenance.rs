@@ -7,6 +7,7 @@ use quorate_planner::api::{Alarm, AlarmKind};
 use quorate_planner::version::Version;
 
 use super::context::{RetryError, StepContext};
+use super::data;
 use super::verify;
 use crate::api::ApiError;
 
@@ -23,6 +24,7 @@ pub async fn defragment(context: &StepContext<'_>, quota: u64) -> Result<String>
     let client = context.client().await?;
     let before = client.status().await?.size;
     client.defragment().await?;
+    data::sync_database(context).await?;
     match client.status().await?.size {
         after if after < quota => Ok(format!("from {} to {}", bytes(before), bytes(after))),
         after => {

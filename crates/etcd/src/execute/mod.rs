@@ -36,7 +36,7 @@ use quorate_base::error::{Error, Result};
 use quorate_planner::endpoints::Endpoints;
 use quorate_planner::observation::Observation;
 use quorate_planner::pipeline::{Reporter, Steps};
-use quorate_planner::plan::{Action, Step};
+use quorate_planner::plan::{Action, Plan, Step};
 use quorate_planner::service::FileEdit;
 
 use crate::api::Client;
@@ -67,7 +67,7 @@ pub struct Executor<'a> {
 /// One execution of one plan.
 pub struct Run<'a> {
     executor: Executor<'a>,
-    title: &'a str,
+    plan: &'a Plan,
     clients: Mutex<BTreeMap<String, (Endpoints, Client)>>,
     /// By host, the certificates and CA files that a rollback would put back.
     replaced_files: Mutex<BTreeMap<String, Vec<FileEdit>>>,
@@ -79,10 +79,10 @@ pub struct Run<'a> {
 }
 
 impl<'a> Run<'a> {
-    pub fn new(executor: Executor<'a>, title: &'a str) -> Self {
+    pub fn new(executor: Executor<'a>, plan: &'a Plan) -> Self {
         Self {
             executor,
-            title,
+            plan,
             clients: Mutex::default(),
             replaced_files: Mutex::default(),
             lost_lock: AtomicBool::new(false),

@@ -1,5 +1,6 @@
 //! Performs the steps on a host's service: editing its files, writing its notes, and starting and stopping it.
 
+use std::ptr;
 use std::time::{Duration, Instant};
 
 use itertools::Itertools;
@@ -9,6 +10,7 @@ use quorate_planner::disk::Disk;
 use quorate_planner::endpoints::Endpoints;
 use quorate_planner::note::Note;
 use quorate_planner::observation::paths;
+use quorate_planner::plan::{Action, Stage};
 use quorate_planner::service::FileEdit;
 use quorate_planner::statefulset::FirstStart;
 
@@ -16,6 +18,9 @@ use super::STAGING;
 use super::context::{RetryError, StepContext};
 use super::{data, verify};
 use crate::disk;
+
+const FOLLOWER_POLL: Duration = Duration::from_millis(100);
+const FOLLOWER_LIMIT: Duration = Duration::from_secs(4);
 
 fn notes_dir(context: &StepContext) -> Result<String> {
     Ok(format!("{}/notes", context.remote()?.variables.state_dir))
@@ -72,10 +77,31 @@ pub async fn stop(context: &StepContext<'_>, dependents: &[String], leaves_note:
     if leaves_note {
         write_notes(context, &[Note::Paused { units: dependents.to_vec() }]).await?;
     }
+    wait_for_followers(context).await;
     match context.pod() {
         Some(pod) => context.telling("waiting for the pod to stop", pod.stop()).await,
         None => context.change(&context.service()?.stop_script()).await.map(drop),
     }
+}
+
+/// A leader that is told to stop hands over to another member, and waits 7 s if that one is stopping too. So of members
+/// that stop at once, it goes last. This only saves time, so a follower that is slow or silent is not waited for long.
+async fn wait_for_followers(context: &StepContext<'_>) {
+    let status = context.facts_of(&context.step.host).ok().and_then(|facts| Some(&facts.answer.as_ref()?.status));
+    if status.is_none_or(|status| status.leader != Some(status.member)) {
+        return;
+    }
+    let has_this_step = |stage: &&Stage| stage.at_once && stage.steps.iter().any(|step| ptr::eq(step, context.step));
+    let steps = context.run.plan.stages.iter().filter(has_this_step).flat_map(|stage| &stage.steps);
+    let followers = steps.filter(|step| matches!(step.action, Action::Stop { .. }) && step.host != context.step.host);
+    let have_stopped = async {
+        for follower in followers {
+            while data::check_stopped(context, &follower.host).await.is_err() {
+                tokio::time::sleep(FOLLOWER_POLL).await;
+            }
+        }
+    };
+    let _ = tokio::time::timeout(FOLLOWER_LIMIT, have_stopped).await;
 }
 
 /// Checks that a member starts either on its data or with a ticket, and never with both or neither.

@@ -10,9 +10,9 @@ use quorate_planner::plan::LOG_SPACE;
 use quorate_planner::service::RunState;
 use quorate_planner::version::Version;
 
-use super::compare;
 use super::context::{RetryError, StepContext};
 use super::membership::{check_precondition, promote};
+use super::{compare, data};
 use crate::api::Client;
 use crate::observe::crash;
 
@@ -34,12 +34,16 @@ pub async fn member(context: &StepContext<'_>, cluster: Option<ClusterId>, is_le
         if is_learner {
             catch_up(context, &client, limit).await?;
             gaps.extend(compare::learners_keys(context, &client, limit).await?);
+            data::sync_database(context).await?;
             check_precondition(context).await?;
             promote(context, status.member).await?;
         }
         context
             .wait("a linearizable read through it", limit, || async { Ok(client.read_with_quorum().await?) })
             .await?;
+        if !is_learner {
+            data::sync_database(context).await?;
+        }
         gaps.extend(compare::member_lists(context, &client, status.member, limit).await?);
         if !is_learner || !gaps.is_empty() {
             gaps.extend(compare::voters_keys(context, &client, limit).await?);
@@ -53,7 +57,8 @@ pub async fn has_the_log(context: &StepContext<'_>) -> Result<()> {
     while_it_runs(context, async {
         let (client, limit) = (context.client().await?, start_timeout(context));
         context.wait("etcd to answer", limit, || async { Ok(client.status().await?) }).await?;
-        catch_up(context, &client, limit).await
+        catch_up(context, &client, limit).await?;
+        data::sync_database(context).await
     })
     .await
 }
