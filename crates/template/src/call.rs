@@ -7,6 +7,7 @@ use super::context::Context;
 use super::convert::{text, truth};
 use super::data::{self, settle, type_name};
 use super::error::{Cause, Outcome, TemplateError, fail, need};
+use super::limits::{MAX_ITEMS, check_text};
 
 #[derive(Clone, Default)]
 pub struct Arguments {
@@ -61,7 +62,7 @@ impl Builtin {
     pub fn apply(&self, context: &Context, subject: &Value, arguments: &Arguments) -> Outcome {
         let run = |subject: &Value, arguments: &Arguments| {
             let call = Call { context, parameters: self.parameters, arguments };
-            call.check().and_then(|()| (self.function)(subject, &call)).map_err(|error| {
+            call.check().and_then(|()| (self.function)(subject, &call)).and_then(within_limit).map_err(|error| {
                 let name = self.names.split(' ').next().unwrap_or_default();
                 if error.is_undefined() || error.cause == Cause::Recursion { error } else { error.within(name) }
             })
@@ -72,6 +73,11 @@ impl Builtin {
     pub fn is_called(&self, name: &str) -> bool {
         self.names.split(' ').any(|own| own == name)
     }
+}
+
+/// Stops a filter that lengthens text from being applied again and again.
+fn within_limit(result: Value) -> Outcome {
+    check_text(result.as_str().map_or(0, str::len)).map(|()| result)
 }
 
 /// Builtins by name.
@@ -171,7 +177,7 @@ impl Call<'_> {
     /// An integer that counts things to be made, and so is bounded. A negative one is zero, as in Python.
     pub fn count(&self, name: &str) -> Outcome<Option<usize>> {
         match self.integer(name)?.map(|number| usize::try_from(number).unwrap_or(0)) {
-            Some(count) if count > data::MAX_ITEMS => fail(format_args!("{name} is too large")),
+            Some(count) if count > MAX_ITEMS => fail(format_args!("{name} is too large")),
             count => Ok(count),
         }
     }

@@ -7,10 +7,13 @@ use std::path::Path;
 use std::sync::Arc;
 
 use minijinja::machinery::{parse, parse_expr};
-use minijinja::{AutoEscape, Environment, Value};
+use minijinja::{AutoEscape, Environment, ErrorKind, Value};
 use parking_lot::RwLock;
 
+use super::chains;
+use super::context::on_deep_stack;
 use super::error::{Outcome, TemplateError};
+use super::limits::{Output, exceeded};
 use super::program::{Form, Program};
 use super::runtime;
 use super::syntax::{Syntax, protect_backslashes};
@@ -66,8 +69,13 @@ impl Compiler {
     }
 
     pub fn execute(&self, program: &Program, root: Value) -> Outcome<String> {
-        let rendered = self.environment.get_template(&program.name).and_then(|template| template.render(root));
-        rendered.map_err(|error| self.explain(&error))
+        let (template, mut output) = (self.environment.get_template(&program.name), Output::default());
+        let rendered = template.and_then(|template| template.render_captured_to(root, &mut output).map(drop));
+        rendered.map_err(|error| match (error.kind(), error.source(), &program.path) {
+            (ErrorKind::WriteFailure, Some(too_long), Some(path)) => exceeded(too_long).within(path.display()),
+            _ => self.explain(&error),
+        })?;
+        String::from_utf8(output.0).map_err(TemplateError::new)
     }
 
     /// The innermost cause, at its place in the operator's file.
@@ -93,13 +101,19 @@ fn build(source: &str, form: &Form) -> Outcome<Program> {
     let trailing_newlines = body.len() - body.trim_end_matches('\n').len();
     let body = if *form == Form::Inline && body.contains('\\') { protect_backslashes(&body) } else { body };
 
-    let translation = match form {
-        Form::Expression => parse_expr(&body).map(|root| translate::expression(&root)),
-        _ => parse(&body, "", syntax.configuration()?)
-            .map(|root| translate::template(&root, &syntax.newline_sequence, path.is_some())),
+    let configuration = syntax.configuration()?;
+    let is_deep = chains::check(&body, *form == Form::Expression, configuration.clone())
+        .map_err(|(error, line)| locate(error, path, header_lines, Some(line)))?;
+    let read = || {
+        let translation = match form {
+            Form::Expression => parse_expr(&body).map(|root| translate::expression(&root)),
+            _ => parse(&body, "", configuration)
+                .map(|root| translate::template(&root, &syntax.newline_sequence, path.is_some())),
+        };
+        translation.map_err(|error| locate((&error).into(), path, header_lines, error.line()))
     };
     let Translation { source: translated, mutates, recurses, loops, unknown } =
-        translation.map_err(|error| locate((&error).into(), path, header_lines, error.line()))?;
+        if is_deep { on_deep_stack(read) } else { read() }?;
     let unknown = unknown
         .into_iter()
         .map(|(line, kind, name, error)| (kind, name, locate(error, path, header_lines, Some(line))))
@@ -110,7 +124,7 @@ fn build(source: &str, form: &Form) -> Outcome<Program> {
         syntax,
         trailing_newlines,
         mutates,
-        recurses,
+        recurses: recurses || is_deep,
         loops,
         unknown,
         path,

@@ -6,8 +6,10 @@
 use minijinja::Value;
 use minijinja::machinery::ast::{BinOpKind, Expr};
 use minijinja::machinery::parse_expr;
+use minijinja::syntax::SyntaxConfig;
 
-use super::context::Context;
+use super::chains;
+use super::context::{Context, on_deep_stack};
 use super::data::{is_list, items, settle};
 use super::error::{Outcome, fail};
 use super::is_template;
@@ -45,7 +47,7 @@ fn indirect(context: &Context, source: &str, value: &Value) -> Outcome<bool> {
     let Some(inner) = value.as_str().map(str::trim) else { return Ok(value.is_true()) };
     if let Some(truth) = truth(value) {
         Ok(truth)
-    } else if !is_condition(inner) {
+    } else if !is_condition(context, inner)? {
         Ok(value.is_true())
     } else if context.is_tainted() {
         fail(format_args!("'{source}' holds an expression that may come from a host, so it is not evaluated"))
@@ -59,7 +61,17 @@ fn is_name(source: &str) -> bool {
 }
 
 /// Tells `role == 'control'` from text such as `eu-west-1`, which parses too.
-fn is_condition(source: &str) -> bool {
+fn is_condition(context: &Context, source: &str) -> Outcome<bool> {
+    match chains::check(source, true, SyntaxConfig::default()) {
+        Ok(false) => Ok(decides(source)),
+        Ok(true) => on_deep_stack(|| Ok(decides(source))),
+        // Long output from a host is only text.
+        Err(_) if context.is_tainted() => Ok(false),
+        Err((error, _)) => Err(error),
+    }
+}
+
+fn decides(source: &str) -> bool {
     use BinOpKind::{Eq, Gt, Gte, In, Lt, Lte, Ne, ScAnd, ScOr};
     match parse_expr(source) {
         Ok(Expr::BinOp(binary)) => matches!(binary.op, Eq | Ne | Lt | Lte | Gt | Gte | In | ScAnd | ScOr),

@@ -1,10 +1,11 @@
 //! Resolves variables lazily: a value is templated when it is read, and only as far as it is read.
 
+use std::cell::RefCell;
 use std::fmt::{self, Write};
 use std::iter::successors;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
-use std::sync::atomic::{AtomicBool, Ordering};
+use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering};
 
 use minijinja::Value;
 use minijinja::value::{Enumerator, Object};
@@ -12,9 +13,11 @@ use parking_lot::Mutex;
 use quorate_inventory::{AnsibleVersion, Config, Timestamp, Unsafe, Vault, Vaulted};
 
 use super::call::Arguments;
+use super::compact::is_compact;
 use super::convert::repr;
 use super::data::{self, Omit, type_name};
 use super::error::{Cause, Outcome, TemplateError, need};
+use super::limits::{Size, exceeded};
 use super::program::{Form, Kind, Program};
 use super::python::time;
 use super::scope::Binding;
@@ -22,6 +25,9 @@ use super::{Scope, is_template};
 
 /// How many templates may be waiting on each other.
 const MAX_DEPTH: usize = 100;
+/// How many other templates one may set off. Variables that each name the next ten times soon come to billions.
+/// The tests take a lower limit, which a debug build reaches in good time.
+const MAX_EXPANSIONS: usize = if cfg!(test) { 10_000 } else { 1_000_000 };
 /// Each waiting template holds a frame of minijinja's interpreter, and a worker thread's stack fits only so many.
 const DEPTH_ON_CALLERS_STACK: usize = 8;
 const DEEP_STACK: usize = 256 << 20;
@@ -67,6 +73,8 @@ struct Waiting {
     source: Value,
     host: Option<Arc<str>>,
     outer: Option<Arc<Waiting>>,
+    /// How many templates the outermost one of this host has set off.
+    expansions: Arc<AtomicUsize>,
 }
 
 /// A variable, or a part of one, on the way to the value that an expression names.
@@ -159,9 +167,18 @@ impl Context {
 
     /// Templates every string in a variable's value.
     pub fn resolve(&self, name: &str, raw: &Value) -> Value {
+        let size = RefCell::new(Size::default());
+        // Only a list or a dictionary adds up the results of several templates.
+        let counted = |value: Value| match raw.as_object() {
+            Some(_) => visit(&value, 0, &mut size.borrow_mut(), &mut |_, _| Ok(())).map(|()| value),
+            None => Ok(value),
+        };
         let template = |source: &Value, text: &str| {
             let value = self.nested(name, source, |context| self.engine.render_inline(context, text));
-            Ok(value.unwrap_or_else(|error| name_variable(error, name).into()))
+            match value.and_then(&counted).map_err(|error| name_variable(error, name)) {
+                Err(error) if error.cause != Cause::Limit => Ok(error.into()),
+                outcome => outcome,
+            }
         };
         self.expand(raw, &template).unwrap_or_else(|error| Some(error.into())).unwrap_or_else(|| raw.clone())
     }
@@ -185,7 +202,7 @@ impl Context {
     fn expand(&self, raw: &Value, template: &dyn Fn(&Value, &str) -> Outcome) -> Outcome<Option<Value>> {
         if let Some(text) = raw.as_str() {
             is_template(text).then(|| template(raw, text)).transpose()
-        } else if raw.as_object().is_none() {
+        } else if raw.as_object().is_none() || is_compact(raw) {
             Ok(None)
         } else if let Some(text) = raw.downcast_object_ref::<Unsafe>() {
             self.taint();
@@ -209,7 +226,14 @@ impl Context {
         }
         let depth = waiting.len();
         let (host, outer) = (self.host.clone(), self.waiting.clone());
-        let waiting = Arc::new(Waiting { name: name.to_owned(), source: source.clone(), host, outer });
+        let same_host = outer.as_ref().filter(|outer| outer.host == host);
+        let expansions = same_host.map_or_else(Arc::default, |outer| outer.expansions.clone());
+        if expansions.fetch_add(1, Ordering::Relaxed) > MAX_EXPANSIONS {
+            let outermost = waiting.last().map_or(name, |outermost| &outermost.name);
+            let message = format!("'{outermost}' expands to more than the limit of {MAX_EXPANSIONS} templates");
+            return Err(TemplateError { names_variable: true, ..exceeded(message) });
+        }
+        let waiting = Arc::new(Waiting { name: name.to_owned(), source: source.clone(), host, outer, expansions });
         let inner = Self { waiting: Some(waiting), ..self.clone() };
         match depth {
             MAX_DEPTH => Err(TemplateError::with_cause(
@@ -310,6 +334,30 @@ impl Object for HostVariables {
 /// Whether reading the value's items runs templates.
 pub fn is_lazy(value: &Value) -> bool {
     value.downcast_object_ref::<Variables>().is_some() || value.downcast_object_ref::<HostVariables>().is_some()
+}
+
+/// Calls `each` with every container in the value and its depth, and fails if the value is beyond the limits.
+/// It runs no template, and raises no error that the value holds.
+pub fn visit(
+    value: &Value,
+    depth: usize,
+    size: &mut Size,
+    each: &mut impl FnMut(&Value, usize) -> Outcome<()>,
+) -> Outcome<()> {
+    size.add(value, depth)?;
+    let Some(object) = value.as_object().filter(|_| !is_lazy(value) && !is_compact(value)) else { return Ok(()) };
+    each(value, depth)?;
+    if data::is_list(value) {
+        return object.try_iter().into_iter().flatten().try_for_each(|item| visit(&item, depth + 1, size, each));
+    }
+    for (key, item) in object.try_iter_pairs().into_iter().flatten() {
+        visit(&key, depth + 1, size, each)?;
+        if !size.has_counted(&item) {
+            visit(&item, depth + 1, size, each)?;
+            size.note_counted(&key, &item);
+        }
+    }
+    Ok(())
 }
 
 impl fmt::Debug for Variables {

@@ -5,14 +5,13 @@ use std::sync::Arc;
 
 use indexmap::IndexMap;
 use minijinja::Value;
-use minijinja::value::{Object, ObjectRepr, Tuple, ValueKind};
+use minijinja::value::{Object, ObjectRepr, Tuple, ValueIter, ValueKind};
 
+use super::compact::is_compact;
 use super::error::{Outcome, TemplateError, fail, need};
+use super::limits::Size;
 
 pub type Dictionary = IndexMap<Value, Value>;
-
-/// Bounds what a template can make from nothing, such as `range(10 ** 12)`, so that a typo cannot exhaust memory.
-pub const MAX_ITEMS: usize = 1 << 24;
 
 /// `omit`: takes away the parameter, key or item whose value it is.
 #[derive(Debug)]
@@ -75,8 +74,16 @@ pub fn try_list(items: impl IntoIterator<Item = Outcome>) -> Outcome {
 
 /// What Python's `for` would give: items, keys or characters.
 pub fn items(value: &Value) -> Outcome<Vec<Value>> {
+    match value.downcast_object_ref::<Vec<Value>>() {
+        Some(items) => Ok(items.clone()),
+        None => Ok(iterate(value)?.collect()),
+    }
+}
+
+/// As `items`, one at a time.
+pub fn iterate(value: &Value) -> Outcome<ValueIter> {
     match need(value.clone())?.try_iter() {
-        Ok(items) if !value.is_none() => Ok(items.collect()),
+        Ok(items) if !value.is_none() => Ok(items),
         _ => fail(format_args!("'{}' object is not iterable", type_name(value))),
     }
 }
@@ -90,6 +97,9 @@ pub fn one_or_many(value: &Value) -> Vec<Value> {
 }
 
 pub fn entries(value: &Value) -> Outcome<Dictionary> {
+    if let Some(pairs) = value.downcast_object_ref::<Dictionary>() {
+        return Ok(pairs.clone());
+    }
     match need(value.clone())?.as_object().and_then(|object| object.try_iter_pairs()) {
         Some(pairs) if is_dictionary(value) => Ok(pairs.collect()),
         _ => fail(format_args!("expected a dictionary, not {}", type_name(value))),
@@ -122,40 +132,65 @@ pub fn rebuild(value: &Value, mut change: impl FnMut(&Value) -> Outcome<Option<V
     Ok(Some(if is_dictionary(value) { dictionary(pairs) } else { list(pairs.into_iter().map(|(_, item)| item)) }))
 }
 
-/// The value with every error inside it raised, and lazy and mutable containers made ordinary.
+/// The value with every error inside it raised, and lazy and mutable containers made ordinary. It is within
+/// the limits of size and depth, so it is safe to print or compare.
 pub fn settle(value: &Value) -> Outcome {
-    copy(value, false)
+    copy(value, false, 0, &mut Size::default())
 }
 
 /// The value as it leaves a template: settled, without `omit`, and with tuples made lists.
 pub fn finish(value: &Value) -> Outcome {
-    copy(value, true)
+    copy(value, true, 0, &mut Size::default())
 }
 
-fn copy(value: &Value, finishing: bool) -> Outcome {
-    if is_ordinary(value) {
+fn copy(value: &Value, finishing: bool, depth: usize, size: &mut Size) -> Outcome {
+    let before = size.clone();
+    if is_ordinary(value, depth, size)? {
         return Ok(value.clone());
     }
+    *size = before;
+    size.add(value, depth)?;
     let kept = |item: &Value| !(finishing && is_omit(item));
     if is_dictionary(value) {
-        let pairs = entries(value)?.into_iter().filter(|(_, item)| kept(item));
-        let pairs = pairs.map(|(key, item)| Ok((need(key)?, copy(&item, finishing)?)));
-        Ok(Value::from_object(pairs.collect::<Outcome<Dictionary>>()?))
+        let mut pairs = Dictionary::new();
+        for (key, item) in entries(value)?.into_iter().filter(|(_, item)| kept(item)) {
+            let key = copy(&key, false, depth + 1, size)?;
+            let copied = if size.has_counted(&item) { item } else { copy(&item, finishing, depth + 1, size)? };
+            size.note_counted(&key, &copied);
+            pairs.insert(key, copied);
+        }
+        Ok(Value::from_object(pairs))
     } else if is_list(value) {
-        let items = items(value)?.into_iter().filter(kept).map(|item| copy(&item, finishing));
-        let items = items.collect::<Outcome<Vec<_>>>()?;
-        Ok(if value.is_tuple() && !finishing { tuple(items) } else { list(items) })
+        let mut items = Vec::with_capacity(value.len().unwrap_or(0));
+        for item in iterate(value)?.filter(kept) {
+            items.push(copy(&item, finishing, depth + 1, size)?);
+        }
+        Ok(if value.is_tuple() && !finishing { tuple(items) } else { items.into() })
     } else {
         need(value.clone())
     }
 }
 
-fn is_ordinary(value: &Value) -> bool {
-    if let Some(items) = value.downcast_object_ref::<Vec<Value>>() {
-        items.iter().all(is_ordinary)
+fn is_ordinary(value: &Value, depth: usize, size: &mut Size) -> Outcome<bool> {
+    size.add(value, depth)?;
+    if value.as_object().is_none() {
+        return Ok(true);
+    } else if let Some(items) = value.downcast_object_ref::<Vec<Value>>() {
+        for item in items {
+            if !is_ordinary(item, depth + 1, size)? {
+                return Ok(false);
+            }
+        }
     } else if let Some(pairs) = value.downcast_object_ref::<Dictionary>() {
-        pairs.iter().all(|(key, item)| TemplateError::inside(key).is_none() && is_ordinary(item))
+        for (key, item) in pairs {
+            if !(is_ordinary(key, depth + 1, size)? && (size.has_counted(item) || is_ordinary(item, depth + 1, size)?))
+            {
+                return Ok(false);
+            }
+            size.note_counted(key, item);
+        }
     } else {
-        value.as_object().is_none()
+        return Ok(is_compact(value));
     }
+    Ok(true)
 }

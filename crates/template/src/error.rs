@@ -20,6 +20,8 @@ pub enum Cause {
     NoElse,
     /// Variables refer to each other in a circle. Nothing catches this, and the message already names them all.
     Recursion,
+    /// Something has grown too large. Nothing catches this, and it fails the whole value that it is a part of.
+    Limit,
     /// Nothing catches this.
     Broken,
 }

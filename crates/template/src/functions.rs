@@ -20,7 +20,8 @@ static FUNCTIONS: &[Builtin] = &[
     lazy("query q", "name * **", |_, call| lookups::for_expression(call, true)),
     lazy("dict", "* **", |_, call| Ok(Value::from_object(build_dictionary(call)?))),
     lazy("namespace", "* **", |_, call| {
-        let members = dictionary(build_dictionary(call)?.into_iter().map(|(name, value)| (name, thaw(value))));
+        let members = build_dictionary(call)?.into_iter().map(|(name, value)| Ok((name, thaw(value)?)));
+        let members = dictionary(members.collect::<Outcome<Vec<_>>>()?);
         Ok(minijinja::functions::namespace(Some(members.into()))?)
     }),
     strict("range", "*", range),

@@ -6,6 +6,8 @@
 mod addresses;
 mod blocking;
 mod call;
+mod chains;
+mod compact;
 mod compiler;
 mod condition;
 mod context;
@@ -15,6 +17,7 @@ mod error;
 mod filters;
 mod functions;
 mod jinja_tests;
+mod limits;
 mod lookups;
 mod plugins;
 mod program;
@@ -31,10 +34,11 @@ use std::path::Path;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
 
+pub use compact::{History, lines};
 pub use data::is_omit;
 pub use python::json::to_json;
 pub use python::text;
-pub use scope::{Hosts, Scope};
+pub use scope::{Hosts, LazyValue, Scope};
 pub use syntax::{Syntax, is_template};
 
 use call::Arguments;

@@ -38,6 +38,7 @@ pub struct Program {
     pub syntax: Syntax,
     pub trailing_newlines: usize,
     pub mutates: bool,
+    /// It needs a deep stack.
     pub recurses: bool,
     pub loops: bool,
     /// The filters, tests and lookups that it names and that are not built in, each with the error if no plugin has it.

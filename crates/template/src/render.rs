@@ -3,7 +3,7 @@
 use std::collections::HashMap;
 use std::fmt;
 use std::path::{Path, PathBuf};
-use std::sync::atomic::{AtomicBool, Ordering};
+use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering};
 use std::sync::{Arc, LazyLock};
 use std::time::SystemTime;
 
@@ -15,6 +15,7 @@ use quorate_inventory::{Vars, python_literal};
 use super::context::{Context, Engine, Found, descend, on_deep_stack, spell};
 use super::data::{finish, is_omit};
 use super::error::{Outcome, TemplateError, fail};
+use super::limits::{check_items, check_text};
 use super::program::{Form, Program};
 use super::python::{mutable, text, time};
 use super::syntax::Syntax;
@@ -36,6 +37,8 @@ pub struct Rendering {
     /// A variable keeps its value throughout a template, even if it is random or a lookup.
     resolved: Mutex<HashMap<String, Value>>,
     pieces: Mutex<Vec<Piece>>,
+    /// The length of those pieces that are text.
+    bytes: AtomicUsize,
 }
 
 impl Rendering {
@@ -46,8 +49,8 @@ impl Rendering {
 
     pub fn variable(&self, name: &str, keys: &[Value]) -> Outcome {
         if self.is_mutable() {
-            let whole = self
-                .remember(name.to_owned(), || self.store(self.context.variable(name, &[]).unwrap_or_else(Value::from)));
+            let read = || self.context.variable(name, &[]).and_then(|value| self.store(value));
+            let whole = self.remember(name.to_owned(), || read().unwrap_or_else(Value::from));
             return descend(whole, name, keys, 0);
         }
         match self.context.find(name, keys)? {
@@ -68,16 +71,23 @@ impl Rendering {
     }
 
     /// The value as a variable of this template holds it.
-    pub fn store(&self, value: Value) -> Value {
-        if self.is_mutable() { mutable::thaw(value) } else { value }
+    pub fn store(&self, value: Value) -> Outcome {
+        if self.is_mutable() { mutable::thaw(value) } else { Ok(value) }
     }
 
     fn is_mutable(&self) -> bool {
         self.mutable.load(Ordering::Relaxed)
     }
 
-    pub fn emit(&self, piece: Piece) {
-        self.pieces.lock().push(piece);
+    pub fn emit(&self, piece: Piece) -> Outcome<()> {
+        let (Piece::Verbatim(value) | Piece::Computed(value)) = &piece;
+        let length = value.as_str().map_or(0, str::len);
+        let mut pieces = self.pieces.lock();
+        pieces.push(piece);
+        // Text that is only passed on is not made here.
+        let total = self.bytes.fetch_add(length, Ordering::Relaxed) + length;
+        check_text(if pieces.len() > 1 { total } else { 0 })?;
+        check_items(pieces.len())
     }
 
     /// Compiles a file for `include`, `import` or `extends`.
@@ -111,6 +121,7 @@ fn run(context: &Context, program: &Arc<Program>) -> Outcome<(String, Vec<Piece>
         mutable: program.mutates.into(),
         resolved: Mutex::default(),
         pieces: Mutex::default(),
+        bytes: AtomicUsize::new(0),
     });
     let execute = || context.engine.execute(program, Value::from_dyn_object(rendering.clone()));
     let output = if program.recurses { on_deep_stack(execute) } else { execute() }?;
@@ -136,8 +147,12 @@ pub fn inline(context: &Context, source: &str) -> Outcome {
             .filter(|text| context.reads_back(text))
             .map_or_else(|| value.clone(), python_literal));
     }
-    let output = pieces.iter().map(|(Piece::Verbatim(value) | Piece::Computed(value))| show(value));
-    let output = restore_newlines(output.collect::<Outcome<_>>()?, &program);
+    let mut output = String::new();
+    for Piece::Verbatim(value) | Piece::Computed(value) in &pieces {
+        output += &show(value)?;
+        check_text(output.len())?;
+    }
+    let output = restore_newlines(output, &program);
     let is_value = context.reads_back(&output) || is_older_idiom(context, &pieces, &output, &program);
     Ok(if is_value { python_literal(&output) } else { output.into() })
 }
@@ -203,7 +218,8 @@ fn owner(path: &Path) -> String {
 
 /// A value as it appears among text: Python's spelling, except that `None` is nothing.
 pub fn show(value: &Value) -> Outcome<String> {
-    Ok(if value.is_none() || is_omit(value) { String::new() } else { text(&finish(value)?) })
+    let shown = if value.is_none() || is_omit(value) { String::new() } else { text(&finish(value)?) };
+    check_text(shown.len()).map(|()| shown)
 }
 
 /// Jinja drops a template's last newline, and Ansible puts back as many as the source ended with.

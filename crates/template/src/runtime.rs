@@ -24,6 +24,9 @@ pub fn install(environment: &mut Environment<'static>) {
     environment.add_filter("emit", emit);
     environment.add_filter("verbatim", verbatim);
     environment.add_filter("store", store);
+    environment.add_filter("admit", |value: Value, namespace: &Value| -> Evaluated {
+        Ok(mutable::check_admission(namespace, &value).map(|()| value)?)
+    });
     environment.add_filter("locate", locate);
     environment.add_filter("no_else", no_else);
     environment.add_filter("escape_if", escape_if);
@@ -50,17 +53,17 @@ fn get(state: &State<'_, '_>, base: Value, name: &Value, keys: Rest<Value>) -> E
 }
 
 fn emit(state: &State<'_, '_>, value: Value) -> Evaluated<&'static str> {
-    Rendering::of(state)?.emit(Piece::Computed(mutable::freeze(&need(value)?)));
+    Rendering::of(state)?.emit(Piece::Computed(mutable::freeze(&need(value)?)?))?;
     Ok("")
 }
 
 fn verbatim(state: &State<'_, '_>, value: Value) -> Evaluated<&'static str> {
-    Rendering::of(state)?.emit(Piece::Verbatim(value));
+    Rendering::of(state)?.emit(Piece::Verbatim(value))?;
     Ok("")
 }
 
 fn store(state: &State<'_, '_>, value: Value) -> Evaluated {
-    Ok(Rendering::of(state)?.store(value))
+    Ok(Rendering::of(state)?.store(value)?)
 }
 
 fn no_else(_: Value) -> Value {

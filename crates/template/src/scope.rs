@@ -2,7 +2,7 @@
 
 use std::iter::successors;
 use std::path::{Path, PathBuf};
-use std::sync::Arc;
+use std::sync::{Arc, LazyLock};
 
 use itertools::Itertools;
 use quorate_base::error::{Error, Result};
@@ -19,6 +19,9 @@ pub trait Hosts: Send + Sync {
         Err(Error::input(format!("the host pattern '{pattern}' can be looked up only in a playbook")))
     }
 }
+
+/// A variable that is costly to build and seldom read.
+pub type LazyValue = LazyLock<Value, Box<dyn FnOnce() -> Value + Send>>;
 
 /// Layers of variables, the latest winning. Adding a layer shares those below it and copies nothing.
 #[derive(Clone, Default)]
@@ -38,6 +41,7 @@ enum Content {
     Templates(Arc<Vars>),
     Values(Arc<Vars>),
     Value(Arc<str>, Value),
+    Lazy(&'static str, Arc<LazyValue>),
 }
 
 pub(super) enum Binding<'a> {
@@ -61,6 +65,11 @@ impl Scope {
     /// Adds one variable that is never templated.
     pub fn with_value(&self, name: impl Into<Arc<str>>, value: Value) -> Self {
         self.with(Content::Value(name.into(), value))
+    }
+
+    /// Adds one variable that is never templated, and is built when it is first read.
+    pub fn with_lazy(&self, name: &'static str, value: Arc<LazyValue>) -> Self {
+        self.with(Content::Lazy(name, value))
     }
 
     pub fn with_hosts(&self, hosts: Arc<dyn Hosts>) -> Self {
@@ -127,6 +136,7 @@ impl Scope {
             Content::Templates(variables) => variables.get(name).map(Binding::Template),
             Content::Values(variables) => variables.get(name).map(Binding::Final),
             Content::Value(own, value) => (**own == *name).then_some(Binding::Final(value)),
+            Content::Lazy(own, value) => (*own == name).then(|| Binding::Final(LazyLock::force(value))),
         })
     }
 
@@ -135,6 +145,7 @@ impl Scope {
         let names = |content: &Content| match content {
             Content::Templates(variables) | Content::Values(variables) => variables.keys().cloned().collect(),
             Content::Value(name, _) => vec![name.clone()],
+            Content::Lazy(name, _) => vec![(*name).into()],
         };
         self.layers().collect_vec().into_iter().rev().flat_map(names).unique().collect()
     }

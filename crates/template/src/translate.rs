@@ -90,6 +90,14 @@ impl Translator<'_> {
             Stmt::IfCond(choice) => {
                 let head = format!("if {}|need", self.expression(&choice.expr));
                 self.tag(choice.span().start_line, &head);
+                // An `elif` is parsed as an `if` inside an `else`, and minijinja limits how deep those may be written.
+                let mut choice = choice;
+                while let [Stmt::IfCond(next)] = &choice.false_body[..] {
+                    self.statements(&choice.true_body);
+                    let head = format!("elif {}|need", self.expression(&next.expr));
+                    self.tag(next.span().start_line, &head);
+                    choice = next;
+                }
                 self.branches(&choice.true_body, &choice.false_body, "endif");
             }
             Stmt::WithBlock(with) => {
@@ -202,7 +210,8 @@ impl Translator<'_> {
 
     fn assignment(&mut self, name: &Expr<'_>, value: &Expr<'_>) -> String {
         let check = if matches!(name, Expr::List(_)) { "|each" } else { "" };
-        format!("{} = {}{check}|store", target(name), self.expression(value))
+        let admissions = namespaces(name).iter().map(|namespace| format!("|admit({namespace})")).join("");
+        format!("{} = {}{check}|store{admissions}", target(name), self.expression(value))
     }
 
     fn parameters(&mut self, definition: &Macro<'_>) -> String {
@@ -231,6 +240,10 @@ impl Translator<'_> {
             Expr::BinOp(binary) => {
                 let (left, right) = (self.expression(&binary.left), self.expression(&binary.right));
                 match operator(binary.op) {
+                    // A chain shares one pair of parentheses, since minijinja limits how deep those nest.
+                    word @ ("and" | "or") if matches!(&binary.left, Expr::BinOp(left) if operator(left.op) == word) => {
+                        format!("{}|need {word} {right})", left.strip_suffix(')').unwrap_or(&left))
+                    }
                     word @ ("and" | "or") => format!("({left}|need {word} {right})"),
                     symbol => format!("{left}|operate(\"{symbol}\", {right})"),
                 }
@@ -354,6 +367,15 @@ fn target(expression: &Expr<'_>) -> String {
         Expr::GetAttr(attribute) => format!("{}.{}", target(&attribute.expr), attribute.name),
         Expr::List(names) => format!("({})", names.items.iter().map(|name| target(name) + ",").join("")),
         _ => String::new(),
+    }
+}
+
+/// The namespaces whose attributes an assignment sets.
+fn namespaces(assigned: &Expr<'_>) -> Vec<String> {
+    match assigned {
+        Expr::GetAttr(attribute) => vec![target(&attribute.expr)],
+        Expr::List(names) => names.items.iter().flat_map(namespaces).collect(),
+        _ => Vec::new(),
     }
 }
 

@@ -6,6 +6,8 @@ use super::flatten;
 use crate::call::{Builtin, Call, lazy, strict};
 use crate::data::{self, Dictionary, dictionary, entries, is_dictionary, is_list, items, list, one_or_many, tuple};
 use crate::error::{Outcome, TemplateError, fail};
+use crate::limits::check_items;
+use crate::python::set::Set;
 use crate::python::{methods, repr, text, type_name};
 
 pub static FILTERS: &[Builtin] = &[
@@ -46,21 +48,24 @@ fn combine(subject: &Value, call: &Call<'_>) -> Outcome {
         return fail("list_merge must be replace, keep, append, prepend, append_rp or prepend_rp");
     }
     let layers = flatten([subject].into_iter().chain(call.rest()).cloned().collect(), 1, true);
-    layers
-        .iter()
-        .try_fold(Value::from_object(Dictionary::new()), |older, newer| merge(&older, newer, recursive, &list_merge))
+    let mut layers = layers.iter().map(entries);
+    let first = layers.next().transpose()?.unwrap_or_default();
+    Ok(Value::from_object(layers.try_fold(first, |older, newer| merge(older, newer?, recursive, &list_merge))?))
 }
 
-fn merge(older: &Value, newer: &Value, recursive: bool, list_merge: &str) -> Outcome {
-    let mut merged = entries(older)?;
-    for (key, new) in entries(newer)? {
+fn merge(mut merged: Dictionary, newer: Dictionary, recursive: bool, list_merge: &str) -> Outcome<Dictionary> {
+    for (key, new) in newer {
         let value = match merged.get(&key) {
             Some(old) if recursive && is_dictionary(old) && is_dictionary(&new) => {
-                merge(old, &new, recursive, list_merge)?
+                Value::from_object(merge(entries(old)?, entries(&new)?, recursive, list_merge)?)
             }
             Some(old) if is_list(old) && is_list(&new) => {
                 let (mut old, new) = (items(old)?, items(&new)?);
-                old.retain(|item| !(list_merge.ends_with("_rp") && new.contains(item)));
+                if list_merge.ends_with("_rp") {
+                    let replaced = Set::from_iter(&new);
+                    old.retain(|item| !replaced.contains(item));
+                }
+                check_items(old.len() + new.len())?;
                 list(match list_merge {
                     "keep" => old,
                     "append" | "append_rp" => [old, new].concat(),
@@ -72,7 +77,7 @@ fn merge(older: &Value, newer: &Value, recursive: bool, list_merge: &str) -> Out
         };
         merged.insert(key, value);
     }
-    Ok(Value::from_object(merged))
+    Ok(merged)
 }
 
 fn rekey(subject: &Value, call: &Call<'_>) -> Outcome {

@@ -3,12 +3,13 @@
 use itertools::Itertools;
 use minijinja::Value;
 
-use super::selection::distinct;
 use crate::call::{Builtin, Call, lazy, strict};
-use crate::data::{MAX_ITEMS, is_list, items, list, one_or_many, try_list, tuple};
+use crate::data::{is_list, items, iterate, list, one_or_many, try_list, tuple};
 use crate::error::{Outcome, TemplateError, fail, need};
+use crate::limits::MAX_ITEMS;
 use crate::python::operators::whole;
 use crate::python::random::Random;
+use crate::python::set::Set;
 use crate::python::type_name;
 
 pub static FILTERS: &[Builtin] = &[
@@ -17,8 +18,8 @@ pub static FILTERS: &[Builtin] = &[
         Some(length) => Ok(length.into()),
         None => fail(format_args!("{} has no length", type_name(subject))),
     }),
-    lazy("first", "", |subject, _| items(subject)?.first().cloned().ok_or_else(|| empty("first"))),
-    lazy("last", "", |subject, _| items(subject)?.pop().ok_or_else(|| empty("last"))),
+    lazy("first", "", |subject, _| iterate(subject)?.next().ok_or_else(|| empty("first"))),
+    lazy("last", "", |subject, _| iterate(subject)?.last().ok_or_else(|| empty("last"))),
     lazy("reverse", "", |subject, _| match subject.as_str() {
         Some(text) => Ok(text.chars().rev().collect::<String>().into()),
         None => Ok(list(items(subject)?.into_iter().rev())),
@@ -107,8 +108,9 @@ fn slice(subject: &Value, call: &Call<'_>) -> Outcome {
 /// Keeps the order in which items first appear, where Ansible's order changes from run to run.
 fn combine_sets(subject: &Value, call: &Call<'_>, keep: fn(bool, bool) -> bool) -> Outcome {
     let (left, right) = (items(subject)?, items(&call.required("b")?)?);
-    let all = distinct(left.iter().chain(&right).map(|item| (item.clone(), item.clone())).collect());
-    Ok(list(all.into_iter().map(|(item, _)| item).filter(|item| keep(left.contains(item), right.contains(item)))))
+    let (in_left, in_right, mut seen) = (Set::from_iter(&left), Set::from_iter(&right), Set::default());
+    let is_kept = |item: &Value| keep(in_left.contains(item), in_right.contains(item)) && seen.insert(item);
+    Ok(list(left.into_iter().chain(right).filter(is_kept)))
 }
 
 fn operands(subject: &Value, call: &Call<'_>) -> Outcome<Vec<Vec<Value>>> {

@@ -1,7 +1,6 @@
 //! Filters that pick, order or transform items, often by an attribute. They read no more of an item than they use,
 //! so that `hostvars.values() | map(attribute='ip')` templates one variable of each host.
 
-use std::collections::HashMap;
 use std::sync::Arc;
 
 use indexmap::IndexMap;
@@ -9,14 +8,16 @@ use itertools::Itertools;
 use minijinja::Value;
 use minijinja::value::{Enumerator, Object, ObjectRepr};
 
-use crate::call::{Builtin, Call, lazy, string};
+use crate::call::{Arguments, Builtin, Call, lazy, string};
 use crate::context::descend;
-use crate::data::{entries, items, list, one_or_many, settle, try_list, tuple};
+use crate::data::{entries, is_list, items, iterate, list, one_or_many, settle, try_list, tuple};
 use crate::error::{Outcome, TemplateError, defer, fail, is_defined, need};
+use crate::limits::check_items;
 use crate::program::Kind;
 use crate::python::mutable::sorted;
 use crate::python::operators::operate;
-use crate::python::text;
+use crate::python::set::Set;
+use crate::python::{methods, text};
 
 pub static FILTERS: &[Builtin] = &[
     lazy("map", "* **", map),
@@ -36,19 +37,16 @@ pub static FILTERS: &[Builtin] = &[
     lazy("min", "case_sensitive attribute", |subject, call| extreme(subject, call, false)),
     lazy("max", "case_sensitive attribute", |subject, call| extreme(subject, call, true)),
     lazy("unique", "case_sensitive attribute", |subject, call| {
-        Ok(list(distinct(keyed(subject, call)?).into_iter().map(|(_, item)| item)))
+        let mut seen = Set::default();
+        Ok(list(keyed(subject, call)?.into_iter().filter(|(key, _)| seen.insert(key)).map(|(_, item)| item)))
     }),
     lazy("groupby", "attribute default case_sensitive", group),
     lazy("dictsort", "case_sensitive by reverse", sort_dictionary),
     lazy("join", "d attribute", |subject, call| {
-        let parts =
-            attributes(subject, call)?.iter().map(|item| Ok(text(&settle(item)?))).collect::<Outcome<Vec<_>>>()?;
-        Ok(parts.join(&call.text_or("d", "")?).into())
+        let parts = attributes(subject, call)?.map(|item| Ok(text(&settle(&item?)?)));
+        methods::join(parts, &call.text_or("d", "")?)
     }),
-    lazy("sum", "attribute start", |subject, call| {
-        let start = call.optional("start")?.unwrap_or(0.into());
-        attributes(subject, call)?.iter().try_fold(start, |total, item| operate(&total, "+", item))
-    }),
+    lazy("sum", "attribute start", sum),
 ];
 
 /// Reads a dotted path such as `stat.size` or `ports.0`. An item that lacks it gives an undefined value.
@@ -63,20 +61,36 @@ fn attribute_or_default(item: &Value, call: &Call<'_>) -> Outcome {
     Ok(if is_defined(&found)? { found } else { call.optional("default")?.unwrap_or(found) })
 }
 
-fn attributes(subject: &Value, call: &Call<'_>) -> Outcome<Vec<Value>> {
-    match call.optional("attribute")? {
-        Some(path) => items(subject)?.iter().map(|item| attribute(item, &path)).collect(),
-        None => items(subject),
+fn attributes(subject: &Value, call: &Call<'_>) -> Outcome<impl Iterator<Item = Outcome> + use<>> {
+    let path = call.optional("attribute")?;
+    Ok(iterate(subject)?.map(move |item| match &path {
+        Some(path) => attribute(&item, path),
+        None => Ok(item),
+    }))
+}
+
+fn sum(subject: &Value, call: &Call<'_>) -> Outcome {
+    let start = call.optional("start")?.unwrap_or(0.into());
+    let terms = attributes(subject, call)?.collect::<Outcome<Vec<_>>>()?;
+    if !is_list(&start) || start.is_tuple() || !terms.iter().all(is_list) {
+        return terms.iter().try_fold(start, |total, term| operate(&total, "+", term));
     }
+    // `sum(start=[])` is a common way to join lists, and `+` would copy the total for each of them.
+    let mut total = items(&start)?;
+    for term in &terms {
+        total.extend(iterate(term)?);
+        check_items(total.len())?;
+    }
+    Ok(total.into())
 }
 
 fn map(subject: &Value, call: &Call<'_>) -> Outcome {
     let items = items_or_none(subject)?;
     let Some(name) = call.rest().first() else {
-        return try_list(items.iter().map(|item| attribute_or_default(item, call)));
+        return try_list(items.map(|item| attribute_or_default(&item, call)));
     };
     let (filter, arguments) = (string(name)?, call.arguments.after(1));
-    try_list(items.iter().map(|item| defer(call.context.apply(Kind::Filter, filter, item, &arguments))))
+    try_list(items.map(|item| defer(call.context.apply(Kind::Filter, filter, &item, &arguments))))
 }
 
 fn select(subject: &Value, call: &Call<'_>, by_attribute: bool, wanted: bool) -> Outcome {
@@ -86,11 +100,15 @@ fn select(subject: &Value, call: &Call<'_>, by_attribute: bool, wanted: bool) ->
     }
     let test = call.rest().get(test_at).map(string).transpose()?;
     let arguments = call.arguments.after(test_at + 1);
+    let members = members(test, &arguments);
     let mut selected = Vec::new();
     for item in items_or_none(subject)? {
         let tested = path.map_or(Ok(item.clone()), |path| attribute(&item, path))?;
-        let verdict =
-            test.map_or(Ok(tested.clone()), |test| call.context.apply(Kind::Test, test, &tested, &arguments))?;
+        let verdict = match (test, &members) {
+            (_, Some(members)) if let Ok(tested) = settle(&tested) => members.contains(&tested).into(),
+            (Some(test), _) => call.context.apply(Kind::Test, test, &tested, &arguments)?,
+            (None, _) => tested,
+        };
         if need(verdict)?.is_true() == wanted {
             selected.push(item);
         }
@@ -98,9 +116,17 @@ fn select(subject: &Value, call: &Call<'_>, by_attribute: bool, wanted: bool) ->
     Ok(list(selected))
 }
 
+/// The list of `select('in', list)` as a set, so that it is not searched anew for each item.
+fn members(test: Option<&str>, arguments: &Arguments) -> Option<Set> {
+    match (test?, &arguments.positional[..], &arguments.keywords[..]) {
+        ("in", [all], []) if is_list(all) => Some(items(&settle(all).ok()?).ok()?.iter().collect()),
+        _ => None,
+    }
+}
+
 /// Jinja maps and selects nothing from anything false, `None` included.
-fn items_or_none(subject: &Value) -> Outcome<Vec<Value>> {
-    if subject.is_true() { items(subject) } else { Ok(Vec::new()) }
+fn items_or_none(subject: &Value) -> Outcome<impl Iterator<Item = Value> + use<>> {
+    Ok(subject.is_true().then(|| iterate(subject)).transpose()?.into_iter().flatten())
 }
 
 fn fold_case(key: &Value, call: &Call<'_>) -> Outcome {
@@ -118,19 +144,6 @@ fn keyed(subject: &Value, call: &Call<'_>) -> Outcome<Vec<(Value, Value)>> {
         None => fold_case(item, call),
     };
     items(subject)?.into_iter().map(|item| Ok((key(&item)?, item))).collect()
-}
-
-/// The first pair with each key.
-pub fn distinct(keyed: Vec<(Value, Value)>) -> Vec<(Value, Value)> {
-    // Equal dictionaries hash differently when their keys are in another order, so containers share one bucket.
-    let mut seen = HashMap::<Option<Value>, Vec<Value>>::new();
-    let is_new = |(key, _): &(Value, Value)| {
-        let bucket = seen.entry(key.as_object().is_none().then(|| key.clone())).or_default();
-        let is_new = !bucket.contains(key);
-        bucket.extend(is_new.then(|| key.clone()));
-        is_new
-    };
-    keyed.into_iter().filter(is_new).collect()
 }
 
 fn extreme(subject: &Value, call: &Call<'_>, largest: bool) -> Outcome {

@@ -22,10 +22,7 @@ pub static FILTERS: &[Builtin] = &[
     }),
     strict("center", "width", |subject, call| methods::center(subject, call, " ")),
     strict("split", "sep maxsplit", |subject, call| methods::split(subject, call, false)),
-    strict("replace", "old new count", |subject, call| {
-        let count = call.integer("count")?.and_then(|count| usize::try_from(count).ok()).unwrap_or(usize::MAX);
-        Ok(text(subject).replacen(&call.text("old")?, &call.text("new")?, count).into())
-    }),
+    strict("replace", "old new count", methods::replace),
     strict("format", "* **", |subject, call| match call.arguments.keywords.as_slice() {
         [] => operators::interpolate(&text(subject), call.rest()),
         keywords => operators::interpolate(&text(subject), &[dictionary(keywords.iter().cloned())]),

@@ -17,6 +17,7 @@ use super::error::{Outcome, TemplateError, fail, is_defined, need};
 use super::program::Kind;
 use super::python::methods::is_cased;
 use super::python::operators::{contains, operate};
+use super::python::set::Set;
 use super::python::url::split_url;
 use super::python::{as_float, regex, text, truth};
 
@@ -154,7 +155,7 @@ fn is_truthy(subject: &Value, call: &Call<'_>) -> Outcome<bool> {
 }
 
 fn is_subset(small: &Value, large: &Value) -> Outcome {
-    let large = items(large)?;
+    let large = Set::from_iter(&items(large)?);
     Ok(items(small)?.iter().all(|item| large.contains(item)).into())
 }
 

@@ -1,7 +1,7 @@
 //! Lookups that run a program.
 
-use std::io::Write;
-use std::process::{Command, Stdio};
+use std::io::{self, Read, Write};
+use std::process::{Command, Output, Stdio};
 
 use minijinja::Value;
 
@@ -10,6 +10,7 @@ use crate::blocking::blocking;
 use crate::call::{Builtin, Call, strict};
 use crate::data::entries;
 use crate::error::{Outcome, TemplateError, fail};
+use crate::limits::{MAX_TEXT, check_text};
 use crate::python::text;
 use crate::syntax::quoted;
 
@@ -60,14 +61,31 @@ fn download(url: &str, call: &Call<'_>) -> Outcome<String> {
     run(&mut command, &settings.iter().map(|(name, value)| format!("{name} = {}\n", quoted(value))).collect::<String>())
 }
 
+/// Closes the pipe one byte past the limit, which ends a program that would write for ever.
+fn read_to_limit(pipe: Option<impl Read>) -> io::Result<Vec<u8>> {
+    let mut bytes = Vec::new();
+    pipe.map(|pipe| pipe.take(MAX_TEXT as u64 + 1).read_to_end(&mut bytes)).transpose()?;
+    Ok(bytes)
+}
+
 fn run(command: &mut Command, input: &str) -> Outcome<String> {
     let finish = || {
         let mut child = command.stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(Stdio::piped()).spawn()?;
         child.stdin.take().map_or(Ok(()), |mut stdin| stdin.write_all(input.as_bytes()))?;
-        child.wait_with_output()
+        let (stdout, stderr) = (child.stdout.take(), child.stderr.take());
+        let (stdout, stderr) = std::thread::scope(|threads| {
+            let stderr = std::thread::Builder::new().spawn_scoped(threads, || read_to_limit(stderr))?;
+            let stdout = read_to_limit(stdout)?;
+            if stdout.len() > MAX_TEXT {
+                child.kill()?;
+            }
+            io::Result::Ok((stdout, stderr.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic))?))
+        })?;
+        io::Result::Ok(Output { status: child.wait()?, stdout, stderr })
     };
     let output = blocking(finish)
         .map_err(|error| TemplateError::new(format_args!("cannot run {}: {error}", command.get_program().display())))?;
+    check_text(output.stdout.len().max(output.stderr.len()))?;
     if !output.status.success() {
         return fail(
             format!("{}: {}", output.status, String::from_utf8_lossy(&output.stderr))

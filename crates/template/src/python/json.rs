@@ -6,7 +6,7 @@ use minijinja::Value;
 use minijinja::value::ValueKind;
 
 use super::{repr, text, time};
-use crate::data::{entries, is_dictionary, is_list, one_or_many};
+use crate::data::{entries, is_dictionary, is_list};
 
 pub struct Style {
     pub indent: Option<String>,
@@ -40,7 +40,7 @@ impl Style {
             }
             self.container(json, ['{', '}'], pairs.into_iter().map(|(key, item)| (Some(key), item)), depth);
         } else if is_list(value) {
-            self.container(json, ['[', ']'], one_or_many(value).into_iter().map(|item| (None, item)), depth);
+            self.container(json, ['[', ']'], value.try_iter().into_iter().flatten().map(|item| (None, item)), depth);
         } else {
             match keyword(value) {
                 Some(word) => json.push_str(&word),

@@ -7,8 +7,9 @@ use super::mutable::{DICTIONARY_METHODS, LIST_METHODS, freeze};
 use super::{repr, text};
 use crate::call::{Arguments, Builtin, Call, lazy, strict, string};
 use crate::context::Context;
-use crate::data::{self, entries, is_dictionary, is_list, items, list, settle, tuple};
+use crate::data::{self, entries, is_dictionary, is_list, items, iterate, list, settle, tuple};
 use crate::error::{Outcome, TemplateError, fail};
+use crate::limits::check_text;
 
 /// `None` leaves the method to minijinja.
 pub fn call(context: &Context, subject: &Value, name: &str, arguments: &Arguments) -> Option<Outcome> {
@@ -39,7 +40,7 @@ static DICTIONARY: &[Builtin] = &[
     lazy("get", "key default", |subject, call| {
         Ok(data::item(subject, &call.required("key")?).or(call.given("default").cloned()).into())
     }),
-    lazy("copy", "", |subject, _| Ok(freeze(subject))),
+    lazy("copy", "", |subject, _| freeze(subject)),
 ];
 
 pub fn pairs(dictionary: &Value) -> Outcome {
@@ -47,10 +48,10 @@ pub fn pairs(dictionary: &Value) -> Outcome {
 }
 
 static LIST: &[Builtin] = &[
-    lazy("copy", "", |subject, _| Ok(freeze(subject))),
+    lazy("copy", "", |subject, _| freeze(subject)),
     strict("index", "item", |subject, call| {
         let item = call.required("item")?;
-        let position = items(subject)?.iter().position(|own| *own == item);
+        let position = iterate(subject)?.position(|own| own == item);
         position.map(Value::from).ok_or_else(|| TemplateError::new(format_args!("{} is not in the list", repr(&item))))
     }),
 ];
@@ -70,8 +71,9 @@ static STRING: &[Builtin] = &[
     }),
     strict("join", "items", |subject, call| {
         let items = items(&call.required("items")?)?;
-        Ok(items.iter().map(string).collect::<Outcome<Vec<_>>>()?.join(string(subject)?).into())
+        join(items.iter().map(string), string(subject)?)
     }),
+    strict("replace", "old new count", replace),
     strict("find", "sub start", |subject, call| Ok(find(subject, call, false)?.map_or((-1).into(), Value::from))),
     strict("rfind", "sub start", |subject, call| Ok(find(subject, call, true)?.map_or((-1).into(), Value::from))),
     strict("index", "sub start", |subject, call| found(find(subject, call, false)?)),
@@ -116,6 +118,25 @@ static STRING: &[Builtin] = &[
         }
     }),
 ];
+
+pub fn join(parts: impl Iterator<Item = Outcome<impl AsRef<str>>>, separator: &str) -> Outcome {
+    let mut joined = String::new();
+    for (index, part) in parts.enumerate() {
+        joined += if index == 0 { "" } else { separator };
+        joined += part?.as_ref();
+        check_text(joined.len())?;
+    }
+    Ok(joined.into())
+}
+
+pub fn replace(subject: &Value, call: &Call<'_>) -> Outcome {
+    let count = call.integer("count")?.and_then(|count| usize::try_from(count).ok()).unwrap_or(usize::MAX);
+    let (whole, old, new) = (text(subject), call.text("old")?, call.text("new")?);
+    if new.len() > old.len() {
+        check_text(whole.len() + whole.matches(&old).take(count).count().saturating_mul(new.len() - old.len()))?;
+    }
+    Ok(whole.replacen(&old, &new, count).into())
+}
 
 pub fn split(subject: &Value, call: &Call<'_>, from_right: bool) -> Outcome {
     let whole = string(subject)?;

@@ -6,6 +6,7 @@ pub mod mutable;
 pub mod operators;
 pub mod random;
 pub mod regex;
+pub mod set;
 pub mod time;
 pub mod url;
 

@@ -3,6 +3,7 @@
 //! They exist only inside a template that calls such a method, and are copies: no change outlives the template.
 
 use std::sync::Arc;
+use std::sync::atomic::{AtomicUsize, Ordering};
 
 use minijinja::Value;
 use minijinja::value::{Enumerator, Object, ObjectRepr};
@@ -11,15 +12,20 @@ use parking_lot::Mutex;
 use super::operators::compare;
 use super::repr;
 use crate::call::{Builtin, Call, lazy};
-use crate::context::is_lazy;
+use crate::context::{is_lazy, visit};
 use crate::data::{self, Dictionary, dictionary, entries, is_dictionary, is_list, items, list};
 use crate::error::{Outcome, TemplateError, fail};
+use crate::limits::{Size, check_items};
 
 #[derive(Debug)]
-struct List(Mutex<Vec<Value>>);
+struct List(Mutex<Vec<Value>>, Level);
 
 #[derive(Debug)]
-struct Map(Mutex<Dictionary>);
+struct Map(Mutex<Dictionary>, Level);
+
+/// How deep inside other containers one has been put. A container does not know what holds it, so only this can stop a
+/// template that keeps adding to the innermost.
+type Level = AtomicUsize;
 
 impl Object for List {
     fn repr(self: &Arc<Self>) -> ObjectRepr {
@@ -49,19 +55,37 @@ pub fn is_mutating(method: &str) -> bool {
     LIST_METHODS.iter().chain(DICTIONARY_METHODS).any(|known| known.is_called(method))
 }
 
+fn level(value: &Value) -> Option<&Level> {
+    let of_list = value.downcast_object_ref::<List>().map(|list| &list.1);
+    of_list.or_else(|| value.downcast_object_ref::<Map>().map(|map| &map.1))
+}
+
 fn is_mutable(value: &Value) -> bool {
-    value.downcast_object_ref::<List>().is_some() || value.downcast_object_ref::<Map>().is_some()
+    level(value).is_some()
+}
+
+/// A copy writes out each part as often as the value has it, so the value must be measured first.
+fn check_size(value: &Value) -> Outcome<()> {
+    visit(value, 0, &mut Size::default(), &mut |_, _| Ok(()))
 }
 
 /// A mutable copy. What is mutable already keeps its identity.
-pub fn thaw(value: Value) -> Value {
-    if is_mutable(&value) || value.is_tuple() {
+pub fn thaw(value: Value) -> Outcome {
+    if !is_mutable(&value) {
+        check_size(&value)?;
+    }
+    Ok(thawed(value))
+}
+
+fn thawed(value: Value) -> Value {
+    if value.as_object().is_none() || is_mutable(&value) || value.is_tuple() {
         value
     } else if is_list(&value) {
-        Value::from_object(List(Mutex::new(data::one_or_many(&value).into_iter().map(thaw).collect())))
+        let items = data::one_or_many(&value).into_iter().map(thawed);
+        Value::from_object(List(Mutex::new(items.collect()), Level::default()))
     } else if is_dictionary(&value) && !is_lazy(&value) && !is_namespace(&value) {
-        let pairs = entries(&value).unwrap_or_default().into_iter().map(|(key, item)| (key, thaw(item)));
-        Value::from_object(Map(Mutex::new(pairs.collect())))
+        let pairs = entries(&value).unwrap_or_default().into_iter().map(|(key, item)| (key, thawed(item)));
+        Value::from_object(Map(Mutex::new(pairs.collect()), Level::default()))
     } else {
         value
     }
@@ -73,29 +97,42 @@ fn is_namespace(value: &Value) -> bool {
 }
 
 /// The value as it is now, unaffected by later changes.
-pub fn freeze(value: &Value) -> Value {
+pub fn freeze(value: &Value) -> Outcome {
+    if is_mutable(value) {
+        check_size(value)?;
+    }
+    Ok(frozen(value))
+}
+
+fn frozen(value: &Value) -> Value {
     if value.downcast_object_ref::<List>().is_some() {
-        list(data::one_or_many(value).iter().map(freeze))
+        list(data::one_or_many(value).iter().map(frozen))
     } else if value.downcast_object_ref::<Map>().is_some() {
-        dictionary(entries(value).unwrap_or_default().into_iter().map(|(key, item)| (key, freeze(&item))))
+        dictionary(entries(value).unwrap_or_default().into_iter().map(|(key, item)| (key, frozen(&item))))
     } else {
         value.clone()
     }
 }
 
-/// Refuses to put a container inside itself, which nothing could print or compare.
+/// Refuses to put a container inside itself, or too deep inside others. Nothing could print or compare those.
+pub fn check_admission(container: &Value, item: &Value) -> Outcome<()> {
+    let depth = level(container).map_or(0, |level| level.load(Ordering::Relaxed)) + 1;
+    visit(item, depth, &mut Size::default(), &mut |part, depth| {
+        if let Some(level) = level(part) {
+            level.fetch_max(depth, Ordering::Relaxed);
+        }
+        if minijinja::tests::is_sameas(part, container) { fail("a container cannot hold itself") } else { Ok(()) }
+    })
+}
+
 fn admit(container: &Value, item: Value) -> Outcome {
-    fn reaches(from: &Value, container: &Value) -> bool {
-        let Some(object) = from.as_object().filter(|_| !is_lazy(from)) else { return false };
-        minijinja::tests::is_sameas(from, container)
-            || object.try_iter_pairs().into_iter().flatten().any(|(_, item)| reaches(&item, container))
-    }
-    if reaches(&item, container) { fail("a container cannot hold itself") } else { Ok(thaw(item)) }
+    let item = thaw(item)?;
+    check_admission(container, &item).map(|()| item)
 }
 
 /// Changes a list. One that no variable holds is changed as a copy, and only the result is of use.
 fn edit_list(subject: &Value, edit: impl FnOnce(&mut Vec<Value>) -> Outcome<Option<Value>>) -> Outcome {
-    let Some(List(shared)) = subject.downcast_object_ref() else { return Ok(edit(&mut items(subject)?)?.into()) };
+    let Some(List(shared, _)) = subject.downcast_object_ref() else { return Ok(edit(&mut items(subject)?)?.into()) };
     // Taken out, so that an argument which is the list itself cannot deadlock.
     let mut taken = std::mem::take(&mut *shared.lock());
     let outcome = edit(&mut taken);
@@ -104,7 +141,7 @@ fn edit_list(subject: &Value, edit: impl FnOnce(&mut Vec<Value>) -> Outcome<Opti
 }
 
 fn edit_map(subject: &Value, edit: impl FnOnce(&mut Dictionary) -> Outcome<Option<Value>>) -> Outcome {
-    let Some(Map(shared)) = subject.downcast_object_ref() else { return Ok(edit(&mut entries(subject)?)?.into()) };
+    let Some(Map(shared, _)) = subject.downcast_object_ref() else { return Ok(edit(&mut entries(subject)?)?.into()) };
     let mut taken = std::mem::take(&mut *shared.lock());
     let outcome = edit(&mut taken);
     *shared.lock() = taken;
@@ -114,6 +151,7 @@ fn edit_map(subject: &Value, edit: impl FnOnce(&mut Dictionary) -> Outcome<Optio
 fn extend(subject: &Value, at: Option<i64>, new: Vec<Value>) -> Outcome {
     let new = new.into_iter().map(|item| admit(subject, item)).collect::<Outcome<Vec<_>>>()?;
     edit_list(subject, |items| {
+        check_items(items.len() + new.len())?;
         let at = at.map_or(items.len(), |index| position(index, items.len()).unwrap_or(0).min(items.len()));
         items.splice(at..at, new);
         Ok(None)

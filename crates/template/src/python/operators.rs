@@ -4,11 +4,13 @@ use std::cmp::Ordering;
 
 use minijinja::Value;
 use minijinja::formatting::{FormatStyle, format};
+use minijinja::value::ValueKind;
 
 use super::{as_float, as_integer, text, time, type_name};
 use crate::call::integer;
-use crate::data::{self, MAX_ITEMS, is_dictionary, is_list, items, list, settle, tuple};
+use crate::data::{self, is_dictionary, is_list, items, iterate, settle, tuple};
 use crate::error::{Outcome, TemplateError, fail, need};
+use crate::limits::{MAX_ITEMS, check_items, check_text};
 
 pub fn operate(left: &Value, symbol: &str, right: &Value) -> Outcome {
     let (left, right) = (&need(left.clone())?, &need(right.clone())?);
@@ -22,7 +24,7 @@ pub fn operate(left: &Value, symbol: &str, right: &Value) -> Outcome {
         ">=" => order()?.is_ge().into(),
         "in" => contains(right, left)?.into(),
         "not in" => (!contains(right, left)?).into(),
-        "~" => (text(&settle(left)?) + &text(&settle(right)?)).into(),
+        "~" => concatenate(&text(&settle(left)?), &text(&settle(right)?))?,
         _ => arithmetic(left, symbol, right)?.ok_or_else(|| {
             let (left, right) = (type_name(left), type_name(right));
             TemplateError::new(format_args!("unsupported operand types for {symbol}: '{left}' and '{right}'"))
@@ -60,7 +62,10 @@ pub fn contains(container: &Value, wanted: &Value) -> Outcome<bool> {
         (Some(text), Some(part)) => Ok(text.contains(part)),
         (Some(_), None) => fail(format_args!("'in <string>' needs a string on its left, not {}", type_name(wanted))),
         _ if is_dictionary(container) => Ok(data::item(container, wanted).is_some()),
-        _ => Ok(items(&settle(container)?)?.contains(&settle(wanted)?)),
+        _ => {
+            let (mut items, wanted) = (iterate(&settle(container)?)?, settle(wanted)?);
+            Ok(items.any(|item| item == wanted))
+        }
     }
 }
 
@@ -75,12 +80,18 @@ fn arithmetic(left: &Value, symbol: &str, right: &Value) -> Outcome<Option<Value
         return floats(left, symbol, right).map(Some);
     }
     Ok(match (left.as_str(), symbol, right.as_str()) {
-        (Some(left), "+", Some(right)) => Some([left, right].concat().into()),
+        (Some(left), "+", Some(right)) => Some(concatenate(left, right)?),
         (Some(pattern), "%", _) => {
             let right = settle(right)?;
             Some(interpolate(pattern, &if right.is_tuple() { items(&right)? } else { vec![right] })?)
         }
-        (_, "+", _) if is_list(left) && is_list(right) => Some(like(left, [items(left)?, items(right)?].concat())),
+        (_, "+", _) if is_list(left) && is_list(right) => {
+            check_items(left.len().unwrap_or(0) + right.len().unwrap_or(0))?;
+            let (mut all, more) = (items(left)?, items(right)?);
+            all.reserve_exact(more.len());
+            all.extend(more);
+            Some(like(left, all))
+        }
         (_, "*", _) => match (as_integer(left), as_integer(right)) {
             (Some(times), _) => repeat(right, times)?,
             (_, Some(times)) => repeat(left, times)?,
@@ -90,9 +101,15 @@ fn arithmetic(left: &Value, symbol: &str, right: &Value) -> Outcome<Option<Value
     })
 }
 
+fn concatenate(left: &str, right: &str) -> Outcome {
+    check_text(left.len() + right.len())?;
+    Ok([left, right].concat().into())
+}
+
 /// `pattern % arguments`.
 pub fn interpolate(pattern: &str, arguments: &[Value]) -> Outcome {
-    Ok(format(FormatStyle::Printf, pattern, arguments)?.into())
+    let formatted = format(FormatStyle::Printf, pattern, arguments)?;
+    check_text(formatted.len()).map(|()| formatted.into())
 }
 
 fn integers(left: i128, symbol: &str, right: i128) -> Outcome {
@@ -150,24 +167,26 @@ fn like(original: &Value, items: Vec<Value>) -> Value {
     match original.as_str() {
         Some(_) => items.iter().map(text).collect::<String>().into(),
         None if original.is_tuple() => tuple(items),
-        None => list(items),
+        None => items.into(),
     }
 }
 
 pub fn slice(value: &Value, start: &Value, stop: &Value, step: &Value) -> Outcome {
     let bound = |bound: &Value| (!bound.is_none()).then(|| integer(&need(bound.clone())?)).transpose();
-    let (all, step) = (items(value)?, bound(step)?.unwrap_or(1));
+    // A list is read where it is, since a few lines may be wanted of millions.
+    let all = if value.kind() == ValueKind::Seq { value.clone() } else { items(value)?.into() };
+    let step = bound(step)?.unwrap_or(1);
     if step == 0 || is_dictionary(value) {
         return fail(if step == 0 { "a slice's step cannot be zero" } else { "cannot slice a dict" });
     }
-    let length = i64::try_from(all.len()).unwrap_or(i64::MAX);
+    let length = i64::try_from(all.len().unwrap_or(0)).unwrap_or(i64::MAX);
     let (lowest, highest) = if step > 0 { (0, length) } else { (-1, length - 1) };
     let clamp = |index: i64| if index < 0 { index + length } else { index }.clamp(lowest, highest);
     let (first, end) = if step > 0 { (lowest, highest) } else { (highest, lowest) };
     let (first, end) = (bound(start)?.map_or(first, clamp), bound(stop)?.map_or(end, clamp));
     let indices = std::iter::successors(Some(first), |index| index.checked_add(step));
     let indices = indices.take_while(|index| if step > 0 { *index < end } else { *index > end });
-    Ok(like(value, indices.filter_map(|index| all.get(usize::try_from(index).ok()?).cloned()).collect()))
+    Ok(like(value, indices.filter_map(|index| all.get_item(&index.into()).ok()).collect()))
 }
 
 /// Python's `range`.

@@ -1,6 +1,7 @@
 mod against_ansible;
 mod behaviour;
 mod collections;
+mod growth;
 
 use std::path::Path;
 use std::sync::Arc;
