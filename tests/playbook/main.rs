@@ -6,6 +6,7 @@
 mod cases;
 mod callbacks;
 mod galaxy;
+mod growth;
 mod lab;
 mod refusals;
 mod rpm;

@@ -109,6 +109,12 @@ impl Inventory {
         Some(self.names(self.members(self.groups.get_index_of(name)?)))
     }
 
+    /// Whether the host is in the group, or in one under it.
+    pub fn is_member(&self, host: &str, group: &str) -> bool {
+        let both = self.hosts.get(host).zip(self.groups.get_index_of(group));
+        both.is_some_and(|(host, group)| group == ALL || self.ancestry(host).contains(&group))
+    }
+
     /// The `groups` variable. Built once, and cheap afterwards.
     pub fn groups(&self) -> Value {
         let members = |group| self.names(self.members(group)).into_iter().collect::<Value>();
@@ -148,9 +154,7 @@ impl Inventory {
         if let Some(host) = self.hosts.get_index_of(name) {
             return Ok(host);
         }
-        if name.is_empty() || name.contains(char::is_control) {
-            return Err(Error::input("a host name cannot be empty or hold control characters"));
-        }
+        check_host_name(name)?;
         if self.hosts.len() == MAX_HOSTS {
             return Err(Error::input(format!("the inventory has more than the limit of {MAX_HOSTS} hosts")));
         }
@@ -275,6 +279,13 @@ impl Inventory {
     pub(super) fn names(&self, hosts: impl IntoIterator<Item = HostId>) -> Vec<Arc<str>> {
         hosts.into_iter().map(|host| self.host_name(host).clone()).collect()
     }
+}
+
+pub fn check_host_name(name: &str) -> Result<()> {
+    if name.is_empty() || name.contains(char::is_control) {
+        return Err(Error::input("a host name cannot be empty or hold control characters"));
+    }
+    Ok(())
 }
 
 /// The names that mean this machine even when no source lists them.

@@ -9,7 +9,7 @@ use quorate_base::error::{Error, Result};
 use quorate_base::suggest::suggest;
 use quorate_base::text;
 
-use super::hosts::{ALL, DEFAULT_PRIORITY, GroupId, Host, PRIORITY, is_localhost};
+use super::hosts::{ALL, DEFAULT_PRIORITY, GroupId, Host, PRIORITY, UNGROUPED, check_host_name, is_localhost};
 use super::vars_directory::{Listing, MAX_DIRECTORY_DEPTH, VarsDirectory, holds_vars, real_path, too_deep};
 use super::{Inventory, Value, Vars, yaml};
 
@@ -25,8 +25,17 @@ impl Inventory {
     /// Untemplated, with `inventory_hostname`, `inventory_hostname_short`, `group_names`, `inventory_file` and
     /// `inventory_dir`. Merged anew on each call. The implicit `localhost` has `ansible_connection: local`.
     pub fn host_vars(&self, name: &str) -> Result<Vars> {
-        let mut vars = self.declared_vars(name)?;
-        let host = self.hosts.get(name);
+        Ok(self.with_identity(self.declared_vars(name)?, name, self.hosts.get(name)))
+    }
+
+    /// The variables of a name that no source lists, such as a delegate's. Like any host, it belongs to `all`.
+    pub fn unlisted_host_vars(&self, name: &str) -> Result<Vars> {
+        check_host_name(name)?;
+        let host = Host { groups: vec![UNGROUPED], ..Host::default() };
+        Ok(self.with_identity(self.merge(self.layers(name, &host)?), name, Some(&host)))
+    }
+
+    fn with_identity(&self, mut vars: Vars, name: &str, host: Option<&Host>) -> Vars {
         let groups = host.map(|host| self.ancestry(host)).unwrap_or_default();
         let short = if name.parse::<IpAddr>().is_ok() { name } else { name.split('.').next().unwrap_or(name) };
         vars.insert("inventory_hostname".into(), name.into());
@@ -36,7 +45,7 @@ impl Inventory {
         for (variable, path) in [("inventory_file", source), ("inventory_dir", source.and_then(Path::parent))] {
             vars.extend(path.map(|path| (variable.into(), Value::from(path.to_string_lossy()))));
         }
-        Ok(vars)
+        vars
     }
 
     /// Only what the sources and variable files set.

@@ -104,8 +104,8 @@ impl ModuleResult {
             result.insert("skipped".into(), true.into());
         }
         for (stream, lines) in [("stdout", "stdout_lines"), ("stderr", "stderr_lines")] {
-            if let Some(text) = self.values.get(stream).and_then(Value::as_str) {
-                result.entry(lines.into()).or_insert_with(|| split_lines(text).collect());
+            if let Some(text) = self.values.get(stream).and_then(Value::to_str) {
+                result.entry(lines.into()).or_insert_with(|| quorate_template::lines(text));
             }
         }
         if !self.facts.is_empty() {
@@ -116,9 +116,4 @@ impl ModuleResult {
         }
         result
     }
-}
-
-/// As in Python, a lone carriage return ends a line too.
-fn split_lines(text: &str) -> impl Iterator<Item = &str> {
-    text.split_terminator('\n').flat_map(|line| line.strip_suffix('\r').unwrap_or(line).split('\r'))
 }

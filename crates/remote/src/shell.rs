@@ -1,17 +1,22 @@
 //! Runs scripts on a host as one identity.
 
+use std::io;
+use std::pin::Pin;
 use std::sync::Arc;
+use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
+use std::task::{Context, Poll, ready};
 use std::time::Duration;
 
 use futures::future::{OptionFuture, join_all};
 use parking_lot::Mutex;
 use quorate_base::error::{Error, Result};
-use tokio::io::{AsyncRead, AsyncWrite};
+use tokio::io::{AsyncRead, AsyncWrite, ReadBuf};
 use tokio::sync::{Notify, RwLock, Semaphore, SemaphorePermit};
 use tokio::time::{Instant, timeout, timeout_at};
 
 use super::launch::Launcher;
 use super::session::{Input, Session};
+use super::stream::{Pipes, Reader};
 use super::trace::ScriptTrace;
 use super::{Become, LoginError, Output};
 
@@ -22,6 +27,12 @@ const INLINE_INPUT_BYTES: usize = 16 * 1024;
 const WAIT_FOR_IDLE_SHELL: Duration = Duration::from_millis(50);
 
 const MOST_SCRIPTS_AT_ONCE: usize = 32;
+
+/// How much of each stream a script may write, where that is kept in memory.
+const MOST_OUTPUT_BYTES: usize = 256 << 20;
+
+/// Room for what the shell itself writes around a script's output.
+const FRAMING_BYTES: usize = 1024;
 
 /// How long the host gets to kill a script that ran out of time. It may well be hung.
 const KILL_TIME: Duration = Duration::from_secs(2);
@@ -66,14 +77,14 @@ pub struct Shell {
 struct Pool {
     launcher: Arc<Launcher>,
     identity: Become,
-    idle: Mutex<Vec<Session>>,
+    idle: Mutex<Vec<CappedSession>>,
     released: Notify,
     slots: Semaphore,
 }
 
 impl Shell {
     pub(super) async fn open(launcher: Arc<Launcher>, identity: Become, host: Arc<str>) -> Result<Self, LoginError> {
-        let first = Session::new(launcher.shell(&identity).await?);
+        let first = CappedSession::new(launcher.shell(&identity).await?);
         let shell = Self::lazy(launcher, identity, host);
         shell.pool.idle.lock().push(first);
         Ok(shell)
@@ -91,7 +102,7 @@ impl Shell {
     /// Ends the processes that are waiting for a script. A later script starts a new one.
     pub(super) async fn close_idle(&self) {
         let idle = std::mem::take(&mut *self.pool.idle.lock());
-        let _ = timeout(KILL_TIME, join_all(idle.into_iter().map(Session::close))).await;
+        let _ = timeout(KILL_TIME, join_all(idle.into_iter().map(|idle| idle.session.close()))).await;
     }
 
     /// A script that fails gives `Ok`, with its status. `Err` means that the host or the shell was lost.
@@ -104,21 +115,23 @@ impl Shell {
         let input_bytes = input.len();
         let input = if input_bytes <= INLINE_INPUT_BYTES { Input::Inline(input) } else { Input::Stream(&mut input) };
         let mut stdout = Vec::new();
-        let output = self.exchange(script, input, &mut stdout, limit).await?;
+        let output = self.exchange(script, input, &mut stdout, MOST_OUTPUT_BYTES, limit).await?;
         tracing::trace!(host = &*self.host, input_bytes, stdout_bytes = stdout.len(), "script data");
         Ok(Output { stdout, ..output })
     }
 
     /// Streams the script's stdout to `sink`, and flushes it. A status other than 0 is an error.
     pub async fn download(&self, script: &str, sink: impl AsyncWrite + Send) -> Result<Output> {
-        self.exchange(script, Input::Inline(&[]), &mut std::pin::pin!(sink), None).await?.checked()
+        self.exchange(script, Input::Inline(&[]), &mut std::pin::pin!(sink), usize::MAX, None).await?.checked()
     }
 
     /// Streams `source` to the script's stdin. A status other than 0 is an error. If the transfer breaks off, the
     /// script is killed before it sees the end of its input.
     pub async fn upload(&self, script: &str, source: impl AsyncRead + Send) -> Result<Output> {
         let mut stdout = Vec::new();
-        let output = self.exchange(script, Input::Stream(&mut std::pin::pin!(source)), &mut stdout, None).await?;
+        let output = self
+            .exchange(script, Input::Stream(&mut std::pin::pin!(source)), &mut stdout, MOST_OUTPUT_BYTES, None)
+            .await?;
         Output { stdout, ..output }.checked()
     }
 
@@ -132,6 +145,7 @@ impl Shell {
         script: &str,
         input: Input<'_>,
         sink: &mut (impl AsyncWrite + Unpin),
+        most_stdout: usize,
         limit: Option<Duration>,
     ) -> Result<Output> {
         let deadline = DEADLINE.try_with(Deadline::clone).ok();
@@ -143,16 +157,21 @@ impl Shell {
         let (limit, kill_time) = (limit.into_iter().chain(left).min(), left.map_or(KILL_TIME, |_| TASK_KILL_TIME));
         let mut trace = ScriptTrace::start(&self.host, script);
         let mut lease = None;
-        let work = async { lease.insert(self.pool.lease().await?).0.run(script, input, sink).await };
+        let work = async { lease.insert(self.pool.lease().await?).0.run(script, input, sink, most_stdout).await };
         let Ok(outcome) = timeout(limit.unwrap_or(Duration::MAX), work).await else {
             trace.outcome = "timed-out";
-            // The shell must outlive the kill, which finds the script's processes through it.
-            let session = lease.map(|(session, _slot)| session);
-            if let Some(script) = session.as_ref().and_then(Session::kill_script) {
-                let _ = timeout(kill_time, self.pool.run_quietly(&script)).await;
-            }
+            self.pool.kill(lease, kill_time).await;
             return Err(Error::failed(format!("timed out after {} s", limit.unwrap_or_default().as_secs_f32())));
         };
+        if lease.as_ref().is_some_and(|(session, _slot)| session.has_overflowed()) {
+            trace.outcome = "lost";
+            self.pool.kill(lease, kill_time).await;
+            let limit = MOST_OUTPUT_BYTES >> 20;
+            return Err(Error::failed(format!(
+                "the command wrote more than the limit of {limit} MiB, and was stopped"
+            ))
+            .hint("redirect its output to a file"));
+        }
         if let Some((session, _slot)) = lease {
             self.pool.release(session);
         }
@@ -165,7 +184,7 @@ impl Shell {
 }
 
 impl Pool {
-    async fn lease(&self) -> Result<(Session, SemaphorePermit<'_>)> {
+    async fn lease(&self) -> Result<(CappedSession, SemaphorePermit<'_>)> {
         let slot = self.slots.acquire().await.map_err(Error::failed)?;
         let deadline = Instant::now() + WAIT_FOR_IDLE_SHELL;
         loop {
@@ -174,28 +193,90 @@ impl Pool {
             }
             let is_alone = self.slots.available_permits() + 1 == MOST_SCRIPTS_AT_ONCE;
             if is_alone || timeout_at(deadline, self.released.notified()).await.is_err() {
-                return Ok((Session::new(self.launcher.shell(&self.identity).await?), slot));
+                return Ok((CappedSession::new(self.launcher.shell(&self.identity).await?), slot));
             }
         }
     }
 
-    fn take_idle(&self) -> Option<Session> {
+    fn take_idle(&self) -> Option<CappedSession> {
         let mut idle = self.idle.lock();
-        idle.retain_mut(Session::is_reusable);
+        idle.retain_mut(|idle| idle.session.is_reusable());
         idle.pop()
     }
 
-    fn release(&self, mut session: Session) {
-        if session.is_reusable() {
-            self.idle.lock().push(session);
+    fn release(&self, mut used: CappedSession) {
+        if used.session.is_reusable() {
+            self.idle.lock().push(used);
             self.released.notify_one();
+        }
+    }
+
+    async fn kill(&self, lease: Option<(CappedSession, SemaphorePermit<'_>)>, limit: Duration) {
+        // The shell must outlive the kill, which finds the script's processes through it.
+        let running = lease.map(|(running, _slot)| running);
+        if let Some(script) = running.as_ref().and_then(|running| running.session.kill_script()) {
+            let _ = timeout(limit, self.run_quietly(&script)).await;
         }
     }
 
     async fn run_quietly(&self, script: &str) -> Result<()> {
         let (mut session, _slot) = self.lease().await?;
-        session.run(script, Input::Inline(&[]), &mut tokio::io::sink()).await?;
+        session.run(script, Input::Inline(&[]), &mut tokio::io::sink(), usize::MAX).await?;
         self.release(session);
         Ok(())
+    }
+}
+
+/// A session that stops reading from a script that writes too much.
+struct CappedSession {
+    session: Session,
+    /// How many more bytes stdout and stderr may bring.
+    allowances: [Arc<AtomicUsize>; 2],
+}
+
+impl CappedSession {
+    fn new(Pipes { stdin, stdout, stderr }: Pipes) -> Self {
+        let allowances = [(); 2].map(|()| Arc::new(AtomicUsize::new(MOST_OUTPUT_BYTES)));
+        let stdout = CappedReader { reader: stdout.into_reader(), allowance: allowances[0].clone() };
+        let stderr = CappedReader { reader: stderr.into_reader(), allowance: allowances[1].clone() };
+        Self { session: Session::new(Pipes::new(stdin, Box::new(stdout), Box::new(stderr))), allowances }
+    }
+
+    async fn run(
+        &mut self,
+        script: &str,
+        input: Input<'_>,
+        sink: &mut (impl AsyncWrite + Unpin),
+        most_stdout: usize,
+    ) -> Result<(i32, Vec<u8>)> {
+        for (allowance, most) in self.allowances.iter().zip([most_stdout, MOST_OUTPUT_BYTES]) {
+            allowance.store(most.saturating_add(FRAMING_BYTES), Relaxed);
+        }
+        self.session.run(script, input, sink).await
+    }
+
+    fn has_overflowed(&self) -> bool {
+        self.allowances.iter().any(|allowance| allowance.load(Relaxed) == 0)
+    }
+}
+
+struct CappedReader {
+    reader: Reader,
+    allowance: Arc<AtomicUsize>,
+}
+
+impl AsyncRead for CappedReader {
+    fn poll_read(
+        mut self: Pin<&mut Self>,
+        context: &mut Context<'_>,
+        buffer: &mut ReadBuf<'_>,
+    ) -> Poll<io::Result<()>> {
+        let (left, before) = (self.allowance.load(Relaxed), buffer.filled().len());
+        if left == 0 {
+            return Poll::Ready(Err(io::ErrorKind::QuotaExceeded.into()));
+        }
+        ready!(Pin::new(&mut self.reader).poll_read(context, buffer))?;
+        self.allowance.store(left.saturating_sub(buffer.filled().len() - before), Relaxed);
+        Poll::Ready(Ok(()))
     }
 }

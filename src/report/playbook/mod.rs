@@ -29,7 +29,10 @@ pub fn error(error: &Error, vault: &Vault) {
 
 /// Hides revealed secrets before JSON escapes them out of recognition.
 pub fn masked(value: &Value, vault: &Vault) -> Value {
-    if is_mapping(value) {
+    // A large result may be stored in far less memory than a copy of it would take.
+    if value.as_object().is_some() && is_clear(value, vault) {
+        return value.clone();
+    } else if is_mapping(value) {
         return Value::from_pairs(entries(value).map(|(key, item)| (masked(&key, vault), masked(&item, vault))));
     } else if values::is_list(value) {
         return values::list(value).iter().map(|item| masked(item, vault)).collect();
@@ -39,6 +42,17 @@ pub fn masked(value: &Value, vault: &Vault) -> Value {
         std::borrow::Cow::Owned(hidden) => Value::from(hidden),
         _ if value.as_object().is_some() => Value::from(text),
         _ => value.clone(),
+    }
+}
+
+/// Whether `masked` would change nothing.
+fn is_clear(value: &Value, vault: &Vault) -> bool {
+    if is_mapping(value) {
+        entries(value).all(|(key, item)| is_clear(&key, vault) && is_clear(&item, vault))
+    } else if values::is_list(value) {
+        value.try_iter().into_iter().flatten().all(|item| is_clear(&item, vault))
+    } else {
+        value.as_object().is_none() && matches!(vault.mask(&value.to_string()), std::borrow::Cow::Borrowed(_))
     }
 }
 

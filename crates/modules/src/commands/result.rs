@@ -7,7 +7,6 @@ use quorate_inventory::Value;
 use quorate_remote::Output;
 
 use crate::ModuleResult;
-use crate::call::lossy;
 
 /// The statuses with which `timeout` reports that it stopped its command.
 const KILLED: [i32; 2] = [124, 137];
@@ -31,9 +30,9 @@ pub fn finished(
             limit.as_secs()
         ));
     }
-    let stream = |bytes: &[u8]| match strip {
-        true => lossy(bytes).trim_end_matches(['\r', '\n']).to_owned(),
-        false => lossy(bytes),
+    let stream = |bytes: &[u8]| {
+        let text = String::from_utf8_lossy(bytes);
+        Value::from(if strip { text.trim_end_matches(['\r', '\n']) } else { &*text })
     };
     let clock = |time: Timestamp| TimeZone::system().to_datetime(time).strftime("%Y-%m-%d %H:%M:%S%.6f").to_string();
     let (seconds, micros) = (elapsed.as_secs(), elapsed.subsec_micros());

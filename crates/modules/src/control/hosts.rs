@@ -39,7 +39,7 @@ pub fn add_host(parameters: &Parameters, inventory: &mut Inventory) -> Result<Mo
 pub fn group_by(parameters: &Parameters, host: &str, inventory: &mut Inventory) -> Result<ModuleResult> {
     let group = parameters.required("key")?.replace(' ', "-");
     let parents: Vec<_> = parameters.texts("parents").iter().map(|parent| parent.replace(' ', "-")).collect();
-    let was_member = inventory.group(&group).is_some_and(|members| members.contains(&host.into()));
+    let was_member = inventory.is_member(host, &group);
     if group != "all" {
         parents.iter().try_for_each(|parent| inventory.add_child_group(parent, &group))?;
     }

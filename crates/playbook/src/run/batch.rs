@@ -5,14 +5,14 @@ use std::sync::Arc;
 
 use parking_lot::Mutex;
 use quorate_base::error::Result;
-use quorate_inventory::{Value, Vars};
-use quorate_modules::values;
+use quorate_inventory::Vars;
 use quorate_template::Scope;
 use tokio::sync::Semaphore;
 
 use super::context::RunContext;
 use super::play::{HostSets, PlayContext, Position};
 use super::reach;
+use super::roster::{self, HostLists};
 use super::store::{Host, HostState};
 use super::variables::TaskVariables;
 use crate::connection::TaskConnection;
@@ -23,6 +23,8 @@ pub struct Batch {
     pub play: Arc<PlayContext>,
     /// How many of its hosts had failed in earlier plays.
     failed_before: usize,
+    /// Hosts that run nothing more in this play, though they have not failed in it.
+    ended: Arc<Mutex<HashSet<Host>>>,
     state: Mutex<State>,
 }
 
@@ -30,10 +32,8 @@ pub struct Batch {
 struct State {
     /// Grows as roles are included.
     additions: Additions,
-    /// The magic variables that list the play's hosts. They are built again after a host drops out.
-    magic: Option<Arc<Vars>>,
-    /// Hosts that run nothing more in this play, though they have not failed in it.
-    ended: HashSet<Host>,
+    /// Dropped when a host drops out.
+    host_lists: Option<HostLists>,
     has_play_ended: bool,
     is_aborted: bool,
     /// By host and role identity.
@@ -44,7 +44,7 @@ struct State {
 impl Batch {
     pub fn new(play: PlayContext) -> Self {
         let state = Mutex::new(State { additions: play.play.additions.clone(), ..State::default() });
-        Self { failed_before: count_failed(&play), play: Arc::new(play), state }
+        Self { failed_before: count_failed(&play), play: Arc::new(play), ended: Arc::default(), state }
     }
 
     /// The variables that the play's own keywords see.
@@ -54,24 +54,18 @@ impl Batch {
 
     pub fn variables(&self, task: &Arc<Task>) -> TaskVariables {
         let roles = self.state.lock().additions.roles.clone();
-        TaskVariables::new(&self.play, task, roles, self.magic())
+        TaskVariables::new(&self.play, task, roles, self.host_lists())
     }
 
-    fn magic(&self) -> Arc<Vars> {
-        let (play, mut state) = (&self.play, self.state.lock());
-        if let Some(magic) = &state.magic {
-            return magic.clone();
-        }
-        let is_active = |host: &&Host| play.run.hosts.state(host) == HostState::Ok && !state.ended.contains(*host);
-        let batch: Value = play.hosts.iter().filter(is_active).collect();
-        let magic = values::vars([
-            ("ansible_play_name", Value::from(&play.name)),
-            ("ansible_play_hosts_all", play.play_hosts.iter().collect()),
-            ("ansible_play_hosts", play.play_hosts.iter().filter(is_active).collect()),
-            ("ansible_play_batch", batch.clone()),
-            ("play_hosts", batch),
-        ]);
-        state.magic.insert(Arc::new(magic)).clone()
+    fn host_lists(&self) -> HostLists {
+        let build = || {
+            let (play, ended) = (self.play.clone(), self.ended.clone());
+            let of_play = move || play.roster.active(&play.run.hosts, &ended.lock());
+            let (play, ended) = (self.play.clone(), self.ended.clone());
+            let of_batch = move || roster::active(play.hosts.iter(), &play.run.hosts, &ended.lock());
+            HostLists::new(&self.play.roster, of_play, of_batch)
+        };
+        self.state.lock().host_lists.get_or_insert_with(build).clone()
     }
 
     /// Takes in the handlers and variables of an included role.
@@ -103,16 +97,16 @@ impl Batch {
 
     /// Whether the host may run tasks. One that has failed may, in `rescue` and `always` sections.
     pub fn can_run(&self, host: &Host) -> bool {
-        !self.state.lock().ended.contains(host) && self.play.run.hosts.state(host) != HostState::Unreachable
+        !self.ended.lock().contains(host) && self.play.run.hosts.state(host) != HostState::Unreachable
     }
 
     /// Must be called when a host's state has changed.
     pub fn refresh_host_lists(&self) {
-        self.state.lock().magic = None;
+        self.state.lock().host_lists = None;
     }
 
     pub fn end_hosts(&self, hosts: impl IntoIterator<Item = Host>) {
-        self.state.lock().ended.extend(hosts);
+        self.ended.lock().extend(hosts);
         self.refresh_host_lists();
     }
 
@@ -149,7 +143,7 @@ impl Batch {
 
     /// Fails the whole batch. The hosts of the failed task still run their `always` sections, and the others nothing.
     fn abort(&self, in_task: &[Host]) {
-        let store = &self.play.run.hosts;
+        let (store, in_task) = (&self.play.run.hosts, in_task.iter().collect::<HashSet<_>>());
         for host in self.play.hosts.iter().filter(|host| store.state(host) == HostState::Ok) {
             store.set_state(host, HostState::Failed);
             self.end_hosts((!in_task.contains(host)).then(|| host.clone()));

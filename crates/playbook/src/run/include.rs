@@ -1,5 +1,6 @@
 //! Loads what `include_tasks` and `include_role` name, once each host has said what it includes.
 
+use std::collections::HashSet;
 use std::sync::Arc;
 
 use quorate_base::error::{Error, Result};
@@ -23,17 +24,23 @@ pub fn load_all(
     results: Vec<HostResult>,
     sets: &mut HostSets,
 ) -> Result<Vec<(Vec<Step>, Vec<Host>)>> {
-    let mut loaded = Vec::new();
-    for (include, mut hosts) in group(results) {
-        hosts.retain(|host| sets.alive.contains(host));
+    let (mut loaded, groups) = (Vec::new(), group(results));
+    if groups.is_empty() {
+        return Ok(loaded);
+    }
+    let mut alive: HashSet<Host> = sets.alive.iter().cloned().collect();
+    for (include, mut hosts) in groups {
+        hosts.retain(|host| alive.contains(host));
         if hosts.is_empty() {
             continue;
         }
         match load(batch, task, &include, &hosts) {
             Ok(steps) => loaded.push((steps, hosts)),
-            Err(error) => fail(batch, task, &error, &hosts, sets)?,
+            Err(error) => fail(batch, task, &error, &hosts, &mut alive)?,
         }
     }
+    let failed = sets.alive.extract_if(.., |host| !alive.contains(host)).collect();
+    batch.play.merge(sets, HostSets { failed, ..HostSets::default() });
     Ok(loaded)
 }
 
@@ -56,14 +63,13 @@ fn load(batch: &Batch, task_run: &TaskRun, Include { named, item }: &Include, ho
     Ok(steps)
 }
 
-fn fail(batch: &Batch, task: &TaskRun, error: &Error, hosts: &[Host], sets: &mut HostSets) -> Result<()> {
+fn fail(batch: &Batch, task: &TaskRun, error: &Error, hosts: &[Host], alive: &mut HashSet<Host>) -> Result<()> {
     for host in hosts {
         let done = task.fail(host, &task.variables.scope(Some(host))?, error);
         task.run.hosts.record_result(&task.task, &done, std::slice::from_ref(host), task.at.is_rescuable);
         if !done.result.ignored {
             batch.refresh_host_lists();
-            sets.alive.retain(|other| other != host);
-            batch.play.merge(sets, HostSets { failed: vec![host.clone()], ..HostSets::default() });
+            alive.remove(host);
         }
     }
     Ok(())

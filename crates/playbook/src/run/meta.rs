@@ -1,5 +1,7 @@
 //! `meta`, whose actions change the course of the play.
 
+use std::collections::HashSet;
+
 use quorate_base::error::Result;
 use quorate_modules::control::Meta;
 
@@ -23,7 +25,10 @@ pub fn run(batch: &Batch, task_run: &TaskRun, hosts: Vec<Host>) -> Result<(HostS
             Some(unmet) => run.notifier.notify(Event::TaskFinished { task: info, host, result: &skipped(unmet) }),
         }
     }
-    let others = || hosts.iter().filter(|host| !chosen.contains(host)).cloned().collect();
+    let others = || {
+        let chosen: HashSet<_> = chosen.iter().collect();
+        hosts.iter().filter(|host| !chosen.contains(host)).cloned().collect()
+    };
     match meta {
         _ if chosen.is_empty() => {}
         Meta::Noop => {}

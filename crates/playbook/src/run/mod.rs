@@ -23,6 +23,7 @@ mod play_keywords;
 mod prompts;
 mod reach;
 mod result;
+mod roster;
 mod run_task;
 mod runner;
 mod start;

@@ -6,6 +6,7 @@ use indexmap::IndexSet;
 use quorate_inventory::Vars;
 
 use super::context::{Gathering, RunContext};
+use super::roster::Roster;
 use super::store::Host;
 use crate::model::Play;
 
@@ -35,8 +36,7 @@ pub struct PlayContext {
     pub options: PlayOptions,
     /// From `vars_prompt`.
     pub answers: Arc<Vars>,
-    /// The hosts of all the play's batches.
-    pub play_hosts: Arc<[Host]>,
+    pub roster: Arc<Roster>,
     /// The hosts of this batch, in the order in which they run.
     pub hosts: IndexSet<Host>,
 }
@@ -50,7 +50,7 @@ impl PlayContext {
             name: String::new(),
             options: PlayOptions::default(),
             answers: answers.clone(),
-            play_hosts: Arc::default(),
+            roster: Arc::new(Roster::new(Arc::default())),
             hosts: IndexSet::new(),
         }
     }

@@ -4,10 +4,11 @@ use std::sync::Arc;
 
 use futures::future::BoxFuture;
 use quorate_base::error::{Error, Result};
+use quorate_inventory::value::is_mapping;
 use quorate_inventory::{Value, Vars};
 use quorate_modules::VarLayer;
 use quorate_modules::values;
-use quorate_template::{self as template, Scope};
+use quorate_template::{self as template, History, Scope};
 
 use super::invocation::{Invocation, seconds};
 use super::invoke::invoke;
@@ -51,7 +52,7 @@ impl OnHost<'_> {
         let mut whole = self.result(TaskResult::new(Status::Ok, unchanged()));
         let Some(looping) = &task.task.looping else { return whole };
         let mut results = Vec::with_capacity(items.len());
-        let mut current = vars.clone();
+        let (mut current, mut history) = (vars.clone(), History::default());
         for item in items {
             let scope = current.with_values(item.variables.clone());
             let pause = looping.pause.as_ref().filter(|_| !results.is_empty());
@@ -74,6 +75,9 @@ impl OnHost<'_> {
             whole.notifications.append(&mut one.notifications);
             whole.includes.append(&mut one.includes);
             let is_lost = one.result.status == Status::Unreachable && !one.result.ignored;
+            if let Some(facts) = one.result.values.get_mut("ansible_facts").filter(|facts| is_mapping(facts)) {
+                *facts = history.keep(facts.clone());
+            }
             results.push(one.result);
             if breaks || is_lost {
                 break;

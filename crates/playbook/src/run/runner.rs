@@ -11,6 +11,7 @@ use super::batch::Batch;
 use super::context::{Request, RunContext};
 use super::play::PlayContext;
 use super::play_keywords::{PlayKeywords, PlayListing};
+use super::roster::Roster;
 use super::start::StartPoint;
 use super::store::{Host, HostState};
 use super::strategy::Strategy;
@@ -123,11 +124,12 @@ impl Runner {
             run.notifier.notify(started);
             run.notifier.notify(Event::NoHostsMatched);
         }
+        let roster = Arc::new(Roster::new(selection.matched.clone()));
         let batch = |members: &[Host]| {
             Batch::new(PlayContext {
                 name: selection.name.clone(),
                 options,
-                play_hosts: selection.matched.clone(),
+                roster: roster.clone(),
                 hosts: members.iter().cloned().collect(),
                 ..PlayContext::without_hosts(run, play, &answers)
             })

@@ -1,6 +1,6 @@
 //! Each host's state, facts, variables and recap, and the inventory as tasks have changed it.
 
-use std::collections::HashMap;
+use std::collections::{HashMap, HashSet};
 use std::path::Path;
 use std::sync::{Arc, LazyLock};
 
@@ -51,10 +51,6 @@ struct Record {
     state: HostState,
     stats: HostStats,
     has_gathered: bool,
-    /// Whether the fact cache lacks the present facts.
-    has_new_facts: bool,
-    /// Dropped when the inventory changes.
-    inventory: Option<Declared>,
     /// Under the names that modules gave them.
     facts: Vars,
     /// `ansible_facts`, and each fact as a variable of its own.
@@ -97,6 +93,11 @@ pub struct HostStore {
 struct State {
     inventory: Inventory,
     records: HashMap<Host, Record>,
+    /// Emptied when the inventory changes.
+    declared: HashMap<Host, Declared>,
+    /// The hosts whose present facts the fact cache lacks.
+    with_new_facts: HashSet<Host>,
+    state_changes: usize,
     /// The magic variables that are the same for every host.
     magic: Arc<Vars>,
     groups_are_current: bool,
@@ -110,7 +111,15 @@ impl HostStore {
         overlap: HashBehaviour,
         injects_facts: bool,
     ) -> Self {
-        let state = State { inventory, records: HashMap::new(), magic: Arc::new(magic), groups_are_current: false };
+        let state = State {
+            inventory,
+            records: HashMap::new(),
+            declared: HashMap::new(),
+            with_new_facts: HashSet::new(),
+            state_changes: 0,
+            magic: Arc::new(magic),
+            groups_are_current: false,
+        };
         Self { state: Mutex::new(state), amendments: Mutex::default(), extra_vars, overlap, injects_facts }
     }
 
@@ -137,7 +146,7 @@ impl HostStore {
 
     fn change_inventory<T>(&self, change: impl FnOnce(&mut Inventory) -> T) -> T {
         let mut state = self.state.lock();
-        state.records.values_mut().for_each(|record| record.inventory = None);
+        state.declared = HashMap::new();
         state.groups_are_current = false;
         change(&mut state.inventory)
     }
@@ -169,6 +178,12 @@ impl HostStore {
 
     pub fn set_state(&self, host: &Host, state: HostState) {
         self.record(host, |record| record.state = state);
+        self.state.lock().state_changes += 1;
+    }
+
+    /// Stays the same for as long as every host's state does.
+    pub fn state_changes(&self) -> usize {
+        self.state.lock().state_changes
     }
 
     pub fn has_gathered(&self, host: &Host) -> bool {
@@ -237,11 +252,11 @@ impl HostStore {
 
     /// A task may be delegated to a name that the inventory lacks, and that has no variables but its name.
     pub fn variables(&self, host: &Host) -> Result<HostVariables> {
-        let State { inventory, records, .. } = &mut *self.state.lock();
+        let State { inventory, records, declared, .. } = &mut *self.state.lock();
         let record = records.entry(host.clone()).or_default();
-        let declared = match &record.inventory {
+        let declared = match declared.get(host) {
             Some(declared) => declared.clone(),
-            None => record.inventory.insert(declare(inventory, host)?).clone(),
+            None => declared.entry(host.clone()).or_insert(declare(inventory, host)?).clone(),
         };
         Ok(HostVariables {
             synonyms: declared.synonyms,
@@ -259,17 +274,19 @@ impl HostStore {
             VarLayer::Assigned => Arc::make_mut(&mut record.assigned).extend(vars.clone()),
             VarLayer::Facts => {
                 record.facts.extend(vars.clone());
-                record.has_new_facts = true;
                 record.fact_variables = Arc::new(self.fact_variables(&record.facts));
             }
         });
+        if layer == VarLayer::Facts {
+            self.state.lock().with_new_facts.insert(host.clone());
+        }
     }
 
     pub fn clear_facts(&self, host: &Host) {
         self.record(host, |record| {
             (record.facts, record.fact_variables, record.has_gathered) = Default::default();
-            record.has_new_facts = true;
         });
+        self.state.lock().with_new_facts.insert(host.clone());
     }
 
     /// Gives a host the facts that an earlier run stored.
@@ -282,10 +299,8 @@ impl HostStore {
 
     /// All the facts of each host whose facts have changed since this was last called.
     pub fn take_new_facts(&self) -> Vec<(Host, Vars)> {
-        let take = |(host, record): (&Host, &mut Record)| {
-            std::mem::take(&mut record.has_new_facts).then(|| (host.clone(), record.facts.clone()))
-        };
-        self.state.lock().records.iter_mut().filter_map(take).collect()
+        let hosts = std::mem::take(&mut self.state.lock().with_new_facts);
+        hosts.iter().map(|host| (host.clone(), self.record(host, |record| record.facts.clone()))).collect()
     }
 
     fn fact_variables(&self, facts: &Vars) -> Vars {
@@ -325,15 +340,8 @@ pub fn is_reserved(fact: &str) -> bool {
 }
 
 fn declare(inventory: &Inventory, host: &Host) -> Result<Declared> {
-    let mut vars = match inventory.host_vars(host) {
-        Err(_) if !inventory.contains(host) && !is_localhost(host) => {
-            // Like any host, it belongs to `all`.
-            let mut with_it = inventory.clone();
-            with_it.add_host(host, &Vars::new())?;
-            with_it.host_vars(host)?
-        }
-        declared => declared?,
-    };
+    let is_known = inventory.contains(host) || is_localhost(host);
+    let mut vars = if is_known { inventory.host_vars(host) } else { inventory.unlisted_host_vars(host) }?;
     let names = ["inventory_hostname", "inventory_hostname_short", "group_names"];
     let identity = names.into_iter().filter_map(|name| vars.swap_remove_entry(name)).collect();
     let mut synonyms = Vars::clone(&NO_FACTS);

@@ -1,5 +1,6 @@
 //! Decides which hosts run which task next, through a play's sections, blocks, roles, includes and handlers.
 
+use std::collections::HashSet;
 use std::sync::Arc;
 
 use futures::future::LocalBoxFuture;
@@ -58,6 +59,7 @@ impl<'s> Strategy<'s> {
             let sets = self.steps(steps, hosts, top).await?;
             let forced = if self.play.options.force_handlers { sets.failed } else { Vec::new() };
             hosts = self.flush_handlers(self.play.in_order(sets.alive, forced.clone()), top).await?.alive;
+            let forced: HashSet<_> = forced.into_iter().collect();
             hosts.retain(|host| !forced.contains(host));
         }
         Ok(())
@@ -96,6 +98,7 @@ impl<'s> Strategy<'s> {
         }
         let HostSets { alive, failed, left_role } = sets;
         let mut after = self.steps(&block.always, self.play.in_order(alive, failed.clone()), at).await?;
+        let failed: HashSet<_> = failed.into_iter().collect();
         let (still_failed, alive) = after.alive.into_iter().partition(|host| failed.contains(host));
         after.alive = alive;
         self.play.merge(&mut after, HostSets { alive: Vec::new(), failed: still_failed, left_role });
@@ -109,7 +112,8 @@ impl<'s> Strategy<'s> {
         let (done, due): (Vec<_>, Vec<_>) = hosts.into_iter().partition(is_done);
         let before: Vec<_> = due.iter().map(|host| (host.clone(), store.tasks_run(host))).collect();
         let mut sets = self.steps(steps, due, at).await?;
-        let ran = before.iter().filter(|(host, count)| store.tasks_run(host) > *count && !sets.failed.contains(host));
+        let failed: HashSet<_> = sets.failed.iter().collect();
+        let ran = before.iter().filter(|(host, count)| store.tasks_run(host) > *count && !failed.contains(host));
         ran.for_each(|(host, _)| self.batch.finish_role(host, role));
         let resumed = self.play.in_order(done, std::mem::take(&mut sets.left_role));
         self.play.merge(&mut sets, HostSets::alive(resumed));
@@ -132,6 +136,7 @@ impl<'s> Strategy<'s> {
         let (results, mut sets) = dispatch.run(self.batch, &self.notifications).await?;
         let inside = Position { include_depth: at.include_depth + 1, ..at };
         for (steps, hosts) in include::load_all(self.batch, &dispatch.task, results, &mut sets)? {
+            let hosts: HashSet<_> = hosts.into_iter().collect();
             let (due, waiting) = std::mem::take(&mut sets.alive).into_iter().partition(|host| hosts.contains(host));
             sets.alive = waiting;
             let after = self.steps(&steps, due, inside).await?;

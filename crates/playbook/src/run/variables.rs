@@ -11,6 +11,7 @@ use quorate_template::Scope;
 
 use super::layers::Layers;
 use super::play::PlayContext;
+use super::roster::HostLists;
 use super::store::{Host, HostVariables};
 use crate::model::{Keyword, Role, Task};
 
@@ -23,13 +24,13 @@ pub struct TaskVariables {
     own_roles: Vec<Arc<Role>>,
     /// What keywords and flags say, as variables that anything may override.
     stand_ins: Arc<Vars>,
-    play_magic: Arc<Vars>,
+    host_lists: HostLists,
     magic: Arc<Vars>,
     search_path: Arc<[PathBuf]>,
 }
 
 impl TaskVariables {
-    pub fn new(play: &Arc<PlayContext>, task: &Arc<Task>, play_roles: Vec<Arc<Role>>, play_magic: Arc<Vars>) -> Self {
+    pub fn new(play: &Arc<PlayContext>, task: &Arc<Task>, play_roles: Vec<Arc<Role>>, host_lists: HostLists) -> Self {
         let context = &task.context;
         let search_path = task.search_path(&play.play.folder);
         let names = |dependencies: bool| -> Value {
@@ -37,6 +38,7 @@ impl TaskVariables {
         };
         let mut magic = context.role.as_ref().map(|role| role.magic_variables()).unwrap_or_default();
         magic.extend(values::vars([
+            ("ansible_play_name", Value::from(&play.name)),
             ("ansible_search_path", search_path.iter().map(|folder| values::from_path(folder)).collect()),
             ("role_names", names(false)),
             ("ansible_play_role_names", names(false)),
@@ -72,7 +74,7 @@ impl TaskVariables {
             play_roles,
             own_roles,
             stand_ins: Arc::new(stand_ins),
-            play_magic,
+            host_lists,
             magic: Arc::new(magic),
             search_path,
         }
@@ -116,8 +118,8 @@ impl TaskVariables {
         let own_roles = || self.own_roles.iter();
         let roles = || self.play_roles.iter().filter(|role| role.exports_vars).chain(own_roles());
         let finish = |layers: &Layers| {
-            let magic = [hosts.magic(), self.play_magic.clone(), self.magic.clone(), own.identity.clone()];
-            let scope = magic.into_iter().fold(layers.scope(), |scope, layer| scope.with_values(layer));
+            let scope = self.host_lists.add_to(&layers.scope().with_values(hosts.magic()));
+            let scope = scope.with_values(self.magic.clone()).with_values(own.identity.clone());
             scope.with_hosts(hosts.clone()).with_search_path(self.search_path.clone())
         };
         let mut layers = Layers::new(hosts.overlap);
