@@ -64,7 +64,11 @@ impl Builtin {
             let call = Call { context, parameters: self.parameters, arguments };
             call.check().and_then(|()| (self.function)(subject, &call)).and_then(within_limit).map_err(|error| {
                 let name = self.names.split(' ').next().unwrap_or_default();
-                if error.is_undefined() || error.cause == Cause::Recursion { error } else { error.within(name) }
+                if error.is_undefined() || matches!(error.cause, Cause::Recursion | Cause::Limit) {
+                    error
+                } else {
+                    error.within(name)
+                }
             })
         };
         if self.lazy { run(subject, arguments) } else { run(&settle(subject)?, &arguments.settled()?) }

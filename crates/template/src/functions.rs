@@ -7,9 +7,10 @@ use minijinja::value::{Object, ObjectRepr};
 use minijinja::{ErrorKind, State, Value};
 
 use super::call::{Arguments, Builtin, Call, integer, lazy, strict};
-use super::context::Context;
+use super::context::{Context, visit};
 use super::data::{dictionary, list};
 use super::error::{Outcome, TemplateError, fail};
+use super::limits::Size;
 use super::lookups;
 use super::python::mutable::{build_dictionary, thaw};
 use super::python::operators::{steps, whole};
@@ -31,7 +32,14 @@ static FUNCTIONS: &[Builtin] = &[
     }),
     strict("cycler", "*", |_, call| match call.rest() {
         [] => fail("needs at least one item"),
-        items => Ok(Value::from_object(Cycler { items: items.to_vec(), turns: 0.into() })),
+        items => {
+            // The limit on nesting cannot see inside a cycler.
+            visit(&list(items), 0, &mut Size::default(), &mut |part, _| match part.downcast_object_ref::<Cycler>() {
+                Some(_) => fail("a cycler cannot hold another"),
+                None => Ok(()),
+            })?;
+            Ok(Value::from_object(Cycler { items: items.to_vec(), turns: 0.into() }))
+        }
     }),
     strict("joiner", "sep", |_, call| {
         Ok(Value::from_object(Joiner { separator: call.text_or("sep", ", ")?, calls: 0.into() }))

@@ -27,6 +27,7 @@ pub fn install(environment: &mut Environment<'static>) {
     environment.add_filter("admit", |value: Value, namespace: &Value| -> Evaluated {
         Ok(mutable::check_admission(namespace, &value).map(|()| value)?)
     });
+    environment.add_filter("measure", |value: Value| -> Evaluated { Ok(mutable::check_size(&value).map(|()| value)?) });
     environment.add_filter("locate", locate);
     environment.add_filter("no_else", no_else);
     environment.add_filter("escape_if", escape_if);
@@ -110,6 +111,9 @@ fn method(state: &mut State<'_, '_>, subject: Value, name: &str, arguments: Rest
         Ok(subject) => subject,
         Err(error) => return Ok(defer(Err(error))?),
     };
+    if let ("format", Some(format)) = (name, subject.as_str()) {
+        operators::check_widths(format, r"\{\{|\{[^{}:]*:(?:[^{}]?[<>=^])?[-+ #]*(\d+)")?;
+    }
     match methods::call(&rendering.context, &subject, name, &Arguments::from_values(&arguments)) {
         Some(outcome) => Ok(defer(outcome)?),
         None if subject.as_object().is_some() => subject.call_method(state, name, &arguments),

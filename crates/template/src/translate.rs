@@ -14,6 +14,9 @@ use super::python::mutable::is_mutating;
 use super::syntax::quoted;
 use super::{filters, functions, jinja_tests, lookups};
 
+/// Each assignment can nest a variable deeper than the last. Measuring takes time, and so few cannot exhaust the stack.
+const UNMEASURED_ASSIGNMENTS: usize = 50;
+
 /// minijinja has no `varargs`, so a macro that uses them gets this many more parameters.
 const MOST_VARARGS: usize = 32;
 
@@ -44,6 +47,7 @@ struct Translator<'a> {
     /// Whether output is wanted as text, rather than as values of their own types.
     textual: bool,
     macros: Vec<String>,
+    assignments: usize,
     line: usize,
 }
 
@@ -211,7 +215,9 @@ impl Translator<'_> {
     fn assignment(&mut self, name: &Expr<'_>, value: &Expr<'_>) -> String {
         let check = if matches!(name, Expr::List(_)) { "|each" } else { "" };
         let admissions = namespaces(name).iter().map(|namespace| format!("|admit({namespace})")).join("");
-        format!("{} = {}{check}|store{admissions}", target(name), self.expression(value))
+        self.assignments += 1;
+        let measure = if self.assignments > UNMEASURED_ASSIGNMENTS { "|measure" } else { "" };
+        format!("{} = {}{check}{measure}|store{admissions}", target(name), self.expression(value))
     }
 
     fn parameters(&mut self, definition: &Macro<'_>) -> String {

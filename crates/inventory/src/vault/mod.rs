@@ -86,7 +86,11 @@ impl Vault {
 
     /// The exact bytes of a file of any size, decrypted if need be, as `copy` and `template` want them.
     pub fn read(&self, path: &Path) -> Result<Vec<u8>> {
-        let bytes = std::fs::read(path).map_err(|cause| text::unreadable(path, &cause))?;
+        // A pipe or a device may have no end.
+        let bytes = match path.is_file() {
+            true => std::fs::read(path).map_err(|cause| text::unreadable(path, &cause))?,
+            false => text::read_bytes(path)?,
+        };
         if !Self::is_encrypted(&bytes) {
             return Ok(bytes);
         }

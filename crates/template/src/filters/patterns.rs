@@ -6,6 +6,7 @@ use minijinja::Value;
 use crate::call::{Builtin, Call, strict};
 use crate::data::{list, try_list, tuple};
 use crate::error::{Outcome, TemplateError, fail};
+use crate::limits::check_text;
 use crate::python::regex::{self, Replacement};
 use crate::python::text;
 
@@ -25,6 +26,7 @@ fn replace(subject: &Value, call: &Call<'_>) -> Outcome {
         let (span, captures) = captures?;
         replaced += &whole[done..span.start];
         replacement.expand(&captures, &mut replaced);
+        check_text(replaced.len())?;
         (done, count) = (span.end, count + 1);
     }
     match call.count("mandatory_count")? {

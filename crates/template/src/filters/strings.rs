@@ -72,7 +72,7 @@ fn indent(subject: &Value, call: &Call<'_>) -> Outcome {
         let wanted = if index == 0 { first } else { blank || !line.is_empty() };
         [if wanted { &margin } else { "" }, line].concat()
     };
-    Ok((text(subject) + "\n").lines().enumerate().map(indented).join("\n").into())
+    methods::join((text(subject) + "\n").lines().enumerate().map(indented).map(Ok), "\n")
 }
 
 fn truncate(subject: &Value, call: &Call<'_>) -> Outcome {

@@ -65,7 +65,7 @@ fn is_mutable(value: &Value) -> bool {
 }
 
 /// A copy writes out each part as often as the value has it, so the value must be measured first.
-fn check_size(value: &Value) -> Outcome<()> {
+pub fn check_size(value: &Value) -> Outcome<()> {
     visit(value, 0, &mut Size::default(), &mut |_, _| Ok(()))
 }
 

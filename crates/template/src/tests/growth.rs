@@ -152,6 +152,8 @@ fn nesting_has_a_limit() {
     ] {
         assert_fails(&repeated(step, 100_000), &Scope::default(), TOO_DEEP);
     }
+    assert_fails(&repeated("{% set ns.x = cycler([ns.x]) %}", 100_000), &Scope::default(), "cannot hold another");
+    assert_fails(&format!("{{% set x = 1 %}}{}", "{% set x = [x] %}".repeat(300)), &Scope::default(), TOO_DEEP);
 }
 
 #[test]
@@ -167,7 +169,7 @@ fn variables_that_multiply_have_limits() {
     let in_text = levels("lol", &format!("'{}'", "{{ @ }}".repeat(10)));
     assert_table(
         &in_text,
-        &[("v5 | length", "300000"), ("v12 | default(1)", &format!("default: {TOO_LONG}, in the value of 'v8'"))],
+        &[("v5 | length", "300000"), ("v12 | default(1)", &format!("{TOO_LONG}, in the value of 'v8'"))],
     );
     let in_lists = levels("lol", &format!("[{}]", "'{{ @ }}', ".repeat(10)));
     assert_table(
@@ -184,6 +186,11 @@ fn text_and_lists_have_limits() {
     for expression in ["big ~ big ~ big", "big + big + big", "[1, 2, 3, 4] | join(big)", "'aaa'.replace('a', big)"] {
         assert_fails(&format!("{{{{ {expression} }}}}"), &scope, TOO_LONG);
     }
+    for expression in ["'%99999999999s' % 'a'", "'{:>99999999999}'.format(1)"] {
+        assert_fails(&format!("{{{{ {expression} }}}}"), &scope, TOO_LONG);
+    }
+    assert_table(&scope, &[("'%%99999999999 %3d' % 1", "%99999999999   1")]);
+    assert_fails("{{ lookup('file', '/dev/zero') }}", &scope, "larger than the limit of 256 MiB");
     assert_fails("{{ lookup('pipe', 'yes') }}", &scope, TOO_LONG);
     assert_fails("{{ lookup('pipe', 'yes >&2') }}", &scope, TOO_LONG);
     let scope = Scope::default().with_value("half", vec![Value::from(0); 9_000_000].into());
