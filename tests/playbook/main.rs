@@ -8,6 +8,7 @@ mod callbacks;
 mod galaxy;
 mod growth;
 mod lab;
+mod probes;
 mod refusals;
 mod rpm;
 mod settings;

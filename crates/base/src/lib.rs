@@ -5,6 +5,7 @@
 //! This crate is internal to quorate, and has no stable API.
 
 pub mod ask;
+pub mod effects;
 pub mod error;
 pub mod fnmatch;
 pub mod lossless;

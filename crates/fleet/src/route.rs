@@ -14,7 +14,7 @@ use super::variables::Variables;
 const DEFAULT_TIMEOUT: Duration = Duration::from_secs(10);
 
 /// How to reach a host.
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, PartialEq, Eq)]
 pub struct ConnectionParams {
     pub(super) host: Arc<str>,
     pub(super) endpoint: Endpoint,

@@ -13,7 +13,7 @@ use quorate_remote::{Connection, Output, Shell, quote};
 use quorate_template::{Scope, Templar};
 use regex::Regex;
 
-use super::Parameters;
+use super::{Parameters, Prober};
 
 /// A task's `async` and `poll`.
 #[derive(Clone, Copy, Debug)]
@@ -40,6 +40,7 @@ pub struct ModuleContext {
     pub templar: Templar,
     pub scope: Scope,
     pub job: Option<AsyncOptions>,
+    pub prober: Option<Arc<dyn Prober>>,
 }
 
 impl ModuleContext {
@@ -50,6 +51,15 @@ impl ModuleContext {
     /// Runs a script with the task's environment.
     pub async fn run(&self, script: &str) -> Result<Output> {
         self.shell()?.run(&self.in_environment(script)?).await
+    }
+
+    /// As [`Self::run`], for a script that only reads. It may have been sent early, along with an earlier task's.
+    pub async fn probe(&self, script: &str) -> Result<Output> {
+        let script = self.in_environment(script)?;
+        match &self.prober {
+            Some(prober) => prober.probe(self, script).await,
+            None => self.shell()?.probe(&script).await,
+        }
     }
 
     pub async fn run_with(&self, script: &str, input: &[u8]) -> Result<Output> {
@@ -82,7 +92,7 @@ impl ModuleContext {
             return Err(Error::input(format!("a path cannot hold a NUL character: {path:?}")));
         }
         match expanding_word(path) {
-            Some(word) => self.run(&format!("printf %s {word}")).await?.text(),
+            Some(word) => self.probe(&format!("printf %s {word}")).await?.text(),
             None => Ok(path.to_owned()),
         }
     }

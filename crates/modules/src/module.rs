@@ -43,6 +43,7 @@ pub struct Module {
     needs_host: bool,
     check_mode: bool,
     runs_jobs: bool,
+    probes_first: bool,
     behaviour: Behaviour,
     implementation: Implementation,
 }
@@ -63,6 +64,7 @@ impl Module {
             needs_host: true,
             check_mode: true,
             runs_jobs: false,
+            probes_first: false,
             behaviour: Behaviour::USUAL,
             implementation,
         }
@@ -145,6 +147,11 @@ impl Module {
         Self { runs_jobs: true, ..self }
     }
 
+    /// Begins with a [probe](ModuleContext::probe), sets no facts, and changes nothing except through its shell.
+    pub const fn probing_first(self) -> Self {
+        Self { probes_first: true, ..self }
+    }
+
     pub const fn behaving(self, behaviour: Behaviour) -> Self {
         Self { behaviour, ..self }
     }
@@ -191,6 +198,10 @@ impl Module {
 
     pub fn needs_host(&self) -> bool {
         self.needs_host
+    }
+
+    pub fn probes_first(&self) -> bool {
+        self.probes_first
     }
 
     pub fn runs_jobs(&self) -> bool {

@@ -7,6 +7,7 @@ use std::io::{self, Read};
 use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 
+use quorate_base::effects;
 use quorate_base::error::{Error, Result};
 use quorate_inventory::Vault;
 use sha1::{Digest, Sha1};
@@ -103,6 +104,7 @@ impl LocalFile {
 
 /// The SHA-1 checksum of a file of any size.
 pub async fn checksum(path: &Path) -> Result<String> {
+    effects::permit()?;
     let file = File::open(path).map_err(unreadable(path))?;
     let digest = move || {
         let (mut hasher, mut reader) = (Sha1::new(), io::BufReader::with_capacity(1 << 16, file));

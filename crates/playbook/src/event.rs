@@ -5,6 +5,7 @@ use std::path::Path;
 use std::sync::Arc;
 
 use parking_lot::Mutex;
+use quorate_base::effects;
 use quorate_base::error::Result;
 use quorate_inventory::{Value, Vars};
 use quorate_modules::Diff;
@@ -39,7 +40,7 @@ impl Notifier {
 
     /// Gives each warning once, however many hosts cause it.
     pub fn warn(&self, message: &str) {
-        if self.warned.lock().insert(message.to_owned()) {
+        if effects::permit().is_ok() && self.warned.lock().insert(message.to_owned()) {
             self.notify(Event::Warning(message));
         }
     }

@@ -5,6 +5,7 @@ use std::sync::Arc;
 use tokio::sync::{Semaphore, SemaphorePermit};
 
 /// A host needs one of the run's `forks`, and a place under the task's `throttle` if it has one.
+#[derive(Clone)]
 pub struct Forks {
     pub run: Arc<Semaphore>,
     pub throttle: Option<Arc<Semaphore>>,

@@ -5,6 +5,7 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::{Duration, Instant};
 
+use quorate_base::effects::Effect;
 use quorate_base::error::{Error, Result};
 use quorate_base::script::Script;
 use tokio::sync::Mutex;
@@ -156,6 +157,7 @@ impl Connection {
     }
 
     pub async fn spawn(&self, identity: &Become, script: &str) -> Result<Process> {
+        let _effect = Effect::begin();
         let mut trace = ScriptTrace::start(&self.host, script);
         let shell = self.inner.launcher.shell(self.simplify(identity)).await?;
         let Pipes { stdin, stdout, stderr } = hand_over(shell, script).await?;

@@ -11,6 +11,7 @@ use quorate_base::error::{Error, Result};
 use quorate_base::quote::{printf_format, quote};
 use tokio::io::{AsyncRead, AsyncReadExt, AsyncWrite, AsyncWriteExt};
 
+use super::Output;
 use super::stream::{CopyError, Pipes, Scanner, Writer, marker};
 
 /// Each block costs the host one `dd`.
@@ -64,7 +65,51 @@ impl Session {
         input: Input<'_>,
         sink: &mut (impl AsyncWrite + Unpin),
     ) -> Result<(i32, Vec<u8>)> {
-        let request = self.request(&evaluation(script)?, &input);
+        let evaluation = evaluation(script)?;
+        let command = match input {
+            Input::Inline([]) => format!("({evaluation}) </dev/null"),
+            Input::Inline(bytes) => format!("printf {} 2>/dev/null | ({evaluation})", printf_format(bytes)),
+            Input::Stream(_) => {
+                format!("quorate_invite && {{ quorate_feed | ({evaluation}); quorate_confirm_fed $?; }}")
+            }
+        };
+        self.exchange(&self.request(&[command]), input, sink).await
+    }
+
+    /// Sends the scripts in one request, and delivers each one's output as it comes. They run one after another, and
+    /// all but the first have `quorate_early` set.
+    pub async fn run_all(&mut self, scripts: &[String], mut deliver: impl FnMut(Output)) -> Result<()> {
+        let (mut files, mut commands) = (Vec::new(), Vec::new());
+        for (position, script) in scripts.iter().enumerate() {
+            // Most differ only in the arguments before a script file, so each file is sent once.
+            let (own, file) = script.split_at(script.find("# shellcheck shell=").unwrap_or(script.len()));
+            check_script(file)?;
+            let known = files.iter().position(|known| *known == file);
+            let variable = format!("quorate_file_{}", known.unwrap_or(files.len()));
+            let definition = if known.is_none() { format!("{variable}={}; ", quote(file)) } else { String::new() };
+            files.extend(known.is_none().then_some(file));
+            let mark = if position == 0 { "" } else { "quorate_early=yes; " };
+            commands.push(format!("{definition}({mark}{}\"${variable}\") </dev/null", evaluation(own)?));
+        }
+        let (mut request, mut were_clean) = (self.request(&commands), true);
+        for _ in scripts {
+            let mut stdout = Vec::new();
+            let (status, stderr) =
+                self.exchange(&std::mem::take(&mut request), Input::Inline(&[]), &mut stdout).await?;
+            were_clean &= self.reusable;
+            deliver(Output { status, stdout, stderr });
+        }
+        self.reusable = were_clean;
+        Ok(())
+    }
+
+    /// Sends the request, and reads the output of one script.
+    async fn exchange(
+        &mut self,
+        request: &str,
+        input: Input<'_>,
+        sink: &mut (impl AsyncWrite + Unpin),
+    ) -> Result<(i32, Vec<u8>)> {
         let is_first = self.process_id.is_none();
         self.reusable = false;
         let Self { pipes: Pipes { stdin, stdout, stderr }, marker, process_id, .. } = self;
@@ -99,16 +144,10 @@ impl Session {
     }
 
     /// One compound command, so that nothing runs of a request that is cut short.
-    fn request(&self, evaluation: &str, input: &Input<'_>) -> String {
-        let command = match input {
-            Input::Inline([]) => format!("({evaluation}) </dev/null"),
-            Input::Inline(bytes) => format!("printf {} 2>/dev/null | ({evaluation})", printf_format(bytes)),
-            Input::Stream(_) => {
-                format!("quorate_invite && {{ quorate_feed | ({evaluation}); quorate_confirm_fed $?; }}")
-            }
-        };
+    fn request(&self, commands: &[String]) -> String {
         let (front, back) = self.marker.split_at(self.marker.len() / 2);
-        let request = format!("{{ {command}; quorate_finish $? {front} {back}; }}\n");
+        let commands = commands.iter().map(|command| format!("{command}; quorate_finish $? {front} {back};")).join(" ");
+        let request = format!("{{ {commands} }}\n");
         match self.process_id {
             Some(_) => request,
             // The prelude ends as a script does, with the shell's process ID for a status.
@@ -124,10 +163,12 @@ pub async fn hand_over(mut pipes: Pipes, script: &str) -> Result<Pipes> {
     Ok(pipes)
 }
 
+fn check_script(script: &str) -> Result<()> {
+    if script.contains('\0') { Err(Error::input("a command cannot hold a NUL character")) } else { Ok(()) }
+}
+
 fn evaluation(script: &str) -> Result<String> {
-    if script.contains('\0') {
-        return Err(Error::input("a command cannot hold a NUL character"));
-    }
+    check_script(script)?;
     // The space keeps bash from taking a script that starts with a dash for an option.
     Ok(format!("eval ' '{}", quote(script)))
 }

@@ -9,9 +9,10 @@ use std::time::Duration;
 
 use futures::future::{OptionFuture, join_all};
 use parking_lot::Mutex;
+use quorate_base::effects::Effect;
 use quorate_base::error::{Error, Result};
 use tokio::io::{AsyncRead, AsyncWrite, ReadBuf};
-use tokio::sync::{Notify, RwLock, Semaphore, SemaphorePermit};
+use tokio::sync::{Notify, RwLock, Semaphore, SemaphorePermit, oneshot};
 use tokio::time::{Instant, timeout, timeout_at};
 
 use super::launch::Launcher;
@@ -25,6 +26,9 @@ const INLINE_INPUT_BYTES: usize = 16 * 1024;
 
 /// About what a second shell costs to start, and so how long it pays to wait for a busy one.
 const WAIT_FOR_IDLE_SHELL: Duration = Duration::from_millis(50);
+
+/// The same for a shell that is only finishing some probes.
+const WAIT_FOR_PROBES: Duration = Duration::from_millis(500);
 
 const MOST_SCRIPTS_AT_ONCE: usize = 32;
 
@@ -80,6 +84,8 @@ struct Pool {
     idle: Mutex<Vec<CappedSession>>,
     released: Notify,
     slots: Semaphore,
+    /// Is held for reading by each set of probes that is still running.
+    probing: Arc<RwLock<()>>,
 }
 
 impl Shell {
@@ -92,7 +98,10 @@ impl Shell {
 
     pub(super) fn lazy(launcher: Arc<Launcher>, identity: Become, host: Arc<str>) -> Self {
         let (idle, slots) = (Mutex::default(), Semaphore::new(MOST_SCRIPTS_AT_ONCE));
-        Self { pool: Arc::new(Pool { launcher, identity, idle, released: Notify::new(), slots }), host }
+        Self {
+            pool: Arc::new(Pool { launcher, identity, idle, released: Notify::new(), slots, probing: Arc::default() }),
+            host,
+        }
     }
 
     pub(super) fn named(&self, host: Arc<str>) -> Self {
@@ -101,6 +110,7 @@ impl Shell {
 
     /// Ends the processes that are waiting for a script. A later script starts a new one.
     pub(super) async fn close_idle(&self) {
+        let _ = timeout(KILL_TIME, self.pool.probing.write()).await;
         let idle = std::mem::take(&mut *self.pool.idle.lock());
         let _ = timeout(KILL_TIME, join_all(idle.into_iter().map(|idle| idle.session.close()))).await;
     }
@@ -111,7 +121,42 @@ impl Shell {
     }
 
     /// A script that passes its time limit is killed, with its children, and gives `Err`.
-    pub async fn run_with(&self, script: &str, mut input: &[u8], limit: Option<Duration>) -> Result<Output> {
+    pub async fn run_with(&self, script: &str, input: &[u8], limit: Option<Duration>) -> Result<Output> {
+        let _effect = Effect::begin();
+        self.capture(script, input, limit).await
+    }
+
+    /// As [`Self::run`], for a script that only reads.
+    pub async fn probe(&self, script: &str) -> Result<Output> {
+        self.capture(script, &[], None).await
+    }
+
+    /// Sends probes in one round trip. Each output comes as soon as it is known, so a slow probe delays only those after
+    /// it. After an error, the rest never come.
+    pub(super) async fn start_probes(&self, scripts: Vec<String>) -> Vec<oneshot::Receiver<Output>> {
+        let (senders, receivers): (Vec<_>, _) = scripts.iter().map(|_| oneshot::channel()).unzip();
+        let (Self { pool, host }, probing) = (self.clone(), self.pool.probing.clone().read_owned().await);
+        tokio::spawn(async move {
+            let (_probing, mut senders) = (probing, senders.into_iter());
+            let mut trace = Some(ScriptTrace::of_probes(&host, scripts.len()));
+            let (mut leased, _slot) = pool.lease().await?;
+            leased.allow(MOST_OUTPUT_BYTES);
+            let deliver = |output| {
+                // The round trip is over when the first output comes.
+                trace.take().into_iter().for_each(|mut trace| trace.outcome = "ok");
+                senders.next().map(|sender| sender.send(output));
+            };
+            leased.session.run_all(&scripts, deliver).await.map(|()| pool.release(leased))
+        });
+        receivers
+    }
+
+    /// Whether both run their scripts on one connection as one identity.
+    pub(super) fn is_same(&self, other: &Self) -> bool {
+        Arc::ptr_eq(&self.pool, &other.pool)
+    }
+
+    async fn capture(&self, script: &str, mut input: &[u8], limit: Option<Duration>) -> Result<Output> {
         let input_bytes = input.len();
         let input = if input_bytes <= INLINE_INPUT_BYTES { Input::Inline(input) } else { Input::Stream(&mut input) };
         let mut stdout = Vec::new();
@@ -122,13 +167,14 @@ impl Shell {
 
     /// Streams the script's stdout to `sink`, and flushes it. A status other than 0 is an error.
     pub async fn download(&self, script: &str, sink: impl AsyncWrite + Send) -> Result<Output> {
+        let _effect = Effect::begin();
         self.exchange(script, Input::Inline(&[]), &mut std::pin::pin!(sink), usize::MAX, None).await?.checked()
     }
 
     /// Streams `source` to the script's stdin. A status other than 0 is an error. If the transfer breaks off, the
     /// script is killed before it sees the end of its input.
     pub async fn upload(&self, script: &str, source: impl AsyncRead + Send) -> Result<Output> {
-        let mut stdout = Vec::new();
+        let (_effect, mut stdout) = (Effect::begin(), Vec::new());
         let output = self
             .exchange(script, Input::Stream(&mut std::pin::pin!(source)), &mut stdout, MOST_OUTPUT_BYTES, None)
             .await?;
@@ -186,7 +232,9 @@ impl Shell {
 impl Pool {
     async fn lease(&self) -> Result<(CappedSession, SemaphorePermit<'_>)> {
         let slot = self.slots.acquire().await.map_err(Error::failed)?;
-        let deadline = Instant::now() + WAIT_FOR_IDLE_SHELL;
+        let is_second = self.slots.available_permits() + 2 == MOST_SCRIPTS_AT_ONCE;
+        let follows_probes = is_second && self.probing.try_write().is_err();
+        let deadline = Instant::now() + if follows_probes { WAIT_FOR_PROBES } else { WAIT_FOR_IDLE_SHELL };
         loop {
             if let Some(session) = self.take_idle() {
                 return Ok((session, slot));
@@ -249,10 +297,14 @@ impl CappedSession {
         sink: &mut (impl AsyncWrite + Unpin),
         most_stdout: usize,
     ) -> Result<(i32, Vec<u8>)> {
+        self.allow(most_stdout);
+        self.session.run(script, input, sink).await
+    }
+
+    fn allow(&self, most_stdout: usize) {
         for (allowance, most) in self.allowances.iter().zip([most_stdout, MOST_OUTPUT_BYTES]) {
             allowance.store(most.saturating_add(FRAMING_BYTES), Relaxed);
         }
-        self.session.run(script, input, sink).await
     }
 
     fn has_overflowed(&self) -> bool {

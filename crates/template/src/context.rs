@@ -10,6 +10,7 @@ use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering};
 use minijinja::Value;
 use minijinja::value::{Enumerator, Object};
 use parking_lot::Mutex;
+use quorate_base::effects;
 use quorate_inventory::{AnsibleVersion, Config, Timestamp, Unsafe, Vault, Vaulted};
 
 use super::call::Arguments;
@@ -250,7 +251,7 @@ pub fn on_deep_stack<T: Send>(run: impl FnOnce() -> Outcome<T> + Send) -> Outcom
     std::thread::scope(|threads| {
         let thread = std::thread::Builder::new()
             .stack_size(DEEP_STACK)
-            .spawn_scoped(threads, run)
+            .spawn_scoped(threads, effects::inherit(run))
             .map_err(TemplateError::new)?;
         thread.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic))
     })

@@ -209,6 +209,9 @@ impl Engine for Shared {
     }
 
     fn apply(&self, context: &Context, kind: Kind, name: &str, subject: &Value, arguments: &Arguments) -> Outcome {
+        if kind == Kind::Lookup && !lookups::only_arranges_terms(name) {
+            quorate_base::effects::permit()?;
+        }
         match translate::builtin(kind, name) {
             Err(_) if self.plugins.has(kind, name)? => self.plugins.call(context, kind, name, subject, arguments),
             builtin => builtin?.apply(context, subject, arguments),

@@ -1,5 +1,6 @@
 //! The variables that a template can see.
 
+use std::borrow::Cow;
 use std::iter::successors;
 use std::path::{Path, PathBuf};
 use std::sync::{Arc, LazyLock};
@@ -41,7 +42,7 @@ enum Content {
     Templates(Arc<Vars>),
     Values(Arc<Vars>),
     Value(Arc<str>, Value),
-    Lazy(&'static str, Arc<LazyValue>),
+    Lazy(Cow<'static, str>, Arc<LazyValue>),
 }
 
 pub(super) enum Binding<'a> {
@@ -68,8 +69,8 @@ impl Scope {
     }
 
     /// Adds one variable that is never templated, and is built when it is first read.
-    pub fn with_lazy(&self, name: &'static str, value: Arc<LazyValue>) -> Self {
-        self.with(Content::Lazy(name, value))
+    pub fn with_lazy(&self, name: impl Into<Cow<'static, str>>, value: Arc<LazyValue>) -> Self {
+        self.with(Content::Lazy(name.into(), value))
     }
 
     pub fn with_hosts(&self, hosts: Arc<dyn Hosts>) -> Self {
@@ -145,7 +146,7 @@ impl Scope {
         let names = |content: &Content| match content {
             Content::Templates(variables) | Content::Values(variables) => variables.keys().cloned().collect(),
             Content::Value(name, _) => vec![name.clone()],
-            Content::Lazy(name, _) => vec![(*name).into()],
+            Content::Lazy(name, _) => vec![Arc::from(&**name)],
         };
         self.layers().collect_vec().into_iter().rev().flat_map(names).unique().collect()
     }

@@ -4,6 +4,7 @@ use std::time::Duration;
 
 use lab::Image;
 
+use crate::probes::round_trips;
 use crate::support::{Transcript, unpack};
 
 #[test]
@@ -47,6 +48,38 @@ fn a_timeout_ends_processes_under_become() {
     lab.quorate(&["playbook", "site.yml"]).assert_code(2).assert_says("Timed out after 4");
     let child = hosts[0].sh("cat /run/child");
     lab::wait_until("the child is gone", || hosts[0].try_sh(&format!("kill -0 {child}")).code != Some(0));
+}
+
+#[test]
+fn probes_share_a_round_trip_under_become() {
+    let lab = lab::require!();
+    let hosts = lab.boot(&["one"]);
+    lab.write_inventory(&[("fleet", &hosts)]);
+    let playbook = r#"
+- hosts: one
+  become: true
+  gather_facts: false
+  tasks:
+    - group: {name: app}
+    - user: {name: app, group: app, create_home: false}
+    - copy: {dest: /etc/systemd/system/app.service, content: "[Service]\nUser=app\nExecStart=/bin/sleep 600\n"}
+    - service: {name: app, state: started}
+    - {systemd: {name: app}, register: unit}
+    - assert: {that: unit.status.ActiveState == 'active'}
+    - {stat: {path: "{{ item }}"}, loop: [/etc, /usr, /run], become_user: app}
+"#;
+    lab.write("site.yml", playbook);
+    lab.quorate(&["playbook", "site.yml"]).assert_code(0).assert_says("changed=4 ");
+    let again = lab.quorate(&["playbook", "site.yml", "-vvv"]).assert_code(0).assert_says("changed=0 ");
+    assert_eq!(round_trips(&again), [5, 3]);
+
+    let removal = "
+    - service: {name: app, state: stopped}
+    - {stat: {path: '{{ item }}'}, loop: [/etc, /usr, /run], become_user: app}
+    - user: {name: app, state: absent}
+";
+    lab.write("site.yml", format!("{playbook}{removal}"));
+    lab.quorate(&["playbook", "site.yml"]).assert_code(0).assert_says("changed=2 ");
 }
 
 #[test]

@@ -25,6 +25,7 @@ const PARAMETERS: &[Parameter] = &[
 ];
 
 pub static BLOCKINFILE: Module = Module::new("blockinfile", PARAMETERS, |call| Box::pin(run(call)))
+    .probing_first()
     .file_attributes()
     .exclusive(&[&["insertbefore", "insertafter"]]);
 

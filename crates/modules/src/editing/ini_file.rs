@@ -26,6 +26,7 @@ const PARAMETERS: &[Parameter] = &[
 ];
 
 pub static INI_FILE: Module = Module::new("ini_file", PARAMETERS, |call| Box::pin(run(call)))
+    .probing_first()
     .file_attributes()
     .exclusive(&[&["value", "values"]]);
 

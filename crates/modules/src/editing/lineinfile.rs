@@ -25,6 +25,7 @@ const PARAMETERS: &[Parameter] = &[
 ];
 
 pub static LINEINFILE: Module = Module::new("lineinfile", PARAMETERS, |call| Box::pin(run(call)))
+    .probing_first()
     .file_attributes()
     .exclusive(&[&["insertbefore", "insertafter"], &["regexp", "search_string"]]);
 

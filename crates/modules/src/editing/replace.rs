@@ -22,7 +22,8 @@ const PARAMETERS: &[Parameter] = &[
     Parameter::text("encoding").choices(&["utf-8", "utf8", "UTF-8"]),
 ];
 
-pub static REPLACE: Module = Module::new("replace", PARAMETERS, |call| Box::pin(run(call))).file_attributes();
+pub static REPLACE: Module =
+    Module::new("replace", PARAMETERS, |call| Box::pin(run(call))).probing_first().file_attributes();
 
 async fn run(call: &ModuleContext) -> Result<ModuleResult> {
     let [path, pattern, replacement, after, before] =

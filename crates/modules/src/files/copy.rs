@@ -1,6 +1,7 @@
 //! `copy`.
 
 use minijinja::value::ValueKind;
+use quorate_base::effects;
 use quorate_base::error::{Error, Result};
 use quorate_inventory::Value;
 use quorate_template as template;
@@ -27,6 +28,7 @@ const PARAMETERS: &[Parameter] = &[
 ];
 
 pub static COPY: Module = Module::new("copy", PARAMETERS, |call| Box::pin(run(call)))
+    .probing_first()
     .file_attributes()
     .one_of(&[&["src", "content"]])
     .exclusive(&[&["src", "content"]]);
@@ -46,6 +48,7 @@ async fn run(call: &ModuleContext) -> Result<ModuleResult> {
     }
     let found = call.scope.find_file("files", src)?;
     if found.is_dir() {
+        effects::permit()?;
         return copy_tree::from_here(call, &found, src.ends_with('/'), dest).await;
     }
     from_here(call, &LocalFile::open(call, &found)?, dest).await

@@ -5,6 +5,7 @@ use quorate_base::error::Result;
 use quorate_inventory::Value;
 
 use super::details::{Details, FORMAT};
+use crate::call::with_arguments;
 use crate::host::tree::ALGORITHMS;
 use crate::host::{Fields, switch};
 use crate::{Module, ModuleContext, ModuleResult, Parameter};
@@ -19,7 +20,7 @@ const PARAMETERS: &[Parameter] = &[
     Parameter::text("checksum_algorithm").aliases(&["checksum", "checksum_algo"]).choices(ALGORITHMS).default("sha1"),
 ];
 
-pub static STAT: Module = Module::new("stat", PARAMETERS, |call| Box::pin(run(call)));
+pub static STAT: Module = Module::new("stat", PARAMETERS, |call| Box::pin(run(call))).probing_first();
 
 /// The letters of `lsattr`, and the names that Ansible gives them.
 const ATTRIBUTES: [(char, &str); 19] = [
@@ -53,7 +54,7 @@ async fn run(call: &ModuleContext) -> Result<ModuleResult> {
     let mut arguments = vec![path, FORMAT, switch(follow), switch(mime), switch(attributes)];
     arguments.extend(sums.iter().map(|&(_, program)| program));
 
-    let output = call.script(include_str!("stat.sh"), &arguments).await?.checked()?;
+    let output = call.probe(&with_arguments(include_str!("stat.sh"), &arguments)).await?.checked()?;
     let fields = Fields::parse(&output.stdout);
     let Some(details) = fields.line("details").as_deref().and_then(Details::parse) else {
         return Ok(ModuleResult::new(false).with("stat", context! { exists => false }));

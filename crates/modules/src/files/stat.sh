@@ -11,7 +11,8 @@ if [ ! -e "$path" ] && { [ -n "$follow" ] || [ ! -L "$path" ]; }; then
     exit 0
 fi
 printf '\0details\0'
-stat ${follow:+-L} -c "$format" -- "$path" || exit
+details=$(stat ${follow:+-L} -c "$format" -- "$path") || exit
+printf '%s\n' "$details"
 [ ! -r "$path" ] || printf '\0readable\0'
 [ ! -w "$path" ] || printf '\0writeable\0'
 [ ! -x "$path" ] || printf '\0executable\0'
@@ -21,7 +22,10 @@ if [ -z "$follow" ] && [ -L "$path" ]; then
     printf '\0lnk_source\0'
     readlink -m -- "$path"
 elif [ -f "$path" ] && [ -r "$path" ]; then
+    size=${details#*/*/*/*/*/*/*/*/*/*/}
     for program; do
+        # A large file is not read before its task's turn, since an earlier task may yet change it.
+        [ -z "${quorate_early-}" ] || [ "${size%%/*}" -le 1048576 ] || exit 75
         printf '\0%s\0' "$program"
         "$program" <"$path" || exit
     done

@@ -31,6 +31,7 @@ const PARAMETERS: &[Parameter] = &[
 ];
 
 pub static TEMPLATE: Module = Module::new("template", PARAMETERS, |call| Box::pin(run(call)))
+    .probing_first()
     .file_attributes()
     .behaving(Behaviour { template_parameter: Some("src"), ..Behaviour::USUAL });
 

@@ -9,6 +9,7 @@ use serde_json::{Map, Value as Json};
 
 use super::{Fields, Mode, STATUS_FUNCTIONS, Status};
 use crate::call::lossy;
+use crate::call::with_arguments;
 use crate::{Diff, ModuleContext, Parameter};
 
 pub const PARAMETERS: &[Parameter] = &[
@@ -163,7 +164,7 @@ impl Database {
             Self::Users => "passwd",
             Self::Groups => "group",
         };
-        let entry = call.script("getent -- \"$1\" \"$2\"", &[database, name]).await?;
+        let entry = call.probe(&with_arguments("getent -- \"$1\" \"$2\"", &[database, name])).await?;
         match lossy(&entry.stdout).split(':').nth(2).and_then(|id| id.parse().ok()) {
             None if !call.check => Err(Error::failed(self.missing(name))),
             id => Ok(id),

@@ -100,7 +100,7 @@ impl HostFile {
             Content::Compare(size) => size.to_string(),
         };
         let script = concat!(include_str!("status.sh"), include_str!("inspect.sh"));
-        let printed = call.script(script, &[path, switch(follow), &question]).await?.checked()?.stdout;
+        let printed = call.probe(&with_arguments(script, &[path, switch(follow), &question])).await?.checked()?.stdout;
         let fields = Fields::parse(&printed);
         let mut file = Self {
             path: fields.line("resolved").unwrap_or_else(|| path.to_owned()),
@@ -138,7 +138,7 @@ impl HostFile {
     }
 
     async fn download(&self, call: &ModuleContext) -> Result<Vec<u8>> {
-        call.script("exec cat <\"$1\"", &[&self.path]).await?.checked().map(|output| output.stdout)
+        Ok(call.probe(&with_arguments("exec cat <\"$1\"", &[&self.path])).await?.checked()?.stdout)
     }
 
     /// Gives a file that was [`read`](Self::read) this content and these attributes, if it lacks them.

@@ -31,6 +31,8 @@ if [ -z "$content" ] || [ ! -f "$path" ] || [ -L "$path" ]; then exit 0; fi
 
 size=${found#*/*/*/}
 size=${size%%/*}
+# A large file is not read before its task's turn, since an earlier task may yet change it.
+[ -z "${quorate_early-}" ] || [ "$size" -le 1048576 ] || exit 75
 case $content in
 read) ;;
 checksum | "$size")

@@ -15,6 +15,11 @@ pub async fn ask(call: &ModuleContext, script: &str, arguments: &[&str]) -> Resu
     Ok(call.run(&[PRELUDE, &with_arguments(script, arguments)].concat()).await?.checked()?.stdout)
 }
 
+/// As [`ask`], for a script that only reads.
+pub async fn probe(call: &ModuleContext, script: &str, arguments: &[&str]) -> Result<Vec<u8>> {
+    Ok(call.probe(&[PRELUDE, &with_arguments(script, arguments)].concat()).await?.checked()?.stdout)
+}
+
 /// Fetches a URL from the host. The URL may hold a password, so it goes over stdin.
 pub async fn download(call: &ModuleContext, url: &str, destination: &str) -> Result<String> {
     let curl = Program::new("curl").words(["--silent", "--show-error", "--fail", "--location", "--globoff"]);
@@ -68,11 +73,15 @@ impl Program {
         self.words.len() > 1
     }
 
+    /// Leaves out the input.
+    pub fn script(&self) -> String {
+        [PRELUDE, &self.setup, &self.words.iter().map(|word| quote(word)).join(" ")].concat()
+    }
+
     pub async fn output(&self, call: &ModuleContext) -> Result<Output> {
-        let script = [PRELUDE, &self.setup, &self.words.iter().map(|word| quote(word)).join(" ")].concat();
         match &self.input {
-            Some(input) => call.run_with(&script, input.as_bytes()).await,
-            None => call.run(&script).await,
+            Some(input) => call.run_with(&self.script(), input.as_bytes()).await,
+            None => call.run(&self.script()).await,
         }
     }
 

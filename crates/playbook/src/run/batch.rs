@@ -10,6 +10,7 @@ use quorate_template::Scope;
 use tokio::sync::Semaphore;
 
 use super::context::RunContext;
+use super::look_ahead::HostProbes;
 use super::play::{HostSets, PlayContext, Position};
 use super::reach;
 use super::roster::{self, HostLists};
@@ -25,6 +26,7 @@ pub struct Batch {
     failed_before: usize,
     /// Hosts that run nothing more in this play, though they have not failed in it.
     ended: Arc<Mutex<HashSet<Host>>>,
+    pub probes: Arc<HostProbes>,
     state: Mutex<State>,
 }
 
@@ -44,7 +46,13 @@ struct State {
 impl Batch {
     pub fn new(play: PlayContext) -> Self {
         let state = Mutex::new(State { additions: play.play.additions.clone(), ..State::default() });
-        Self { failed_before: count_failed(&play), play: Arc::new(play), ended: Arc::default(), state }
+        Self {
+            failed_before: count_failed(&play),
+            play: Arc::new(play),
+            ended: Arc::default(),
+            probes: Arc::default(),
+            state,
+        }
     }
 
     /// The variables that the play's own keywords see.

@@ -11,6 +11,7 @@ use quorate_template::Scope;
 use super::batch::Batch;
 use super::custom_stats;
 use super::handlers::Notifications;
+use super::look_ahead::LookAhead;
 use super::play::{HostSets, Position};
 use super::result::HostResult;
 use super::run_task::run_task;
@@ -20,7 +21,7 @@ use super::task::TaskRun;
 use super::variables::TaskVariables;
 use crate::event::{Event, Status, TaskInfo};
 use crate::forks::Forks;
-use crate::model::{Action, Keyword, Task};
+use crate::model::{Action, Keyword, Step, Task};
 
 /// A task that has been announced, with the hosts that are to run it.
 pub struct Dispatch {
@@ -44,6 +45,7 @@ impl Dispatch {
         batch: &Batch,
         start: &StartPoint,
         task: &Arc<Task>,
+        following: &[Step],
         hosts: &[Host],
         at: Position,
     ) -> Result<Option<Self>> {
@@ -57,8 +59,10 @@ impl Dispatch {
         let runners = if keywords.run_once || task.behaviour().runs_once { 1 } else { hosts.len() };
         run.notifier.notify(Event::TaskStarted(&info));
         let forks = Forks { run: run.forks.clone(), throttle: batch.throttle(task, keywords.throttle) };
-        let hook = run.hook.task_started(runners);
-        let task = Arc::new(TaskRun { run: run.clone(), task: task.clone(), variables, info, at, forks, hook });
+        let hook = run.hook.task_started(runners).into();
+        let look_ahead = LookAhead::new(batch, task, following);
+        let task =
+            Arc::new(TaskRun { run: run.clone(), task: task.clone(), variables, info, at, forks, hook, look_ahead });
         Ok(Some(Self { task, hosts: hosts.to_vec(), keywords, runners }))
     }
 

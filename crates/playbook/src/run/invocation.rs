@@ -1,15 +1,19 @@
 //! Templates a task's parameters and keywords for one call of its module.
 
+use std::sync::Arc;
 use std::time::Duration;
 
 use quorate_base::error::{Error, Result};
 use quorate_inventory::{Value, Vars};
 use quorate_modules::values;
-use quorate_modules::{AsyncOptions, FREE_FORM, Module, Parameters};
+use quorate_modules::{AsyncOptions, FREE_FORM, Module, ModuleContext, Parameters};
 use quorate_template::{self as template, Scope};
 
+use super::reach;
+use super::result::Item;
 use super::store::Host;
 use super::task::TaskRun;
+use crate::connection::TaskConnection;
 use crate::model::{Action, Keyword};
 
 /// One call of a module, with nothing left to template.
@@ -64,6 +68,44 @@ impl Invocation {
             timeout: positive(timeout),
         }))
     }
+
+    /// What the module is given, still without a shell, and the way to its host if it needs one.
+    pub fn prepare<'a>(
+        &self,
+        task: &'a TaskRun,
+        item: Option<&Item>,
+    ) -> Result<(ModuleContext, Option<TaskConnection<'a>>)> {
+        let behaviour = self.module.behaviour();
+        let reaches_host = self.module.needs_host() || behaviour.reconnects;
+        let connection = reaches_host.then(|| self.connection(task, item)).transpose()?;
+        let call = ModuleContext {
+            parameters: self.parameters.clone(),
+            host: self.host.clone(),
+            shell: None,
+            connection: None,
+            check: self.check,
+            diff: self.diff,
+            environment: if reaches_host {
+                environment(task, &self.scope, behaviour.gathers_facts)?
+            } else {
+                Vec::new()
+            },
+            directory: Some(task.variables.play.play.folder.clone()),
+            vault: task.run.fleet.project().vault.clone(),
+            templar: task.templar().clone(),
+            scope: self.scope.clone(),
+            job: self.job,
+            prober: None,
+        };
+        Ok((call, connection))
+    }
+
+    fn connection<'a>(&self, task: &'a TaskRun, item: Option<&Item>) -> Result<TaskConnection<'a>> {
+        let target = self.delegate.as_ref().unwrap_or(&self.host);
+        let variables = task.variables.connection_scope(target)?;
+        let variables = variables.with_values(item.map_or_else(Arc::default, |item| item.variables.clone()));
+        reach::connection(&task.variables, target, &variables, &self.scope)
+    }
 }
 
 fn arguments(task: &TaskRun, module: &Module, scope: &Scope) -> Result<Vars> {
@@ -110,7 +152,7 @@ fn module_defaults(task: &TaskRun, module: &Module, scope: &Scope) -> Result<Var
 }
 
 /// The `environment` of the play, its blocks and the task, in which the innermost wins.
-pub fn environment(task: &TaskRun, scope: &Scope, gathers_facts: bool) -> Result<Vec<(String, String)>> {
+fn environment(task: &TaskRun, scope: &Scope, gathers_facts: bool) -> Result<Vec<(String, String)>> {
     let templar = task.templar();
     let mut environment = Vars::new();
     for layer in &task.task.context.environment {

@@ -1,6 +1,5 @@
 //! Calls a module on the right host as the right user, through the run's hook.
 
-use std::sync::Arc;
 use std::time::Duration;
 
 use quorate_base::error::Result;
@@ -8,7 +7,8 @@ use quorate_inventory::{Value, Vars};
 use quorate_modules::{ActionPlugin, Module, ModuleContext, ModuleResult, control, values};
 use quorate_remote::{Connection, with_time_limit};
 
-use super::invocation::{Invocation, environment};
+use super::invocation::Invocation;
+use super::look_ahead::Progress;
 use super::reach;
 use super::result::{Item, failure, status, unreachable};
 use super::task::TaskRun;
@@ -19,25 +19,16 @@ use crate::hook::TaskContext;
 use crate::model::Keyword;
 
 /// Gives the result and the facts. An error is a fault in the task itself, which no retry would fix.
-pub async fn invoke(task: &TaskRun, invocation: &Invocation, item: Option<&Item>) -> Result<(TaskResult, Vars)> {
+pub async fn invoke(
+    task: &TaskRun,
+    invocation: &Invocation,
+    item: Option<&Item>,
+    progress: Progress,
+) -> Result<(TaskResult, Vars)> {
     let (Invocation { module, scope, parameters, .. }, run) = (invocation, &task.run);
     let (behaviour, folder) = (module.behaviour(), &task.variables.play.play.folder);
-    let reaches_host = module.needs_host() || behaviour.reconnects;
-    let connection = reaches_host.then(|| connection(task, invocation, item)).transpose()?;
-    let call = ModuleContext {
-        parameters: parameters.clone(),
-        host: invocation.host.clone(),
-        shell: None,
-        connection: None,
-        check: invocation.check,
-        diff: invocation.diff,
-        environment: if reaches_host { environment(task, scope, behaviour.gathers_facts)? } else { Vec::new() },
-        directory: Some(folder.clone()),
-        vault: run.fleet.project().vault.clone(),
-        templar: task.templar().clone(),
-        scope: scope.clone(),
-        job: invocation.job,
-    };
+    let (mut call, connection) = invocation.prepare(task, item)?;
+    call.prober = connection.as_ref().and_then(|connection| progress.prober(connection));
     let context = TaskContext {
         host: &invocation.host,
         target: invocation.delegate.as_ref().unwrap_or(&invocation.host),
@@ -135,13 +126,6 @@ async fn synchronize(
     let own = reach::connection(variables, host, &variables.connection_scope(host)?, &call.scope)?;
     let is_delegated = variables.keyword(Keyword::DelegateTo, &call.scope, |_| Ok(()))?.is_some();
     actions::synchronize(call, &own, delegate.filter(|_| is_delegated)).await
-}
-
-fn connection<'a>(task: &'a TaskRun, invocation: &Invocation, item: Option<&Item>) -> Result<TaskConnection<'a>> {
-    let target = invocation.delegate.as_ref().unwrap_or(&invocation.host);
-    let variables = task.variables.connection_scope(target)?;
-    let variables = variables.with_values(item.map_or_else(Arc::default, |item| item.variables.clone()));
-    reach::connection(&task.variables, target, &variables, &invocation.scope)
 }
 
 fn timed_out(limit: Duration) -> ModuleResult {

@@ -16,6 +16,7 @@ mod interpreters;
 mod invocation;
 mod invoke;
 mod layers;
+mod look_ahead;
 mod looping;
 mod meta;
 mod play;

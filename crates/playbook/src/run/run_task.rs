@@ -3,6 +3,7 @@
 use std::sync::Arc;
 
 use futures::future::BoxFuture;
+use quorate_base::effects::Effect;
 use quorate_base::error::{Error, Result};
 use quorate_inventory::value::is_mapping;
 use quorate_inventory::{Value, Vars};
@@ -12,6 +13,7 @@ use quorate_template::{self as template, History, Scope};
 
 use super::invocation::{Invocation, seconds};
 use super::invoke::invoke;
+use super::look_ahead::{Progress, Remaining};
 use super::looping;
 use super::result::{HostResult, Include, Item, VarUpdate, failure, skipped, status, sum, unchanged};
 use super::store::{self, Host};
@@ -26,11 +28,13 @@ const DEEPEST_INCLUDE: usize = 100;
 /// Runs the task and reports its result, which the caller must then apply. The future owns its inputs and is `Send`.
 pub fn run_task(task: Arc<TaskRun>, host: Host, vars: Scope) -> BoxFuture<'static, HostResult> {
     Box::pin(async move {
-        let on_host = OnHost { task: &task, host: &host };
+        // Any other task may write, or wait for something to change.
+        let _effect = task.look_ahead.is_none().then(Effect::begin);
+        let on_host = OnHost { task: &task, host: &host, vars: &vars };
         let done = match looping::items(&task, &vars) {
             Err(error) => return task.fail(&host, &vars, &task.task.place.locate(error)),
-            Ok(None) => on_host.item(&vars, None).await,
-            Ok(Some(items)) => on_host.each_item(&vars, &items).await,
+            Ok(None) => on_host.item(&vars, None, Remaining::default()).await,
+            Ok(Some(items)) => on_host.each_item(&vars, items.into()).await,
         };
         task.report(&done);
         done
@@ -38,8 +42,9 @@ pub fn run_task(task: Arc<TaskRun>, host: Host, vars: Scope) -> BoxFuture<'stati
 }
 
 struct OnHost<'a> {
-    task: &'a TaskRun,
+    task: &'a Arc<TaskRun>,
     host: &'a Host,
+    vars: &'a Scope,
 }
 
 impl OnHost<'_> {
@@ -47,13 +52,13 @@ impl OnHost<'_> {
         HostResult::new(self.host.clone(), result)
     }
 
-    async fn each_item(&self, vars: &Scope, items: &[Item]) -> HostResult {
+    async fn each_item(&self, vars: &Scope, items: Arc<[Item]>) -> HostResult {
         let task = self.task;
         let mut whole = self.result(TaskResult::new(Status::Ok, unchanged()));
         let Some(looping) = &task.task.looping else { return whole };
         let mut results = Vec::with_capacity(items.len());
         let (mut current, mut history) = (vars.clone(), History::default());
-        for item in items {
+        for (index, item) in items.iter().enumerate() {
             let scope = current.with_values(item.variables.clone());
             let pause = looping.pause.as_ref().filter(|_| !results.is_empty());
             let mut one = match task.run.resolve(pause, &scope, values::number) {
@@ -61,7 +66,7 @@ impl OnHost<'_> {
                     if let Some(pause) = pause {
                         tokio::time::sleep(seconds(pause)).await;
                     }
-                    self.item(&scope, Some(item)).await
+                    self.item(&scope, Some(item), Remaining { items: items.clone(), next: index + 1 }).await
                 }
                 Err(error) => self.result(task.own_failure(error.within("pause"))),
             };
@@ -100,10 +105,10 @@ impl OnHost<'_> {
     }
 
     /// Runs the task once. `scope` already holds the item's variables.
-    async fn item(&self, scope: &Scope, item: Option<&Item>) -> HostResult {
+    async fn item(&self, scope: &Scope, item: Option<&Item>, remaining: Remaining) -> HostResult {
         let done = match self.task.unmet_condition(scope) {
             Ok(Some(condition)) => Ok(self.result(skipped(condition))),
-            Ok(None) => self.attempts(scope, item).await,
+            Ok(None) => self.attempts(scope, item, remaining).await,
             Err(error) => Err(error),
         };
         let mut done = done.unwrap_or_else(|error| self.result(self.task.own_failure(error)));
@@ -121,7 +126,7 @@ impl OnHost<'_> {
         Ok(HostResult { includes: vec![include], ..self.result(TaskResult::new(Status::Ok, unchanged())) })
     }
 
-    async fn attempts(&self, scope: &Scope, item: Option<&Item>) -> Result<HostResult> {
+    async fn attempts(&self, scope: &Scope, item: Option<&Item>, remaining: Remaining) -> Result<HostResult> {
         let (task, host) = (self.task, self.host);
         let (run, retry) = (&task.run, &task.task.retry);
         let Some(invocation) = Invocation::new(task, host, scope)? else { return self.include(scope, item) };
@@ -130,7 +135,8 @@ impl OnHost<'_> {
         let delay = run.resolve(retry.delay.as_ref(), scope, values::number)?.unwrap_or(USUAL_DELAY_SECONDS);
         let mut attempt = 1;
         loop {
-            let (mut result, facts) = invoke(task, &invocation, item).await?;
+            let progress = Progress { task: task.clone(), vars: self.vars.clone(), remaining: remaining.clone() };
+            let (mut result, facts) = invoke(task, &invocation, item, progress).await?;
             let updates = var_updates(&invocation, facts);
             if retries > 0 && result.status != Status::Unreachable {
                 result.set("attempts", attempt.min(retries));

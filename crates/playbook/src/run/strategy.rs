@@ -53,7 +53,7 @@ impl<'s> Strategy<'s> {
     async fn sections(&self, mut hosts: Vec<Host>) -> Result<()> {
         let top = Position::default();
         let (ungathered, gathered) = hosts.into_iter().partition(|host| self.play.gathers_from(host));
-        hosts = self.task(&self.play.play.setup, ungathered, top).await?.alive;
+        hosts = self.task(&self.play.play.setup, &[], ungathered, top).await?.alive;
         hosts = self.play.in_order(hosts, gathered);
         for steps in &self.play.play.sections {
             let sets = self.steps(steps, hosts, top).await?;
@@ -68,13 +68,13 @@ impl<'s> Strategy<'s> {
     fn steps<'a>(&'a self, steps: &'a [Step], hosts: Vec<Host>, at: Position) -> LocalBoxFuture<'a, Result<HostSets>> {
         Box::pin(async move {
             let mut sets = HostSets::alive(hosts);
-            for step in steps {
+            for (index, step) in steps.iter().enumerate() {
                 let hosts = std::mem::take(&mut sets.alive);
                 if hosts.is_empty() {
                     break;
                 }
                 let next = match step {
-                    Step::Task(task) => self.task(task, hosts, at).await?,
+                    Step::Task(task) => self.task(task, &steps[index + 1..], hosts, at).await?,
                     Step::Block(block) => self.block(block, hosts, at).await?,
                     Step::Role(role, steps) => self.role(role, steps, hosts, at).await?,
                 };
@@ -120,12 +120,12 @@ impl<'s> Strategy<'s> {
         Ok(sets)
     }
 
-    async fn task(&self, task: &Arc<Task>, mut hosts: Vec<Host>, at: Position) -> Result<HostSets> {
+    async fn task(&self, task: &Arc<Task>, following: &[Step], mut hosts: Vec<Host>, at: Position) -> Result<HostSets> {
         hosts.retain(|host| self.batch.can_run(host));
         if hosts.is_empty() || !(at.in_handler || self.start.selects(self.play, task)) {
             return Ok(HostSets::alive(hosts));
         }
-        let Some(dispatch) = Dispatch::begin(self.batch, self.start, task, &hosts, at)? else {
+        let Some(dispatch) = Dispatch::begin(self.batch, self.start, task, following, &hosts, at)? else {
             return Ok(HostSets::alive(hosts));
         };
         if task.module().and_then(|module| module.as_action_plugin()) == Some(ActionPlugin::Meta) {
@@ -155,7 +155,7 @@ impl<'s> Strategy<'s> {
         for (index, handler) in handlers.iter().enumerate() {
             let (due, others) = self.notifications.take_due(&handlers, index, std::mem::take(&mut sets.alive));
             sets.alive = others;
-            let after = Box::pin(self.task(&handler.task, due, Position { in_handler: true, ..at })).await?;
+            let after = Box::pin(self.task(&handler.task, &[], due, Position { in_handler: true, ..at })).await?;
             self.play.merge(&mut sets, after);
         }
         Ok(sets)

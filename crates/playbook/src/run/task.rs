@@ -9,6 +9,7 @@ use quorate_modules::values;
 use quorate_template::{self as template, Scope, Templar};
 
 use super::context::RunContext;
+use super::look_ahead::LookAhead;
 use super::play::Position;
 use super::result::{HostResult, censor, failure};
 use super::store::Host;
@@ -26,7 +27,9 @@ pub struct TaskRun {
     pub info: TaskInfo,
     pub at: Position,
     pub forks: Forks,
-    pub hook: Box<dyn HookedTask>,
+    pub hook: Arc<dyn HookedTask>,
+    /// Absent unless the task's probes can be sent with those of other tasks.
+    pub look_ahead: Option<LookAhead>,
 }
 
 impl TaskRun {

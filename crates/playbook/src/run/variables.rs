@@ -80,6 +80,11 @@ impl TaskVariables {
         }
     }
 
+    /// The variables that a later task of the same play would have now.
+    pub fn for_task(&self, task: &Arc<Task>) -> Self {
+        Self::new(&self.play, task, self.play_roles.clone(), self.host_lists.clone())
+    }
+
     /// The innermost value of a keyword that does not come to `omit`.
     pub fn keyword<T>(&self, wanted: Keyword, scope: &Scope, read: impl Fn(&Value) -> Result<T>) -> Result<Option<T>> {
         let given = self.task.context.keywords.iter().rev().filter(|(keyword, _)| *keyword == wanted);

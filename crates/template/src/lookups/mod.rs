@@ -29,6 +29,12 @@ pub fn find(name: &str) -> Outcome<&'static Builtin> {
     LOOKUPS.find(name)
 }
 
+/// Whether the lookup is one such as `items`, whose result depends on nothing but its terms.
+pub fn only_arranges_terms(name: &str) -> bool {
+    let is_of_lists = |lookup: &Builtin| lists::LOOKUPS.iter().any(|own| std::ptr::eq(own, lookup));
+    find(name).is_ok_and(|lookup| is_of_lists(lookup) && !lookup.is_called("random_choice"))
+}
+
 pub fn for_loop(context: &Context, name: &str, terms: &Value) -> Outcome<Vec<Value>> {
     let terms = list(one_or_many(&context.resolve("", terms)));
     items(&finish(&context.apply(Kind::Lookup, name, &terms, &Arguments::default())?)?)

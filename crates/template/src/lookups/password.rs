@@ -8,6 +8,7 @@ use std::path::Path;
 use base64::prelude::{BASE64_STANDARD, Engine};
 use itertools::Itertools;
 use parking_lot::Mutex;
+use quorate_base::effects::Effect;
 use quorate_base::path::expand_home;
 
 use super::{Term, each_term};
@@ -71,6 +72,7 @@ fn password(term: &Term, call: &Call<'_>) -> Outcome {
         line += &format!(" salt={}", random_salt(16));
     }
     if is_kept && stored.as_deref().map(str::trim_end) != Some(&line) {
+        let _effect = Effect::begin();
         save(&path, &line, stored.is_some()).map_err(|error| TemplateError::new(error).within(path.display()))?;
     }
     let (password, salt) = line.rsplit_once(" salt=").unwrap_or((&line, ""));

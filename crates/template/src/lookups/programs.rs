@@ -4,6 +4,7 @@ use std::io::{self, Read, Write};
 use std::process::{Command, Output, Stdio};
 
 use minijinja::Value;
+use quorate_base::effects::Effect;
 
 use super::each_term;
 use crate::blocking::blocking;
@@ -69,6 +70,7 @@ fn read_to_limit(pipe: Option<impl Read>) -> io::Result<Vec<u8>> {
 }
 
 fn run(command: &mut Command, input: &str) -> Outcome<String> {
+    let _effect = Effect::begin();
     let finish = || {
         let mut child = command.stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(Stdio::piped()).spawn()?;
         child.stdin.take().map_or(Ok(()), |mut stdin| stdin.write_all(input.as_bytes()))?;

@@ -8,6 +8,7 @@ use std::path::{Path, PathBuf};
 use itertools::Itertools;
 use minijinja::Value;
 use parking_lot::Mutex;
+use quorate_base::effects::{self, Effect};
 use quorate_base::path::expand_home;
 use quorate_inventory::Config;
 
@@ -47,6 +48,7 @@ impl Plugins {
         if let Some(found) = self.known.lock().get(&key) {
             return found.clone();
         }
+        effects::permit()?;
         let may_exist = match name.strip_prefix("ansible.legacy.").unwrap_or(name).contains('.') {
             true => worker::python().is_some(),
             false => !self.folders(kind).is_empty(),
@@ -76,6 +78,8 @@ impl Plugins {
         call: Value,
         variable: impl Fn(&str) -> Outcome<Option<Value>>,
     ) -> Outcome {
+        effects::permit()?;
+        let _effect = Effect::begin();
         let paths = |folders: Vec<PathBuf>| list(folders.iter().map(|folder| folder.to_string_lossy()));
         let mut message = dictionary([
             ("kind", kind.name().into()),

@@ -5,6 +5,7 @@ use serde_json::json;
 
 use super::Times;
 use super::shared::{inspect, settle, state_of, transition};
+use crate::call::with_arguments;
 use crate::host::attributes::property_diff;
 use crate::host::{Attributes, Content, Fields, HostFile, STATUS_FUNCTIONS, Status, path};
 use crate::{ModuleContext, ModuleResult};
@@ -23,7 +24,8 @@ struct ExistingPath {
 impl ExistingPath {
     async fn inspect(call: &ModuleContext, src: &str, dest: &str) -> Result<Self> {
         let script = format!("{STATUS_FUNCTIONS}{}", include_str!("link.sh"));
-        let output = call.script(&script, &[dest, &path::join(path::parent(dest), src)]).await?.checked()?;
+        let output =
+            call.probe(&with_arguments(&script, &[dest, &path::join(path::parent(dest), src)])).await?.checked()?;
         let fields = Fields::parse(&output.stdout);
         Ok(Self {
             status: fields.status("status"),

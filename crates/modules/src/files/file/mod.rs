@@ -24,7 +24,7 @@ const PARAMETERS: &[Parameter] = &[
     Parameter::text("access_time_format").default(times::DEFAULT_FORMAT),
 ];
 
-pub static FILE: Module = Module::new("file", PARAMETERS, |call| Box::pin(run(call))).file_attributes();
+pub static FILE: Module = Module::new("file", PARAMETERS, |call| Box::pin(run(call))).probing_first().file_attributes();
 
 async fn run(call: &ModuleContext) -> Result<ModuleResult> {
     let path = call.parameters.required("path")?;

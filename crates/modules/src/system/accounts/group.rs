@@ -5,7 +5,7 @@ use crate::system::program::Program;
 use crate::system::shared::{STATE, echo, only_off, wants_absent};
 use crate::{Module, ModuleContext, ModuleResult, Parameter};
 
-pub static GROUP: Module = Module::new("group", PARAMETERS, |call| Box::pin(run(call)));
+pub static GROUP: Module = Module::new("group", PARAMETERS, |call| Box::pin(run(call))).probing_first();
 
 const PARAMETERS: &[Parameter] = &[
     Parameter::text("name").required(),

@@ -63,7 +63,7 @@ fn is_named(entry: &str, wanted: &str) -> bool {
 /// Empty if there is no such entry.
 async fn entry(call: &ModuleContext, database: &str, key: &str) -> Result<String> {
     const NOT_FOUND: i32 = 2;
-    let output = Program::new("getent").words(["--", database, key]).output(call).await?;
+    let output = call.probe(&Program::new("getent").words(["--", database, key]).script()).await?;
     Ok(if output.status == NOT_FOUND { String::new() } else { lossy(&output.checked()?.stdout) })
 }
 

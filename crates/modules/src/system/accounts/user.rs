@@ -5,11 +5,11 @@ use quorate_base::error::{Error, Result};
 
 use super::{Account, Group, home, login_defaults};
 use crate::host::{Fields, path, switch};
-use crate::system::program::{Program, ask};
+use crate::system::program::{Program, probe};
 use crate::system::shared::{STATE, echo, only_off, single_line, wants_absent};
 use crate::{Module, ModuleContext, ModuleResult, Parameter};
 
-pub static USER: Module = Module::new("user", PARAMETERS, |call| Box::pin(run(call)));
+pub static USER: Module = Module::new("user", PARAMETERS, |call| Box::pin(run(call))).probing_first();
 
 const PARAMETERS: &[Parameter] = &[
     Parameter::text("name").required().aliases(&["user"]),
@@ -116,7 +116,7 @@ impl Survey {
         let named = parameters.text("group").into_iter().chain(supplementary.iter().map(String::as_str)).collect_vec();
         let questions =
             [name, switch(wants_shadow), switch(parameters.has("groups")), parameters.text("home").unwrap_or_default()];
-        let printed = ask(call, include_str!("user.sh"), &[&questions[..], &named].concat()).await?;
+        let printed = probe(call, include_str!("user.sh"), &[&questions[..], &named].concat()).await?;
 
         let fields = Fields::parse(&printed);
         let line = |field: &str| fields.line(field).unwrap_or_default();

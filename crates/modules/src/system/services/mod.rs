@@ -11,6 +11,7 @@ use crate::{Module, ModuleContext, ModuleResult, Parameter};
 
 /// It also takes the parameters of `systemd`, to which it hands the task on most hosts.
 pub static SERVICE: Module = Module::new("service", PARAMETERS, |call| Box::pin(run(call)))
+    .probing_first()
     .sharing(systemd::PARAMETERS)
     .one_of(&[&["name", "daemon_reload"]]);
 

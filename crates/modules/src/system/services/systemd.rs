@@ -5,10 +5,11 @@ use quorate_inventory::Value;
 use super::state::{STATE, missing, transition};
 use crate::call::lossy;
 use crate::host::{Fields, switch};
-use crate::system::program::{Program, ask};
+use crate::system::program::{Program, ask, probe};
 use crate::{Module, ModuleContext, ModuleResult, Parameter};
 
 pub static SYSTEMD: Module = Module::new("systemd", PARAMETERS, |call| Box::pin(run(call)))
+    .probing_first()
     .aliases(&["systemd_service"])
     .one_of(&[&["name", "state", "enabled", "masked", "daemon_reload", "daemon_reexec"]]);
 
@@ -63,14 +64,14 @@ impl Survey {
         }
         let command = |name, command| if parameters.flag(name) && !call.check { command } else { "" };
         let (wants_enablement, scope) = (parameters.has("enabled") || parameters.has("masked"), scope(call));
-        let mut arguments = vec![
-            unit,
-            switch(wants_enablement),
-            command("daemon_reload", "daemon-reload"),
-            command("daemon_reexec", "daemon-reexec"),
-        ];
+        let (reload, reexec) = (command("daemon_reload", "daemon-reload"), command("daemon_reexec", "daemon-reexec"));
+        let mut arguments = vec![unit, switch(wants_enablement), reload, reexec];
         arguments.extend(scope.as_deref());
-        let printed = ask(call, &[setup(call), include_str!("systemd.sh")].concat(), &arguments).await?;
+        let script = [setup(call), include_str!("systemd.sh")].concat();
+        let printed = match [reload, reexec] {
+            ["", ""] => probe(call, &script, &arguments).await?,
+            _ => ask(call, &script, &arguments).await?,
+        };
         Ok(Self::parse(&Fields::parse(&printed), scope.is_none()))
     }
 
