@@ -6,7 +6,9 @@
 mod cases;
 mod callbacks;
 mod galaxy;
+mod growth;
 mod lab;
+mod probes;
 mod refusals;
 mod rpm;
 mod settings;

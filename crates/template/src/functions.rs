@@ -7,9 +7,10 @@ use minijinja::value::{Object, ObjectRepr};
 use minijinja::{ErrorKind, State, Value};
 
 use super::call::{Arguments, Builtin, Call, integer, lazy, strict};
-use super::context::Context;
+use super::context::{Context, visit};
 use super::data::{dictionary, list};
 use super::error::{Outcome, TemplateError, fail};
+use super::limits::Size;
 use super::lookups;
 use super::python::mutable::{build_dictionary, thaw};
 use super::python::operators::{steps, whole};
@@ -20,7 +21,8 @@ static FUNCTIONS: &[Builtin] = &[
     lazy("query q", "name * **", |_, call| lookups::for_expression(call, true)),
     lazy("dict", "* **", |_, call| Ok(Value::from_object(build_dictionary(call)?))),
     lazy("namespace", "* **", |_, call| {
-        let members = dictionary(build_dictionary(call)?.into_iter().map(|(name, value)| (name, thaw(value))));
+        let members = build_dictionary(call)?.into_iter().map(|(name, value)| Ok((name, thaw(value)?)));
+        let members = dictionary(members.collect::<Outcome<Vec<_>>>()?);
         Ok(minijinja::functions::namespace(Some(members.into()))?)
     }),
     strict("range", "*", range),
@@ -30,7 +32,14 @@ static FUNCTIONS: &[Builtin] = &[
     }),
     strict("cycler", "*", |_, call| match call.rest() {
         [] => fail("needs at least one item"),
-        items => Ok(Value::from_object(Cycler { items: items.to_vec(), turns: 0.into() })),
+        items => {
+            // The limit on nesting cannot see inside a cycler.
+            visit(&list(items), 0, &mut Size::default(), &mut |part, _| match part.downcast_object_ref::<Cycler>() {
+                Some(_) => fail("a cycler cannot hold another"),
+                None => Ok(()),
+            })?;
+            Ok(Value::from_object(Cycler { items: items.to_vec(), turns: 0.into() }))
+        }
     }),
     strict("joiner", "sep", |_, call| {
         Ok(Value::from_object(Joiner { separator: call.text_or("sep", ", ")?, calls: 0.into() }))

@@ -24,6 +24,10 @@ pub fn install(environment: &mut Environment<'static>) {
     environment.add_filter("emit", emit);
     environment.add_filter("verbatim", verbatim);
     environment.add_filter("store", store);
+    environment.add_filter("admit", |value: Value, namespace: &Value| -> Evaluated {
+        Ok(mutable::check_admission(namespace, &value).map(|()| value)?)
+    });
+    environment.add_filter("measure", |value: Value| -> Evaluated { Ok(mutable::check_size(&value).map(|()| value)?) });
     environment.add_filter("locate", locate);
     environment.add_filter("no_else", no_else);
     environment.add_filter("escape_if", escape_if);
@@ -50,17 +54,17 @@ fn get(state: &State<'_, '_>, base: Value, name: &Value, keys: Rest<Value>) -> E
 }
 
 fn emit(state: &State<'_, '_>, value: Value) -> Evaluated<&'static str> {
-    Rendering::of(state)?.emit(Piece::Computed(mutable::freeze(&need(value)?)));
+    Rendering::of(state)?.emit(Piece::Computed(mutable::freeze(&need(value)?)?))?;
     Ok("")
 }
 
 fn verbatim(state: &State<'_, '_>, value: Value) -> Evaluated<&'static str> {
-    Rendering::of(state)?.emit(Piece::Verbatim(value));
+    Rendering::of(state)?.emit(Piece::Verbatim(value))?;
     Ok("")
 }
 
 fn store(state: &State<'_, '_>, value: Value) -> Evaluated {
-    Ok(Rendering::of(state)?.store(value))
+    Ok(Rendering::of(state)?.store(value)?)
 }
 
 fn no_else(_: Value) -> Value {
@@ -107,6 +111,9 @@ fn method(state: &mut State<'_, '_>, subject: Value, name: &str, arguments: Rest
         Ok(subject) => subject,
         Err(error) => return Ok(defer(Err(error))?),
     };
+    if let ("format", Some(format)) = (name, subject.as_str()) {
+        operators::check_widths(format, r"\{\{|\{[^{}:]*:(?:[^{}]?[<>=^])?[-+ #]*(\d+)")?;
+    }
     match methods::call(&rendering.context, &subject, name, &Arguments::from_values(&arguments)) {
         Some(outcome) => Ok(defer(outcome)?),
         None if subject.as_object().is_some() => subject.call_method(state, name, &arguments),

@@ -1,5 +1,6 @@
 //! Decides which hosts run which task next, through a play's sections, blocks, roles, includes and handlers.
 
+use std::collections::HashSet;
 use std::sync::Arc;
 
 use futures::future::LocalBoxFuture;
@@ -52,12 +53,13 @@ impl<'s> Strategy<'s> {
     async fn sections(&self, mut hosts: Vec<Host>) -> Result<()> {
         let top = Position::default();
         let (ungathered, gathered) = hosts.into_iter().partition(|host| self.play.gathers_from(host));
-        hosts = self.task(&self.play.play.setup, ungathered, top).await?.alive;
+        hosts = self.task(&self.play.play.setup, &[], ungathered, top).await?.alive;
         hosts = self.play.in_order(hosts, gathered);
         for steps in &self.play.play.sections {
             let sets = self.steps(steps, hosts, top).await?;
             let forced = if self.play.options.force_handlers { sets.failed } else { Vec::new() };
             hosts = self.flush_handlers(self.play.in_order(sets.alive, forced.clone()), top).await?.alive;
+            let forced: HashSet<_> = forced.into_iter().collect();
             hosts.retain(|host| !forced.contains(host));
         }
         Ok(())
@@ -66,13 +68,13 @@ impl<'s> Strategy<'s> {
     fn steps<'a>(&'a self, steps: &'a [Step], hosts: Vec<Host>, at: Position) -> LocalBoxFuture<'a, Result<HostSets>> {
         Box::pin(async move {
             let mut sets = HostSets::alive(hosts);
-            for step in steps {
+            for (index, step) in steps.iter().enumerate() {
                 let hosts = std::mem::take(&mut sets.alive);
                 if hosts.is_empty() {
                     break;
                 }
                 let next = match step {
-                    Step::Task(task) => self.task(task, hosts, at).await?,
+                    Step::Task(task) => self.task(task, &steps[index + 1..], hosts, at).await?,
                     Step::Block(block) => self.block(block, hosts, at).await?,
                     Step::Role(role, steps) => self.role(role, steps, hosts, at).await?,
                 };
@@ -96,6 +98,7 @@ impl<'s> Strategy<'s> {
         }
         let HostSets { alive, failed, left_role } = sets;
         let mut after = self.steps(&block.always, self.play.in_order(alive, failed.clone()), at).await?;
+        let failed: HashSet<_> = failed.into_iter().collect();
         let (still_failed, alive) = after.alive.into_iter().partition(|host| failed.contains(host));
         after.alive = alive;
         self.play.merge(&mut after, HostSets { alive: Vec::new(), failed: still_failed, left_role });
@@ -109,19 +112,20 @@ impl<'s> Strategy<'s> {
         let (done, due): (Vec<_>, Vec<_>) = hosts.into_iter().partition(is_done);
         let before: Vec<_> = due.iter().map(|host| (host.clone(), store.tasks_run(host))).collect();
         let mut sets = self.steps(steps, due, at).await?;
-        let ran = before.iter().filter(|(host, count)| store.tasks_run(host) > *count && !sets.failed.contains(host));
+        let failed: HashSet<_> = sets.failed.iter().collect();
+        let ran = before.iter().filter(|(host, count)| store.tasks_run(host) > *count && !failed.contains(host));
         ran.for_each(|(host, _)| self.batch.finish_role(host, role));
         let resumed = self.play.in_order(done, std::mem::take(&mut sets.left_role));
         self.play.merge(&mut sets, HostSets::alive(resumed));
         Ok(sets)
     }
 
-    async fn task(&self, task: &Arc<Task>, mut hosts: Vec<Host>, at: Position) -> Result<HostSets> {
+    async fn task(&self, task: &Arc<Task>, following: &[Step], mut hosts: Vec<Host>, at: Position) -> Result<HostSets> {
         hosts.retain(|host| self.batch.can_run(host));
         if hosts.is_empty() || !(at.in_handler || self.start.selects(self.play, task)) {
             return Ok(HostSets::alive(hosts));
         }
-        let Some(dispatch) = Dispatch::begin(self.batch, self.start, task, &hosts, at)? else {
+        let Some(dispatch) = Dispatch::begin(self.batch, self.start, task, following, &hosts, at)? else {
             return Ok(HostSets::alive(hosts));
         };
         if task.module().and_then(|module| module.as_action_plugin()) == Some(ActionPlugin::Meta) {
@@ -132,6 +136,7 @@ impl<'s> Strategy<'s> {
         let (results, mut sets) = dispatch.run(self.batch, &self.notifications).await?;
         let inside = Position { include_depth: at.include_depth + 1, ..at };
         for (steps, hosts) in include::load_all(self.batch, &dispatch.task, results, &mut sets)? {
+            let hosts: HashSet<_> = hosts.into_iter().collect();
             let (due, waiting) = std::mem::take(&mut sets.alive).into_iter().partition(|host| hosts.contains(host));
             sets.alive = waiting;
             let after = self.steps(&steps, due, inside).await?;
@@ -150,7 +155,7 @@ impl<'s> Strategy<'s> {
         for (index, handler) in handlers.iter().enumerate() {
             let (due, others) = self.notifications.take_due(&handlers, index, std::mem::take(&mut sets.alive));
             sets.alive = others;
-            let after = Box::pin(self.task(&handler.task, due, Position { in_handler: true, ..at })).await?;
+            let after = Box::pin(self.task(&handler.task, &[], due, Position { in_handler: true, ..at })).await?;
             self.play.merge(&mut sets, after);
         }
         Ok(sets)
