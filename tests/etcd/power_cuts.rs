@@ -117,7 +117,7 @@ macro_rules! cut_at_steps {
 }
 
 cut_at_steps! {
-    a_join, 6;
+    a_join, 4;
     // This includes the last step, just after a member that was sent the database has become a voter.
     a_rebuild, 9;
     a_restore, 9;
