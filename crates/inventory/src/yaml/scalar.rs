@@ -72,10 +72,39 @@ fn float(text: &str) -> Option<Value> {
         _ if unsigned.matches('.').count() != 1 => return None,
         _ if unsigned.contains(':') => {
             let (whole, fraction) = unsigned.split_once('.')?;
-            base_sixty(whole)? as f64 + float(&format!("0.{fraction}")).and_then(|part| f64::try_from(part).ok())?
+            let fraction = fraction.replace('_', "");
+            let is_plain = whole.starts_with(|first: char| first.is_ascii_digit())
+                && fraction.bytes().all(|byte| byte.is_ascii_digit());
+            base_sixty(whole).filter(|_| is_plain)? as f64 + format!("0.{fraction}").parse::<f64>().ok()?
         }
         _ if DECIMAL.is_match(text) => unsigned.replace('_', "").parse().ok()?,
         _ => return None,
     };
     Some(Value::from(magnitude * f64::from(sign)))
+}
+
+#[cfg(test)]
+mod tests {
+    use itertools::Itertools;
+
+    use super::*;
+
+    #[test]
+    fn a_colon_after_the_point_is_text() {
+        for text in ["1.:", "1.5:30", "0.1:2379", "1:30.5:1", "1:30.5e+1", "+_1:30.5"] {
+            assert_eq!(resolve(text), Value::from(text));
+        }
+        assert_eq!(resolve("-1:30.2_5"), Value::from(-90.25));
+        assert_eq!(resolve("1:30."), Value::from(90.0));
+    }
+
+    #[test]
+    fn every_short_word_is_a_number_or_itself() {
+        let words =
+            (1..=5).flat_map(|length| std::iter::repeat_n("016.:_-+ex".chars(), length).multi_cartesian_product());
+        for word in words.map(String::from_iter) {
+            let value = resolve(&word);
+            assert!(value.is_number() || value.as_str() == Some(&word), "{word}");
+        }
+    }
 }
