@@ -2,7 +2,11 @@
 # list KIND DIRECTORY prints "KIND SIZE NAME" for each of etcd's files there.
 # It succeeds with no output only if the directory is known not to exist.
 list() {
-    if [ ! -d "$2/." ] && ! complaint=$(LC_ALL=C ls -d -- "$2/." 2>&1); then
+    [ -z "${absent-}" ] || [ "$2" = "${2#"$absent"/}" ] || return 0
+    # Asking about the first part of the path that cannot be seen also answers for the other directories under it.
+    top=$2
+    while [ "$top" != "${top%/*}" ] && [ ! -e "${top%/*}/" ]; do top=${top%/*}; done
+    if [ ! -d "$2/." ] && ! complaint=$(LC_ALL=C ls -d -- "$top/." 2>&1); then
         case $complaint in
         *"No such file or directory") ;;
         *) printf '%s\n' "$complaint" >&2 && return 1 ;;
@@ -16,8 +20,11 @@ list() {
             fi
             case $part in ?*/*) part=${part%/*} ;; *) break ;; esac
         done
+        absent=$top
         return 0
     fi
+    # That part has only just been made.
+    [ -d "$2/." ] || [ "$top" = "$2" ] || { list "$@"; return; }
     if [ ! -r "$2" ]; then
         printf '%s: Permission denied\n' "$2" >&2
         return 1

@@ -1,5 +1,8 @@
 //! Reads a host's addresses, disk space and notes.
 
+use std::collections::HashMap;
+
+use itertools::Itertools;
 use jiff::{SignedDuration, Timestamp};
 use quorate_base::error::{Error, Result};
 use quorate_base::script::Script;
@@ -17,6 +20,7 @@ pub async fn probe(remote: &HostConnection, service: &Service) -> Result<SystemF
         ("user", &service.user),
         ("config_file", service.config_file().unwrap_or_default()),
         ("pid", &service.state.pid().map(|pid| pid.to_string()).unwrap_or_default()),
+        ("ssh_address", remote.login()?.connection.address()),
         ("hosts_file", &remote.variables.hosts_file),
     ];
     let asked = Timestamp::now();
@@ -34,8 +38,7 @@ pub async fn probe(remote: &HostConnection, service: &Service) -> Result<SystemF
 
 fn parse(facts: &str, state_dir: &str, asked: Timestamp) -> Result<SystemFacts> {
     let mut system = SystemFacts::default();
-    // If df gives no figure, the free space is assumed to be enough.
-    let bytes = |kilobytes: &str, unknown| kilobytes.parse().map_or(unknown, |count: u64| count.saturating_mul(1024));
+    let (mut places, mut free) = (HashMap::new(), HashMap::new());
     for (fact, value) in facts.lines().filter_map(|line| line.split_once(' ')) {
         match fact {
             "hostname" => system.hostname = value.to_owned(),
@@ -46,10 +49,9 @@ fn parse(facts: &str, state_dir: &str, asked: Timestamp) -> Result<SystemFacts> 
             "newer-config" => system.has_newer_config_file = true,
             "swapping" => system.swap_pending = true,
             "misowned" => system.misowned = Some(value.to_owned()),
-            "data" => system.data_bytes = bytes(value, 0),
-            "free-data" => system.free_for_data = bytes(value, u64::MAX),
-            "free-backups" => system.free_for_backups = bytes(value, u64::MAX),
-            "free-settings" => system.free_for_settings = bytes(value, u64::MAX),
+            "data" => system.data_bytes = value.parse().map_or(0, |kilobytes: u64| kilobytes.saturating_mul(1024)),
+            "place-data" | "place-backups" | "place-settings" => places.extend([(fact, value)]),
+            "free" => free.extend(free_space(value)),
             "database" => system.databases.push(value.to_owned()),
             "backup" => system.backups.extend(stored_file(value)),
             "schedule" => system.schedule = schedule(value),
@@ -69,7 +71,17 @@ fn parse(facts: &str, state_dir: &str, asked: Timestamp) -> Result<SystemFacts> 
             _ => {}
         }
     }
+    // Where the host gives no figure, the free space is assumed to be enough.
+    let free_for = |fact| places.get(fact).and_then(|place| free.get(place)).copied().unwrap_or(u64::MAX);
+    [system.free_for_data, system.free_for_backups, system.free_for_settings] =
+        ["place-data", "place-backups", "place-settings"].map(free_for);
     Ok(system)
+}
+
+/// Reads "BLOCKS BLOCK_SIZE PATH".
+fn free_space(line: &str) -> Option<(&str, u64)> {
+    let (blocks, block_size, path) = line.splitn(3, ' ').collect_tuple()?;
+    Some((path, blocks.parse::<u64>().ok()?.saturating_mul(block_size.parse().ok()?)))
 }
 
 /// Reads "TIME SIZE PATH".
@@ -94,6 +106,14 @@ fn schedule(line: &str) -> Option<(Schedule, Timestamp)> {
 #[cfg(test)]
 mod tests {
     use super::*;
+
+    #[test]
+    fn free_space_is_matched_by_path_and_may_be_unknown() {
+        let facts =
+            "place-data /my data/\nplace-backups /gone/\nplace-settings /etc/\nfree 3 4096 /my data/\nfree 0 512 /etc/";
+        let system = parse(facts, "/state", Timestamp::now()).unwrap();
+        assert_eq!([system.free_for_data, system.free_for_backups, system.free_for_settings], [12288, u64::MAX, 0]);
+    }
 
     #[test]
     fn a_broken_note_is_an_error_with_its_path() {

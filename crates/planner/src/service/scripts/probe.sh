@@ -9,21 +9,31 @@ unit_roots='/etc/systemd/system /run/systemd/system /usr/local/lib/systemd/syste
 reported=
 newline='
 '
-elf=$(printf '\177ELF')
 
 record() {
   printf '@%s %s\n' "$1" "${2-}"
   base64
 }
 
+# by_line COMMAND TEXT: gives the command each line that is not empty as an argument.
+by_line() {
+  IFS=$newline
+  set -f
+  # shellcheck disable=SC2086 # split into lines
+  set -- "$1" $2
+  set +f
+  unset IFS
+  "$@"
+}
+
+print_content() {
+  if [ $# -gt 0 ]; then printf '|%s\n' "$@"; fi
+}
+
 # say KIND NAME [TEXT]
 say() {
   printf '@%s %s\n' "$1" "$2"
-  unsaid=${3:+$3$newline}
-  while [ -n "$unsaid" ]; do
-    printf '|%s\n' "${unsaid%%"$newline"*}"
-    unsaid=${unsaid#*"$newline"}
-  done
+  by_line print_content "${3-}"
 }
 
 # Sets `line` to the first line of a file.
@@ -33,7 +43,7 @@ first_line() {
 }
 
 is_elf() {
-  [ -x "$1" ] && first_line "$1" && [ "${line#"$elf"}" != "$line" ]
+  [ -x "$1" ] && first_line "$1" && [ "${line#[[:cntrl:]]ELF}" != "$line" ]
 }
 
 is_etcd_name() {
@@ -55,6 +65,7 @@ is_contained() {
   [ -e "/proc/$1/root/." ] && [ ! "/proc/$1/root" -ef / ]
 }
 
+# report_file PATH [small]: a file that systemd reads whole is small, and its size is not asked for.
 report_file() {
   case $reported in *"<$1>"*) return ;; esac
   reported="$reported<$1>"
@@ -78,7 +89,7 @@ report_file() {
     exit 1
   elif is_elf "$1"; then
     say program "$1" "$(is_etcd_name "$1" && version "$1")"
-  elif [ "$(wc -c <"$1")" -gt 1048576 ]; then
+  elif [ -z "${2-}" ] && [ "$(wc -c <"$1")" -gt 1048576 ]; then
     say program "$1"
   else
     # shellcheck disable=SC2094
@@ -90,6 +101,8 @@ report_file() {
 # as its owner, or as the given user. It stays open throughout, so that it cannot be swapped.
 # version PROGRAM [UID:GID]
 version() {
+  # shellcheck disable=SC3067 # every shell that Linux ships has -O
+  if [ $# = 1 ] && [ -O /proc/self/fd/3 ] && GOMAXPROCS=1 GOGC=off /proc/self/fd/3 --version; then return; fi
   owner=${2:-$(stat -L -c %u:%g /proc/self/fd/3)}
   arch=ETCD_UNSUPPORTED_ARCH=$(go_arch /proc/self/fd/3)
   if [ "${owner%:*}" = 0 ] || [ "$(id -u)" -ne 0 ]; then
@@ -99,36 +112,66 @@ version() {
   fi
 } 2>/dev/null 3<"$1"
 
+report_login() {
+  while read -r line _ uid _ && [ "$line" != Uid: ]; do :; done 2>/dev/null </proc/self/status
+  if [ "${uid-}" = 0 ]; then say login '' root; else say login '' "$(id -un)"; fi
+}
+
+report_systemd() {
+  # From release 231, this library is named for the release. An upgrade may leave two.
+  set -- /usr/lib/systemd/libsystemd-shared-*.so /usr/lib64/systemd/libsystemd-shared-*.so \
+    /usr/lib/*-linux-gnu*/systemd/libsystemd-shared-*.so
+  release=
+  for path; do
+    [ -e "$path" ] || continue
+    path=${path##*-shared-}
+    case ${path%%[!0-9]*} in
+      "$release") ;;
+      *) release=$release${release:+ and }${path%%[!0-9]*} ;;
+    esac
+  done
+  case $release in '' | *' '*) release=$(systemctl --version) ;; esac
+  say systemd '' "$release"
+}
+
 report_host() {
   first_line /proc/sys/kernel/hostname
   say hostname '' "${line:-$(uname -n)}"
   first_line /etc/machine-id
   say machine-id '' "$line"
-  say login '' "$(id -un)"
-  if [ -d /run/systemd/system ]; then say systemd '' "$(systemctl --version)"; fi
+  report_login
+  if [ -d /run/systemd/system ]; then report_systemd; fi
   if found=$(command -v etcd); then
     say etcd-on-path '' "$found"
     report_file "$found"
   fi
+  find_processes
 }
 
-etcd_processes() {
+# Sets `etcd_processes` to process IDs, and `kubelet`, `k3s` and `rke2` to one each.
+# shellcheck disable=SC2034 # probe_containers.sh reads them
+find_processes() {
+  etcd_processes='' kubelet='' k3s='' rke2=''
   name=${binary:+$(printf %.15s "${binary##*/}")}
   for comm in /proc/[0-9]*/comm; do
-    first_line "$comm"
+    line=
+    IFS= read -r line <"$comm"
+    pid=${comm#/proc/}
+    pid=${pid%/comm}
     case $line in
-      "${name:-etcd}" | etcd) ;;
-      etcd*[!-_v0-9.]*) continue ;;
-      etcd*[0-9]*) ;;
-      *) continue ;;
+      "${name:-etcd}" | etcd) etcd_processes="$etcd_processes $pid" ;;
+      etcd*[!-_v0-9.]*) ;;
+      etcd*[0-9]*) etcd_processes="$etcd_processes $pid" ;;
+      # One in a container, as under kind, is not this host's.
+      kubelet) is_contained "$pid" || kubelet=$pid ;;
+      k3s-server) is_contained "$pid" || k3s=$pid ;;
+      rke2) is_contained "$pid" || rke2=$pid ;;
     esac
-    comm=${comm#/proc/}
-    echo "${comm%/comm}"
-  done
+  done 2>/dev/null
 }
 
 report_processes() {
-  for pid in $(etcd_processes); do
+  for pid in $etcd_processes; do
     # It may have ended, or be a zombie.
     program=$(readlink "/proc/$pid/exe") || continue
     groups=
@@ -171,12 +214,15 @@ dependents() {
 
 # Sets `value` to those of the unit's properties that have this name, one a line.
 field() {
+  key=$1
+  by_line pick_values "$properties"
+}
+
+pick_values() {
   value=
-  while IFS= read -r line; do
-    case $line in "$1="*) value=${value:+$value$newline}${line#*=} ;; esac
-  done <<END
-$properties
-END
+  for line; do
+    case $line in "$key="*) value=${value:+$value$newline}${line#*=} ;; esac
+  done
 }
 
 has_load_state() {
@@ -203,7 +249,8 @@ report_unit() {
   id=$value
   say unit "$id" "$properties"
   field User
-  say group '' "$(id -gn -- "${value:-root}" 2>/dev/null)"
+  printf '@group \n|'
+  id -gn -- "${value:-root}" 2>/dev/null || echo
   for relation in RequiredBy BoundBy ConsistsOf; do
     field "$relation"
     [ -n "$value" ] || continue
@@ -219,7 +266,7 @@ report_unit() {
   field DropInPaths
   for path in $value; do report_drop_in "$path"; done
   field FragmentPath
-  for path in $value "/etc/systemd/system/$id.d"/quorate-*.sh; do report_file "$path"; done
+  for path in $value "/etc/systemd/system/$id.d"/quorate-*.sh; do report_file "$path" small; done
   field SourcePath
   case $value in *.container)
     for path in "$value" "$value.d"/*.conf; do
@@ -229,7 +276,7 @@ report_unit() {
   # An environment file may be a pattern, and is followed by a remark in brackets.
   field EnvironmentFiles
   for path in $value; do
-    case $path in /*) report_file "$path" ;; esac
+    case $path in /*) report_file "$path" small ;; esac
   done
   field ExecStart
   path=${value#'{ path='}
@@ -238,7 +285,7 @@ report_unit() {
 
 report_drop_in() {
   say drop-in "$1"
-  report_file "$1"
+  report_file "$1" small
 }
 
 # Units named for etcd, and units whose process is one.
@@ -250,7 +297,7 @@ other_units() {
       done
     done
     systemctl list-units --all --no-legend --full '*etcd*.service' | grep -o '[^ ]*etcd[^ ]*\.service'
-    for pid in $(etcd_processes); do
+    for pid in $etcd_processes; do
       sed -n 's|.*/system\.slice/\(.*/\)\{0,1\}\([^/]*\.service\)$|\2|p' "/proc/$pid/cgroup"
     done
   } 2>/dev/null | grep -v '@\.service$' | sort -u

@@ -54,18 +54,6 @@ report_distribution() {
 }
 
 report_containers() {
-  kubelet='' k3s='' rke2=''
-  for comm in /proc/[0-9]*/comm; do
-    first_line "$comm"
-    pid=${comm#/proc/}
-    pid=${pid%/comm}
-    # One in a container, as under kind, is not this host's.
-    case $line in
-      kubelet) is_contained "$pid" || kubelet=$pid ;;
-      k3s-server) is_contained "$pid" || k3s=$pid ;;
-      rke2) is_contained "$pid" || rke2=$pid ;;
-    esac
-  done
   report_distribution k3s "$k3s"
   report_distribution rke2 "$rke2"
   report_kubelet
