@@ -15,7 +15,8 @@ fn project(hosts: &str, tasks: &str) -> Project {
 /// How many scripts each round trip carried.
 pub fn round_trips(run: &Finished) -> Vec<usize> {
     let labels = run.stderr.lines().filter_map(|line| line.split_once(": script [")).map(|(_, label)| label);
-    labels.map(|label| label.split_once(" probes]").map_or(1, |(count, _)| count.parse().unwrap())).collect()
+    let later = |label: &str| label.split_once("; later probes: ")?.1.split_once(']')?.0.parse().ok();
+    labels.map(|label| 1 + later(label).unwrap_or(0)).collect()
 }
 
 /// Runs the playbook twice in an empty `work/`, so that it first changes things and then finds them done. Gives the
@@ -104,7 +105,7 @@ fn a_host_sees_what_another_name_for_its_machine_changed() {
 #[test]
 fn nothing_is_sent_past_a_task_that_may_write_or_wait() {
     for between in [
-        "{command: 'true', changed_when: false}",
+        "command: 'true'",
         "pause: {seconds: 1}",
         "wait_for: {path: site.yml}",
         "meta: flush_handlers",
@@ -223,4 +224,76 @@ fn a_play_that_changes_everything_wastes_few_probes() {
     let run = project.in_empty_work(|| project.quorate(&["-vvv"]).assert_code(0)).finished;
     let (needed, first_set) = (2 * 40, 32);
     assert!(round_trips(&run).iter().sum::<usize>() <= needed + first_set + 40, "{run}");
+}
+
+#[test]
+fn probes_go_with_the_facts_though_a_files_content_needs_them() {
+    let project = Project::new(
+        r#"- hosts: all
+  tasks:
+    - copy: {dest: "work/{{ inventory_hostname }}", content: "{{ ansible_facts.system }}"}
+    - template: {src: a.j2, dest: "work/{{ inventory_hostname }}.txt"}
+    - {stat: {path: "work/{{ ansible_facts.system }}"}, register: found}
+    - assert: {that: not found.stat.exists}
+-- a.j2 --
+{{ ansible_facts.system }}
+"#,
+    );
+    assert_eq!(agrees_with_one_by_one(&project), [3, 3, 3, 1, 1, 1]);
+}
+
+#[test]
+fn a_host_sees_what_a_local_fact_changed() {
+    let tasks = "
+    - setup: {fact_path: bin}
+    - {stat: {path: log}, register: after}
+    - assert: {that: [after.stat.size == 2, ansible_local.own.a == 1]}
+";
+    let project = project("a", tasks);
+    install(&project, "own.fact", r#"echo x >>log; echo '{"a": 1}'"#);
+    assert_eq!(round_trips(&project.quorate(&["-vvv"]).assert_code(0)), [2, 1, 1]);
+}
+
+#[test]
+fn probes_behind_a_command_see_what_every_host_wrote() {
+    let tasks = r#"
+    - {shell: "sleep {{ 0.3 if inventory_hostname == 'b' else 0 }}; printf x >>work/log", changed_when: false}
+    - {stat: {path: work/log}, register: after}
+    - assert: {that: after.stat.size == ansible_play_hosts | length}
+"#;
+    for (hosts, expected) in [("a", &[2][..]), ("a:b", &[1; 4])] {
+        let project = project(hosts, tasks);
+        let run = project.in_empty_work(|| project.quorate(&["-vvv"]).assert_code(0)).finished;
+        assert_eq!(round_trips(&run), expected, "{run}");
+    }
+}
+
+#[test]
+fn a_command_before_probes_runs_once_even_if_it_ends_the_shell() {
+    let tasks = "
+    - {command: bin/end-shell, changed_when: false, ignore_errors: true}
+    - {stat: {path: log}, register: after}
+    - assert: {that: after.stat.size == 2}
+";
+    let project = project("a", tasks);
+    let script = r#"echo x >>log
+        shell=$PPID
+        while read -r _ _ _ parent _ <"/proc/$shell/stat" && [ "$(cat "/proc/$parent/comm")" = sh ]; do shell=$parent; done
+        kill -9 "$shell""#;
+    install(&project, "end-shell", script);
+    let run = project.quorate(&["-vvv"]).assert_code(0).assert_says("the shell on the host ended");
+    assert_eq!(round_trips(&run), [2, 1]);
+}
+
+#[test]
+fn a_process_that_a_command_leaves_cannot_write_into_a_probe() {
+    let tasks = "
+    - {shell: '(sleep 0.1; printf \"\\\\0directory\\\\0\") &', changed_when: false}
+    - copy: {dest: kept, content: x}
+  environment: {PATH: 'bin:/usr/bin:/bin'}
+";
+    let project = project("a", tasks);
+    fs::write(project.path("kept"), "x").unwrap();
+    wrap_stat(&project, "sleep 0.3");
+    assert_eq!(round_trips(&project.quorate(&["-vvv"]).assert_code(0).assert_says("changed=0")), [2, 1]);
 }

@@ -26,6 +26,13 @@ impl Effect {
         BEGUN.fetch_add(1, SeqCst);
         Self(())
     }
+
+    /// If no other effect is held, also gives a checkpoint for what is read after this one's work has ended.
+    pub fn begin_with_checkpoint() -> (Self, Option<Checkpoint>) {
+        let ended = ENDED.load(SeqCst);
+        let begun = BEGUN.fetch_add(1, SeqCst);
+        (Self(()), (begun == ended).then_some(Checkpoint(begun + 1)))
+    }
 }
 
 impl Drop for Effect {
@@ -90,6 +97,11 @@ mod tests {
         assert!(!before.is_current() && Checkpoint::now().is_none());
         drop(effect);
         assert!(!before.is_current() && Checkpoint::now().unwrap().is_current());
+
+        let (_first, after_first) = Effect::begin_with_checkpoint();
+        assert!(after_first.unwrap().is_current());
+        let (_second, after_second) = Effect::begin_with_checkpoint();
+        assert!(after_second.is_none() && !after_first.unwrap().is_current());
     }
 
     #[test]

@@ -41,6 +41,10 @@ pub struct Behaviour {
     pub shows_result: fn(&Parameters) -> bool,
     /// The parameters that hold conditions. They reach the module untemplated, so that a host's text is never evaluated.
     pub conditions: &'static [&'static str],
+    /// The parameter that holds a file's content. No probe depends on it, so it is not templated to predict one.
+    pub content_parameter: Option<&'static str>,
+    /// It runs [one script](crate::ModuleContext::run_alone), and changes nothing in any other way.
+    pub runs_one_script: bool,
     /// The layers that its facts go to.
     pub sets: fn(&Parameters) -> &'static [VarLayer],
     /// Its success counts as having gathered the host's facts.
@@ -63,6 +67,8 @@ impl Behaviour {
         runs_once: false,
         shows_result: |_| false,
         conditions: &[],
+        content_parameter: None,
+        runs_one_script: false,
         sets: |_| &[VarLayer::Facts],
         gathers_facts: false,
         sets_stats: false,

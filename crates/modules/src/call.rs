@@ -62,6 +62,19 @@ impl ModuleContext {
         }
     }
 
+    /// As [`Self::run`], where the module runs no other script. The probes of later tasks may be sent behind it.
+    pub async fn run_alone(&self, script: &str) -> Result<Output> {
+        match &self.prober {
+            Some(prober) => prober.run(self, self.in_environment(script)?).await,
+            None => self.run(script).await,
+        }
+    }
+
+    /// Whether the module runs only to [predict its first probe](crate::Module::first_probe).
+    pub fn is_prediction(&self) -> bool {
+        self.shell.is_none() && self.prober.is_some()
+    }
+
     pub async fn run_with(&self, script: &str, input: &[u8]) -> Result<Output> {
         self.shell()?.run_with(&self.in_environment(script)?, input, None).await
     }

@@ -13,6 +13,11 @@ use crate::{Module, ModuleContext};
 /// Takes over the probes of one call of a module.
 pub trait Prober: Send + Sync {
     fn probe<'a>(&'a self, call: &'a ModuleContext, script: String) -> BoxFuture<'a, Result<Output>>;
+
+    /// Runs the call's only script, which may write.
+    fn run<'a>(&'a self, call: &'a ModuleContext, script: String) -> BoxFuture<'a, Result<Output>> {
+        async move { call.shell()?.run(&script).await }.boxed()
+    }
 }
 
 #[derive(Default)]

@@ -192,6 +192,11 @@ pub struct Task {
 }
 
 impl Task {
+    /// Whether it has a plain `changed_when: false`.
+    pub fn is_never_changed(&self) -> bool {
+        matches!(&self.changed_when[..], [never] if quorate_modules::values::boolean(never) == Ok(false))
+    }
+
     /// A task with no module and no keywords of its own.
     pub fn blank(place: SourceLocation, context: Context) -> Self {
         Self {

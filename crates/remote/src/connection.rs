@@ -158,7 +158,7 @@ impl Connection {
 
     pub async fn spawn(&self, identity: &Become, script: &str) -> Result<Process> {
         let _effect = Effect::begin();
-        let mut trace = ScriptTrace::start(&self.host, script);
+        let mut trace = ScriptTrace::start(&self.host, script, 0);
         let shell = self.inner.launcher.shell(self.simplify(identity)).await?;
         let Pipes { stdin, stdout, stderr } = hand_over(shell, script).await?;
         stderr.drain();

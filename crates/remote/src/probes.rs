@@ -1,4 +1,4 @@
-//! Sends a probe together with those that are expected to follow it, and keeps their outputs while they hold.
+//! Sends a script together with the probes that are expected to follow it, and keeps their outputs while they hold.
 //!
 //! A probe is a script that only reads. An output stands in only for the very same script in the very same shell, and
 //! only if nothing that may write has run anywhere since it was sent. A wrong expectation therefore costs only time.
@@ -6,7 +6,7 @@
 use std::collections::VecDeque;
 use std::time::Duration;
 
-use quorate_base::effects::Checkpoint;
+use quorate_base::effects::{Checkpoint, Effect};
 use quorate_base::error::Result;
 use tokio::sync::oneshot;
 use tokio::time::{Instant, timeout_at};
@@ -44,7 +44,7 @@ impl Default for Probes {
 
 impl Probes {
     /// `predict` gives at most so many of the probes that will follow.
-    pub async fn run(
+    pub async fn probe(
         &mut self,
         shell: &Shell,
         script: String,
@@ -58,24 +58,33 @@ impl Probes {
                 None => self.allowance = 0,
             }
         }
+        self.send(shell, &script, Checkpoint::now(), predict).await
+    }
+
+    /// As [`Self::probe`], for a script that may write. It is never sent early, and the probes run after it.
+    pub async fn run(
+        &mut self,
+        shell: &Shell,
+        script: &str,
+        predict: impl FnOnce(usize) -> Vec<String>,
+    ) -> Result<Output> {
+        let (_effect, checkpoint) = Effect::begin_with_checkpoint();
+        self.send(shell, script, checkpoint, predict).await
+    }
+
+    async fn send(
+        &mut self,
+        shell: &Shell,
+        script: &str,
+        checkpoint: Option<Checkpoint>,
+        predict: impl FnOnce(usize) -> Vec<String>,
+    ) -> Result<Output> {
         self.early = None;
-        let Some(checkpoint) = Checkpoint::now().filter(|_| self.allowance > 0) else {
-            return shell.probe(&script).await;
-        };
-        let later = predict(self.allowance);
-        if !later.is_empty() {
-            let (scripts, expiry) = ([vec![script.clone()], later].concat(), Instant::now() + LONGEST_KEPT);
-            let receivers = shell.start_probes(scripts.clone()).await;
-            let mut outputs: VecDeque<_> = scripts.into_iter().zip(receivers).collect();
-            if let Some((_, own)) = outputs.pop_front()
-                && let Ok(output) = own.await
-            {
-                self.early = Some(Early { shell: shell.clone(), checkpoint, expiry, outputs });
-                return Ok(output);
-            }
-        }
-        // After a failure, this gives the error that the probe has on its own.
-        shell.probe(&script).await
+        let later = if checkpoint.is_some() && self.allowance > 0 { predict(self.allowance) } else { Vec::new() };
+        let (output, receivers) = shell.run_before(script, &later).await?;
+        let (expiry, outputs) = (Instant::now() + LONGEST_KEPT, later.into_iter().zip(receivers).collect());
+        self.early = checkpoint.map(|checkpoint| Early { shell: shell.clone(), checkpoint, expiry, outputs });
+        Ok(output)
     }
 }
 

@@ -12,6 +12,7 @@ use quorate_base::quote::{printf_format, quote};
 use tokio::io::{AsyncRead, AsyncReadExt, AsyncWrite, AsyncWriteExt};
 
 use super::Output;
+use super::output_cap::{MOST_OUTPUT_BYTES, OutputCap};
 use super::stream::{CopyError, Pipes, Scanner, Writer, marker};
 
 /// Each block costs the host one `dd`.
@@ -29,21 +30,69 @@ pub enum Input<'a> {
     Stream(&'a mut (dyn AsyncRead + Send + Unpin)),
 }
 
+/// A script, and what is sent with it.
+pub struct Request<'a> {
+    pub script: &'a str,
+    pub input: Input<'a>,
+    pub most_stdout: usize,
+    /// They run after the script, one after another, with `quorate_early` set. Streamed input rules them out.
+    pub probes: &'a [String],
+}
+
+impl<'a> Request<'a> {
+    pub fn of(script: &'a str) -> Self {
+        Self { script, input: Input::Inline(&[]), most_stdout: MOST_OUTPUT_BYTES, probes: &[] }
+    }
+
+    fn commands(&self) -> Result<Vec<String>> {
+        let own = evaluation(self.script)?;
+        let mut commands = vec![match self.input {
+            Input::Inline([]) => format!("({own}) </dev/null"),
+            Input::Inline(bytes) => format!("printf {} 2>/dev/null | ({own})", printf_format(bytes)),
+            Input::Stream(_) => format!("quorate_invite && {{ quorate_feed | ({own}); quorate_confirm_fed $?; }}"),
+        }];
+        let mut files = Vec::new();
+        // One that cannot be sent is left for its own task to report.
+        for probe in self.probes.iter().take_while(|probe| check_script(probe).is_ok()) {
+            // Most differ only in the arguments before a script file, so each file is sent once.
+            let (own, file) = probe.split_at(probe.find("# shellcheck shell=").unwrap_or(probe.len()));
+            let known = files.iter().position(|known| *known == file);
+            let variable = format!("quorate_file_{}", known.unwrap_or(files.len()));
+            let definition = if known.is_none() { format!("{variable}={}; ", quote(file)) } else { String::new() };
+            files.extend(known.is_none().then_some(file));
+            commands.push(format!("{definition}(quorate_early=yes; {}\"${variable}\") </dev/null", evaluation(own)?));
+        }
+        Ok(commands)
+    }
+}
+
 pub struct Session {
     pipes: Pipes,
+    cap: OutputCap,
     marker: String,
     process_id: Option<i32>,
-    reusable: bool,
+    /// False during a script, and after one that left a process on our streams.
+    is_clean: bool,
+    unread_probes: usize,
 }
 
 impl Session {
     pub fn new(pipes: Pipes) -> Self {
-        Self { pipes, marker: marker(), process_id: None, reusable: true }
+        let (pipes, cap) = OutputCap::around(pipes);
+        Self { pipes, cap, marker: marker(), process_id: None, is_clean: true, unread_probes: 0 }
     }
 
     /// False after a script that was abandoned or left a process on our streams, and once the shell has gone.
     pub fn is_reusable(&mut self) -> bool {
-        self.reusable && self.pipes.stdout.is_quiet() && self.pipes.stderr.is_quiet()
+        self.is_clean && self.unread_probes == 0 && self.pipes.stdout.is_quiet() && self.pipes.stderr.is_quiet()
+    }
+
+    pub fn has_overflowed(&self) -> bool {
+        self.cap.is_reached()
+    }
+
+    pub fn unread_probes(&self) -> usize {
+        self.unread_probes
     }
 
     /// Ends an idle shell, and returns once it has gone.
@@ -59,48 +108,20 @@ impl Session {
     }
 
     /// Gives the script's status and stderr.
-    pub async fn run(
-        &mut self,
-        script: &str,
-        input: Input<'_>,
-        sink: &mut (impl AsyncWrite + Unpin),
-    ) -> Result<(i32, Vec<u8>)> {
-        let evaluation = evaluation(script)?;
-        let command = match input {
-            Input::Inline([]) => format!("({evaluation}) </dev/null"),
-            Input::Inline(bytes) => format!("printf {} 2>/dev/null | ({evaluation})", printf_format(bytes)),
-            Input::Stream(_) => {
-                format!("quorate_invite && {{ quorate_feed | ({evaluation}); quorate_confirm_fed $?; }}")
-            }
-        };
-        self.exchange(&self.request(&[command]), input, sink).await
+    pub async fn run(&mut self, request: Request<'_>, sink: &mut (impl AsyncWrite + Unpin)) -> Result<(i32, Vec<u8>)> {
+        let commands = request.commands()?;
+        self.unread_probes = commands.len() - 1;
+        self.cap.allow(request.most_stdout);
+        self.exchange(&self.request(&commands), request.input, sink).await
     }
 
-    /// Sends the scripts in one request, and delivers each one's output as it comes. They run one after another, and
-    /// all but the first have `quorate_early` set.
-    pub async fn run_all(&mut self, scripts: &[String], mut deliver: impl FnMut(Output)) -> Result<()> {
-        let (mut files, mut commands) = (Vec::new(), Vec::new());
-        for (position, script) in scripts.iter().enumerate() {
-            // Most differ only in the arguments before a script file, so each file is sent once.
-            let (own, file) = script.split_at(script.find("# shellcheck shell=").unwrap_or(script.len()));
-            check_script(file)?;
-            let known = files.iter().position(|known| *known == file);
-            let variable = format!("quorate_file_{}", known.unwrap_or(files.len()));
-            let definition = if known.is_none() { format!("{variable}={}; ", quote(file)) } else { String::new() };
-            files.extend(known.is_none().then_some(file));
-            let mark = if position == 0 { "" } else { "quorate_early=yes; " };
-            commands.push(format!("{definition}({mark}{}\"${variable}\") </dev/null", evaluation(own)?));
-        }
-        let (mut request, mut were_clean) = (self.request(&commands), true);
-        for _ in scripts {
-            let mut stdout = Vec::new();
-            let (status, stderr) =
-                self.exchange(&std::mem::take(&mut request), Input::Inline(&[]), &mut stdout).await?;
-            were_clean &= self.reusable;
-            deliver(Output { status, stdout, stderr });
-        }
-        self.reusable = were_clean;
-        Ok(())
+    /// Gives `None` after an error, or if a process that an earlier script left could have written into the output.
+    pub async fn next_probe(&mut self) -> Option<Output> {
+        self.unread_probes = self.unread_probes.checked_sub(1).filter(|_| self.is_clean)?;
+        self.cap.allow(MOST_OUTPUT_BYTES);
+        let mut stdout = Vec::new();
+        let (status, stderr) = self.exchange("", Input::Inline(&[]), &mut stdout).await.ok()?;
+        Some(Output { status, stdout, stderr })
     }
 
     /// Sends the request, and reads the output of one script.
@@ -111,7 +132,7 @@ impl Session {
         sink: &mut (impl AsyncWrite + Unpin),
     ) -> Result<(i32, Vec<u8>)> {
         let is_first = self.process_id.is_none();
-        self.reusable = false;
+        self.is_clean = false;
         let Self { pipes: Pipes { stdin, stdout, stderr }, marker, process_id, .. } = self;
         let mut errors = Vec::new();
         let exchange = async {
@@ -139,7 +160,7 @@ impl Session {
             Ok(stderr.copy_until(marker, &mut errors).await?)
         };
         let ((status, clean), ()) = tokio::try_join!(exchange, collect_errors)?;
-        self.reusable = clean;
+        self.is_clean = clean;
         Ok((status, errors))
     }
 

@@ -38,16 +38,12 @@ pub struct ScriptTrace<'a> {
 }
 
 impl<'a> ScriptTrace<'a> {
-    pub fn start(host: &'a str, script: &str) -> Self {
-        let label = if tracing::enabled!(tracing::Level::INFO) { label(script) } else { String::new() };
-        Self::labelled(host, label)
-    }
-
-    pub fn of_probes(host: &'a str, count: usize) -> Self {
-        Self::labelled(host, format!("{count} probes"))
-    }
-
-    fn labelled(host: &'a str, label: String) -> Self {
+    pub fn start(host: &'a str, script: &str, later_probes: usize) -> Self {
+        let label = match later_probes {
+            _ if !tracing::enabled!(tracing::Level::INFO) => String::new(),
+            0 => label(script),
+            count => format!("{}; later probes: {count}", label(script)),
+        };
         tracing::debug!(host, label, "script started");
         Self { host, label, began: Instant::now(), outcome: "abandoned" }
     }

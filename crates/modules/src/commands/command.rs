@@ -10,7 +10,7 @@ use super::guard::{self, Verdict};
 use super::job;
 use super::result::{finished, not_run};
 use crate::call::{expanding_word, words};
-use crate::{FREE_FORM, Module, ModuleContext, ModuleResult, Parameter};
+use crate::{Behaviour, FREE_FORM, Module, ModuleContext, ModuleResult, Parameter};
 
 const PARAMETERS: &[Parameter] = &[
     Parameter::text("cmd"),
@@ -29,7 +29,12 @@ const PARAMETERS: &[Parameter] = &[
 const FORMS: &[&[&str]] = &[&[FREE_FORM, "cmd", "argv"]];
 
 const fn runs_commands(module: Module) -> Module {
-    module.free_form().with_jobs().one_of(FORMS).exclusive(FORMS)
+    module
+        .behaving(Behaviour { runs_one_script: true, ..Behaviour::USUAL })
+        .free_form()
+        .with_jobs()
+        .one_of(FORMS)
+        .exclusive(FORMS)
 }
 
 pub static COMMAND: Module = runs_commands(Module::new("command", PARAMETERS, |call| Box::pin(command(call))));
@@ -103,7 +108,11 @@ async fn run(call: &ModuleContext, invocation: Invocation) -> Result<ModuleResul
     };
 
     let start = Timestamp::now();
-    let verdict = guard::verdict(call.run_with(&script, input.as_bytes()).await?);
+    let output = match input.as_bytes() {
+        [] => call.run_alone(&script).await?,
+        input => call.run_with(&script, input).await?,
+    };
+    let verdict = guard::verdict(output);
     let end = Timestamp::now();
     let idle = not_run(shown.clone());
     let cannot_start = |number: i32, cause: &str| {

@@ -10,7 +10,7 @@ use super::copy_file::{Item, from_here, from_host_file, place};
 use super::copy_tree;
 use crate::host::{Content, HostFile};
 use crate::source::{LocalFile, Payload};
-use crate::{Module, ModuleContext, ModuleResult, Parameter};
+use crate::{Behaviour, Module, ModuleContext, ModuleResult, Parameter};
 
 const PARAMETERS: &[Parameter] = &[
     Parameter::text("src"),
@@ -29,6 +29,7 @@ const PARAMETERS: &[Parameter] = &[
 
 pub static COPY: Module = Module::new("copy", PARAMETERS, |call| Box::pin(run(call)))
     .probing_first()
+    .behaving(Behaviour { content_parameter: Some("content"), ..Behaviour::USUAL })
     .file_attributes()
     .one_of(&[&["src", "content"]])
     .exclusive(&[&["src", "content"]]);

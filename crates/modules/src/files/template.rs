@@ -40,7 +40,8 @@ async fn run(call: &ModuleContext) -> Result<ModuleResult> {
     let src = call.parameters.required("src")?;
     let path = call.scope.find_file("templates", src)?;
     let scope = call.scope.with_value("template_destpath", dest.into()).with_value("template_path", src.into());
-    let text = call.templar.file(&path, &syntax(call)?, &scope)?;
+    // The probe is the same for any text of a usual size.
+    let text = if call.is_prediction() { String::new() } else { call.templar.file(&path, &syntax(call)?, &scope)? };
     let mode = path.metadata().map_err(unreadable(&path))?.permissions().mode() & 0o7777;
     let name = path.file_name().unwrap_or_default().to_string_lossy();
     copy_file::place(call, dest, Item { payload: Payload::of(text.as_bytes()), name: Some(&name), mode: Some(mode) })

@@ -11,6 +11,9 @@ use crate::call::{lossy, unreadable, with_arguments, words};
 use crate::result::LARGEST_DIFF;
 use crate::{Diff, ModuleContext, ModuleResult};
 
+/// inspect.sh has the same figure.
+const LARGEST_SMALL_FILE: u64 = 1 << 20;
+
 /// How much to learn of a file's content.
 #[derive(Clone, Copy)]
 pub enum Content {
@@ -97,6 +100,8 @@ impl HostFile {
             Content::Ignore => String::new(),
             Content::Read => "read".to_owned(),
             Content::Checksum => "checksum".to_owned(),
+            // One question for all usual sizes lets the probe be sent before the content is known.
+            Content::Compare(..=LARGEST_SMALL_FILE) => "small".to_owned(),
             Content::Compare(size) => size.to_string(),
         };
         let script = concat!(include_str!("status.sh"), include_str!("inspect.sh"));

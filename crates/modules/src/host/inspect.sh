@@ -1,5 +1,6 @@
 # shellcheck shell=sh
-# Reports on a file. Arguments: path; "follow" or ""; "read", "checksum", a size to compare with, or "".
+# Reports on a file. Arguments: path; "follow" or ""; "read", "checksum", "small" to compare with up to 1 MiB,
+# a size to compare with, or "".
 path=$1 follow=$2 content=$3
 printf '\0umask\0'
 umask
@@ -31,11 +32,12 @@ if [ -z "$content" ] || [ ! -f "$path" ] || [ -L "$path" ]; then exit 0; fi
 
 size=${found#*/*/*/}
 size=${size%%/*}
+if [ "$content" = small ] && [ "$size" -gt 1048576 ]; then exit 0; fi
 # A large file is not read before its task's turn, since an earlier task may yet change it.
 [ -z "${quorate_early-}" ] || [ "$size" -le 1048576 ] || exit 75
 case $content in
 read) ;;
-checksum | "$size")
+checksum | small | "$size")
     if [ "$content" = checksum ] || [ "$size" -gt 2048 ]; then
         printf '\0checksum\0'
         exec sha1sum <"$path"

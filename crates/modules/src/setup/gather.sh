@@ -1,10 +1,18 @@
 # shellcheck shell=sh
 # Gathers all that facts are made from. Most of it is files, which one grep prints at the end.
-# Arguments: the wanted collectors, with a space around each; the directory of local facts; seconds to wait for a mount.
+# Arguments: the wanted collectors, with a space around each; the directory of local facts; seconds to wait for a mount;
+# "probe" or "run".
 # The names are unusual, and nothing is exported, because the environment is itself a fact.
 quorate_wanted=$1 quorate_local=$2 quorate_patience=$3
 wants() { case $quorate_wanted in *" $1 "*) ;; *) return 1 ;; esac }
 field() { printf '\0%s\0' "$1"; }
+
+# A local fact that is a program may write, and a probe must not.
+if [ "$4" = probe ] && wants local; then
+    for quorate_path in "$quorate_local"/*.fact; do
+        if [ -x "$quorate_path" ]; then echo programs && exit; fi
+    done
+fi
 
 field present
 for quorate_path in /usr/bin/apt-get /usr/bin/dnf /usr/bin/dnf5 /usr/bin/microdnf /usr/bin/yum /usr/bin/zypper \

@@ -16,6 +16,7 @@ use minijinja::value::Serde;
 use quorate_base::error::{Error, Result};
 use quorate_inventory::Value;
 
+use super::call::with_arguments;
 use super::text::{glob_regex, is_match};
 use super::{Behaviour, Module, ModuleContext, ModuleResult, Parameter};
 use survey::Survey;
@@ -98,8 +99,12 @@ async fn run(call: &ModuleContext) -> Result<ModuleResult> {
 
     let wanted = format!(" {} ", chosen.iter().join(" "));
     let patience = call.parameters.integer("gather_timeout").unwrap_or_default().to_string();
-    let arguments = [&wanted, call.parameters.required("fact_path")?, &patience];
-    let output = call.script(include_str!("gather.sh"), &arguments).await?;
+    let folder = call.parameters.required("fact_path")?;
+    let script = |purpose| with_arguments(include_str!("gather.sh"), &[&wanted, folder, &patience, purpose]);
+    let mut output = call.probe(&script("probe")).await?;
+    if output.stdout == b"programs\n" {
+        output = call.run(&script("run")).await?;
+    }
     let survey = Survey::parse(&output.stdout);
     if survey.file("/proc/sys/kernel/ostype").is_empty() {
         return Err(Error::failed("could not gather facts: this needs Linux, with /proc and GNU grep"));

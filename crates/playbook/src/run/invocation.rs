@@ -34,6 +34,15 @@ pub struct Invocation {
 impl Invocation {
     /// What the task would run with these variables, whatever its `when` says. `None` for an include.
     pub fn new(task_run: &TaskRun, host: &Host, scope: &Scope) -> Result<Option<Self>> {
+        Self::build(task_run, host, scope, false)
+    }
+
+    /// As [`Self::new`], but without the content of a file, which may depend on tasks that have yet to run.
+    pub fn predicted(task_run: &TaskRun, host: &Host, scope: &Scope) -> Result<Option<Self>> {
+        Self::build(task_run, host, scope, true)
+    }
+
+    fn build(task_run: &TaskRun, host: &Host, scope: &Scope, omits_content: bool) -> Result<Option<Self>> {
         let TaskRun { run, task, variables, .. } = task_run;
         let module = match &task.action {
             Action::Module(module) => module.clone()?,
@@ -58,7 +67,7 @@ impl Invocation {
         Ok(Some(Self {
             host: host.clone(),
             module,
-            parameters: module.bind(arguments(task_run, module, delegated)?)?,
+            parameters: module.bind(arguments(task_run, module, delegated, omits_content)?)?,
             scope: delegated.clone(),
             delegate,
             delegates_facts: flag(Keyword::DelegateFacts)?.unwrap_or(false),
@@ -108,7 +117,7 @@ impl Invocation {
     }
 }
 
-fn arguments(task: &TaskRun, module: &Module, scope: &Scope) -> Result<Vars> {
+fn arguments(task: &TaskRun, module: &Module, scope: &Scope, omits_content: bool) -> Result<Vars> {
     let (behaviour, written) = (module.behaviour(), &task.task.arguments);
     let mut arguments = module_defaults(task, module, scope)?;
     for spread in &written.spread {
@@ -116,8 +125,11 @@ fn arguments(task: &TaskRun, module: &Module, scope: &Scope) -> Result<Vars> {
         let given = if template::is_omit(&given) { Some(Vars::new()) } else { values::mapping(&given) };
         arguments.extend(given.ok_or_else(|| Error::input(format!("`{spread}` must give a mapping of arguments")))?);
     }
-    let (conditions, rest): (Vars, Vars) =
+    let (conditions, mut rest): (Vars, Vars) =
         written.named.clone().into_iter().partition(|(name, _)| behaviour.conditions.contains(&&**name));
+    if let Some(content) = behaviour.content_parameter.filter(|_| omits_content).and_then(|name| rest.get_mut(name)) {
+        *content = Value::from("");
+    }
     arguments.extend(task.templated(&rest, scope)?.into_iter().chain(conditions));
     // Only now is it known whether the module was given free text, or its arguments as one mapping.
     // A mapping that a template made must not supply conditions, which would then be evaluated.

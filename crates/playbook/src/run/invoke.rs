@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use quorate_base::error::Result;
 use quorate_inventory::{Value, Vars};
-use quorate_modules::{ActionPlugin, Module, ModuleContext, ModuleResult, control, values};
+use quorate_modules::{ActionPlugin, Module, ModuleContext, ModuleResult, control};
 use quorate_remote::{Connection, with_time_limit};
 
 use super::invocation::Invocation;
@@ -104,8 +104,8 @@ async fn run_module(
             }
             let (shell, used) = (call.shell.clone(), call.connection.clone());
             let outcome = run.background.run(module, call).await;
-            let only_reads = matches!(&task.task.changed_when[..], [never] if values::boolean(never) == Ok(false));
-            if !only_reads && outcome.as_ref().map_or(true, |result| result.changed || result.failed) {
+            if !task.task.is_never_changed() && outcome.as_ref().map_or(true, |result| result.changed || result.failed)
+            {
                 used.inspect(Connection::note_change);
             }
             outcome.map_err(|error| match shell {

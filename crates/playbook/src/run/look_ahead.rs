@@ -1,4 +1,4 @@
-//! Predicts the probes of a host's next items and tasks, so that they share a round trip with the present one.
+//! Predicts the probes of a host's next items and tasks, so that they share a round trip with the present task.
 //!
 //! Those tasks still run in their turn, templates and all. [`Probes`] decides whether an early output may be used.
 
@@ -12,7 +12,7 @@ use quorate_base::effects::{self, without_effects};
 use quorate_base::error::Result;
 use quorate_fleet::ConnectionParams;
 use quorate_inventory::Value;
-use quorate_modules::{ModuleContext, Prober};
+use quorate_modules::{ModuleContext, Prober, values};
 use quorate_remote::{Become, Output, Probes};
 use quorate_template::{LazyValue, Scope};
 
@@ -39,7 +39,7 @@ pub struct LookAhead {
 
 impl LookAhead {
     pub fn new(batch: &Batch, task: &Task, following: &[Step]) -> Option<Self> {
-        qualifies(&batch.play.run, task).then(|| {
+        can_lead(batch, task).then(|| {
             let mut later = Vec::new();
             collect(&batch.play.run, following, &mut later);
             Self { later, probes: batch.probes.clone() }
@@ -47,11 +47,23 @@ impl LookAhead {
     }
 }
 
-/// Whether the task begins with a probe of its own host, and neither waits nor runs against a clock.
-fn qualifies(run: &RunContext, task: &Task) -> bool {
-    let keywords = [Keyword::DelegateTo, Keyword::RunOnce, Keyword::Throttle, Keyword::Timeout];
+/// Whether the probes of later tasks may be sent behind the task's first script.
+fn can_lead(batch: &Batch, task: &Task) -> bool {
+    let behaviour = task.behaviour();
+    // The probes would be discarded after a change, or after the same command on another host.
+    let is_lone_command = behaviour.runs_one_script && task.is_never_changed() && batch.play.hosts.len() == 1;
+    (probes_first(task) || behaviour.gathers_facts || is_lone_command) && is_plain(&batch.play.run, task)
+}
+
+fn probes_first(task: &Task) -> bool {
     task.module().is_some_and(|module| module.probes_first())
-        && keywords.into_iter().all(|keyword| task.context.keyword(keyword).is_none())
+}
+
+/// Whether the task runs on its own host, and neither waits nor runs against a clock.
+fn is_plain(run: &RunContext, task: &Task) -> bool {
+    let keywords = [Keyword::DelegateTo, Keyword::Throttle, Keyword::Timeout];
+    keywords.into_iter().all(|keyword| task.context.keyword(keyword).is_none())
+        && task.context.keyword(Keyword::RunOnce).is_none_or(|once| values::boolean(once) == Ok(false))
         && task.looping.as_ref().is_none_or(|looping| looping.pause.is_none() && looping.break_when.is_empty())
         && task.retry.until.is_empty()
         && task.retry.retries.is_none()
@@ -64,7 +76,9 @@ fn qualifies(run: &RunContext, task: &Task) -> bool {
 fn collect(run: &RunContext, steps: &[Step], tasks: &mut Vec<Arc<Task>>) -> Option<()> {
     steps.iter().try_for_each(|step| match step {
         Step::Task(task) if !run.request.tags.selects(&task.context.tags) => Some(()),
-        Step::Task(task) => (tasks.len() < MOST_EXAMINED && qualifies(run, task)).then(|| tasks.push(task.clone())),
+        Step::Task(task) => {
+            (tasks.len() < MOST_EXAMINED && probes_first(task) && is_plain(run, task)).then(|| tasks.push(task.clone()))
+        }
         Step::Block(block) => collect(run, &block.body, tasks).and_then(|()| collect(run, &block.always, tasks)),
         Step::Role(..) => None,
     })
@@ -100,21 +114,33 @@ struct Predictor {
     has_probed: AtomicBool,
 }
 
+impl Predictor {
+    /// Gives `None` after the module's first script. Its later ones depend on that, so they are never predicted.
+    fn probes(&self, call: &ModuleContext) -> Option<Arc<tokio::sync::Mutex<Probes>>> {
+        let is_first = !self.has_probed.swap(true, Ordering::Relaxed);
+        let look_ahead = self.progress.task.look_ahead.as_ref().filter(|_| is_first)?;
+        Some(look_ahead.probes.lock().entry(call.host.clone()).or_default().clone())
+    }
+
+    fn predict(&self, call: &ModuleContext, most: usize) -> Vec<String> {
+        let mut prediction = Prediction { from: self, call, most, examined: 0, scripts: Vec::new() };
+        self.progress.task.look_ahead.as_ref().and_then(|look_ahead| prediction.add_all(&look_ahead.later));
+        prediction.scripts
+    }
+}
+
 impl Prober for Predictor {
     fn probe<'a>(&'a self, call: &'a ModuleContext, script: String) -> BoxFuture<'a, Result<Output>> {
         Box::pin(async move {
-            // A module's later probes depend on its first, so they are never predicted.
-            let is_first = !self.has_probed.swap(true, Ordering::Relaxed);
-            let Some(look_ahead) = self.progress.task.look_ahead.as_ref().filter(|_| is_first) else {
-                return call.shell()?.probe(&script).await;
-            };
-            let probes = look_ahead.probes.lock().entry(call.host.clone()).or_default().clone();
-            let predict = |most| {
-                let mut prediction = Prediction { from: self, call, most, examined: 0, scripts: Vec::new() };
-                prediction.add_all(&look_ahead.later);
-                prediction.scripts
-            };
-            probes.lock().await.run(call.shell()?, script, predict).await
+            let Some(probes) = self.probes(call) else { return call.shell()?.probe(&script).await };
+            probes.lock().await.probe(call.shell()?, script, |most| self.predict(call, most)).await
+        })
+    }
+
+    fn run<'a>(&'a self, call: &'a ModuleContext, script: String) -> BoxFuture<'a, Result<Output>> {
+        Box::pin(async move {
+            let Some(probes) = self.probes(call) else { return call.shell()?.run(&script).await };
+            probes.lock().await.run(call.shell()?, &script, |most| self.predict(call, most)).await
         })
     }
 }
@@ -162,7 +188,7 @@ impl Prediction<'_> {
     fn add(&mut self, task: &TaskRun, scope: &Scope, item: Option<&Item>) -> Option<()> {
         self.examined += 1;
         if attempt(|| task.unmet_condition(scope))?.is_none() {
-            let invocation = attempt(|| Invocation::new(task, &self.call.host, scope))??;
+            let invocation = attempt(|| Invocation::predicted(task, &self.call.host, scope))??;
             let (call, connection) = attempt(|| invocation.prepare(task, item))?;
             connection.filter(|next| next.route == self.from.route && next.identity == self.from.identity)?;
             let directory = self.call.directory.clone();

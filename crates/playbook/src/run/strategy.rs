@@ -53,7 +53,12 @@ impl<'s> Strategy<'s> {
     async fn sections(&self, mut hosts: Vec<Host>) -> Result<()> {
         let top = Position::default();
         let (ungathered, gathered) = hosts.into_iter().partition(|host| self.play.gathers_from(host));
-        hosts = self.task(&self.play.play.setup, &[], ungathered, top).await?.alive;
+        let first = self.play.play.sections.iter().find(|steps| !steps.is_empty());
+        let mut following = first.map_or(&[][..], |steps| steps);
+        while let [Step::Role(_, steps), ..] = following {
+            following = steps;
+        }
+        hosts = self.task(&self.play.play.setup, following, ungathered, top).await?.alive;
         hosts = self.play.in_order(hosts, gathered);
         for steps in &self.play.play.sections {
             let sets = self.steps(steps, hosts, top).await?;
