@@ -123,6 +123,7 @@ fn build(source: &str, form: &Form) -> Outcome<Program> {
         name: String::new(),
         syntax,
         trailing_newlines,
+        is_blank: trailing_newlines == body.len(),
         mutates,
         recurses: recurses || is_deep,
         loops,

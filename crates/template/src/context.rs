@@ -112,6 +112,10 @@ impl Context {
         is_spelled && self.serialized.as_deref().is_some_and(|all| !is_serialized(all))
     }
 
+    pub fn is_before_2_19(&self) -> bool {
+        self.serialized.is_some() || self.engine.is_legacy()
+    }
+
     pub fn with_scope(&self, scope: Scope) -> Self {
         Self { scope, ..self.clone() }
     }

@@ -37,6 +37,8 @@ pub struct Program {
     pub name: String,
     pub syntax: Syntax,
     pub trailing_newlines: usize,
+    /// It has nothing but those newlines.
+    pub is_blank: bool,
     pub mutates: bool,
     /// It needs a deep stack.
     pub recurses: bool,

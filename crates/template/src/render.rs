@@ -22,7 +22,7 @@ use super::syntax::Syntax;
 
 const RENDERING: &str = "__rendering";
 
-/// A piece of an inline template's output.
+/// A piece of an inline template's output. Of a file's, only the first two computed ones are kept.
 pub enum Piece {
     /// Text that stood outside the braces.
     Verbatim(Value),
@@ -88,6 +88,15 @@ impl Rendering {
         let total = self.bytes.fetch_add(length, Ordering::Relaxed) + length;
         check_text(if pieces.len() > 1 { total } else { 0 })?;
         check_items(pieces.len())
+    }
+
+    pub fn show(&self, value: Value) -> Outcome<String> {
+        let shown = show(&value)?;
+        let mut pieces = self.pieces.lock();
+        if self.program.path.is_some() && pieces.len() < 2 && !value.is_none() {
+            pieces.push(Piece::Computed(value));
+        }
+        Ok(shown)
     }
 
     /// Compiles a file for `include`, `import` or `extends`.
@@ -186,7 +195,18 @@ pub fn file(context: &Context, path: &Path, syntax: &Syntax) -> Outcome<String> 
         let managed = managed.replace("{host}", &host_name()).replace("{uid}", &owner(path));
         scope = scope.with_templates(Arc::new(Vars::from_iter([("ansible_managed".into(), managed.into())])));
     }
-    Ok(restore_newlines(run(&context.with_scope(scope), &program)?.0, &program))
+    let (output, pieces) = run(&context.with_scope(scope), &program)?;
+    // From 2.19, a file that gives nothing, or only one value that is not text, gets no newline after it.
+    let gets_newlines = match &pieces[..] {
+        [] => !output.is_empty() || program.is_blank,
+        [Piece::Computed(value)] if !is_text(value) => show(value)? != output,
+        _ => true,
+    };
+    Ok(if gets_newlines || context.is_before_2_19() { restore_newlines(output, &program) } else { output })
+}
+
+fn is_text(value: &Value) -> bool {
+    finish(value).is_ok_and(|value| value.as_str().is_some())
 }
 
 pub fn compile_file(engine: &dyn Engine, path: &Path, syntax: &Syntax) -> Outcome<Arc<Program>> {

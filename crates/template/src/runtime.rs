@@ -10,7 +10,7 @@ use super::error::{Cause, TemplateError, defer, fail, need};
 use super::functions;
 use super::program::Kind;
 use super::python::{methods, mutable, operators, text};
-use super::render::{Piece, Rendering, show};
+use super::render::{Piece, Rendering};
 
 type Evaluated<T = Value> = Result<T, Error>;
 
@@ -18,7 +18,9 @@ pub fn install(environment: &mut Environment<'static>) {
     environment.add_filter("get", get);
     environment.add_filter("need", |value: Value| -> Evaluated { Ok(need(value)?) });
     environment.add_filter("each", |value: Value| -> Evaluated { Ok(items(&value)?.into()) });
-    environment.add_filter("show", |value: Value| -> Evaluated<String> { Ok(show(&value)?) });
+    environment.add_filter("show", |state: &State<'_, '_>, value: Value| -> Evaluated<String> {
+        Ok(Rendering::of(state)?.show(value)?)
+    });
     environment
         .add_filter("given", |all: Vec<Value>| -> Value { all.into_iter().filter(|it| !it.is_undefined()).collect() });
     environment.add_filter("emit", emit);

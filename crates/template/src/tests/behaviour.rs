@@ -42,6 +42,36 @@ fn errors_say_what_is_wrong() {
 }
 
 #[test]
+fn a_file_gets_its_last_newline_only_if_it_gives_text() {
+    let directory = tempfile::tempdir().unwrap();
+    for (index, (source, expected)) in [
+        ("{% for x in [] %}{{ x }}\n{% endfor %}\n", ""),
+        ("{# remark #}\n", ""),
+        ("{{ none }}{{ none }}\n", ""),
+        ("{{ 5 }}\n", "5"),
+        ("{{ [1] }}\n", "[1]"),
+        ("{{ '' }}\n", "\n"),
+        ("{{ '5' }}\n", "5\n"),
+        ("{{ secret }}\n", "5\n"),
+        ("{{ 5 }}{{ 5 }}\n", "55\n"),
+        ("id={{ 5 }}\n", "id=5\n"),
+        ("{% if false %}x{% endif %}\n\n\n", "\n\n\n"),
+        ("\n", "\n"),
+    ]
+    .into_iter()
+    .enumerate()
+    {
+        let path = directory.path().join(format!("{index}.j2"));
+        fs::write(&path, source).unwrap();
+        assert_eq!(
+            templar().file(&path, &Syntax::default(), &scope("secret: !unsafe '5'")).unwrap(),
+            expected,
+            "{source}"
+        );
+    }
+}
+
+#[test]
 fn errors_in_files_have_their_line() {
     let directory = tempfile::tempdir().unwrap();
     let render = |name: &str, content: &str| {
