@@ -14,7 +14,8 @@ read -r boot </proc/sys/kernel/random/boot_id
 printf 'hostname %s\nboot %s\n' "$hostname" "$boot"
 # Only the clock of a member, or of a host with a timer, is compared with anything.
 if [ -n "$pid" ] || [ -e "$data/member" ] || [ -e "$wal" ] || [ -e "$state/snapshot.sh" ]; then date '+clock %s.%N'; fi
-about_data=$(stat -c '%U %i %y' -- "$data" 2>/dev/null)
+about_data=
+if [ -e "$data" ] || [ -L "$data" ]; then about_data=$(stat -c '%U %i %y' -- "$data" 2>/dev/null); fi
 echo "nonce $boot ${about_data#* }"
 if command -v ip >/dev/null; then
     has_ssh_address=

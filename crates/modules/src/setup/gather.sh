@@ -82,7 +82,7 @@ fi
 if wants virtual; then set -- "$@" /run/systemd/container /proc/1/cgroup /proc/xen/capabilities; fi
 
 if wants hardware; then
-    set -- "$@" /proc/meminfo /proc/uptime /sys/block/*/*/start /sys/block/*/*/size
+    set -- "$@" /proc/meminfo /proc/uptime /sys/block/*/*[0-9]/start /sys/block/*/*[0-9]/size
     for quorate_name in size removable queue/rotational queue/logical_block_size device/model device/vendor; do
         set -- "$@" /sys/block/*/"$quorate_name"
     done
@@ -115,4 +115,5 @@ END
 fi
 
 field content
-exec grep -asHZ '' "$@"
+# Not every host has all of these.
+grep -asHZ '' "$@" || :

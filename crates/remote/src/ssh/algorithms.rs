@@ -5,11 +5,11 @@ use russh::{Preferred, cipher, kex, mac};
 
 use super::pattern;
 
-/// The cheapest sound one is first: key exchange is most of what a login costs.
+/// The cheapest sound one is first. sshd has OpenSSL's fast code for P-256, and only reference code for Curve25519.
 const KEY_EXCHANGES: &[&str] = &[
+    "ecdh-sha2-nistp256",
     "curve25519-sha256",
     "curve25519-sha256@libssh.org",
-    "ecdh-sha2-nistp256",
     "ecdh-sha2-nistp384",
     "ecdh-sha2-nistp521",
     "diffie-hellman-group14-sha256",

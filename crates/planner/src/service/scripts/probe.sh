@@ -43,7 +43,7 @@ first_line() {
 }
 
 is_elf() {
-  [ -x "$1" ] && first_line "$1" && [ "${line#[[:cntrl:]]ELF}" != "$line" ]
+  [ -x "$1" ] && case $(head -c 4 -- "$1") in [[:cntrl:]]ELF) ;; *) false ;; esac 2>/dev/null
 }
 
 is_etcd_name() {
@@ -141,10 +141,15 @@ report_host() {
   say machine-id '' "$line"
   report_login
   if [ -d /run/systemd/system ]; then report_systemd; fi
-  if found=$(command -v etcd); then
-    say etcd-on-path '' "$found"
-    report_file "$found"
-  fi
+  unsearched=$PATH:
+  while [ -n "$unsearched" ]; do
+    found=${unsearched%%:*}/etcd unsearched=${unsearched#*:}
+    if [ -f "$found" ] && [ -x "$found" ]; then
+      say etcd-on-path '' "$found"
+      report_file "$found"
+      break
+    fi
+  done
   find_processes
 }
 
