@@ -32,19 +32,23 @@ fn main() {
 }
 
 fn race(lab: &Lab, python: &Path, size: usize, delay: Duration) {
-    let ansible = |strategy: &str| {
+    let ansible = |strategy: &str, run: usize| {
         let mut command = lab.command(python.join("bin/ansible-playbook"));
         command.env("ANSIBLE_PIPELINING", "1").env("ANSIBLE_PYTHON_INTERPRETER", "/usr/bin/python3");
         command.env("ANSIBLE_STRATEGY", strategy).env("ANSIBLE_STRATEGY_PLUGINS", strategies(python));
+        command.env("ANSIBLE_SSH_CONTROL_PATH_DIR", format!("~/cp{}-{run}", delay.as_millis()));
         command.args(["-i", "inventory"]);
         command
     };
-    let ours: Vec<_> = (0..3).map(|_| time(lab.quorate_command(&["playbook"]), size)).collect();
-    let ours = bench::median(&ours);
-    let [plain, mitogen] = ["linear", "mitogen_linear"].map(|strategy| {
-        let took = time(ansible(strategy), size).as_secs_f64();
-        format!("{took:6.1} s ({:3.0}x)", took / ours)
-    });
+    // The runners take turns, so that a slow spell of the machine falls on all of them.
+    let round = |run| {
+        [lab.quorate_command(&["playbook"]), ansible("linear", run), ansible("mitogen_linear", run)]
+            .map(|command| time(command, size))
+    };
+    let rounds: Vec<_> = (0..3).map(round).collect();
+    let [ours, plain, mitogen] =
+        [0, 1, 2].map(|runner| bench::median(&rounds.iter().map(|round| round[runner]).collect::<Vec<_>>()));
+    let [plain, mitogen] = [plain, mitogen].map(|took| format!("{took:6.1} s ({:4.1}x)", took / ours));
     println!("{size:5}  {:7} ms  {ours:5.2} s  {plain}  {mitogen}", delay.as_millis());
 }
 
