@@ -1,6 +1,7 @@
 //! etcd as a StatefulSet, under a real API server, controller and kubelet.
 
 use std::sync::atomic::{AtomicUsize, Ordering};
+use std::time::{Duration, Instant};
 
 use lab::statefulset::{Chart, StatefulSet};
 use lab::{Cluster, Kubernetes, Running, in_parallel, wait_until};
@@ -52,7 +53,10 @@ fn scaling_restarts_no_member_and_deletes_no_claim() {
 
     let mut scaling = set.start("scale 3 --yes");
     scaling.wait_for_line(|line| line.starts_with("looking at") || is_step(line));
-    set.quorate("defrag --yes").assert_code(REFUSED).assert_says("the lock is held by");
+    // A second run waits for the lock for a while, so on a quick machine it follows the first.
+    let second = set.quorate("defrag --yes");
+    let (code, words) = if second.code == Some(DONE) { (DONE, "etcd-2  defragment") } else { (REFUSED, "is held by") };
+    second.assert_code(code).assert_says(words);
     scaling.wait().assert_code(DONE);
     set.assert_whole(3, KEYS);
     set.succeed("scale 3 --yes").assert_says("Nothing to do");
@@ -147,21 +151,33 @@ fn with_tls_a_password_and_ordered_pods_under_the_manuals_role() {
     set.assert_whole(3, KEYS);
 }
 
+/// Empties etcd-0's volume. The new pod learns from etcd-1 that it has already been bootstrapped, and exits. If that
+/// answer comes too late, it founds a cluster and keeps running, so it is emptied again.
+fn crash_loop_first_pod(set: &StatefulSet) {
+    let mut emptied: Option<Instant> = None;
+    wait_until("etcd-0 has exited", || {
+        if emptied.is_none_or(|emptied| emptied.elapsed() > Duration::from_secs(25)) {
+            set.empty_volume(0);
+            set.kubectl("delete pod etcd-0");
+            emptied = Some(Instant::now());
+        }
+        set.kubectl("get pod etcd-0 --ignore-not-found --output json").contains("exitCode")
+    });
+}
+
 /// Each lane has a StatefulSet of its own, which it breaks again for each step.
 fn a_killed_rebuild(stride: usize) {
     let Some(kubernetes) = Kubernetes::raise() else { return };
     let (next, kills) = (AtomicUsize::new(stride), AtomicUsize::new(0));
     in_parallel(&["first", "second", "third"], |namespace| {
         let set = with_a_key(&kubernetes, namespace, Chart::Plain, 2);
+        let spec = set.get("statefulset etcd")["spec"].take();
         loop {
-            // With etcd-1 up to tell it so, the new pod finds that it has already been bootstrapped, and exits.
-            set.empty_volume(0);
-            set.kubectl("delete pod etcd-0");
-            let state = || set.kubectl("get pod etcd-0 --ignore-not-found --output json");
-            wait_until("etcd-0 has exited", || state().contains("exitCode"));
+            crash_loop_first_pod(&set);
             let step = next.fetch_add(stride, Ordering::Relaxed);
             let was_killed = crate::killed::kill_and_finish(&set, "recover-cluster --from etcd-1 --yes", step, || ());
             set.assert_whole(2, KEYS);
+            assert_eq!(set.get("statefulset etcd")["spec"], spec);
             if !was_killed {
                 return;
             }
