@@ -63,6 +63,7 @@ impl Play {
         self.keys.extend(ledger.close().keys);
 
         self.members = after;
+        self.scene.cluster.has_peer_tls |= matches!(act.job, Job::Certify);
         self.check_one_cluster();
         for (host, id, process) in bystanders {
             assert_eq!(self.scene.cluster.identity(&host).member, id, "{host:?} was removed for not answering");

@@ -14,6 +14,8 @@ pub struct Cluster {
     pub layout: Layout,
     tls: Option<(Authority, Arc<ClientConfig>)>,
     overrides: Settings,
+    /// Is set once quorate has moved a plain cluster's peers to TLS.
+    pub has_peer_tls: bool,
 }
 
 impl Cluster {
@@ -23,7 +25,7 @@ impl Cluster {
     pub const PASSWORD: &str = "r00t-s3cret";
 
     pub fn new(layout: Layout) -> Cluster {
-        let cluster = Cluster { layout, tls: None, overrides: Settings::new() };
+        let cluster = Cluster { layout, tls: None, overrides: Settings::new(), has_peer_tls: false };
         if layout == Layout::Kubespray || layout.has_containers() { cluster.with_tls() } else { cluster }
     }
 
@@ -49,7 +51,8 @@ impl Cluster {
     }
 
     pub fn peer_url(&self, host: &Host) -> String {
-        self.url(host, 2380)
+        let url = self.url(host, 2380);
+        if self.has_peer_tls { url.replace("http://", "https://") } else { url }
     }
 
     pub fn client_url(&self, host: &Host) -> String {
