@@ -12,6 +12,7 @@ use quorate_planner::member::{Member, Url};
 use quorate_planner::observation::{
     ClientList, GatherOptions, Host, HostFacts, Network, Port, Reachability, RestoreTool,
 };
+use quorate_remote::Shell;
 
 use super::in_time;
 use crate::hosts::{ClusterHosts, HostConnection};
@@ -62,6 +63,27 @@ pub async fn survey(remotes: &ClusterHosts, hosts: &mut [Host], gather: &GatherO
         }
     }
     share_lookups(hosts);
+    note_exits(remotes, hosts).await;
+}
+
+/// A running member whose peer port refused a connection is behind a firewall, unless it has exited meanwhile.
+async fn note_exits(remotes: &ClusterHosts, hosts: &mut [Host]) {
+    let tested = hosts.iter().filter_map(Host::facts).flat_map(|facts| &facts.network.ports);
+    let closed: BTreeSet<_> =
+        tested.filter(|(_, port)| **port == Port::Closed).map(|((name, _), _)| name.clone()).collect();
+    let each = hosts.iter_mut().filter(|host| closed.iter().any(|name| host.is_called(name))).map(|host| async move {
+        let (remote, facts) = (remotes.get(&host.name)?, host.facts_mut()?);
+        let shell = &remote.login().ok()?.shell;
+        facts.network.has_exited = has_exited(shell, facts.service.state.pid()?).await;
+        Some(())
+    });
+    join_all(each).await;
+}
+
+/// False if the host does not say.
+async fn has_exited(shell: &Shell, pid: u32) -> bool {
+    let script = format!("[ -e /proc/{pid}/exe ] || echo exited");
+    in_time(shell.probe(&script)).await.is_ok_and(|output| output.stdout == b"exited\n")
 }
 
 /// Tries the peer ports of the members whose pods were not inspected. Only an open port counts: a network policy may
@@ -210,6 +232,7 @@ mod tests {
     use std::net::TcpListener;
     use std::time::Duration;
 
+    use futures::FutureExt;
     use quorate_remote::{Become, Connection};
 
     use super::*;
@@ -237,6 +260,17 @@ mod tests {
         ] {
             assert_eq!(parse(&format!("port a 2380 {said}\n")).ports.into_values().next(), state, "{said}");
         }
+    }
+
+    #[tokio::test]
+    async fn a_process_has_exited_before_its_parent_notices() {
+        let shell = Connection::local(Duration::from_secs(120)).shell(&Become::Login).await.unwrap();
+        let mut child = std::process::Command::new("cat").stdin(std::process::Stdio::piped()).spawn().unwrap();
+        assert!(!has_exited(&shell, child.id()).await);
+        drop(child.stdin.take());
+        let exit = async { while !has_exited(&shell, child.id()).await {} };
+        assert!(in_time(exit.map(Ok)).await.is_ok());
+        child.wait().unwrap();
     }
 
     #[tokio::test]

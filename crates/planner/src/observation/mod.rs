@@ -193,6 +193,8 @@ pub struct Network {
     /// Peer names that were looked up here. An empty list means that the name does not resolve.
     pub names: BTreeMap<String, Vec<IpAddr>>,
     pub ports: BTreeMap<(String, u16), Port>,
+    /// The etcd that answered here had exited by the end of the port tests, as one in a crash loop may.
+    pub has_exited: bool,
     pub client_lists: Vec<ClientList>,
     pub restore_tool: Option<RestoreTool>,
     pub ca_key: Option<String>,

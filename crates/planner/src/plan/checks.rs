@@ -237,7 +237,7 @@ fn distinct(target: EtcdHost, other: EtcdHost) -> Result<(), Refusal> {
 pub fn reachable(from: EtcdHost, to: EtcdHost) -> Result<(), Refusal> {
     let state = |host: &str, port: u16| from.facts.network.ports.get(&(host.to_owned(), port)).copied();
     // If etcd is known to listen there, a refused connection also means a firewall.
-    let is_up = to.facts.member_list.is_some() || to.facts.answer.is_some();
+    let is_up = (to.facts.member_list.is_some() || to.facts.answer.is_some()) && !to.facts.network.has_exited;
     let listens = is_up && !to.host_status.has_moved() && to.host_status.data_dir == DataDirState::Current;
     for url in &to.host_status.urls {
         // The plan may be about to fix how the name resolves, so the probe of the host's address counts too.

@@ -3,7 +3,7 @@
 use insta::assert_snapshot;
 use itertools::Itertools;
 use quorate_planner::disk::{Key, Stamp};
-use quorate_planner::observation::Asked;
+use quorate_planner::observation::{Asked, Port};
 use quorate_planner::plan::{RefusalCode, TaskChange, TaskKind};
 use simulator::Mishap::*;
 use strum::IntoEnumIterator;
@@ -134,4 +134,12 @@ fn every_refusal() {
     let (shown, wrong): (Vec<_>, Vec<_>) = RefusalCode::iter().map(show).partition_result();
     assert!(wrong.is_empty(), "{wrong:#?}");
     assert_snapshot!(shown.join("\n"));
+}
+
+#[test]
+fn a_refused_connection_is_no_firewall_if_etcd_has_exited_since_it_answered() {
+    let closed =
+        with_spare().on("node4", |facts| _ = facts.network.ports.insert(("10.0.0.1".into(), 2380), Port::Closed));
+    assert!(matches!(closed.plan(&add("node4")), Err(Refusal::PortBlocked { .. })));
+    assert!(closed.on("node1", |facts| facts.network.has_exited = true).plan(&add("node4")).is_ok());
 }
