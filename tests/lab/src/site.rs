@@ -210,7 +210,9 @@ impl Site {
     /// Replaces a network namespace's firewall with nftables rules on one hook.
     pub fn filter(&self, network: &str, hook: &str, rules: &str) {
         let chain = format!("chain lab {{\ntype filter hook {hook} priority 0\n{rules}\n}}");
-        self.tool(Some(network), &["nft", "-f", "-"], &format!("flush ruleset\ntable inet lab {{\n{chain}\n}}\n"));
+        // Only our table is replaced, since a container engine keeps its published ports in others.
+        let script = format!("table inet lab\ndelete table inet lab\ntable inet lab {{\n{chain}\n}}\n");
+        self.tool(Some(network), &["nft", "-f", "-"], &script);
     }
 
     pub fn home(&self) -> PathBuf {
