@@ -142,7 +142,7 @@ impl Host {
         }
         if self.image.containers {
             // The network outlives the host, and would go on forwarding published ports to the old containers.
-            self.firewall("");
+            self.site.flush_rules(&self.name);
         }
     }
 

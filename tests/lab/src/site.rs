@@ -215,6 +215,11 @@ impl Site {
         self.tool(Some(network), &["nft", "-f", "-"], &script);
     }
 
+    /// Drops every rule, as a reboot does. The network's namespace outlives its host.
+    pub fn flush_rules(&self, network: &str) {
+        self.tool(Some(network), &["nft", "-f", "-"], "flush ruleset\n");
+    }
+
     pub fn home(&self) -> PathBuf {
         self.folder.join("home")
     }
