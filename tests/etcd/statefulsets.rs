@@ -55,7 +55,8 @@ fn scaling_restarts_no_member_and_deletes_no_claim() {
     scaling.wait_for_line(|line| line.starts_with("looking at") || is_step(line));
     // A second run waits for the lock for a while, so on a quick machine it follows the first.
     let second = set.quorate("defrag --yes");
-    let (code, words) = if second.code == Some(DONE) { (DONE, "etcd-2  defragment") } else { (REFUSED, "is held by") };
+    let (code, words) =
+        if second.code == Some(DONE) { (DONE, "etcd-2  defragment") } else { (REFUSED, "the lock is held by") };
     second.assert_code(code).assert_says(words);
     scaling.wait().assert_code(DONE);
     set.assert_whole(3, KEYS);
