@@ -197,6 +197,11 @@ impl Task {
         matches!(&self.changed_when[..], [never] if quorate_modules::values::boolean(never) == Ok(false))
     }
 
+    /// Whether `run_once` is true, or a template that may be.
+    pub fn may_run_once(&self) -> bool {
+        self.context.keyword(Keyword::RunOnce).is_some_and(|once| quorate_modules::values::boolean(once) != Ok(false))
+    }
+
     /// A task with no module and no keywords of its own.
     pub fn blank(place: SourceLocation, context: Context) -> Self {
         Self {

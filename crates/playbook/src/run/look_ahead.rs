@@ -12,7 +12,7 @@ use quorate_base::effects::{self, without_effects};
 use quorate_base::error::Result;
 use quorate_fleet::ConnectionParams;
 use quorate_inventory::Value;
-use quorate_modules::{ModuleContext, Prober, values};
+use quorate_modules::{ModuleContext, Prober};
 use quorate_remote::{Become, Output, Probes};
 use quorate_template::{LazyValue, Scope};
 
@@ -63,7 +63,7 @@ fn probes_first(task: &Task) -> bool {
 fn is_plain(run: &RunContext, task: &Task) -> bool {
     let keywords = [Keyword::DelegateTo, Keyword::Throttle, Keyword::Timeout];
     keywords.into_iter().all(|keyword| task.context.keyword(keyword).is_none())
-        && task.context.keyword(Keyword::RunOnce).is_none_or(|once| values::boolean(once) == Ok(false))
+        && !task.may_run_once()
         && task.looping.as_ref().is_none_or(|looping| looping.pause.is_none() && looping.break_when.is_empty())
         && task.retry.until.is_empty()
         && task.retry.retries.is_none()

@@ -65,5 +65,5 @@ pub fn needs_every_host(task: &Task) -> bool {
         && context.when.is_empty()
         && task.looping.is_none()
         && context.keyword(Keyword::DelegateTo).is_none()
-        && context.keyword(Keyword::RunOnce).is_none_or(|once| values::boolean(once) == Ok(false))
+        && !task.may_run_once()
 }
