@@ -243,6 +243,24 @@ fn probes_go_with_the_facts_though_a_files_content_needs_them() {
 }
 
 #[test]
+fn probes_go_with_the_facts_into_roles_and_a_role_that_is_done_is_not_run_again() {
+    let project = Project::new(
+        r#"- hosts: a
+  roles: [base, {role: service, name_of_file: second}]
+-- roles/base/tasks/main.yml --
+- lineinfile: {path: work/base, line: x, create: true}
+-- roles/service/meta/main.yml --
+dependencies: [base]
+-- roles/service/defaults/main.yml --
+name_of_file: wrong
+-- roles/service/tasks/main.yml --
+- copy: {dest: "work/{{ name_of_file }}", content: x}
+"#,
+    );
+    assert_eq!(agrees_with_one_by_one(&project)[0], 4);
+}
+
+#[test]
 fn a_host_sees_what_a_local_fact_changed() {
     let tasks = "
     - setup: {fact_path: bin}

@@ -68,20 +68,18 @@ impl Shell {
     /// A script that passes its time limit is killed, with its children, and gives `Err`.
     pub async fn run_with(&self, script: &str, input: &[u8], limit: Option<Duration>) -> Result<Output> {
         let _effect = Effect::begin();
-        self.capture(script, input, limit).await
+        Ok(self.capture(script, input, &[], limit).await?.0)
     }
 
     /// As [`Self::run`], for a script that only reads.
     pub async fn probe(&self, script: &str) -> Result<Output> {
-        self.capture(script, &[], None).await
+        Ok(self.capture(script, &[], &[], None).await?.0)
     }
 
     /// Runs a script, and sends probes in the same request, to run after it. The caller must hold an [`Effect`] if the
     /// script may write.
     pub(super) async fn run_before(&self, script: &str, probes: &[String]) -> Result<(Output, LaterOutputs)> {
-        let mut stdout = Vec::new();
-        let (output, later) = self.exchange(Request { probes, ..Request::of(script) }, &mut stdout, None).await?;
-        Ok((Output { stdout, ..output }, later))
+        self.capture(script, &[], probes, None).await
     }
 
     /// Whether both run their scripts on one connection as one identity.
@@ -89,13 +87,20 @@ impl Shell {
         Arc::ptr_eq(&self.pool, &other.pool)
     }
 
-    async fn capture(&self, script: &str, mut input: &[u8], limit: Option<Duration>) -> Result<Output> {
+    async fn capture(
+        &self,
+        script: &str,
+        mut input: &[u8],
+        probes: &[String],
+        limit: Option<Duration>,
+    ) -> Result<(Output, LaterOutputs)> {
         let input_bytes = input.len();
         let input = if input_bytes <= INLINE_INPUT_BYTES { Input::Inline(input) } else { Input::Stream(&mut input) };
         let mut stdout = Vec::new();
-        let (output, _) = self.exchange(Request { input, ..Request::of(script) }, &mut stdout, limit).await?;
+        let (output, later) =
+            self.exchange(Request { input, probes, ..Request::of(script) }, &mut stdout, limit).await?;
         tracing::trace!(host = &*self.host, input_bytes, stdout_bytes = stdout.len(), "script data");
-        Ok(Output { stdout, ..output })
+        Ok((Output { stdout, ..output }, later))
     }
 
     /// Streams the script's stdout to `sink`, and flushes it. A status other than 0 is an error.

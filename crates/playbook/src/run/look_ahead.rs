@@ -80,7 +80,7 @@ fn collect(run: &RunContext, steps: &[Step], tasks: &mut Vec<Arc<Task>>) -> Opti
             (tasks.len() < MOST_EXAMINED && probes_first(task) && is_plain(run, task)).then(|| tasks.push(task.clone()))
         }
         Step::Block(block) => collect(run, &block.body, tasks).and_then(|()| collect(run, &block.always, tasks)),
-        Step::Role(..) => None,
+        Step::Role(_, steps) => collect(run, steps, tasks),
     })
 }
 

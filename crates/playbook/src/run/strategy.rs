@@ -54,10 +54,7 @@ impl<'s> Strategy<'s> {
         let top = Position::default();
         let (ungathered, gathered) = hosts.into_iter().partition(|host| self.play.gathers_from(host));
         let first = self.play.play.sections.iter().find(|steps| !steps.is_empty());
-        let mut following = first.map_or(&[][..], |steps| steps);
-        while let [Step::Role(_, steps), ..] = following {
-            following = steps;
-        }
+        let following = first.map_or(&[][..], |steps| steps);
         hosts = self.task(&self.play.play.setup, following, ungathered, top).await?.alive;
         hosts = self.play.in_order(hosts, gathered);
         for steps in &self.play.play.sections {
