@@ -27,9 +27,7 @@ pub fn inspected<'a>(host_status: &'a HostStatus<'a>) -> Result<EtcdHost<'a>, Re
         Reachability::Seen(facts) => Ok(EtcdHost { host_status, facts }),
         Reachability::NoEtcd => Err(Refusal::NoEtcd { host }),
         Reachability::Unreachable(error) => Err(Refusal::Unseen { host, cause: error.message.clone() }),
-        Reachability::Unreadable(error) => {
-            Err(Refusal::Unreadable { host, cause: error.message.clone(), advice: error.hint.clone() })
-        }
+        Reachability::Unreadable(error) => Err(Refusal::unreadable(&host, error)),
     }
 }
 
@@ -71,11 +69,7 @@ pub fn cluster(builder: &PlanBuilder) -> Result<(), Refusal> {
     {
         // An expired certificate also causes a denial, and is then the better explanation.
         certificates::in_date(builder, inspected(host_status)?)?;
-        return Err(Refusal::Unreadable {
-            host: host_status.name().to_owned(),
-            cause: denial.message.clone(),
-            advice: denial.hint.clone(),
-        });
+        return Err(Refusal::unreadable(host_status.name(), denial));
     }
     if !status.has_quorum() {
         status.hosts.iter().try_for_each(answered)?;

@@ -49,6 +49,9 @@ pub enum Refusal {
         cause: String,
         #[serde(skip)]
         advice: Option<String>,
+        /// Whether something broke or timed out, as opposed to being set up wrongly.
+        #[serde(skip)]
+        is_failure: bool,
     },
     #[error("{host} is unreachable: {cause}")]
     Unseen { host: String, cause: String },
@@ -167,6 +170,11 @@ impl Refusal {
         Self::cannot_change(host, cause, "add a third member first")
     }
 
+    pub(super) fn unreadable(host: &str, error: &Error) -> Self {
+        let Error { kind, message: cause, hint: advice } = error.clone();
+        Self::Unreadable { host: host.to_owned(), cause, advice, is_failure: kind == Kind::Failed }
+    }
+
     fn hint(&self) -> Option<String> {
         Some(match self {
             Self::UnknownHost { nearest: Some(nearest), .. } => format!("did you mean {nearest}?"),
@@ -181,6 +189,7 @@ impl Refusal {
             Self::NotFenced { .. } => "fix the login, or power it off; if it is cut off from the other members and from all clients, pass --fenced".to_owned(),
             Self::ForeignDiscovery => "check the URL; if the entry is this cluster's, delete its members and run this again".to_owned(),
             Self::NoEtcd { .. } => "pass --install to `bootstrap` or `add`; or install the cluster's version of etcd there, which need not be started".to_owned(),
+            Self::Unreadable { advice: None, is_failure: true, .. } => "run this again; if it fails in the same way, see `quorate doctor`".to_owned(),
             Self::Unreadable { advice: hint, .. } | Self::Unchangeable { advice: hint, .. } => return hint.clone(),
             Self::Unseen { .. } => "bring the host back, or check its address in the inventory".to_owned(),
             Self::NoData { is_blank: false, .. } => "run `quorate snapshot restore FILE`, or give it the HOST:PATH of a copy on a host".to_owned(),
@@ -237,7 +246,7 @@ impl From<&Refusal> for Error {
             | Refusal::NoEtcd { .. }
             | Refusal::NotAMember { .. }
             | Refusal::BadSetting { .. }
-            | Refusal::Unreadable { .. } => Kind::Input,
+            | Refusal::Unreadable { is_failure: false, .. } => Kind::Input,
             _ => Kind::Refused,
         };
         Self { kind, message: refusal.to_string(), hint: refusal.hint() }

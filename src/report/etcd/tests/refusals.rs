@@ -2,6 +2,7 @@
 
 use insta::assert_snapshot;
 use itertools::Itertools;
+use quorate_base::error::Kind;
 use quorate_planner::disk::{Key, Stamp};
 use quorate_planner::observation::{Asked, Port};
 use quorate_planner::plan::{RefusalCode, TaskChange, TaskKind};
@@ -142,4 +143,16 @@ fn a_refused_connection_is_no_firewall_if_etcd_has_exited_since_it_answered() {
         with_spare().on("node4", |facts| _ = facts.network.ports.insert(("10.0.0.1".into(), 2380), Port::Closed));
     assert!(matches!(closed.plan(&add("node4")), Err(Refusal::PortBlocked { .. })));
     assert!(closed.on("node1", |facts| facts.network.has_exited = true).plan(&add("node4")).is_ok());
+}
+
+#[test]
+fn a_host_that_could_not_be_read_is_bad_input_only_if_it_is_set_up_wrongly() {
+    let refused = |error| {
+        let scene = healthy().host("node3", |host| host.reachability = Reachability::Unreadable(error));
+        Error::from(&scene.plan(&restart("")).unwrap_err())
+    };
+    let timed_out = refused(Error::failed("etcd did not answer in time"));
+    assert_eq!((timed_out.kind, &*timed_out.message), (Kind::Refused, "node3: etcd did not answer in time"));
+    assert!(timed_out.hint.unwrap().starts_with("run this again"));
+    assert_eq!(refused(Error::input("permission denied")).kind, Kind::Input);
 }
