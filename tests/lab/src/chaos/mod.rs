@@ -86,8 +86,12 @@ impl Play {
             Job::Refill(emptied) => **host != self.scene.hosts()[emptied],
             _ => after.contains(host),
         };
-        let keeps_running =
-            !matches!(act.job, Job::Restart | Job::Revive | Job::Configure | Job::Certify | Job::TrustOrRestart(_));
+        let keeps_running = match act.job {
+            Job::Restart | Job::Revive | Job::Configure | Job::Certify | Job::TrustOrRestart(_) => false,
+            // One of two voters is no quorum, so the other is stopped for a rebuild.
+            Job::Refill(_) => self.members.len() > 2,
+            _ => true,
+        };
         let spared = self.members.iter().filter(is_spared).filter(|_| matches!(act.fault, Fault::Unanswered(_)));
         spared
             .map(|host| (host.clone(), cluster.identity(host).member, keeps_running.then(|| cluster.pid(host))))
