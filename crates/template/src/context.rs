@@ -32,6 +32,7 @@ const MAX_EXPANSIONS: usize = if cfg!(test) { 10_000 } else { 1_000_000 };
 /// Each waiting template holds a frame of minijinja's interpreter, and a worker thread's stack fits only so many.
 const DEPTH_ON_CALLERS_STACK: usize = 8;
 const DEEP_STACK: usize = 256 << 20;
+const ANSIBLE_2_19: AnsibleVersion = AnsibleVersion([2, 19, 0]);
 
 /// The compiler and interpreter, as variables and builtins see them. They call each other, since a template reads
 /// variables that are templates too, and this trait keeps the imports going one way.
@@ -87,7 +88,7 @@ pub enum Found<'a> {
 
 impl Context {
     pub fn new(engine: Arc<dyn Engine>, scope: &Scope) -> Self {
-        let serialized = (engine.version() < AnsibleVersion([2, 19, 0])).then(Arc::default);
+        let serialized = (engine.version() < ANSIBLE_2_19).then(Arc::default);
         Self { engine, scope: scope.clone(), host: None, waiting: None, tainted: Arc::default(), serialized }
     }
 
@@ -113,7 +114,7 @@ impl Context {
     }
 
     pub fn is_before_2_19(&self) -> bool {
-        self.serialized.is_some() || self.engine.is_legacy()
+        self.engine.version() < ANSIBLE_2_19 || self.engine.is_legacy()
     }
 
     pub fn with_scope(&self, scope: Scope) -> Self {

@@ -69,7 +69,9 @@ pub fn dictionary(pairs: impl IntoIterator<Item = (impl Into<Value>, impl Into<V
 }
 
 pub fn try_list(items: impl IntoIterator<Item = Outcome>) -> Outcome {
-    Ok(Value::from(items.into_iter().collect::<Outcome<Vec<_>>>()?))
+    let mut size = Size::default();
+    let counted = items.into_iter().map(|item| item.and_then(|item| size.add(&item, 1).map(|()| item)));
+    Ok(Value::from(counted.collect::<Outcome<Vec<_>>>()?))
 }
 
 /// What Python's `for` would give: items, keys or characters.

@@ -11,7 +11,11 @@ use super::error::{Cause, Outcome, TemplateError};
 pub const MAX_ITEMS: usize = 1 << 24;
 /// The most bytes in one string that a template makes.
 pub const MAX_TEXT: usize = 256 << 20;
+/// The most bytes that a template writes. Text counts again for each macro or block that passes it on.
+const MAX_WRITTEN: usize = 2 * MAX_TEXT;
 const MAX_NESTING: usize = 200;
+/// Rust's formatting of numbers panics at 65,535 digits.
+const MAX_PRECISION: usize = 10_000;
 /// The most items and bytes in a value, at all its levels together. A part that it has twice counts twice.
 const MAX_TOTAL_ITEMS: usize = 50_000_000;
 const MAX_TOTAL_TEXT: usize = 1 << 30;
@@ -27,9 +31,23 @@ pub fn check_text(bytes: usize) -> Outcome<()> {
     Ok(())
 }
 
+pub fn check_written(bytes: usize) -> Outcome<()> {
+    if bytes > MAX_WRITTEN {
+        return Err(exceeded(format_args!("the template writes more than the limit of {} MiB", MAX_WRITTEN >> 20)));
+    }
+    Ok(())
+}
+
 pub fn check_items(count: usize) -> Outcome<()> {
     if count > MAX_ITEMS {
         return Err(exceeded(format_args!("the list is longer than the limit of {MAX_ITEMS} items")));
+    }
+    Ok(())
+}
+
+pub fn check_precision(digits: usize) -> Outcome<()> {
+    if digits > MAX_PRECISION {
+        return Err(exceeded(format_args!("the precision is more than the limit of {MAX_PRECISION} digits")));
     }
     Ok(())
 }

@@ -15,7 +15,7 @@ use quorate_inventory::{Vars, python_literal};
 use super::context::{Context, Engine, Found, descend, on_deep_stack, spell};
 use super::data::{finish, is_omit};
 use super::error::{Outcome, TemplateError, fail};
-use super::limits::{check_items, check_text};
+use super::limits::{check_items, check_text, check_written};
 use super::program::{Form, Program};
 use super::python::{mutable, text, time};
 use super::syntax::Syntax;
@@ -39,6 +39,8 @@ pub struct Rendering {
     pieces: Mutex<Vec<Piece>>,
     /// The length of those pieces that are text.
     bytes: AtomicUsize,
+    /// The length of all that was written as text, whether to the output or within a macro or block.
+    written: AtomicUsize,
 }
 
 impl Rendering {
@@ -90,6 +92,10 @@ impl Rendering {
         check_items(pieces.len())
     }
 
+    pub fn note_written(&self, text: &str) -> Outcome<()> {
+        check_written(self.written.fetch_add(text.len(), Ordering::Relaxed) + text.len())
+    }
+
     pub fn show(&self, value: Value) -> Outcome<String> {
         let shown = show(&value)?;
         let mut pieces = self.pieces.lock();
@@ -131,6 +137,7 @@ fn run(context: &Context, program: &Arc<Program>) -> Outcome<(String, Vec<Piece>
         resolved: Mutex::default(),
         pieces: Mutex::default(),
         bytes: AtomicUsize::new(0),
+        written: AtomicUsize::new(0),
     });
     let execute = || context.engine.execute(program, Value::from_dyn_object(rendering.clone()));
     let output = if program.recurses { on_deep_stack(execute) } else { execute() }?;

@@ -1,7 +1,7 @@
 //! The filters that translated templates are made of.
 
 use minijinja::value::{Rest, ValueOrKwargs};
-use minijinja::{Environment, Error, State, Value};
+use minijinja::{Environment, Error, Output, State, Value, escape_formatter};
 
 use super::call::Arguments;
 use super::context::descend;
@@ -9,7 +9,7 @@ use super::data::{items, one_or_many};
 use super::error::{Cause, TemplateError, defer, fail, need};
 use super::functions;
 use super::program::Kind;
-use super::python::{methods, mutable, operators, text};
+use super::python::{format, methods, mutable, operators, text};
 use super::render::{Piece, Rendering};
 
 type Evaluated<T = Value> = Result<T, Error>;
@@ -25,6 +25,7 @@ pub fn install(environment: &mut Environment<'static>) {
         .add_filter("given", |all: Vec<Value>| -> Value { all.into_iter().filter(|it| !it.is_undefined()).collect() });
     environment.add_filter("emit", emit);
     environment.add_filter("verbatim", verbatim);
+    environment.set_formatter(write);
     environment.add_filter("store", store);
     environment.add_filter("admit", |value: Value, namespace: &Value| -> Evaluated {
         Ok(mutable::check_admission(namespace, &value).map(|()| value)?)
@@ -63,6 +64,14 @@ fn emit(state: &State<'_, '_>, value: Value) -> Evaluated<&'static str> {
 fn verbatim(state: &State<'_, '_>, value: Value) -> Evaluated<&'static str> {
     Rendering::of(state)?.emit(Piece::Verbatim(value))?;
     Ok("")
+}
+
+/// minijinja collects what a macro, a block or a recursive loop writes without any limit, so it is counted here.
+fn write(output: &mut Output<'_>, state: &mut State<'_, '_>, value: &Value) -> Evaluated<()> {
+    if let Some(text) = value.as_str().filter(|text| !text.is_empty()) {
+        Rendering::of(state)?.note_written(text)?;
+    }
+    escape_formatter(output, state, value)
 }
 
 fn store(state: &State<'_, '_>, value: Value) -> Evaluated {
@@ -113,8 +122,8 @@ fn method(state: &mut State<'_, '_>, subject: Value, name: &str, arguments: Rest
         Ok(subject) => subject,
         Err(error) => return Ok(defer(Err(error))?),
     };
-    if let ("format", Some(format)) = (name, subject.as_str()) {
-        operators::check_widths(format, r"\{\{|\{[^{}:]*:(?:[^{}]?[<>=^])?[-+ #]*(\d+)")?;
+    if let ("format", Some(pattern)) = (name, subject.as_str()) {
+        return Ok(format::method(pattern, &methods::settle_all(&arguments)?)?);
     }
     match methods::call(&rendering.context, &subject, name, &Arguments::from_values(&arguments)) {
         Some(outcome) => Ok(defer(outcome)?),

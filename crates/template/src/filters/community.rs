@@ -8,6 +8,7 @@ use crate::call::{Builtin, Call, strict};
 use crate::context::on_deep_stack;
 use crate::data::{Dictionary, dictionary, item, items};
 use crate::error::{Outcome, TemplateError, fail};
+use crate::limits::{Output, exceeded};
 use crate::python::json::to_json;
 use crate::python::repr;
 
@@ -55,7 +56,11 @@ fn json_query(subject: &Value, call: &Call<'_>) -> Outcome {
     // The parser calls itself for each bracket.
     let found = on_deep_stack(|| {
         let data = jmespath::Variable::from_json(&data).map_err(TemplateError::new)?;
-        Ok(jmespath::compile(&query).and_then(|query| query.search(data)).map_err(TemplateError::new)?.to_string())
+        let found = jmespath::compile(&query).and_then(|query| query.search(data)).map_err(TemplateError::new)?;
+        // Its parts may be shared, so it can be far larger written out.
+        let mut written = Output::default();
+        serde_json::to_writer(&mut written, &found).map_err(exceeded)?;
+        Ok(written.0)
     })?;
-    serde_json::from_str(&found).map_err(TemplateError::new)
+    serde_json::from_slice(&found).map_err(TemplateError::new)
 }

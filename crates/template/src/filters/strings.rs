@@ -6,7 +6,7 @@ use minijinja::Value;
 use crate::call::{Builtin, Call, strict};
 use crate::data::{dictionary, entries};
 use crate::error::{Outcome, fail};
-use crate::python::{methods, operators, regex, repr, text};
+use crate::python::{format, methods, regex, repr, text};
 
 pub static FILTERS: &[Builtin] = &[
     strict("string safe", "", |subject, _| Ok(text(subject).into())),
@@ -24,8 +24,8 @@ pub static FILTERS: &[Builtin] = &[
     strict("split", "sep maxsplit", |subject, call| methods::split(subject, call, false)),
     strict("replace", "old new count", methods::replace),
     strict("format", "* **", |subject, call| match call.arguments.keywords.as_slice() {
-        [] => operators::interpolate(&text(subject), call.rest()),
-        keywords => operators::interpolate(&text(subject), &[dictionary(keywords.iter().cloned())]),
+        [] => format::interpolate(&text(subject), call.rest()),
+        keywords => format::interpolate(&text(subject), &[dictionary(keywords.iter().cloned())]),
     }),
     strict("indent", "width first blank indentfirst", indent),
     strict("truncate", "length killwords end leeway", truncate),
@@ -94,11 +94,8 @@ fn wrap(subject: &Value, call: &Call<'_>) -> Outcome {
         .word_separator(WordSeparator::AsciiSpace)
         .word_splitter(if hyphens { WordSplitter::HyphenSplitter } else { WordSplitter::NoHyphenation })
         .wrap_algorithm(WrapAlgorithm::FirstFit);
-    Ok(text(subject)
-        .lines()
-        .flat_map(|line| textwrap::wrap(line, &options))
-        .join(&call.text_or("wrapstring", "\n")?)
-        .into())
+    let separator = call.text_or("wrapstring", "\n")?;
+    methods::join(text(subject).lines().flat_map(|line| textwrap::wrap(line, &options)).map(Ok), &separator)
 }
 
 fn comment(subject: &Value, call: &Call<'_>) -> Outcome {

@@ -7,7 +7,8 @@ use crate::call::{Builtin, Call, strict};
 use crate::data::{dictionary, entries, field, is_dictionary, items, list, one_or_many, tuple};
 use crate::error::{Outcome, TemplateError, fail};
 use crate::filters::{flatten, product, subelements, zip_longest};
-use crate::python::operators::{interpolate, steps, whole};
+use crate::python::format::interpolate;
+use crate::python::operators::{steps, whole};
 use crate::python::random::Random;
 use crate::python::{regex, text, truth};
 

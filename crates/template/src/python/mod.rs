@@ -1,5 +1,6 @@
 //! The parts of Python that show through Jinja: operators, methods and the standard library.
 
+pub mod format;
 pub mod json;
 pub mod methods;
 pub mod mutable;

@@ -3,10 +3,10 @@
 use std::cmp::Ordering;
 
 use minijinja::Value;
-use minijinja::formatting::{FormatStyle, format};
 use minijinja::value::ValueKind;
 
-use super::{as_float, as_integer, regex, text, time, type_name};
+use super::format::interpolate;
+use super::{as_float, as_integer, text, time, type_name};
 use crate::call::integer;
 use crate::data::{self, is_dictionary, is_list, items, iterate, settle, tuple};
 use crate::error::{Outcome, TemplateError, fail, need};
@@ -104,22 +104,6 @@ fn arithmetic(left: &Value, symbol: &str, right: &Value) -> Outcome<Option<Value
 fn concatenate(left: &str, right: &str) -> Outcome {
     check_text(left.len() + right.len())?;
     Ok([left, right].concat().into())
-}
-
-/// `pattern % arguments`.
-pub fn interpolate(pattern: &str, arguments: &[Value]) -> Outcome {
-    check_widths(pattern, r"%%|%(?:\([^)]*\))?[-+ #]*(\d+)")?;
-    let formatted = format(FormatStyle::Printf, pattern, arguments)?;
-    check_text(formatted.len()).map(|()| formatted.into())
-}
-
-/// Refuses a format whose padding alone is too long. The first group of `width` finds each field's.
-pub fn check_widths(format: &str, width: &str) -> Outcome<()> {
-    let (width, mut total) = (regex::compile(width)?, 0_usize);
-    for found in regex::matches(&width, format) {
-        total = total.saturating_add(found?.1.get(1).map_or(0, |digits| digits.as_str().parse().unwrap_or(usize::MAX)));
-    }
-    check_text(total)
 }
 
 fn integers(left: i128, symbol: &str, right: i128) -> Outcome {

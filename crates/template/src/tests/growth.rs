@@ -186,7 +186,16 @@ fn text_and_lists_have_limits() {
     for expression in ["big ~ big ~ big", "big + big + big", "[1, 2, 3, 4] | join(big)", "'aaa'.replace('a', big)"] {
         assert_fails(&format!("{{{{ {expression} }}}}"), &scope, TOO_LONG);
     }
-    for expression in ["'%99999999999s' % 'a'", "'{:>99999999999}'.format(1)"] {
+    for expression in [
+        "'%99999999999s' % 'a'",
+        "'{:>99999999999}'.format(1)",
+        "('%(a)s' * 100000) % {'a': big}",
+        "('{0}' * 100000).format(big)",
+        "('{a[b]:>3}' * 100000).format(a={'b': big})",
+        "'{}{}{}'.format(big, big, big)",
+        "'a b c d' | wordwrap(1, wrapstring=big)",
+        "big[:1000000] | json_query('@' ~ ' | [@, @]' * 60)",
+    ] {
         assert_fails(&format!("{{{{ {expression} }}}}"), &scope, TOO_LONG);
     }
     assert_table(&scope, &[("'%%99999999999 %3d' % 1", "%99999999999   1")]);
@@ -195,6 +204,45 @@ fn text_and_lists_have_limits() {
     assert_fails("{{ lookup('pipe', 'yes >&2') }}", &scope, TOO_LONG);
     let scope = Scope::default().with_value("half", vec![Value::from(0); 9_000_000].into());
     assert_fails("{{ half + half }}", &scope, "the list is longer than the limit of 16777216 items");
+}
+
+#[test]
+fn the_precision_of_a_number_has_a_limit() {
+    let none = Scope::default();
+    for kind in ["f", "e", "g"] {
+        for source in ["{{ '%.@' % 1.5 }}", "{{ '{:,.@}'.format(1.5) }}"] {
+            assert!(evaluate(&source.replace('@', &format!("10000{kind}")), &none).starts_with("1.5"));
+            assert_fails(&source.replace('@', &format!("70000{kind}")), &none, "limit of 10000 digits");
+        }
+    }
+    assert_table(&none, &[("'%.70000s' % 'text'", "text")]);
+}
+
+#[test]
+fn what_a_filter_makes_of_each_item_is_added_up() {
+    assert_fails("{{ range(1000000) | map('center', 1000000) | length }}", &Scope::default(), "limit of 1 GiB of text");
+}
+
+#[test]
+fn what_macros_blocks_and_recursive_loops_write_is_added_up() {
+    const TOO_MUCH: &str = "the template writes more than the limit of 512 MiB";
+    let scope = Scope::default().with_value("part", "x".repeat(1 << 20).into());
+    let endless = |text: &str| format!("{{% for _ in range(100000) %}}{text}{{% endfor %}}");
+    for body in [endless("{{ part }}"), endless(&"x".repeat(1 << 16))] {
+        for source in [
+            "{% set all %}@{% endset %}",
+            "{% filter upper %}@{% endfilter %}",
+            "{% macro all() %}@{% endmacro %}{{ all() | length }}",
+            "{% set all %}{% for n in [0] recursive %}{% if n %}@{% else %}{{ loop([1]) }}{% endif %}{% endfor %}{% endset %}",
+        ] {
+            assert_fails(&source.replace('@', &body), &scope, TOO_MUCH);
+        }
+    }
+    let doubling =
+        "{% macro m(n) %}{{ m(n - 1) if n else part }}{{ m(n - 1) if n else part }}{% endmacro %}{{ m(30) }}";
+    assert_fails(doubling, &scope, TOO_MUCH);
+    let one_after_another = "{% for _ in range(300) %}{% set copy %}{{ part }}{% endset %}{% endfor %}done";
+    assert_eq!(evaluate(one_after_another, &scope), "done");
 }
 
 #[test]
