@@ -258,6 +258,7 @@ name_of_file: wrong
 "#,
     );
     assert_eq!(agrees_with_one_by_one(&project)[0], 4);
+    assert_eq!(project.quorate(&[]).stdout.matches("TASK [base : lineinfile]").count(), 1);
 }
 
 #[test]
