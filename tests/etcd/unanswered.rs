@@ -52,6 +52,27 @@ fn members_that_were_not_inspected_are_not_down() {
 }
 
 #[test]
+fn a_host_named_as_lost_is_waited_for_only_if_it_accepts_the_connection() {
+    let scene = spares!(Debian, "3.5", 3 + 0);
+    let [survivor, slow, silent] = &scene.members[..] else { unreachable!() };
+    let rebuild = "recover-cluster --lost node2,node3 --yes -v";
+    silent.power_off_behind_router();
+    scene.cluster.stop(std::slice::from_ref(slow));
+
+    slow.sh("systemctl kill --signal STOP ssh");
+    let mut run = scene.start(rebuild);
+    run.wait_for_line(|line| line.contains("node3: login")).expect("the silent host is given up");
+    slow.sh("systemctl kill --signal CONT ssh");
+    run.wait().assert_code(REFUSED).assert_says("node2 can be reached, and has its data");
+
+    slow.power_off_behind_router();
+    let restore = scene.quorate("snapshot restore --latest --lost node2,node3 --dry-run");
+    restore.assert_code(REFUSED).assert_says("no answer within 4 s");
+    scene.succeed(rebuild);
+    scene.assert_whole(std::slice::from_ref(survivor), &[]);
+}
+
+#[test]
 fn a_process_that_hangs_is_restarted() {
     let scene = spares!(Debian, "3.4", 3 + 0);
     let hung = &scene.members[2];

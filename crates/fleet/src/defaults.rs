@@ -1,5 +1,6 @@
 //! The settings that apply where no variable or keyword does: flags, over `ansible.cfg` and `ANSIBLE_*`.
 
+use std::collections::BTreeSet;
 use std::num::{NonZeroU32, NonZeroUsize};
 use std::path::PathBuf;
 
@@ -55,6 +56,8 @@ pub struct Defaults {
     pub become_flags: Option<String>,
     pub become_password: Option<Secret>,
     pub sends_environment: bool,
+    /// The hosts that the operator says are powered off or fenced.
+    pub lost_hosts: BTreeSet<String>,
 }
 
 impl Defaults {
@@ -96,6 +99,7 @@ impl Defaults {
             become_flags: text(ESCALATION, "become_flags", &["ANSIBLE_BECOME_FLAGS"]),
             become_password,
             sends_environment: flags.sends_environment,
+            lost_hosts: BTreeSet::new(),
         })
     }
 }

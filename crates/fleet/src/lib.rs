@@ -88,15 +88,26 @@ impl ConnectionManager {
         let mut project = self.project().clone();
         hosts.iter().try_for_each(|host| project.inventory.add_host(host, &Default::default()))?;
         let project = Arc::new(project);
-        Ok(Self(Arc::new(Inner {
+        let scopes = Arc::new(InventoryScopes::new(project.clone()));
+        Ok(Self(Arc::new(Inner { project, scopes, ..self.copy() })))
+    }
+
+    /// The same, but these hosts are given less time to accept a connection, since they are said to be gone.
+    pub fn with_lost_hosts(&self, hosts: &[String]) -> Self {
+        let defaults = Defaults { lost_hosts: hosts.iter().cloned().collect(), ..self.0.defaults.clone() };
+        Self(Arc::new(Inner { defaults, ..self.copy() }))
+    }
+
+    fn copy(&self) -> Inner {
+        Inner {
+            project: self.0.project.clone(),
             templar: self.0.templar.clone(),
-            scopes: Arc::new(InventoryScopes::new(project.clone())),
-            project,
-            logins: self.0.logins.clone(),
+            scopes: self.0.scopes.clone(),
             defaults: self.0.defaults.clone(),
             connector: self.0.connector.clone(),
+            logins: self.0.logins.clone(),
             attempts: Mutex::new(self.attempts().clone()),
-        })))
+        }
     }
 
     pub fn project(&self) -> &Project {

@@ -12,6 +12,8 @@ use super::defaults::Defaults;
 use super::variables::Variables;
 
 const DEFAULT_TIMEOUT: Duration = Duration::from_secs(10);
+/// Allows for the SYNs that TCP sends after 0, 1 and 3 s. A kernel answers those however slow its sshd is.
+const LOST_HOST_TCP_TIMEOUT: Duration = Duration::from_secs(4);
 
 /// How to reach a host.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -71,6 +73,7 @@ impl Endpoint {
                     arguments: arguments(variables, keywords, defaults, timeout)?,
                     password: password.or_else(|| defaults.password.clone()),
                     default_timeout: DEFAULT_TIMEOUT,
+                    tcp_timeout: defaults.lost_hosts.contains(host).then_some(LOST_HOST_TCP_TIMEOUT),
                     sends_environment: defaults.sends_environment,
                 }))
             }

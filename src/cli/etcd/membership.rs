@@ -168,7 +168,8 @@ pub struct Recover {
 impl Recover {
     pub async fn run(mut self, options: &Options) -> Result<ExitCode> {
         let lost = self.lost.members(&mut self.change);
-        self.change.run(options, self.joining, Ok(Intent::Recover { lost })).await
+        let asked = whole_fleet(options).map(|fleet| (fleet.with_lost_hosts(&lost), Intent::Recover { lost }));
+        self.change.run_on(options, asked, self.joining).await
     }
 }
 

@@ -5,26 +5,37 @@ use std::time::{Duration, Instant};
 
 use lab::{Cluster, Host, Lab, Layout, Scene, bench, in_parallel};
 
+#[derive(Clone, Copy, PartialEq)]
+enum Lost {
+    Unlisted,
+    OnTheSegment,
+    BehindRouter,
+}
+
+const CASES: [(Lost, &str); 3] = [
+    (Lost::Unlisted, "left out of the inventory"),
+    (Lost::OnTheSegment, "listed, on the same network segment"),
+    (Lost::BehindRouter, "listed, behind a router"),
+];
+
 fn main() {
     let runs = bench::runs(3);
     println!("Two of three members are lost: median (least to most) of {runs} runs.");
     for release in bench::RELEASES {
-        for (lists_the_lost, case) in [(false, "left out of"), (true, "listed in")] {
-            let (writable, finished): (Vec<_>, Vec<_>) = (0..runs).map(|_| recover(release, lists_the_lost)).unzip();
+        for (case, label) in CASES {
+            let (writable, finished): (Vec<_>, Vec<_>) = (0..runs).map(|_| recover(release, case)).unzip();
             let (writable, finished) = (bench::spread(&writable), bench::spread(&finished));
-            println!(
-                "etcd {release}, lost hosts {case} the inventory: a write after {writable}; done after {finished}"
-            );
+            println!("etcd {release}, lost hosts {label}: a write after {writable}; done after {finished}");
         }
     }
 }
 
-fn recover(release: &'static str, lists_the_lost: bool) -> (Duration, Duration) {
+fn recover(release: &'static str, case: Lost) -> (Duration, Duration) {
     let scene = Scene::with_spares(Lab::durable(), Cluster::new(Layout::Debian), release, 3, 0);
     let (lost, survivor) = scene.members.split_at(2);
     let keys = scene.cluster.ledger(survivor).close().keys;
-    in_parallel(lost, Host::power_off);
-    if !lists_the_lost {
+    in_parallel(lost, if case == Lost::BehindRouter { Host::power_off_behind_router } else { Host::power_off });
+    if case == Lost::Unlisted {
         scene.list(survivor);
     }
 

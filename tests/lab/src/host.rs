@@ -146,6 +146,13 @@ impl Host {
         }
     }
 
+    /// As [`Self::power_off`] for a host behind a router, where not even a failed ARP request shows that it is gone.
+    pub fn power_off_behind_router(&self) {
+        self.power_off();
+        self.firewall("drop");
+        self.set_link("up");
+    }
+
     pub fn sync(&self) {
         self.sh("sync --file-system /");
     }

@@ -117,7 +117,7 @@ impl Connector {
                 .hint("an option's value that has spaces needs quotes: -o ProxyCommand=\"ssh -W %h:%p bastion\""));
         }
         let directives = self.0.configs.directives(&target.host, &arguments).await?;
-        let settings = Settings::new(&target.host, &directives, target.default_timeout)?;
+        let settings = Settings::new(target, &directives)?;
         let proxy_chain = ProxyChain::new(&settings, arguments.config_file.as_deref())?;
         Ok(ResolvedTarget { settings: Arc::new(settings), proxy_chain, password: target.password.clone() })
     }

@@ -104,6 +104,7 @@ fn target(host: &str, arguments: Vec<String>, behind: &Settings) -> Target {
         arguments,
         password: None,
         default_timeout: behind.timeout,
+        tcp_timeout: None,
         sends_environment: false,
     }
 }

@@ -9,6 +9,7 @@ use quorate_base::path::expand_home;
 use super::algorithms::Algorithms;
 use super::arguments::Directive;
 use super::pattern;
+use super::target::Target;
 use crate::account::local_user;
 
 /// The options that have an effect.
@@ -91,6 +92,7 @@ pub struct Settings {
     pub address_family: AddressFamily,
     pub proxy: Option<Proxy>,
     pub timeout: Duration,
+    pub tcp_timeout: Option<Duration>,
     pub keepalive: Keepalive,
     pub algorithms: Algorithms,
     /// From SendEnv and SetEnv. sshd takes those that its AcceptEnv names.
@@ -113,9 +115,10 @@ pub struct Settings {
 }
 
 impl Settings {
-    pub fn new(alias: &str, directives: &[Directive], default_timeout: Duration) -> Result<Self> {
+    pub fn new(target: &Target, directives: &[Directive]) -> Result<Self> {
         let options = Options(directives);
-        let destination = Destination::new(alias, &options)?;
+        let destination = Destination::new(&target.host, &options)?;
+        let chosen_timeout = options.time("connecttimeout")?;
         let paths = |words: Vec<String>| -> Result<Vec<PathBuf>> {
             words.iter().filter(|word| *word != "none").map(|word| destination.path(word)).collect()
         };
@@ -132,7 +135,8 @@ impl Settings {
                 _ => AddressFamily::Any,
             },
             proxy: options.proxy()?,
-            timeout: options.time("connecttimeout")?.unwrap_or(default_timeout),
+            timeout: chosen_timeout.unwrap_or(target.default_timeout),
+            tcp_timeout: target.tcp_timeout.filter(|_| chosen_timeout.is_none()),
             keepalive: match options.time("serveraliveinterval")? {
                 Some(interval) => Keepalive { interval, count: options.number("serveralivecountmax")?.unwrap_or(3) },
                 None => DEFAULT_KEEPALIVE,

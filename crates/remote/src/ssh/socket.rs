@@ -10,7 +10,7 @@ use quorate_base::error::{Error, Result};
 use tokio::net::TcpStream;
 use tokio::process::{Child, Command};
 use tokio::sync::oneshot;
-use tokio::time::sleep;
+use tokio::time::{sleep, timeout};
 
 use super::settings::{AddressFamily, Settings};
 use crate::tunnel::{self, Tunnel};
@@ -35,7 +35,10 @@ pub async fn connect_directly(settings: &Settings) -> Result<Tunnel> {
     if attempts.is_empty() {
         return Err(Error::failed("the name does not resolve"));
     }
-    select_ok(attempts).await.map(|(tunnel, _)| tunnel).map_err(|cause| Error::failed(cause.kind()))
+    let limit = settings.tcp_timeout.unwrap_or(Duration::MAX);
+    let connected = timeout(limit, select_ok(attempts)).await;
+    let connected = connected.map_err(|_| Error::failed(format!("no answer within {} s", limit.as_secs_f32())))?;
+    connected.map(|(tunnel, _)| tunnel).map_err(|cause| Error::failed(cause.kind()))
 }
 
 /// Uses a thread of its own, as the runtime would wait at exit for one of its threads that a dead name server holds up.

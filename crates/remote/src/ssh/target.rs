@@ -12,6 +12,8 @@ pub struct Target {
     pub password: Option<Secret>,
     /// Applies unless the arguments or the ssh config set ConnectTimeout.
     pub default_timeout: Duration,
+    /// A shorter limit for making a direct TCP connection. ConnectTimeout cancels it.
+    pub tcp_timeout: Option<Duration>,
     /// Whether SendEnv and SetEnv apply.
     pub sends_environment: bool,
 }

@@ -43,18 +43,21 @@ fn on_operators_machine(lab: &Lab, test: impl Future<Output = ()>) {
     runtime.block_on(async { timeout(2 * TIMEOUT, test).await.expect("the test hung") });
 }
 
-async fn connect(lab: &Lab, host: &Host, options: &str) -> Connection {
+fn target(lab: &Lab, host: &Host, options: &str) -> Target {
     let (user, key, known_hosts) = (lab.user(), lab.private_key(), lab.write_known_hosts());
     let arguments = format!("-F none -l {user} -i {key:?} -o UserKnownHostsFile={known_hosts:?} {options}");
-    let arguments = shlex::split(&arguments).unwrap();
-    let target = Target {
+    Target {
         host: host.address().to_string(),
-        arguments,
+        arguments: shlex::split(&arguments).unwrap(),
         password: None,
         default_timeout: TIMEOUT,
+        tcp_timeout: None,
         sends_environment: false,
-    };
-    Connector::new(Arc::new(Nobody)).connect(&target).await.unwrap()
+    }
+}
+
+async fn connect(lab: &Lab, host: &Host, options: &str) -> Connection {
+    Connector::new(Arc::new(Nobody)).connect(&target(lab, host, options)).await.unwrap()
 }
 
 async fn processes_see_their_input_end(connection: &Connection) {
@@ -134,5 +137,30 @@ fn a_strict_host_keeps_the_promises() {
         keeps_its_promises(&connection.shell(&root()).await.unwrap()).await;
         processes_see_their_input_end(&connection).await;
         tunnels_reach_ports(&connection).await;
+    });
+}
+
+#[test]
+fn the_tcp_time_out_covers_only_the_connection_and_yields_to_the_operators() {
+    let lab = lab::require!();
+    let host = &lab.boot(&["silent"])[0];
+    on_operators_machine(&lab, async {
+        let connect = async |options| {
+            let target = Target { tcp_timeout: Some(Duration::from_secs(1)), ..target(&lab, host, options) };
+            Connector::new(Arc::new(Nobody)).connect(&target).await.map(drop).map_err(Error::from)
+        };
+        // The kernel accepts connections for an sshd that is stopped.
+        host.sh("systemctl kill --signal STOP ssh");
+        let wake = async {
+            sleep(Duration::from_secs(3)).await;
+            host.sh("systemctl kill --signal CONT ssh");
+        };
+        tokio::join!(connect(""), wake).0.unwrap();
+
+        host.firewall("tcp dport 22 drop");
+        for (options, expected) in [("", "no answer within 1 s"), ("-o ConnectTimeout=2", "timed out after 2 s")] {
+            let error = connect(options).await.unwrap_err();
+            assert!(error.message.ends_with(expected), "{error}");
+        }
     });
 }

@@ -143,7 +143,7 @@ impl Restore {
         let Self { file, latest, skip_hash_check, drop_auth, drop_v2_keys, lost, mut change } = self;
         let lost = lost.members(&mut change);
         let waivers = Waivers { checksum: skip_hash_check, v2_keys: drop_v2_keys, auth: drop_auth };
-        let mut source = source::Source::new(options);
+        let mut source = source::Source::new(options).with_lost_hosts(&lost);
         let asked = async {
             let snapshot = match (&file, latest) {
                 (Some(file), false) => source.named_in(file, &change.cluster).await?,

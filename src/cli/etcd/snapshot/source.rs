@@ -20,18 +20,26 @@ use crate::report::{self, etcd::Wait};
 /// A snapshot from elsewhere is copied to a temporary directory, which lasts as long as this does.
 pub struct Source<'a> {
     options: &'a Options,
+    lost_hosts: Vec<String>,
     fleet: Option<ConnectionManager>,
     copy: Option<TempDir>,
 }
 
 impl<'a> Source<'a> {
     pub fn new(options: &'a Options) -> Self {
-        Self { options, fleet: None, copy: None }
+        Self { options, lost_hosts: Vec::new(), fleet: None, copy: None }
+    }
+
+    pub fn with_lost_hosts(self, hosts: &[String]) -> Self {
+        Self { lost_hosts: hosts.to_vec(), ..self }
     }
 
     /// The inventory is read only when it is needed, and only once, since that may prompt.
     pub fn fleet(&mut self) -> Result<ConnectionManager> {
-        let fleet = self.fleet.take().map_or_else(|| whole_fleet(self.options), Ok)?;
+        let fleet = match self.fleet.take() {
+            Some(fleet) => fleet,
+            None => whole_fleet(self.options)?.with_lost_hosts(&self.lost_hosts),
+        };
         Ok(self.fleet.insert(fleet).clone())
     }
 
@@ -109,8 +117,8 @@ impl<'a> Source<'a> {
 
     async fn latest_on(&mut self, remotes: &ClusterHosts) -> Result<Snapshot> {
         let observation = observe(remotes, &GatherOptions { wants_volumes: true, ..GatherOptions::default() }).await;
-        for host in observation.hosts.iter().filter(|host| host.gap().is_some()) {
-            report::warning(format_args!("{} could not be read, and may hold a newer snapshot", host.name));
+        for (name, gap) in observation.hosts.iter().filter_map(|host| Some((&host.name, host.gap()?))) {
+            report::warning(format_args!("{name} could not be read, and may hold a newer snapshot: {}", gap.message));
         }
         let files =
             observation.inspected().flat_map(|(host, facts)| facts.system.backups.iter().map(move |file| (host, file)));
