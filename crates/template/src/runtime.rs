@@ -123,7 +123,7 @@ fn method(state: &mut State<'_, '_>, subject: Value, name: &str, arguments: Rest
         Err(error) => return Ok(defer(Err(error))?),
     };
     if let ("format", Some(pattern)) = (name, subject.as_str()) {
-        return Ok(format::method(pattern, &methods::settle_all(&arguments)?)?);
+        return Ok(defer(methods::settle_all(&arguments).and_then(|arguments| format::method(pattern, &arguments)))?);
     }
     match methods::call(&rendering.context, &subject, name, &Arguments::from_values(&arguments)) {
         Some(outcome) => Ok(defer(outcome)?),
