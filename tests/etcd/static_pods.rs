@@ -96,7 +96,11 @@ fn what_is_wrong_with_the_kubelet_a_manifest_or_a_disk_is_found() {
     without_change(&scene, "restart --yes", REFUSED).assert_says("systemctl start kubelet");
     host.sh(&format!("cp {MANIFEST} {MANIFEST}.bak; systemctl start kubelet"));
     scene.assert_diagnosis("duplicate-manifest");
-    scene.quorate("restart --yes").assert_code(REFUSED).assert_says("etcd.yaml.bak");
+    // The kubelet may replace the pod with the copy's. Until that one runs, the refusal is that the member is down.
+    wait_for("the refusal names the copy", || match scene.quorate("restart --yes").assert_code(REFUSED) {
+        refused if refused.says("etcd.yaml.bak") => Ok(()),
+        refused => Err(refused),
+    });
     host.sh(&format!("systemctl stop kubelet; rm {MANIFEST}.bak; systemctl start kubelet"));
 
     // As on a node that kubeadm joined. The leader remembers what the member had, so the member crashes.
