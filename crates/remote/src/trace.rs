@@ -1,5 +1,6 @@
 //! What `-v` shows of a script. A script holds values, passwords and users' commands, so only a label goes out.
 
+use std::collections::HashMap;
 use std::time::Instant;
 
 use itertools::Itertools;
@@ -62,11 +63,18 @@ impl Drop for ScriptTrace<'_> {
     }
 }
 
-/// The first sentence of the heading that our script files have, and the last of their own functions that is called.
+/// The last function of our script files that is called, and the first sentence of the heading of its file. Without
+/// such a call it is the heading of the last file, since helpers come first.
 fn label(script: &str) -> String {
     let bare = without_quoted_text(script);
-    let mut heading = bare.lines().skip_while(|line| !line.starts_with("# shellcheck shell="));
-    let Some(description) = heading.nth(1).and_then(|line| line.strip_prefix("# ")) else {
+    let files = bare.split("# shellcheck shell=").skip(1).collect_vec();
+    let file_of: HashMap<_, _> = files
+        .iter()
+        .flat_map(|file| file.lines().filter_map(move |line| Some((line.strip_suffix("() {")?, file))))
+        .collect();
+    let call = bare.lines().rev().filter_map(|line| line.split(' ').next()).find(|word| file_of.contains_key(word));
+    let file = call.map(|call| file_of[call]).or(files.last());
+    let Some(description) = file.and_then(|file| file.lines().nth(1)?.strip_prefix("# ")) else {
         let mut words = bare.split(|character: char| character.is_whitespace() || ";|&(".contains(character));
         return words.find(|word| PROGRAMS.contains(word)).unwrap_or("unnamed").to_owned();
     };
@@ -77,8 +85,7 @@ fn label(script: &str) -> String {
         length <= LONGEST_DESCRIPTION
     };
     let description = sentence.split(' ').take_while(fits).join(" ");
-    let functions = bare.lines().filter_map(|line| line.strip_suffix("() {")).collect_vec();
-    match bare.lines().rev().filter_map(|line| line.split(' ').next()).find(|word| functions.contains(word)) {
+    match call {
         Some(call) => format!("{call}: {description}"),
         None => description,
     }
@@ -119,6 +126,13 @@ mod tests {
         assert_eq!(label(FILE), "Controls the host's etcd");
         assert_eq!(label(&format!("lock && (\n{FILE}start hunter2\n)\nexit")), "start: Controls the host's etcd");
         assert_eq!(label("[ -e /a ] || exit 66; cat /a"), "cat");
+    }
+
+    #[test]
+    fn a_label_has_the_heading_of_the_file_that_does_the_work() {
+        let helper = "# shellcheck shell=sh\n# Helps.\nassist() {\n  :\n}\n";
+        assert_eq!(label(&format!("{helper}{FILE}")), "Controls the host's etcd");
+        assert_eq!(label(&format!("{helper}{FILE}{helper}stop")), "stop: Controls the host's etcd");
     }
 
     #[test]
