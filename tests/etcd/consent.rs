@@ -7,7 +7,7 @@ use lab::{Finished, Host, Lab, Running, Scene, in_parallel};
 use crate::support::*;
 
 /// Runs a command on a terminal, and says yes to its first `questions` once `meanwhile` has returned.
-fn answer_late(scene: &Scene, line: &str, questions: usize, meanwhile: impl FnOnce()) -> Finished {
+pub fn answer_late(scene: &Scene, line: &str, questions: usize, meanwhile: impl FnOnce()) -> Finished {
     const SCRIPT: &str = r#"rm -f answers
         { until [ -e answers ]; do sleep 0.1; done; cat answers; } | script -qec "$1" /dev/null >&2"#;
     let command = format!("{} -i inventory {line}", Lab::quorate_binary().display());

@@ -1,7 +1,8 @@
 //! One operator at a time.
 
-use lab::{Running, Scene, wait_for};
+use lab::{Running, Scene, in_parallel, wait_for};
 
+use crate::consent::answer_late;
 use crate::support::*;
 
 const ADD: &str = "add node4 node5 --yes";
@@ -49,4 +50,17 @@ fn a_silent_run_loses_the_lock_and_then_does_nothing() {
     assert!(woken.says("the lock was lost") || woken.says("the connection was lost"), "{woken}");
     before.assert_unchanged(&scene, &woken);
     scene.assert_whole(&scene.hosts(), &[]);
+}
+
+#[test]
+fn a_run_that_has_lost_the_lock_writes_nothing_and_adds_nothing_to_the_history() {
+    let scene = spares!(Debian, "3.5", 3 + 1);
+    for line in ["add node4", "remove node3", "restart node2", "defrag", "config set heartbeat-interval=110"] {
+        let before = Fingerprint::of(&scene);
+        let run = answer_late(&scene, line, 1, || {
+            in_parallel(&scene.hosts(), |host| host.sh("echo another run >/run/quorate/holder"));
+        });
+        before.assert_unchanged(&scene, &run.assert_code(FAILED).assert_says("the lock was lost"));
+    }
+    scene.assert_whole(&scene.members, &[]);
 }

@@ -205,19 +205,16 @@ impl<'a> StepContext<'a> {
     }
 
     async fn log(&self, record: &Record) {
-        if self.run.executor.lock.is_none() || self.run.has_lost_lock() {
-            return;
-        }
+        let Some(lock) = self.run.executor.lock.filter(|_| !self.run.has_lost_lock()) else { return };
         let own = self.facts_of(&self.step.host).is_ok().then_some(self.step.host.as_str());
         // A removal is recorded on the other voters too, since the removed host may go away.
         let record_on_peers = own.is_none() || matches!(self.step.action, Action::Remove { .. });
         let hosts = own.into_iter().chain(self.peers().filter(|_| record_on_peers));
         let is_read = |host: &&str| self.facts_of(host).is_ok_and(|facts| facts.system.unread.is_none());
         for remote in hosts.filter(is_read).flat_map(|host| self.remote_of(host)) {
+            let script = lock.check_before(remote, &record.script(&remote.variables.state_dir));
             // A full disk or a dead syslog must not hold up a repair.
-            let _ =
-                tokio::time::timeout(Duration::from_secs(5), remote.run(&record.script(&remote.variables.state_dir)))
-                    .await;
+            let _ = tokio::time::timeout(Duration::from_secs(5), remote.run(&script)).await;
         }
     }
 }

@@ -88,6 +88,11 @@ exit"#,
         );
         Script::new().set("quorate_run", &remote.variables.service.run_dir).code(&fenced).finish()
     }
+
+    /// As [`Self::fence`], except that the next run does not wait for `script`, so one that hangs keeps nobody out.
+    pub fn check_before(&self, remote: &HostConnection, script: &str) -> String {
+        format!("(\n{}\n) || exit\n{script}", self.fence(remote, ":"))
+    }
 }
 
 /// Each attempt has a token of its own, so that a lock which is still being let go is not taken for one that is held.
