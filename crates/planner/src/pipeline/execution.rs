@@ -113,7 +113,9 @@ impl<'a> Execution<'a> {
         match rolled_back {
             Ok(state) => {
                 let fix = error.hint.take().unwrap_or_else(|| "fix the cause".to_owned());
-                let hosts = failed.iter().filter(|_| stage.has_fallback).map(|step| step.host.clone());
+                // The loss of the lock may have shown only just now.
+                let may_go_on = stage.has_fallback && !self.steps.has_lost_lock();
+                let hosts = failed.iter().filter(|_| may_go_on).map(|step| step.host.clone());
                 Failure {
                     error: error.hint(format!("{state}; {fix}, then run the same command again")),
                     fallback: hosts.collect(),
