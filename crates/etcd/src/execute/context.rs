@@ -111,7 +111,8 @@ impl<'a> StepContext<'a> {
 
     pub async fn change_on(&self, remote: &HostConnection, script: &str, input: &[u8]) -> Result<String> {
         self.check_lease().await?;
-        let output: Output = remote.login()?.shell.run_with(&self.fenced(remote, script)?, input, None).await?;
+        let script = if input.is_empty() { script.to_owned() } else { lock::reading_input(remote, script) };
+        let output: Output = remote.login()?.shell.run_with(&self.fenced(remote, &script)?, input, None).await?;
         if output.status == lock::LOST {
             self.run.lost_lock.store(true, Ordering::Relaxed);
             return Err(lost());
@@ -139,7 +140,8 @@ impl<'a> StepContext<'a> {
     pub async fn upload(&self, script: &str, source: impl AsyncRead + Send) -> Result<()> {
         let remote = self.remote()?;
         self.check_lock(&remote.name).await?;
-        remote.login()?.shell.upload(&self.fenced(remote, script)?, source).await.map(drop)
+        let script = self.fenced(remote, &lock::reading_input(remote, script))?;
+        remote.login()?.shell.upload(&script, source).await.map(drop)
     }
 
     pub fn transferred(&self, done: u64, total: u64) {

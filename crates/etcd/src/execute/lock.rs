@@ -95,6 +95,15 @@ exit"#,
     }
 }
 
+/// Marks a script that reads input from this run, so that lock.sh ends it if the run falls silent. The result must be
+/// fenced.
+pub fn reading_input(remote: &HostConnection, script: &str) -> String {
+    match remote.pod {
+        Some(_) => script.to_owned(),
+        None => format!("(\n{script}\n) 7<\"$quorate_run/step\""),
+    }
+}
+
 /// Each attempt has a token of its own, so that a lock which is still being let go is not taken for one that is held.
 async fn take_all(hosts: &[&HostConnection], holder: &str, waits: bool) -> Result<(String, JoinSet<()>)> {
     let (token, mut heartbeats) = (hex::encode(rand::random::<[u8; 16]>()), JoinSet::new());

@@ -39,4 +39,14 @@ wait_for "$run_dir/step" true || refuse
 printf '%s\n%s\nservice %s\n' "$token" "$holder" "$service" >"$run_dir/holder"
 echo locked
 # shellcheck disable=SC2086
-while beat=$(timeout $foreground 30 head -n 1 9>&-) && [ -n "$beat" ]; do :; done
+while beat=$(timeout $foreground 30 head -n 1 9>&-); do [ -n "$beat" ] || exit; done
+
+# The run is silent, and sshd may take hours to give it up. A step that waits for its input would keep the next run out
+# for that long. Such a step's processes have the step file on descriptor 7. Any other step is left to finish.
+set --
+for file in /proc/[0-9]*/fd/7; do
+    pid=${file#/proc/}
+    # shellcheck disable=SC3013 # every shell that Linux ships has -ef
+    [ ! "$file" -ef "$run_dir/step" ] || set -- "$@" "${pid%%/*}"
+done
+[ $# = 0 ] || kill "$@"
