@@ -48,6 +48,12 @@ fn assert_wakes_and_changes_nothing(scene: &Scene, run: Running) -> Finished {
     woken
 }
 
+/// A run that was frozen for long enough gives up its connections as it wakes, before it can look at the lock.
+#[track_caller]
+fn assert_names_the_loss(woken: &Finished) {
+    assert!(woken.says("the lock was lost") || woken.says("the connection was lost"), "{woken}");
+}
+
 #[test]
 fn a_second_operator_is_refused_and_told_who_holds_the_lock() {
     let scene = spares!(Debian, "3.5", 3 + 2);
@@ -72,7 +78,7 @@ fn a_silent_run_loses_the_lock_and_then_does_nothing() {
     succeed_once_the_lock_lapses(&scene, ADD);
 
     let woken = assert_wakes_and_changes_nothing(&scene, first);
-    assert!(woken.says("the lock was lost") || woken.says("the connection was lost"), "{woken}");
+    assert_names_the_loss(&woken);
     scene.assert_whole(&scene.hosts(), &[]);
 }
 
@@ -104,7 +110,7 @@ fn a_run_that_falls_silent_in_a_rebuild_does_not_keep_the_next_one_out() {
     // The one-off etcd's script looks there for free ports.
     let first = frozen_at(&scene, RECOVER, &survivor[0], "grep", r#"[ "$1 $3" = "-qsE /proc/net/tcp" ]"#);
     succeed_once_the_lock_lapses(&scene, RECOVER);
-    assert_wakes_and_changes_nothing(&scene, first).assert_says("the lock was lost");
+    assert_names_the_loss(&assert_wakes_and_changes_nothing(&scene, first));
     scene.assert_whole(survivor, &keys);
 }
 
